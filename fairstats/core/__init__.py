@@ -1,0 +1,1 @@
+"""Arrays only: moments, constraints, solvers, eigenproblems and covariance."""

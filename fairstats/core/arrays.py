@@ -1,0 +1,55 @@
+"""Array types, size limits and small linear algebra shared by the core."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairstats.errors import InputError
+
+Array = NDArray[Any]
+
+MAX_SIDE = 10_000
+
+
+def check_side(side: int, what: str) -> None:
+    """Refuse a problem whose square matrices would be too large to hold."""
+    if side > MAX_SIDE:
+        raise InputError(
+            f"{what} would need matrices {side:,} on a side, past the limit of {MAX_SIDE:,}. "
+            "Use fewer columns, levels or kernel features."
+        )
+
+
+def triangle(matrix: Array) -> Array:
+    """The square upper-triangular R with R'R = matrix' matrix."""
+    upper = np.linalg.qr(matrix, mode="r")
+    missing = upper.shape[1] - upper.shape[0]
+    return np.vstack([upper, np.zeros((missing, upper.shape[1]))]) if missing else upper
+
+
+def invert_triangle(upper: Array) -> Array:
+    """The inverse of a non-singular upper-triangular matrix."""
+    # numpy and scipy each bring a BLAS with its own threads, and alternating between them stalls both.
+    # LU never pivots on a triangular matrix, so numpy's general inverse is back-substitution here.
+    return np.linalg.inv(upper)
+
+
+def whitener(covariance: Array, sizes: Array | None = None) -> Array:
+    """A matrix M, one column for each direction that varies, with M' covariance M = I.
+
+    `sizes` are the standard deviations to judge "varies" against; the default is the columns' own.
+    """
+    spread = np.sqrt(np.maximum(np.diag(covariance), 0)) if sizes is None else sizes
+    scale = np.divide(1.0, spread, out=np.zeros_like(spread), where=spread > 0)
+    values, vectors = np.linalg.eigh(covariance * np.outer(scale, scale))
+    kept = values > 1e-13 * values.max(initial=1.0)
+    return scale[:, None] * vectors[:, kept] / np.sqrt(values[kept])
+
+
+def ratio(top: Any, bottom: Any, otherwise: float = np.nan) -> Array:
+    """top / bottom, and `otherwise` where the bottom is not positive."""
+    top, bottom = np.broadcast_arrays(np.asarray(top, dtype=float), np.asarray(bottom, dtype=float))
+    return np.divide(top, bottom, out=np.full(top.shape, otherwise), where=bottom > 0)

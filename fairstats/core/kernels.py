@@ -1,0 +1,112 @@
+"""Finite features of the Gaussian kernel, for both the regression and the reduction."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fairstats.core.arrays import Array
+from fairstats.errors import InputError, check_choice, check_integer, check_number, require
+
+FEATURES_PER_COLUMN = 10
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A Gaussian kernel, exp(-gamma |a - b|²) on standardised columns, and how to approximate it.
+
+    Parameters
+    ----------
+    kind : {"rff", "nystroem"}
+        Random Fourier features, or Nyström features, whose landmarks are training rows.
+    on : {"both", "predictors"}
+        ``"predictors"`` is Komiyama et al.'s half model. ``"both"``, their full model, also adds features of
+        the sensitive columns, so that the bound covers non-linear dependence on them.
+    gamma : float, optional
+        For the predictors. The default is 1 over their number of columns.
+    n_components : int, optional
+        The number of predictor features. The default is ten for each column.
+    seed : int
+        Fixes the frequencies or the landmarks.
+
+    Notes
+    -----
+    The sensitive side always takes the default `gamma` and `n_components`. They define what counts as unfair,
+    so tuning them for accuracy would only weaken the bound.
+
+    Examples
+    --------
+    >>> import fairstats as fs
+    >>> kernel = fs.Kernel("nystroem", on="predictors", n_components=30)
+    >>> fit = fs.fair_ols("wage ~ education + experience", fs.datasets.load("wages"), sensitive="gender",
+    ...                   eps=0.01, kernel=kernel)
+    >>> round(fit.cod, 6)
+    0.01
+    """
+
+    kind: str = "rff"
+    on: str = "both"
+    gamma: float | None = None
+    n_components: int | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        check_choice("kernel", self.kind, ("rff", "nystroem"))
+        check_choice("on", self.on, ("both", "predictors"))
+        check_integer("seed", self.seed, 0)
+        if self.gamma is not None:
+            check_number("gamma", self.gamma, 0, strict=True)
+        if self.n_components is not None:
+            check_integer("n_components", self.n_components, 1)
+
+
+def as_kernel(kernel: Kernel | str | None) -> Kernel | None:
+    if isinstance(kernel, str):
+        return Kernel(kernel)
+    if kernel is not None and not isinstance(kernel, Kernel):
+        raise InputError(f'kernel must be "rff", "nystroem" or a Kernel, not {kernel!r}.')
+    return kernel
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """A fitted feature map on (columns - mean) * scale.
+
+    Fourier features have frequencies in `anchors` (columns, features) and phases in `mixing` (features,).
+    Nyström features have landmarks in `anchors` and the inverse root of their Gram matrix in `mixing`.
+    """
+
+    mean: Array
+    scale: Array
+    gamma: float
+    anchors: Array
+    mixing: Array
+
+    @classmethod
+    def draw(
+        cls, mean: Array, sd: Array, gamma: float | None, count: int, seed: int, landmarks: Array | None
+    ) -> Features:
+        """Nyström features if there are `landmarks`, which are unstandardised rows; else Fourier features."""
+        approximations = require("sklearn.kernel_approximation", "sklearn", "A kernel")
+        gamma = float(gamma or 1 / max(np.count_nonzero(sd), 1))
+        scale = np.divide(1.0, sd, out=np.zeros_like(sd), where=sd > 0)
+        if landmarks is None:
+            sampler = approximations.RBFSampler(gamma=gamma, n_components=count, random_state=seed)
+            sampler.fit(np.zeros((1, len(mean))))
+            return cls(mean, scale, gamma, sampler.random_weights_, sampler.random_offset_)
+        sampler = approximations.Nystroem(gamma=gamma, n_components=len(landmarks), random_state=seed)
+        sampler.fit((landmarks - mean) * scale)
+        return cls(mean, scale, gamma, sampler.components_.T, sampler.normalization_.T)
+
+    @property
+    def width(self) -> int:
+        return int(self.anchors.shape[1])
+
+    def __call__(self, columns: Array) -> Array:
+        standard = (columns - self.mean) * self.scale
+        products = standard @ self.anchors
+        if self.mixing.ndim == 1:
+            return np.sqrt(2 / self.width) * np.cos(products + self.mixing)
+        distances = (standard**2).sum(axis=1)[:, None] - 2 * products + (self.anchors**2).sum(axis=0)
+        return np.exp(-self.gamma * np.maximum(distances, 0)) @ self.mixing

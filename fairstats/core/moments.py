@@ -1,0 +1,123 @@
+"""Weighted means and covariances that merge across blocks of rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg.lapack import dpocon
+
+from fairstats.core.arrays import Array, ratio, triangle, whitener
+from fairstats.errors import InputError
+
+# Cross-products lose about this factor of the 16 digits. Past it the rows are read again by QR.
+MAX_INFLATION = 3e4
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """The first two moments of k columns.
+
+    The mean is kept in two parts, `origin + offset`, so that a mean of 1e9 costs no digits in a merge.
+    `spread` (k, k) is the centred sum of squares and products, or its triangular root when `factored`.
+    """
+
+    count: int
+    weight: float
+    origin: Array
+    offset: Array
+    spread: Array
+    factored: bool = False
+
+    @classmethod
+    def of(cls, blocks: Iterable[tuple[Array, Array | None]], factored: bool = False) -> Moments | None:
+        """Reduce (values, weights) blocks, overwriting the values. None if there are no rows."""
+        count, weight = 0, 0.0
+        origin = sums = spread = np.empty(0)
+        for values, weights in blocks:
+            if not len(values):
+                continue
+            if not count:
+                origin = np.average(values[:1024], axis=0, weights=None if weights is None else weights[:1024])
+                constant = (values[:1024] == values[0]).all(axis=0)
+                origin[constant] = values[0, constant]
+                side = len(origin) + factored
+                sums, spread = np.zeros(len(origin)), np.zeros((0 if factored else side, side))
+            values -= origin
+            roots = np.ones(len(values)) if weights is None else np.sqrt(weights)
+            if weights is not None:
+                values *= roots[:, None]
+            count, weight = count + len(values), weight + float(roots @ roots)
+            if factored:
+                spread = triangle(np.block([[spread], [roots[:, None], values]]))
+                continue
+            with np.errstate(over="ignore", invalid="ignore"):
+                sums += roots @ values
+                spread += values.T @ values
+        if not count:
+            return None
+        if not np.isfinite(spread).all():
+            raise InputError("Some values are so large that their squares overflow. Express them in larger units.")
+        if factored:
+            return cls(count, weight, origin, spread[0, 1:] / spread[0, 0], spread[1:, 1:], True)
+        return cls(count, weight, origin, sums / weight, spread - np.outer(sums, sums / weight))
+
+    def __add__(self, other: Moments) -> Moments:
+        weight = self.weight + other.weight
+        gap = (other.origin - self.origin) + (other.offset - self.offset)
+        between = gap * np.sqrt(self.weight * (other.weight / weight))
+        if self.factored:
+            spread = triangle(np.vstack([self.spread, other.spread, between]))
+        else:
+            spread = self.spread + other.spread + np.outer(between, between)
+        offset = self.offset + gap * (other.weight / weight)
+        return Moments(self.count + other.count, weight, self.origin, offset, spread, self.factored)
+
+    @property
+    def mean(self) -> Array:
+        return self.origin + self.offset
+
+    @property
+    def rounding(self) -> Array:
+        """`mean` less the true mean."""
+        return (self.mean - self.origin) - self.offset
+
+    @cached_property
+    def covariance(self) -> Array:
+        """With the total weight as divisor."""
+        return (self.spread.T @ self.spread if self.factored else self.spread) / self.weight
+
+    @property
+    def sd(self) -> Array:
+        """Standard deviations; 0 for a column that varies only by rounding."""
+        sd = np.sqrt(np.maximum(np.diag(self.covariance), 0))
+        return np.where(sd > 1e-14 * np.abs(self.mean), sd, 0.0)
+
+    def root(self) -> Array | None:
+        """Upper-triangular R with R'R the covariance, or None if cross-products cannot give it accurately."""
+        if self.factored:
+            return self.spread / np.sqrt(self.weight)
+        sd = self.sd
+        if not (sd > 1e-140).all():
+            return None
+        try:
+            upper = np.linalg.cholesky(self.covariance / np.outer(sd, sd)).T
+        except np.linalg.LinAlgError:
+            return None
+        return upper * sd if dpocon(upper, 1.0)[0] * MAX_INFLATION > 1 else None
+
+    def cod(self, on: Array, of: Array, given: int | None = None) -> Array:
+        """The R² of each column in `of` on the columns `on`; with `given`, the partial R² given that column."""
+        covariance, sd = self.covariance, self.sd
+        if given is not None and sd[given] > 0:
+            covariance = covariance - np.outer(covariance[given], covariance[given]) / sd[given] ** 2
+        explained = whitener(covariance[np.ix_(on, on)], sd[on]).T @ covariance[np.ix_(on, of)]
+        total = np.diag(covariance)[of]
+        total = np.where((sd[of] > 0) & (total > 1e-13 * sd[of] ** 2), total, 0.0)
+        return np.minimum(ratio((explained**2).sum(axis=0), total, 0.0), 1.0)
+
+    def correlation(self, first: Array, second: Array) -> Array:
+        """Correlations (first, second); 0 where either column is constant."""
+        return ratio(self.covariance[np.ix_(first, second)], np.outer(self.sd[first], self.sd[second]), 0.0)

@@ -1,0 +1,38 @@
+"""A random sample of rows that merges across blocks."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fairstats.core.arrays import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """The `size` rows with the smallest hashes, so the same whatever the rows' order or partitioning."""
+
+    keys: Array
+    rows: Array
+    size: int
+
+    @classmethod
+    def of(cls, rows: Array, size: int, seed: int) -> Sample:
+        """Equal rows have equal hashes and count once."""
+        # Single precision, so that a last-digit difference in a learned mean does not change the draw.
+        with np.errstate(over="ignore"):
+            bits = (rows.astype(np.float32) + np.float32(0)).view(np.uint32)
+        keys = np.full(len(rows), np.random.default_rng(seed).integers(2**63), dtype=np.uint64)
+        for column in bits.T:
+            keys = (keys ^ column) * np.uint64(0x9E3779B97F4A7C15)
+            keys ^= keys >> np.uint64(29)
+        return cls.smallest(keys * np.uint64(0xBF58476D1CE4E5B9), rows, size)
+
+    @classmethod
+    def smallest(cls, keys: Array, rows: Array, size: int) -> Sample:
+        keys, first = np.unique(keys, return_index=True)
+        return cls(keys[:size], rows[first[:size]], size)
+
+    def __add__(self, other: Sample) -> Sample:
+        return Sample.smallest(np.r_[self.keys, other.keys], np.vstack([self.rows, other.rows]), self.size)

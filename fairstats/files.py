@@ -1,0 +1,34 @@
+"""Writing a file whole or not at all."""
+
+from __future__ import annotations
+
+import os
+import secrets
+import shutil
+from pathlib import Path
+
+from fairstats.errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+
+def write_whole(path: PathLike, content: bytes) -> Path:
+    """Write beside `path`, then rename, so that a failure leaves any earlier file as it was."""
+    target = Path(path).expanduser().resolve()
+    if target.exists() and not target.is_file():
+        raise InputError(f"Cannot write {path}: it is not an ordinary file.")
+    scratch = target.with_name(f".fairstats-{secrets.token_hex(6)}.tmp")
+    try:
+        with scratch.open("xb") as handle:
+            handle.write(content)
+            handle.flush()
+            os.fsync(handle.fileno())
+        if target.exists():
+            shutil.copymode(target, scratch)
+        scratch.replace(target)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
+    finally:
+        if scratch.exists():
+            scratch.unlink()
+    return Path(path)
