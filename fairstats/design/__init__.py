@@ -1,0 +1,1 @@
+"""Columns, formulas, the storable design, and re-iterable sources of rows."""

@@ -1,0 +1,163 @@
+"""Any pandas or numpy column as one of five plain kinds."""
+
+from __future__ import annotations
+
+import datetime
+import numbers
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairstats.core.arrays import Array
+from fairstats.errors import InputError
+
+Label = str | int | float | bool
+
+SHARED_ROWS = 10_000
+
+_NUMERIC = {"floating", "integer", "mixed-integer-float", "decimal", "empty"}
+_DATES = {"datetime64", "datetime", "date", "time", "timedelta64", "timedelta", "period"}
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Column:
+    """A column of kind "number", "flag", "text", "category" or "date".
+
+    Numbers keep their dtype in `values`, with NaN for missing. The other kinds hold codes into `labels`, with
+    -1 for missing; dates also keep the original values of those labels in `dates`. `clean` promises that
+    nothing is missing or infinite. `checksum` shows whether a large array shared with the caller has changed.
+    """
+
+    kind: str
+    values: Array
+    clean: bool
+    labels: Sequence[Label] = ()
+    dates: Any = None
+    checksum: float = 0.0
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: slice | Array) -> Column:
+        return Column(self.kind, self.values[rows], self.clean, self.labels, self.dates)
+
+    def missing(self) -> Array:
+        return np.isnan(self.values) if self.kind == "number" else self.values < 0
+
+    def coded(self) -> tuple[Array, Sequence[Label]]:
+        """Codes and labels, whatever the kind."""
+        if self.kind != "number":
+            return self.values, self.labels
+        codes, uniques = pd.factorize(self.values)
+        return codes, [label_of(value) for value in uniques.tolist()]
+
+    def counts(self) -> dict[Label, int]:
+        """How often each label occurs."""
+        codes, labels = self.coded()
+        tally = np.bincount(codes if self.clean else codes[codes >= 0], minlength=len(labels))
+        found: dict[Label, int] = {}
+        for code in np.flatnonzero(tally).tolist():
+            found[labels[code]] = found.get(labels[code], 0) + int(tally[code])
+        return found
+
+    def series(self) -> pd.Series:
+        """The column as a formula's expression sees it. It must have no missing values."""
+        if self.kind == "number":
+            return pd.Series(self.values, dtype=float, copy=True)
+        if self.kind == "date":
+            return pd.Series(self.dates.take(self.values))
+        return pd.Series(pd.Index(self.labels, dtype=bool if self.kind == "flag" else None).take(self.values))
+
+
+def label_of(value: Any) -> Label:
+    """A level as a plain value that prints well and survives JSON."""
+    if isinstance(value, np.generic) and value.dtype.kind in "biufU":
+        value = value.item()
+    if isinstance(value, float):
+        return int(value) if value.is_integer() else value
+    if isinstance(value, datetime.datetime) and value.tzinfo is None and value.time() == datetime.time():
+        return value.date().isoformat()
+    return value if isinstance(value, str | int) else str(value)
+
+
+def fold(label: Label) -> Label:
+    """What all spellings of a label have in common."""
+    return label.strip().casefold() if isinstance(label, str) else label
+
+
+def in_order(labels: Iterable[Label], orders: Iterable[Sequence[Label]] = ()) -> list[Label]:
+    """In a categorical's own order where one of `orders` covers them all, else sorted without regard to case."""
+    present = set(labels)
+    for order in sorted(orders, key=lambda order: (-len(order), repr(order))):
+        if present.issubset(order):
+            return [label for label in dict.fromkeys(order) if label in present]
+    return sorted(present, key=lambda label: (isinstance(label, str), fold(label), label))
+
+
+def read_column(values: Any, name: str) -> Column:
+    """Classify a Series or array. Long columns of numbers are not copied."""
+    dtype = values.dtype
+    if isinstance(dtype, np.dtype):
+        if dtype.kind in "fiu":
+            return number_column(values.to_numpy() if isinstance(values, pd.Series) else values)
+        if dtype.kind == "b":
+            return Column("flag", np.asarray(values).astype(np.int8), True, (False, True))
+    series = values if isinstance(values, pd.Series) else pd.Series(values)
+    if isinstance(dtype, pd.ArrowDtype) and str(dtype).startswith("dictionary"):
+        import pyarrow
+
+        series = pyarrow.array(series).to_pandas()
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        return _coded("category", series.array.codes, [label_of(level) for level in series.dtype.categories])
+    if isinstance(dtype, pd.ArrowDtype) and str(dtype).startswith("null"):
+        return number_column(np.full(len(series), np.nan))
+    inferred = pd.api.types.infer_dtype(series, skipna=True)
+    if dtype.kind == "c" or inferred in ("complex", "bytes"):
+        raise InputError(
+            f"{name!r} holds {'bytes' if inferred == 'bytes' else 'complex'} values. Convert it to real numbers or text."
+        )
+    if inferred in _NUMERIC or (inferred.startswith("mixed") and _all_numbers(series)):
+        if inferred == "integer" and not series.hasnans and dtype.kind in "iu":
+            return number_column(series.to_numpy(dtype=dtype.numpy_dtype))
+        known, floats = series.notna().to_numpy(), np.full(len(series), np.nan)
+        floats[known] = series[known].to_numpy(dtype=float)
+        return number_column(floats)
+    try:
+        codes, uniques = pd.factorize(series)
+    except (TypeError, NotImplementedError) as error:
+        raise InputError(f"{name!r} holds lists or other containers. Give it one value for each row.") from error
+    labels = uniques.tolist()
+    if inferred == "boolean":
+        return _coded("flag", np.r_[np.array(labels, dtype=int), -1][codes], (False, True))
+    if inferred in _DATES or dtype.kind in "mM":
+        dates = pd.to_datetime(uniques) if inferred == "date" else uniques
+        return _coded("date", codes, [label_of(label) for label in labels], dates)
+    labels = [str(label_of(label)) for label in labels] if inferred != "string" else labels
+    blank = [not label.strip() for label in labels]
+    if any(blank):
+        codes = np.where(np.r_[blank, True][codes], -1, codes)
+    return _coded("text", codes, labels)
+
+
+def number_column(values: Array) -> Column:
+    if len(values) < SHARED_ROWS:
+        return Column("number", values.copy(), bool(np.isfinite(values).all()))
+    with np.errstate(all="ignore"):  # an overflow only sends the column down the careful path
+        total = float(np.einsum("i->", values))
+        clean = bool(np.isfinite(total))
+        return Column(
+            "number", values, clean, checksum=total if clean else float(values.sum(where=np.isfinite(values)))
+        )
+
+
+def _coded(kind: str, codes: Array, labels: Sequence[Label], dates: Any = None) -> Column:
+    compact = codes.astype(np.min_scalar_type(-len(labels) - 1), copy=False)
+    return Column(kind, compact, bool(compact.min(initial=0) >= 0), labels, dates)
+
+
+def _all_numbers(series: pd.Series) -> bool:
+    return all(isinstance(value, numbers.Real | Decimal) for value in series.dropna())

@@ -1,0 +1,140 @@
+"""From whatever the caller passed to a source, and from loose arrays to its columns."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections import ChainMap
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairstats.design.columns import read_column
+from fairstats.design.parquet import Parquet, data_columns
+from fairstats.design.partitions import Partitions
+from fairstats.design.sources import Memory, Source, Unread
+from fairstats.errors import InputError, require
+
+VECTORS = (pd.Series, pd.Index, np.ndarray, pd.api.extensions.ExtensionArray, list, tuple, range)
+
+
+def caller_namespace() -> Mapping[str, Any]:
+    """The variables of whoever called the function that calls this."""
+    frame = sys._getframe(2)
+    return ChainMap(dict(frame.f_locals), frame.f_globals)
+
+
+def is_vector(value: object) -> bool:
+    if isinstance(value, np.ndarray):
+        return value.ndim == 1
+    return isinstance(value, VECTORS) or (_library(value) == "polars" and type(value).__name__ == "Series")
+
+
+def _library(value: object) -> str:
+    return type(value).__module__.partition(".")[0]
+
+
+def open_source(data: Any) -> Source:
+    if isinstance(data, Source):
+        return data
+    if isinstance(data, Mapping):
+        data = frame_of(data)
+    if isinstance(data, pd.DataFrame):
+        return _from_pandas(data)
+    if isinstance(data, str | os.PathLike):
+        return Parquet(data)
+    library, kind = _library(data), type(data).__name__
+    if library in ("dask", "dask_expr") and kind == "DataFrame":
+        return Partitions(data)
+    if library == "polars" and kind == "LazyFrame":
+        raise InputError("A Polars LazyFrame cannot be streamed. Call .collect(), or pass the Parquet path itself.")
+    if library == "polars" and kind == "DataFrame":
+        require("pyarrow", "polars", "Reading a Polars frame")
+        return Unread(data.columns, pd.RangeIndex(len(data)), lambda at: [data.to_series(i).to_pandas() for i in at])
+    if library == "pyarrow" and kind in ("Table", "RecordBatch"):
+        table = data.select([i for i, name in enumerate(data.schema.names) if name in data_columns(data.schema)])
+        return Unread(table.schema.names, pd.RangeIndex(len(data)), lambda at: [table[i].to_pandas() for i in at])
+    raise InputError(
+        f"The data must be a pandas, Polars or Dask frame, an Arrow table, a dict of columns or a Parquet path, not {kind}."
+    )
+
+
+def _from_pandas(frame: pd.DataFrame) -> Unread:
+    # Under copy-on-write a view is as good as a copy: pandas copies the data if the caller later writes to it.
+    shared = not pd.__version__.startswith("2.") or pd.options.mode.copy_on_write is True
+    labels = frame.columns.tolist()
+
+    def fetch(positions: list[int]) -> list[pd.Series]:
+        held = [frame[labels[position]] for position in positions]
+        return held if shared else [series.copy() for series in held]
+
+    return Unread([str(name) for name in labels], frame.index, fetch)
+
+
+def frame_of(vectors: Mapping[Any, Any]) -> pd.DataFrame:
+    """Loose columns as a frame, on the index of the first Series among them. Single values make one row."""
+    if not any(map(is_vector, vectors.values())):
+        return pd.DataFrame([dict(vectors)])
+    columns = [value for value in vectors.values() if is_vector(value)]
+    index = next((value.index for value in columns if isinstance(value, pd.Series)), pd.RangeIndex(len(columns[0])))
+    return pd.DataFrame(
+        {name: value if np.isscalar(value) else aligned(value, index, str(name)) for name, value in vectors.items()},
+        index=index,
+    )
+
+
+def aligned(values: Any, index: pd.Index, name: str) -> pd.Series:
+    """A copy of `values` on `index`. A Series is matched by its index, anything else by position."""
+    if not is_vector(values):
+        shape = f" of shape {values.shape}" if hasattr(values, "shape") else ""
+        raise InputError(
+            f"{name} must be a column's name or one value for each row, not a {type(values).__name__}{shape}."
+        )
+    if not isinstance(values, pd.Series):
+        if len(values) != len(index):
+            raise InputError(f"{name} has {len(values):,} values, but the data has {len(index):,} rows.")
+        if isinstance(values, np.ma.MaskedArray):
+            return pd.Series(values, index=index, copy=True)
+        return pd.Series(values.to_list() if _library(values) == "polars" else values, index=index, copy=True)
+    if values.index.equals(index):
+        return values.copy()
+    if not values.index.is_unique or not index.isin(values.index).all():
+        raise InputError(
+            f"The index of {name} does not match the data's, so their rows cannot be paired. "
+            "Reindex it, or pass .to_numpy() if it is already in the data's order."
+        )
+    return values.reindex(index)
+
+
+def variables_frame(texts: Iterable[str], namespace: Mapping[str, Any]) -> pd.DataFrame:
+    """For data=None: the caller's vectors that the formulas mention, as long as the longest of them."""
+    unquoted = re.sub(r"""(?<!Q\()(["']).*?\1""", "", " ".join(texts))
+    names = dict.fromkeys(re.findall(r"(?<![\w.])[^\W\d]\w*(?!\w|\s*\(|\s*=[^=])", unquoted))
+    found = {name: namespace[name] for name in names if is_vector(namespace.get(name))}
+    if not found:
+        raise InputError("No data was given, and none of the formula's variables is a vector here. Pass data=.")
+    rows = max(map(len, found.values()))
+    return frame_of({name: value for name, value in found.items() if len(value) == rows})
+
+
+def attach(source: Source, names: Iterable[str], extras: Mapping[str, Any]) -> Source:
+    """Select `names`, and add the loose vectors in `extras` as columns."""
+    selected = source.select(name for name in names if name not in extras)
+    if not extras:
+        return selected
+    if not isinstance(selected, Memory):
+        raise InputError(f"With a Parquet or Dask source, {next(iter(extras))} must be the name of a column.")
+    index = selected.chunk.index
+    added = {name: read_column(aligned(values, index, name), name) for name, values in extras.items()}
+    return Memory(selected.chunk.replacing(added), selected.owner)
+
+
+def column_or_extra(argument: str, value: Any, extras: dict[str, Any]) -> str | None:
+    """The column that an argument stands for. A vector goes into `extras`, under a name like "weights="."""
+    if value is None or isinstance(value, str):
+        return value
+    extras[f"{argument}="] = value
+    return f"{argument}="

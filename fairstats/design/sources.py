@@ -1,0 +1,194 @@
+"""Sources of rows. Each can be read many times, a chunk at a time, and nothing above knows which it has."""
+
+from __future__ import annotations
+
+import math
+import operator
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from fairstats.core.arrays import Array
+from fairstats.design.columns import Column, number_column, read_column
+from fairstats.errors import InputError, unknown_column
+
+T = TypeVar("T")
+
+CHUNK_CELLS = 6_000_000
+CHUNK_ROWS = 131_072
+
+
+@dataclass(frozen=True, eq=False)
+class Chunk:
+    """Some rows of some columns."""
+
+    index: pd.Index
+    columns: Mapping[str, Column]
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame) -> Chunk:
+        return cls(frame.index, {str(name): read_column(series, str(name)) for name, series in frame.items()})
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def take(self, rows: slice | Array) -> Chunk:
+        return Chunk(self.index[rows], {name: column[rows] for name, column in self.columns.items()})
+
+    def replacing(self, columns: Mapping[str, Column]) -> Chunk:
+        return Chunk(self.index, {**self.columns, **columns})
+
+
+class Source(ABC):
+    """A table with named columns. `select` the ones to read before reading."""
+
+    names: Sequence[str]
+
+    @abstractmethod
+    def select(self, names: Iterable[str]) -> Source:
+        """Only these columns, as they are now: later changes to the caller's frame do not show."""
+
+    @abstractmethod
+    def reduce(self, summarise: Callable[[Chunk], T | None], merge: Callable[[T, T], T] = operator.add) -> T | None:
+        """Summarise every chunk and merge the summaries in order. None stands for no rows."""
+
+    @abstractmethod
+    def map(self, compute: Callable[[Chunk], tuple[pd.Index, Array]], columns: Sequence[str]) -> Any:
+        """Join each chunk's (index, values) into one frame, which is lazy if the source is."""
+
+    def derive(self, change: Callable[[Chunk], Chunk]) -> Source:
+        """The source with `change` applied to every chunk."""
+        return Derived(self, change)
+
+    def whole(self, purpose: str) -> Chunk:
+        """All rows at once, which only a source in memory will give."""
+        raise InputError(
+            f"{purpose} needs all rows at once, so it cannot run on a Parquet or Dask source. "
+            "Load the rows, or a sample of them, into a pandas frame."
+        )
+
+    @property
+    def in_memory(self) -> bool:
+        return False
+
+    def verify(self) -> None:  # noqa: B027
+        """Refuse to go on if the rows are known to have changed since they were selected."""
+
+    def check(self, names: Iterable[str]) -> list[str]:
+        """The distinct `names`, each of which must be exactly one column."""
+        wanted, counts = list(dict.fromkeys(names)), Counter(self.names)
+        for name in wanted:
+            if not counts[name]:
+                raise unknown_column(name, self.names)
+            if counts[name] > 1:
+                raise InputError(f"The data has {counts[name]} columns named {name!r}. Rename or drop all but one.")
+        return wanted
+
+
+class Sequential(Source):
+    """A source that one process reads from start to end."""
+
+    @abstractmethod
+    def chunks(self) -> Iterator[Chunk]:
+        """At least one, which may be empty."""
+
+    def reduce(self, summarise: Callable[[Chunk], T | None], merge: Callable[[T, T], T] = operator.add) -> T | None:
+        return merge_all(merge, map(summarise, self.chunks()))
+
+    def map(self, compute: Callable[[Chunk], tuple[pd.Index, Array]], columns: Sequence[str]) -> pd.DataFrame:
+        indexes, values = zip(*map(compute, self.chunks()), strict=True)
+        if len(values) == 1:
+            return pd.DataFrame(values[0], index=indexes[0], columns=columns, copy=False)
+        return pd.DataFrame(np.vstack(values), index=indexes[0].append(list(indexes[1:])), columns=columns, copy=False)
+
+
+class Memory(Sequential):
+    """Columns already read. `owner` keeps pandas' copy-on-write aware that their arrays are in use."""
+
+    def __init__(self, chunk: Chunk, owner: object = None) -> None:
+        self.chunk, self.owner, self.names = chunk, owner, list(chunk.columns)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "owner": None}
+
+    @property
+    def in_memory(self) -> bool:
+        return True
+
+    def select(self, names: Iterable[str]) -> Memory:
+        return Memory(
+            Chunk(self.chunk.index, {name: self.chunk.columns[name] for name in self.check(names)}), self.owner
+        )
+
+    def chunks(self) -> Iterator[Chunk]:
+        rows = min(max(CHUNK_CELLS // max(len(self.names), 1), 8192), CHUNK_ROWS)
+        if len(self.chunk) <= rows:
+            yield self.chunk
+        else:
+            yield from (self.chunk.take(slice(start, start + rows)) for start in range(0, len(self.chunk), rows))
+
+    def whole(self, purpose: str) -> Chunk:
+        return self.chunk
+
+    def verify(self) -> None:
+        for name, column in self.chunk.columns.items():
+            if column.checksum and not math.isclose(
+                number_column(column.values).checksum, column.checksum, rel_tol=1e-11, abs_tol=1e-9
+            ):
+                raise InputError(
+                    f"The array behind {name!r} was overwritten after the fit, bypassing pandas. Fit again."
+                )
+
+    def derive(self, change: Callable[[Chunk], Chunk]) -> Memory:
+        return Memory(change(self.chunk), self.owner)
+
+
+class Unread(Source):
+    """A table in memory, whose columns are converted only once selected."""
+
+    def __init__(self, names: Sequence[str], index: pd.Index, fetch: Callable[[list[int]], list[pd.Series]]) -> None:
+        self.names, self.index, self.fetch = names, index, fetch
+
+    @property
+    def in_memory(self) -> bool:
+        return True
+
+    def select(self, names: Iterable[str]) -> Memory:
+        wanted, positions = self.check(names), {name: position for position, name in enumerate(self.names)}
+        held = self.fetch([positions[name] for name in wanted])
+        columns = {name: read_column(series, name) for name, series in zip(wanted, held, strict=True)}
+        return Memory(Chunk(self.index.view(), columns), held)
+
+    def reduce(self, summarise: Callable[[Chunk], T | None], merge: Callable[[T, T], T] = operator.add) -> T | None:
+        return self.select(self.names).reduce(summarise, merge)
+
+    def map(self, compute: Callable[[Chunk], tuple[pd.Index, Array]], columns: Sequence[str]) -> pd.DataFrame:
+        return self.select(self.names).map(compute, columns)
+
+
+class Derived(Source):
+    def __init__(self, parent: Source, change: Callable[[Chunk], Chunk]) -> None:
+        self.parent, self.change, self.names = parent, change, parent.names
+
+    def select(self, names: Iterable[str]) -> Source:
+        return self
+
+    def reduce(self, summarise: Callable[[Chunk], T | None], merge: Callable[[T, T], T] = operator.add) -> T | None:
+        change = self.change  # the task must not carry the source with it
+        return self.parent.reduce(lambda chunk: summarise(change(chunk)), merge)
+
+    def map(self, compute: Callable[[Chunk], tuple[pd.Index, Array]], columns: Sequence[str]) -> Any:
+        change = self.change
+        return self.parent.map(lambda chunk: compute(change(chunk)), columns)
+
+
+def merge_all(merge: Callable[[T, T], T], parts: Iterable[T | None]) -> T | None:
+    present = (part for part in parts if part is not None)
+    first = next(present, None)
+    return None if first is None else reduce(merge, present, first)

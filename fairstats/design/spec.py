@@ -1,0 +1,203 @@
+"""The storable design: all that is needed to turn rows into the columns [S, X, y]."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fairstats.core.arrays import Array
+from fairstats.core.kernels import Features
+from fairstats.design.columns import Column, Label, fold
+from fairstats.design.expressions import Expression
+from fairstats.design.labels import check_not_numbers
+from fairstats.design.sources import Chunk
+from fairstats.errors import InputError, listing
+
+# A block should stay in the processor's cache between being filled and being multiplied.
+BLOCK_CELLS = 200_000
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    """A column of the data: its kind in training and, for text, the spelling that each folded label takes."""
+
+    kind: str
+    spellings: Mapping[Label, Label] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """A column or an expression. It is categorical if it has `levels`, else `width` columns of numbers."""
+
+    name: str
+    column: str | None
+    expression: Expression | None
+    levels: tuple[Label, ...] | None = None
+    width: int = 1
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return self.expression.variables if self.expression else (str(self.column),)
+
+    @cached_property
+    def _positions(self) -> dict[Label, int]:
+        return {level: position for position, level in enumerate(self.levels or ())}
+
+    def evaluate(self, chunk: Chunk, strict: bool) -> Array:
+        """Numbers, or positions among the levels. An unseen level is an error if `strict`, else -1."""
+        column = self.expression.evaluate(chunk) if self.expression else chunk.columns[str(self.column)]
+        if self.levels is None:
+            if column.kind not in ("number", "flag"):
+                raise InputError(f"The term {self.name} gave numbers in training, but gives {column.kind} here.")
+            return column.values
+        codes, labels = column.coded()
+        positions = np.array([self._positions.get(label, -1) for label in labels], dtype=np.intp).take(codes)
+        if strict and positions.min(initial=0) < 0:
+            unseen = [labels[code] for code in np.unique(codes[positions < 0])]
+            raise InputError(
+                f"{self.name!r} has levels that training did not see: {listing(unseen)}. It saw "
+                f'{listing(self.levels, 8)}. Recode those rows, or pass unseen="nan" to get NaN for them.'
+            )
+        return positions
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """Adjacent columns: the products of some factors' columns, the first factor's varying fastest.
+
+    `factors` are positions in the design. A categorical one has a (levels, columns) matrix in `contrasts`.
+    """
+
+    factors: tuple[int, ...]
+    contrasts: tuple[Array | None, ...]
+    names: tuple[str, ...]
+
+    def fill(self, values: Mapping[int, Array], rows: slice, out: Array) -> None:
+        """Write the piece into `out`, which is (columns, rows)."""
+        if len(self.factors) == 1 and self.contrasts[0] is None:
+            out[...] = values[self.factors[0]][rows].T
+            return
+        product = None
+        for factor, contrast in zip(self.factors, self.contrasts, strict=True):
+            value = values[factor][rows]
+            part = np.atleast_2d(value.T).astype(float) if contrast is None else contrast.T.take(value, axis=1)
+            product = part if product is None else (part[:, None] * product).reshape(-1, len(value))
+        out[...] = product
+
+
+@dataclass(frozen=True, eq=False)
+class Side:
+    """The sensitive columns or the predictors, with kernel features in place of them or, if `keep`, after them."""
+
+    pieces: tuple[Piece, ...]
+    features: Features | None = None
+    keep: bool = True
+
+    @cached_property
+    def names(self) -> list[str]:
+        """Of the columns before any kernel."""
+        return [name for piece in self.pieces for name in piece.names]
+
+    @cached_property
+    def factors(self) -> list[int]:
+        return list(dict.fromkeys(factor for piece in self.pieces for factor in piece.factors))
+
+    @property
+    def width(self) -> int:
+        return len(self.names) * self.keep + (self.features.width if self.features else 0)
+
+    def fill(self, values: Mapping[int, Array], rows: slice, out: Array) -> None:
+        linear = out if self.keep else np.empty((len(self.names), out.shape[1]))
+        start = 0
+        for piece in self.pieces:
+            stop = start + len(piece.names)
+            piece.fill(values, rows, linear[start:stop])
+            start = stop
+        if self.features:
+            out[start * self.keep :] = self.features(linear[:start].T).T
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """`response` has one piece of one column, or none for a reduction."""
+
+    formula: str
+    sensitive_formula: str
+    variables: Mapping[str, Variable]
+    factors: tuple[Factor, ...]
+    sensitive: Side
+    predictors: Side
+    response: Side
+
+    @property
+    def outcome(self) -> Factor:
+        return self.factors[self.response.factors[0]]
+
+    def reads(self, *sides: Side) -> list[str]:
+        """The data's columns behind these sides."""
+        return list(dict.fromkeys(name for side in sides for i in side.factors for name in self.factors[i].variables))
+
+    def evaluate(self, chunk: Chunk, sides: Sequence[Side], strict: bool = True) -> dict[int, Array]:
+        """Each factor's values on complete rows."""
+        wanted = dict.fromkeys(position for side in sides for position in side.factors)
+        return {position: self.factors[position].evaluate(chunk, strict) for position in wanted}
+
+    def seen(self, values: Mapping[int, Array]) -> Array | None:
+        """A mask of the rows without an unseen level; None if that is all of them."""
+        masks = [value >= 0 for position, value in values.items() if self.factors[position].levels is not None]
+        return np.logical_and.reduce(masks) if not all(mask.all() for mask in masks) else None
+
+
+def blocks(values: Mapping[int, Array], count: int, sides: Sequence[Side]) -> Iterable[tuple[slice, Array]]:
+    """The sides' columns side by side, a block of rows at a time. Each block overwrites the one before."""
+    width = sum(side.width for side in sides)
+    size = min(max(BLOCK_CELLS // max(width, 1), 4096), count)
+    buffer = np.empty(width * size)
+    for start in range(0, count, max(size, 1)):
+        rows = slice(start, min(start + size, count))
+        out, first = buffer[: width * (rows.stop - start)].reshape(width, rows.stop - start), 0
+        for side in sides:
+            side.fill(values, rows, out[first : first + side.width])
+            first += side.width
+        yield rows, out.T
+
+
+def complete_rows(chunk: Chunk, names: Iterable[str]) -> Array | None:
+    """A mask of the rows with none of these columns missing; None if that is all of them."""
+    masks = [chunk.columns[name].missing() for name in names if not chunk.columns[name].clean]
+    missing = np.logical_or.reduce(masks) if masks else np.zeros(0, dtype=bool)
+    return ~missing if missing.any() else None
+
+
+def check_finite(name: str, column: Column) -> None:
+    if column.kind == "number" and not column.clean and np.isinf(column.values).any():
+        raise InputError(f"{name!r} has infinite values. Mend or drop those rows.")
+
+
+def conform(chunk: Chunk, variables: Mapping[str, Variable], names: Iterable[str]) -> Chunk:
+    """Complete rows with these columns as they were in training: finite, of the same kind, spelt alike."""
+    changed = {}
+    for name in names:
+        column, variable = chunk.columns[name], variables[name]
+        check_finite(name, column)
+        if variable.kind == "number" and column.kind != "number":
+            changed[name] = _as_numbers(name, column)
+        elif variable.spellings is not None:
+            codes, labels = column.coded()  # a file's reader turns "1" and "2" into numbers when no "3+" is among them
+            changed[name] = Column(
+                "text", codes, column.clean, [variable.spellings.get(fold(str(label)), label) for label in labels]
+            )
+    return chunk.replacing(changed) if changed else chunk
+
+
+def _as_numbers(name: str, column: Column) -> Column:
+    found = column.counts()
+    if any(isinstance(label, str) for label in found):
+        if column.kind == "text":
+            check_not_numbers(name, found)
+        raise InputError(f"{name!r} held numbers in training, but here has values such as {listing(found, 3)}.")
+    numbers = np.array([np.nan if isinstance(label, str) else label for label in column.labels], dtype=float)
+    return Column("number", numbers[column.values], True)
