@@ -1,0 +1,1 @@
+"""Statistics of any predictions by group."""

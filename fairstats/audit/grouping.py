@@ -1,0 +1,146 @@
+"""Which group each row is in: by label, by bin of a number, or by an intersection of those."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fairstats.audit.distribution import Distribution
+from fairstats.core.arrays import Array
+from fairstats.design.columns import Label, fold, in_order, label_of
+from fairstats.design.labels import check_not_numbers, date_error, merge_spellings
+from fairstats.design.sources import Chunk
+from fairstats.design.survey import BARE, Profile
+from fairstats.errors import InputError, listing, warn
+
+# A number with no more values than this is grouped by them; with more, by its quartiles.
+FEW_VALUES = 5
+MAX_CELLS = 10_000
+
+
+@dataclass(frozen=True, eq=False)
+class Attribute:
+    """A sensitive column's groups. A numeric one has `edges`: group i is edges[i - 1] <= value < edges[i]."""
+
+    name: str
+    labels: tuple[Label, ...]
+    edges: Array | None = None
+    text: bool = False
+
+    def codes(self, chunk: Chunk) -> Array:
+        """Positions among the labels; -1 where the value is unknown."""
+        column = chunk.columns[self.name]
+        if self.edges is not None and column.kind == "number":
+            return np.where(column.missing(), -1, np.searchsorted(self.edges, column.values, side="right"))
+        key = fold if self.text else lambda label: label
+        positions = {key(label): position for position, label in enumerate(self.labels)}
+        codes, labels = column.coded()
+        return np.array([*(positions.get(key(label), -1) for label in labels), -1])[codes]
+
+
+@dataclass(frozen=True, eq=False)
+class Grouping:
+    """One attribute, or the intersection of several."""
+
+    parts: tuple[Attribute, ...]
+
+    @property
+    def name(self) -> str:
+        return ":".join(part.name for part in self.parts)
+
+    @property
+    def size(self) -> int:
+        return math.prod(len(part.labels) for part in self.parts)
+
+    @property
+    def labels(self) -> list[Label]:
+        if len(self.parts) == 1:
+            return list(self.parts[0].labels)
+        return [" & ".join(map(str, cell)) for cell in itertools.product(*(part.labels for part in self.parts))]
+
+    def codes(self, by_attribute: Mapping[str, Array]) -> Array:
+        """Like an attribute's, but `size` where any part is unknown."""
+        codes, known = np.zeros(1, dtype=int), np.ones(1, dtype=bool)
+        for part in self.parts:
+            codes, known = codes * len(part.labels) + by_attribute[part.name], known & (by_attribute[part.name] >= 0)
+        return np.where(known, codes, self.size)
+
+    def find(self, group: Any) -> int:
+        wanted = " & ".join(map(str, group)) if isinstance(group, tuple | list) else label_of(group)
+        for key in (lambda label: label, lambda label: fold(str(label))):
+            keys = [key(label) for label in self.labels]
+            if key(wanted) in keys:
+                return keys.index(key(wanted))
+        raise InputError(
+            f"The reference {group!r} is not a group of {self.name!r}, which has {listing(self.labels, 12)}."
+        )
+
+
+def labelled(profile: Profile) -> Attribute:
+    counts = profile.counts or {}
+    if profile.use == BARE and profile.kind == "date":
+        raise date_error(profile.name)
+    if profile.kind != "text":
+        return Attribute(profile.name, tuple(in_order(counts, profile.orders)))
+    if profile.use == BARE:
+        check_not_numbers(profile.name, counts)
+    spellings, note = merge_spellings(profile.name, counts)
+    if note:
+        warn(note)
+    return Attribute(profile.name, tuple(in_order(spellings.values())), text=True)
+
+
+def binned(name: str, values: Distribution, bins: Any) -> Attribute:
+    """`bins` is None, a list of cut points, or a mapping from each bin's name to the value at which it ends."""
+    if bins is None and len(values.values) <= FEW_VALUES:
+        return Attribute(name, tuple(label_of(value) for value in values.values), values.values[1:])
+    if bins is None:
+        quartiles, span = (
+            values.quantile([0.25, 0.5, 0.75]),
+            np.ptp(values.quantile([0.05, 0.95])) or np.ptp(values.values),
+        )
+        edges = np.unique(quartiles.round(2 - math.floor(math.log10(span))))  # so that the names are exact
+        edges = edges[edges > values.values[0]]
+        bins = edges if len(edges) else values.values[1:2]
+    try:
+        edges = np.array(list(bins.values() if isinstance(bins, Mapping) else bins), dtype=float)
+    except (TypeError, ValueError):
+        edges = np.array([])
+    if edges.ndim != 1 or not len(edges) or np.isnan(edges).any() or (edges[1:] <= edges[:-1]).any():
+        raise InputError(
+            f'The bins of {name!r} must be rising cut points, as in [40, 60], or {{"young": 40, "older": math.inf}}.'
+        )
+    if isinstance(bins, Mapping):
+        if values.values[-1] >= edges[-1]:
+            raise InputError(
+                f"The last bin of {name!r} ends before {values.values[-1]:g}, which occurs. End it at math.inf."
+            )
+        return Attribute(name, tuple(map(str, bins)), edges[:-1])
+    shown = [f"{edge:.12g}" for edge in edges]
+    middle = (f"{low} to under {high}" for low, high in itertools.pairwise(shown))
+    return Attribute(name, (f"under {shown[0]}", *middle, f"{shown[-1]} and over"), edges)
+
+
+def groupings(attributes: Sequence[Attribute], intersections: Any) -> list[Grouping]:
+    """Each attribute, then every pair of them, or the intersections named."""
+    by_name = {attribute.name: attribute for attribute in attributes}
+    if isinstance(intersections, bool):
+        intersections = itertools.combinations(by_name, 2) if intersections else []
+    found = [Grouping((attribute,)) for attribute in attributes]
+    for names in intersections:
+        if isinstance(names, str) or len(set(names)) < 2 or not set(names) <= set(by_name):
+            raise InputError(
+                f"intersections must be True, False, or a list of tuples of two or more of {listing(by_name, 12)}."
+            )
+        found.append(Grouping(tuple(by_name[name] for name in names)))
+        if found[-1].size > MAX_CELLS:
+            raise InputError(
+                f"The intersection {found[-1].name} has {found[-1].size:,} cells, past the limit of {MAX_CELLS:,}. "
+                "Pass intersections=False, or merge levels."
+            )
+    return found

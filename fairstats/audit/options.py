@@ -1,0 +1,42 @@
+"""What the caller can choose about an audit."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+from fairstats.errors import InputError, check_number, listing
+
+
+@dataclass(frozen=True, eq=False)
+class Options:
+    """See `fair_audit` for their meanings."""
+
+    threshold: float | None = None
+    reference: Mapping[str, Any] | None = None
+    favourable: Any = None
+    favourable_outcome: Any = None
+    bins: Mapping[str, Any] | None = None
+    intersections: bool | Sequence[Sequence[str]] = True
+    min_share: float = 0.02
+    ratio_limit: float = 0.8
+    level: float = 0.95
+
+    def __post_init__(self) -> None:
+        if self.threshold is not None:
+            check_number("threshold", self.threshold, -sys.float_info.max)
+        check_number("min_share", self.min_share, 0, 1)
+        check_number("ratio_limit", self.ratio_limit, 0, 1, strict=True)
+        check_number("level", self.level, 0, 1, strict=True)
+        for name, example in (("reference", '{"gender": "male"}'), ("bins", '{"age": [40]}')):
+            if not isinstance(getattr(self, name), Mapping | None):
+                raise InputError(f"{name} must map attributes to values, as in {name}={example}.")
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any]) -> Options:
+        known = [option.name for option in fields(cls)]
+        if unknown := [name for name in given if name not in known]:
+            raise InputError(f"An audit has no option {listing(unknown)}. It takes {listing(known, 20)}.")
+        return cls(**given)

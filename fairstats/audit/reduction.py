@@ -1,0 +1,155 @@
+"""The audit of a reduction: what its scores still reveal, and whose rows they represent worst."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from fairstats.audit import probes
+from fairstats.audit.grouping import Attribute
+from fairstats.audit.tallies import add_sums
+from fairstats.core.arrays import Array, ratio
+from fairstats.core.moments import Moments
+from fairstats.design.sampling import sample_rows
+from fairstats.design.sources import Chunk, Source
+from fairstats.files import PathLike
+from fairstats.render import html
+from fairstats.render.blocks import Block, Notes, Table
+from fairstats.render.summary import Summary
+
+LIMITS = (
+    "Zero correlation is not secrecy. A probe that fails shows only that this probe failed; a stronger one may not.",
+    "Fairer inputs do not make a model that is trained on them fair. Audit that model's own predictions.",
+    "These are statistics, not legal findings.",
+)
+
+
+def errors_table(groups: pd.DataFrame) -> Table:
+    shown = groups.rename(columns={"error": "this reduction", "plain_error": "plain PCA"})
+    return Table("Mean squared reconstruction error by group", shown)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ReductionAudit:
+    """Made by a reduction's `audit`."""
+
+    _attributes: pd.DataFrame
+    _groups: pd.DataFrame
+    _notes: tuple[str, ...]
+
+    @property
+    def attributes(self) -> pd.DataFrame:
+        """A row for each attribute: cod, the probes' metric, linear_probe, tree_probe, the same three for plain
+        PCA, and whether the boosted trees recovered it."""
+        return self._attributes.copy()
+
+    @property
+    def groups(self) -> pd.DataFrame:
+        """A row for each (attribute, group): n, and the mean squared reconstruction error beside plain PCA's."""
+        return self._groups.copy()
+
+    @property
+    def findings(self) -> list[str]:
+        """The main results, in plain words."""
+        lines = []
+        for name, row in self._attributes.iterrows():
+            metric = row["metric"]
+            trees = f"{metric} {row['tree_probe']:.2f}, where chance is {probes.CHANCE[metric]:g} and plain PCA gives {row['plain_tree_probe']:.2f}"
+            if np.isnan(row["tree_probe"]):
+                lines.append(f"There are too few rows to probe for {name}.")
+            elif row["recovered"]:
+                lines.append(
+                    f"The scores do not hide {name}: boosted trees recover it from them ({trees}). "
+                    f"A linear probe reaches {row['linear_probe']:.2f}."
+                )
+            else:
+                lines.append(f"Boosted trees did not recover {name} from the scores ({trees}).")
+        return lines
+
+    def _blocks(self) -> list[Block]:
+        names = {"cod": "CoD", "linear_probe": "linear", "tree_probe": "trees"}
+        names |= {f"plain_{name}": f"PCA {label}" for name, label in names.items()}
+        shown = self._attributes[["metric", *names]].rename(columns=names)
+        caption = "Cross-validated probes that try to recover each attribute, beside plain PCA"
+        return [Table(caption, shown, dict.fromkeys(names.values(), 3)), errors_table(self._groups), Notes(self._notes)]
+
+    def summary(self) -> Summary:
+        """The findings and tables, as text, HTML or LaTeX."""
+        return Summary("Audit of a fair reduction", [Notes(self.findings), *self._blocks()])
+
+    def report(self, path: PathLike, *, title: str = "Audit of a fair reduction") -> Path:
+        """Write one self-contained HTML page, and return its path."""
+        sections = {
+            "Findings": [Notes(self.findings)],
+            "The audit": self._blocks(),
+            "Limits of the claim": [Notes(LIMITS)],
+        }
+        return html.write_report(path, title, sections)
+
+    def __repr__(self) -> str:
+        return self.summary().as_text()
+
+    def _repr_html_(self) -> str:
+        return self.summary().as_html()
+
+
+def targets(chunk: Chunk, attributes: Sequence[Attribute]) -> Array:
+    """(rows, attributes): a number's values, or else group positions; NaN where unknown."""
+    columns = []
+    for attribute in attributes:
+        codes = attribute.codes(chunk)
+        columns.append(
+            np.where(codes < 0, np.nan, chunk.columns[attribute.name].values if _continuous(attribute) else codes)
+        )
+    return np.column_stack(columns)
+
+
+def _continuous(attribute: Attribute) -> bool:
+    return attribute.edges is not None and isinstance(attribute.labels[0], str)
+
+
+def audit_scores(
+    source: Source, attributes: Sequence[Attribute], scorers: Mapping[str, Callable[[Chunk], Array]], widths: Sequence[int],
+    weights: str | None, seed: int,
+) -> pd.DataFrame:  # fmt: skip
+    """The table of attributes. Each of `scorers` gives the scores for one prefix of its columns."""
+
+    def together(chunk: Chunk) -> Array:
+        mass = np.ones(len(chunk)) if weights is None else chunk.columns[weights].values
+        rows = np.column_stack([mass, targets(chunk, attributes), *(score(chunk) for score in scorers.values())])
+        return rows[~np.isnan(rows[:, -sum(widths) :]).any(axis=1) & (mass > 0)]
+
+    def moments(chunk: Chunk) -> dict[str, Moments]:
+        rows, found = together(chunk), {}
+        for position, attribute in enumerate(attributes, 1):
+            known = rows[~np.isnan(rows[:, position])]
+            on = (
+                known[:, [position]]
+                if attribute.edges is not None
+                else known[:, [position]] == np.arange(1, len(attribute.labels))
+            )
+            if summary := Moments.of([(np.hstack([on, known[:, -sum(widths) :]]), known[:, 0])]):
+                found[attribute.name] = summary
+        return found
+
+    totals = source.reduce(moments, add_sums) or {}
+    sample = sample_rows(source, together, probes.MAX_ROWS, seed)
+    table = []
+    for position, attribute in enumerate(attributes, 1):
+        row: dict[str, object] = {}
+        summary = totals[attribute.name]
+        for prefix, columns in zip(scorers, np.split(np.arange(-sum(widths), 0), np.cumsum(widths)[:-1]), strict=True):
+            shares = summary.cod(np.arange(len(summary.mean) - sum(widths)), columns)
+            row[f"{prefix}cod"] = float(ratio(shares @ summary.sd[columns] ** 2, (summary.sd[columns] ** 2).sum(), 0.0))
+            linear, trees = (
+                probes.probe(sample[:, columns], sample[:, position], not _continuous(attribute), kind, seed)
+                for kind in (False, True)
+            )
+            row |= {"metric": trees.metric, f"{prefix}linear_probe": linear.score, f"{prefix}tree_probe": trees.score}
+            row.setdefault("recovered", trees.succeeds)
+        table.append(row)
+    return pd.DataFrame(table, index=pd.Index([attribute.name for attribute in attributes], name="attribute"))

@@ -1,0 +1,45 @@
+"""Blocks as HTML: a fragment for notebooks, or a whole self-contained page."""
+
+from __future__ import annotations
+
+import platform
+from collections.abc import Mapping, Sequence
+from datetime import date
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from fairstats.files import PathLike, write_whole
+from fairstats.render.blocks import Block, Facts
+from fairstats.version import __version__
+
+
+@cache
+def _template(name: str) -> Any:
+    import jinja2
+
+    loader = jinja2.PackageLoader("fairstats.render")
+    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    environment.filters["kind"] = lambda block: type(block).__name__
+    return environment.get_template(name)
+
+
+def as_html(title: str, blocks: Sequence[Block]) -> str:
+    return str(_template("summary.html").render(title=title, blocks=blocks))
+
+
+def write_report(path: PathLike, title: str, sections: Mapping[str, Sequence[Block]]) -> Path:
+    """Write the sections that have content, then the versions that made them."""
+    from importlib.metadata import version
+
+    versions = [
+        ("Written", date.today().isoformat()),
+        ("fairstats", __version__),
+        ("Python", platform.python_version()),
+    ]
+    libraries = ", ".join(
+        f"{name} {version(name)}" for name in ("numpy", "scipy", "pandas", "patsy", "statsmodels", "cvxpy")
+    )
+    shown = {heading: blocks for heading, blocks in sections.items() if blocks}
+    shown["Versions"] = [Facts([*versions, ("Libraries", libraries)])]
+    return write_whole(path, _template("report.html").render(title=title, sections=shown).encode(errors="replace"))

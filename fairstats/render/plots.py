@@ -1,0 +1,186 @@
+"""Figures from tables. Series differ by marker or line as well as by Okabe and Ito's colour-blind-safe colours."""
+
+from __future__ import annotations
+
+import base64
+import io
+import itertools
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from fairstats.errors import require
+from fairstats.render.blocks import Picture
+from fairstats.render.text import printable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+MARKERS = "os^Dv<>PX"
+GREY = "#666666"
+SIZE = (7.0, 4.2)
+
+
+def _text(label: object, most: int = 48) -> str:
+    """A user's label, shortened, and with its dollar signs kept out of matplotlib's mathematics."""
+    plain = printable(str(label))
+    return (plain if len(plain) <= most else plain[: most - 3] + "...").replace("$", r"\$")
+
+
+def _styles() -> Iterator[dict[str, Any]]:
+    return (
+        {"color": colour, "marker": marker}
+        for colour, marker in zip(itertools.cycle(COLOURS), itertools.cycle(MARKERS))
+    )
+
+
+def _axes(ax: Axes | None, x: str, y: str, rows: int | None = None) -> Axes:
+    """The caller's axes or new ones, tall enough for `rows` labels."""
+    own = ax is None or ax.get_gid() == "report"
+    if ax is None:
+        ax = require("matplotlib.pyplot", "plot", "Plotting").subplots(figsize=SIZE, layout="constrained")[1]
+    if own and rows is not None:
+        ax.figure.set_size_inches(SIZE[0], 1.3 + 0.27 * rows)  # type: ignore[union-attr]
+    ax.set(xlabel=_text(x, 90), ylabel=_text(y, 60), axisbelow=True)
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.grid(axis="x" if rows else "both", color="#e4e4e4")
+    return ax
+
+
+def _legend(ax: Axes, handles: Mapping[Any, Any], outside: bool = False) -> None:
+    # A leading underscore would hide an entry; a zero-width joiner before it does not show.
+    labels = [_text(label, 36) for label in handles]
+    labels = ["\u200d" + label if label.startswith("_") else label for label in labels]
+    place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False} if outside else {}
+    ax.legend(list(handles.values()), labels, fontsize="small", **place)
+
+
+def _label_groups(ax: Axes, index: pd.MultiIndex) -> None:
+    """One row for each (attribute, group), with a rule between attributes."""
+    ax.set_yticks(
+        range(len(index)), [_text(group if " & " in str(group) else f"{name}: {group}") for name, group in index]
+    )
+    ax.set_ylim(len(index) - 0.4, -0.6)
+    for position in np.flatnonzero(np.diff(index.codes[0])):
+        ax.axhline(position + 0.5, color="#bbbbbb", linewidth=0.7)
+
+
+def picture(caption: str, draw: Callable[[Axes], object]) -> Picture:
+    """Draw for a report, without touching pyplot's state."""
+    figure = require("matplotlib.figure", "plot", "A report").Figure(figsize=SIZE, layout="constrained")
+    draw(figure.add_subplot(gid="report"))
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="svg", dpi=150, metadata={"Date": None, "Creator": None})
+    return Picture(caption, "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode())
+
+
+def boxes(quantiles: pd.DataFrame, label: str, threshold: float | None, ax: Axes | None) -> Axes:
+    """`quantiles` has a row for each (attribute, group): the 5th, 25th, 50th, 75th and 95th percentiles."""
+    ax = _axes(ax, f"{label} (median, quartiles, 5th to 95th percentile)", "", len(quantiles))
+    rows, (low, first, median, third, high) = np.arange(len(quantiles)), quantiles.to_numpy().T
+    ax.hlines(rows, low, high, color=COLOURS[0], linewidth=1.2)
+    ax.hlines(rows, first, third, color=COLOURS[5], linewidth=9)
+    ax.plot(median, rows, "|", color="black", markersize=11, markeredgewidth=2)
+    if threshold is not None:
+        _legend(ax, {"threshold": ax.axvline(threshold, color=GREY, linestyle="--", linewidth=1)}, outside=True)
+    _label_groups(ax, quantiles.index)
+    return ax
+
+
+def gaps(table: pd.DataFrame, column: str, label: str, even: float, limit: float | None, ax: Axes | None) -> Axes:
+    """A column of an audit's groups with its interval. `even` is its value when there is no gap."""
+    ax = _axes(ax, label, "", len(table))
+    ax.axvline(even, color="black", linewidth=0.8)
+    handles: dict[str, Any] = {}
+    kinds = {
+        "reference": (table["reference"], GREY, "s"),
+        "not flagged": (~table["reference"] & ~table["flag"], COLOURS[0], "o"),
+        "flagged": (table["flag"], COLOURS[1], "D"),
+    }
+    for name, (chosen, colour, marker) in kinds.items():
+        rows = np.flatnonzero(chosen & table[column].notna())
+        if len(rows):
+            part = table.iloc[rows]
+            ax.hlines(rows, part[f"{column}_low"], part[f"{column}_high"], color=colour, linewidth=1.6)
+            handles[name] = ax.plot(part[column], rows, marker, color=colour)[0]
+    for row in np.flatnonzero(table[column].isna()):
+        ax.annotate(
+            "too few to compare",
+            (0.01, row),
+            xycoords=ax.get_yaxis_transform(),
+            va="center",
+            color=GREY,
+            fontsize="small",
+        )
+    if limit is not None:
+        handles[f"ratio of {limit:g}"] = ax.axvline(limit, color=GREY, linestyle="--", linewidth=1)
+    _legend(ax, handles, outside=True)
+    _label_groups(ax, table.index)
+    return ax
+
+
+def lines(table: pd.DataFrame, x: str, y: str, ax: Axes | None, errors: pd.DataFrame | None = None) -> Axes:
+    """Each column against the index."""
+    ax, handles = _axes(ax, x, y), {}
+    for (name, values), style in zip(table.items(), _styles(), strict=False):
+        spread = None if errors is None else errors[name]
+        handles[name] = ax.errorbar(table.index, values, spread, markersize=4, linewidth=1.3, **style)[0]
+    if table.index.dtype.kind == "i":
+        ax.locator_params(axis="x", integer=True)
+    if len(handles) > 1:
+        _legend(ax, handles, outside=len(handles) > 3)
+    return ax
+
+
+def frontier(curve: pd.DataFrame, marks: Mapping[str, tuple[float, float]], name: str, ax: Axes | None) -> Axes:
+    """`curve` has the x and y columns, then optionally their standard errors. `marks` are other models."""
+    ax, styles = _axes(ax, *curve.columns[:2]), _styles()
+    x, y, *errors = curve.to_numpy(dtype=float).T
+    drawn = ax.errorbar(x, y, *reversed(errors), markersize=3.5, linewidth=1.4, elinewidth=0.7, **next(styles))
+    handles = {name: drawn[0]}
+    for (label, point), style in zip(marks.items(), styles, strict=False):
+        handles[label] = ax.plot(*point, linestyle="", markersize=9, markeredgecolor="black", zorder=3, **style)[0]
+    _legend(ax, handles)
+    return ax
+
+
+def scatter(points: pd.DataFrame, groups: pd.Series | None, ax: Axes | None, title: str = "") -> Axes:
+    """The first column against the second. Each group's mean is marked."""
+    ax, handles = _axes(ax, *points.columns[:2]), {}
+    parts = [("", points)] if groups is None else points.groupby(groups, observed=True)
+    for (name, part), style in zip(parts, _styles(), strict=False):
+        x, y = part.to_numpy(dtype=float).T[:2]
+        ax.scatter(x, y, s=9, alpha=0.4, linewidths=0, rasterized=True, **style)
+        if groups is not None:
+            handles[name] = ax.scatter(x.mean(), y.mean(), s=110, edgecolors="black", linewidths=1.5, zorder=3, **style)
+    if handles:
+        _legend(ax, handles)
+    ax.set_title(_text(title, 70))
+    return ax
+
+
+def residuals(points: pd.DataFrame, ax: Axes | None) -> Axes:
+    """Residuals (second column) against fitted values (first), with their means in up to twenty bins."""
+    ax = scatter(points, None, ax)
+    ax.axhline(0, color="black", linewidth=0.8)
+    ordered = points.sort_values(points.columns[0]).to_numpy()
+    means = np.array([part.mean(axis=0) for part in np.array_split(ordered, min(20, len(ordered) // 30 + 1))])
+    _legend(ax, {"mean residual": ax.plot(*means.T, color=COLOURS[1], marker="s", markersize=4)[0]})
+    return ax
+
+
+def normal_quantiles(values: pd.Series, ax: Axes | None) -> Axes:
+    expected = ndtri((np.arange(len(values)) + 0.5) / len(values))
+    standard = np.sort((values - values.mean()) / (values.std() or 1.0))
+    ax = scatter(pd.DataFrame({"Normal quantile": expected, "Standardised residual": standard}), None, ax)
+    ax.axline((0, 0), slope=1, color="black", linewidth=0.8)
+    return ax
+
+
+def pair_of_axes() -> Any:
+    pyplot = require("matplotlib.pyplot", "plot", "Plotting")
+    return pyplot.subplots(1, 2, figsize=(10, 4.4), layout="constrained", sharex=True, sharey=True)[1]

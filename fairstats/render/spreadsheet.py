@@ -1,0 +1,32 @@
+"""CSV in which a spreadsheet finds no formula."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from fairstats.files import PathLike, write_whole
+
+_FORMULA = re.compile(r"[\t\r]|\s*[=+@-]")
+_NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?([eE][+-]?\d+)?")
+
+
+def _inert(value: Any) -> Any:
+    risky = isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value)
+    return f"'{value}" if risky else value
+
+
+def as_csv(table: pd.DataFrame) -> str:
+    """The columns, without the index. Text that would start a formula gets a leading apostrophe."""
+    safe = table.copy(deep=False)
+    for position, dtype in enumerate(table.dtypes):
+        if dtype.kind not in "biufmM":
+            safe.isetitem(position, table.iloc[:, position].astype(object).map(_inert))
+    return str(safe.rename(columns=_inert).to_csv(index=False, lineterminator="\n"))
+
+
+def write_csv(path: PathLike, table: pd.DataFrame) -> Path:
+    return write_whole(path, as_csv(table).encode())
