@@ -1,0 +1,5 @@
+"""`python -m fairstats`."""
+
+from fairstats.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,188 @@
+"""Running a command."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+import sys
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from fairstats.cli.parser import make_parser
+from fairstats.cli.reading import read_table, unnamed_columns
+from fairstats.errors import FairstatsError, InputError, listing, warn
+from fairstats.models.auditing import fair_audit
+from fairstats.models.pca import fair_pca
+from fairstats.models.regression import fair_glm, fair_ols
+from fairstats.render import spreadsheet
+from fairstats.render.text import printable
+from fairstats.results.loading import load
+from fairstats.results.reduction import PCAResults
+
+_REGRESSION = (
+    "sensitive",
+    "eps",
+    "ridge",
+    "method",
+    "criterion",
+    "blind",
+    "confidence",
+    "kernel",
+    "weights",
+    "cluster",
+)
+_REDUCTION = ("sensitive", "d", "formula", "beta", "eps", "coding", "scale", "blind", "kernel", "method", "weights")
+
+
+def _pick(flags: argparse.Namespace, *names: str) -> dict[str, Any]:
+    return {name: getattr(flags, name) for name in names}
+
+
+def _label(text: str | None, column: pd.Series | None) -> Any:
+    """A value typed as text, in the type of the column that it is a value of."""
+    if text is not None and column is not None:
+        for value in column.dropna().unique()[:1000].tolist():
+            if not isinstance(value, str) and text.casefold() in (str(value).casefold(), str(value).removesuffix(".0")):
+                return value
+    return text
+
+
+def _audit_options(flags: argparse.Namespace, predicted: pd.Series | None) -> dict[str, Any]:
+    favourable = _label(flags.favourable, predicted)
+    return {
+        "threshold": flags.threshold,
+        "favourable": favourable,
+        "reference": dict(flags.reference or ()),
+        "bins": dict(flags.bins or ()),
+    }
+
+
+def _training_table(flags: argparse.Namespace) -> pd.DataFrame:
+    """A column without a name is usually a saved row number, which a dot must not take for a predictor."""
+    table = read_table(flags)
+    if unnamed := unnamed_columns(table):
+        warn(f"Columns without a name are left out: {listing(unnamed)}.")
+    return table.drop(columns=unnamed)
+
+
+def _with_input(flags: argparse.Namespace, added: pd.DataFrame) -> pd.DataFrame:
+    original = read_table(flags, verbatim=True)
+    if taken := [name for name in added if name in original]:
+        raise InputError(
+            f"{flags.file} already has a column {listing(taken)}, which the output would repeat. Rename it."
+        )
+    return original.join(added)
+
+
+def _fit(formula: str | None, table: pd.DataFrame, command: str, arguments: dict[str, Any]) -> Any:
+    # In a function of its own, because a formula can see its caller's variables.
+    if command == "pca":
+        return fair_pca(table, **arguments)
+    return (fair_glm if command == "glm" else fair_ols)(str(formula), table, **arguments)
+
+
+def _model(flags: argparse.Namespace) -> str:
+    table, reduction = _training_table(flags), flags.command == "pca"
+    extra = ("family", "offset", "exposure") if flags.command == "glm" else ()
+    fit = _fit(flags.formula, table, flags.command, _pick(flags, *(_REDUCTION if reduction else _REGRESSION), *extra))
+    summary = fit.summary().as_text()
+    if flags.report:
+        response = table.get(str(flags.formula).partition("~")[0].strip())
+        fit.report(flags.report, **({} if reduction else _audit_options(flags, response)))
+    if reduction and flags.output:
+        spreadsheet.write_csv(flags.output, _with_input(flags, fit.scores))
+    if flags.save:
+        fit.save(flags.save)
+    return summary + "\n"
+
+
+def _audit(flags: argparse.Namespace) -> str:
+    table = read_table(flags)
+    audit = fair_audit(
+        table,
+        favourable_outcome=_label(flags.favourable_outcome, table.get(flags.outcome)),
+        **_pick(flags, "prediction", "sensitive", "outcome", "weights"),
+        **_audit_options(flags, table.get(flags.prediction)),
+    )
+    if flags.report:
+        audit.report(flags.report)
+    if flags.output:
+        audit.to_csv(flags.output)
+    return audit.summary().as_text() + "\n"
+
+
+def _predict(flags: argparse.Namespace) -> str:
+    model, table = load(flags.model, trusted=flags.trusted), read_table(flags)
+    if isinstance(model, PCAResults):
+        added = model.transform(table, unseen=flags.unseen)
+    else:
+        added = model.predict(table, unseen=flags.unseen).to_frame()
+    if gaps := int(added.isna().any(axis=1).sum()):
+        warn(f"{gaps:,} of {len(added):,} rows have a missing value or an unseen level, and get no result.")
+    if not flags.output:
+        return spreadsheet.as_csv(_with_input(flags, added))
+    spreadsheet.write_csv(flags.output, _with_input(flags, added))
+    return ""
+
+
+def _check_outputs(flags: argparse.Namespace) -> None:
+    """Before any work, so that a mistyped path neither wastes a fit nor overwrites an input."""
+    used = {Path(name).resolve() for name in (flags.file, getattr(flags, "model", flags.file))}
+    for flag in ("report", "save", "output"):
+        if name := getattr(flags, flag, None):
+            path = Path(name).expanduser().resolve()
+            if path in used:
+                raise InputError(f"--{flag} {name} would overwrite another file of this command.")
+            if not path.parent.is_dir():
+                raise InputError(f"--{flag} {name} is in a folder that does not exist.")
+            if flag == "output" and path.suffix.lower() in (".xlsx", ".xls", ".parquet", ".dta", ".tsv"):
+                raise InputError(f"--output writes CSV, so {name} should end in .csv.")
+            used.add(path)
+
+
+def _say(kind: str, message: object, flags: argparse.Namespace) -> None:
+    """One line, with the library's advice put in terms of flags."""
+    text = printable(str(message))
+    if "pd.to_numeric" in text:
+        text = text.replace(" and convert it with pd.to_numeric", " in the file")
+        text += " For decimal commas pass --decimal , and for thousands --thousands; for words that mean missing, --na."
+
+    def as_flag(match: re.Match[str]) -> str:
+        if match["name"] not in vars(flags):
+            return match.group()
+        value = match["value"].strip('"')
+        return f"--{match['name'].replace('_', '-')}" + (f" {value}" if value not in ("", "True") else "")
+
+    print(
+        f"fairstats: {kind}: " + re.sub(r'(?<= )(?P<name>[a-z_]+)=(?P<value>"\w+"|\w*)', as_flag, text), file=sys.stderr
+    )
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command line, and return its exit status."""
+    flags = make_parser().parse_args(arguments)
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", UserWarning)
+            _check_outputs(flags)
+            output = {"audit": _audit, "predict": _predict}.get(flags.command, _model)(flags)
+        for message in dict.fromkeys(str(warning.message) for warning in caught):
+            _say("warning", message, flags)
+        sys.stdout.write(output)
+        sys.stdout.flush()
+    except FairstatsError as error:
+        _say("error", error, flags)
+        return 1
+    except UnicodeEncodeError:
+        _say("error", "This terminal cannot show the data's labels. Set PYTHONUTF8=1.", flags)
+        return 1
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again on exit
+    except KeyboardInterrupt:
+        return 130
+    return 0

@@ -1,0 +1,134 @@
+"""The commands and their flags."""
+
+from __future__ import annotations
+
+import argparse
+from typing import NoReturn
+
+from fairstats.cli.reading import MISSING
+from fairstats.core.irls import FAMILIES
+from fairstats.core.solve import METHODS
+from fairstats.version import __version__
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"fairstats: error: {message} (see {self.prog} --help)\n")
+
+
+def _pair(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form ATTRIBUTE=VALUE")
+    return name, value
+
+
+def _cuts(text: str) -> tuple[str, list[float]]:
+    name, values = _pair(text)
+    try:
+        return name, [float(value) for value in values.split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form age=40,60") from None
+
+
+def _file(command: argparse.ArgumentParser) -> None:
+    command.add_argument("file", metavar="FILE", help="a .csv, .tsv, .txt, .xlsx, .parquet or .dta file")
+    group = command.add_argument_group("reading the file")
+    group.add_argument("--sep", help="the character between columns, or 'tab' (default: a comma; a tab in .tsv)")
+    group.add_argument("--decimal", default=".", help="the decimal mark (default: .)")
+    group.add_argument("--thousands", help="the thousands separator, if there is one")
+    group.add_argument("--encoding", default="utf-8-sig", help="such as cp1252 or utf-16 (default: UTF-8)")
+    group.add_argument("--skip-rows", type=int, default=0, metavar="N", help="lines above the column names")
+    group.add_argument("--sheet", help="an Excel sheet's name (default: the first)")
+    group.add_argument(
+        "--na",
+        action="append",
+        metavar="TEXT",
+        help=f"text that means missing; repeatable (default: {', '.join(MISSING)})",
+    )
+
+
+def _common(command: argparse.ArgumentParser) -> None:
+    _file(command)
+    command.add_argument("--sensitive", required=True, help='the sensitive columns, as in "race + age"')
+    command.add_argument("--weights", metavar="COLUMN", help="sampling weights")
+    command.add_argument("--report", metavar="R.html", help="write a one-page report")
+
+
+def _model(command: argparse.ArgumentParser) -> None:
+    _common(command)
+    command.add_argument("--blind", action="store_true", help="do not read the sensitive columns for new rows")
+    command.add_argument("--kernel", choices=("rff", "nystroem"), help="use kernel features")
+    command.add_argument("--save", metavar="MODEL", help="write the model, for predict")
+
+
+def _audit(command: argparse.ArgumentParser, title: str) -> None:
+    group = command.add_argument_group(title)
+    group.add_argument("--threshold", type=float, help="scores past it are favourable (default: the median)")
+    group.add_argument("--favourable", metavar="WHICH", help="high, low, or the favourable label")
+    group.add_argument(
+        "--reference", type=_pair, action="append", metavar="ATTRIBUTE=GROUP", help="the group to compare with"
+    )
+    group.add_argument("--bins", type=_cuts, action="append", metavar="ATTRIBUTE=CUTS", help="as in age=40,60")
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="fairstats", description="Fair regression, fair PCA and fairness audits.")
+    parser.add_argument("--version", action="version", version=f"fairstats {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def add(name: str, purpose: str) -> argparse.ArgumentParser:
+        # Abbreviations would break as flags are added.
+        return commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+
+    for name, purpose in (
+        ("ols", "fit a fair linear regression"),
+        ("glm", "fit a fair logistic or Poisson regression"),
+    ):
+        command = add(name, purpose)
+        command.add_argument("formula", metavar="FORMULA", help='as in "y ~ x1 + x2"')
+        _model(command)
+        command.add_argument("--eps", type=float, default=0.1, help="the bound on the CoD (default: 0.1)")
+        command.add_argument("--ridge", type=float, help="the ridge penalty")
+        command.add_argument("--method", choices=METHODS, default="qcqp", help="the solver")
+        command.add_argument(
+            "--criterion", choices=("parity", "equalized_odds"), default="parity", help="what is bounded"
+        )
+        command.add_argument("--confidence", type=float, help="make the bound hold in the population this often")
+        command.add_argument("--cluster", metavar="COLUMN", help="cluster the standard errors")
+        if name == "glm":
+            command.add_argument("--family", choices=FAMILIES, default="binomial", help="default: binomial")
+            command.add_argument("--offset", metavar="COLUMN", help="added to the linear predictor")
+            command.add_argument("--exposure", metavar="COLUMN", help="for Poisson counts")
+        _audit(command, "the report's audit")
+
+    command = add("pca", "find fair principal components")
+    _model(command)
+    command.add_argument("-d", "--d", type=int, required=True, help="the number of components")
+    command.add_argument("--formula", help="the columns to reduce (default: all others)")
+    command.add_argument("--beta", type=float, help="the penalty (default: 1)")
+    command.add_argument("--eps", type=float, help="the bound on the scores' CoD, instead of --beta")
+    command.add_argument("--coding", choices=("whitened", "raw"), default="whitened", help="raw is the paper's 0/1")
+    command.add_argument("--scale", action="store_true", help="standardise the columns")
+    command.add_argument(
+        "--method", choices=("decorrelate", "minimax"), default="decorrelate", help="minimax is Samadi et al.'s"
+    )
+    command.add_argument("--output", metavar="OUT.csv", help="write the rows with their scores")
+
+    command = add("audit", "audit a column of scores or decisions")
+    _common(command)
+    command.add_argument("--prediction", required=True, metavar="COLUMN", help="the scores or decisions")
+    command.add_argument("--outcome", metavar="COLUMN", help="what really happened")
+    command.add_argument("--favourable-outcome", metavar="WHICH", help="if it differs from --favourable")
+    command.add_argument("--output", metavar="OUT.csv", help="write the table of groups")
+    _audit(command, "the audit")
+
+    command = add("predict", "apply a saved model to new rows")
+    command.add_argument("model", metavar="MODEL", help="a file written by --save")
+    _file(command)
+    command.add_argument(
+        "--output", metavar="OUT.csv", help="write the rows with their predictions (default: print them)"
+    )
+    command.add_argument("--unseen", choices=("raise", "nan"), default="raise", help="what a new level gives")
+    command.add_argument("--trusted", action="store_true", help="let the model's formula run any code")
+    return parser

@@ -1,0 +1,101 @@
+"""Reading a table from a file, and naming the flag that would mend a misreading. Nothing is guessed."""
+
+from __future__ import annotations
+
+import argparse
+import re
+import warnings
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from fairstats.errors import FairstatsError, InputError, listing, require, warn
+
+# pandas' own list also has "None" and "nan", which are ordinary labels.
+MISSING = ("NA", "N/A", "n/a", "#N/A", "NaN", "NULL", ".")
+TEXT = (".csv", ".tsv", ".tab", ".txt")
+_SEPARATORS = {";": "';'", "\t": "tab", "|": "'|'", ",": "','"}
+_TITLE = "If there are lines above the column names, pass --skip-rows with their number."
+
+
+def _load(path: Path, flags: argparse.Namespace, verbatim: bool) -> pd.DataFrame:
+    suffix = path.suffix.lower()
+    shared: dict[str, Any] = {"skiprows": flags.skip_rows, "decimal": flags.decimal, "thousands": flags.thousands}
+    shared |= {"keep_default_na": False, "na_values": [""] if verbatim else ["", *(flags.na or MISSING)]}
+    if suffix in TEXT:
+        sep = "\t" if flags.sep in ("tab", "\\t") else flags.sep or ("\t" if suffix in (".tsv", ".tab") else ",")
+        if len(sep) != 1 or sep == flags.decimal:
+            raise InputError("--sep must be one character, or 'tab', and must differ from --decimal.")
+        return pd.read_csv(
+            path, sep=sep, encoding=flags.encoding, index_col=False, skipinitialspace=True, low_memory=False,
+            float_precision="round_trip", dtype=object if verbatim else None, **shared,
+        )  # fmt: skip
+    if suffix in (".xlsx", ".xlsm"):
+        require("openpyxl", "excel", "Reading Excel")
+        return pd.read_excel(path, flags.sheet or 0, engine="openpyxl", dtype=object if verbatim else None, **shared)
+    if suffix in (".parquet", ".pq") or path.is_dir():
+        require("pyarrow", "parquet", "Reading Parquet")
+        frame = pd.read_parquet(path)
+        return frame.reset_index(drop=not any(frame.index.names))
+    if suffix == ".dta":
+        return pd.read_stata(path)
+    raise InputError(
+        f"Cannot tell what {path} is from its name. Save it as {', '.join(TEXT)}, .xlsx, .parquet or .dta."
+    )
+
+
+def read_table(flags: argparse.Namespace, verbatim: bool = False) -> pd.DataFrame:
+    """The file without its blank rows and columns. `verbatim` keeps cells as written, for copying to an output."""
+    path = Path(flags.file)
+    if not path.exists():
+        raise InputError(f"There is no file {flags.file}.")
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("error", pd.errors.ParserWarning)  # pandas would cut long lines short
+            frame = _load(path, flags, verbatim)
+    except FairstatsError:
+        raise
+    except UnicodeError:
+        raise InputError(
+            f"{path} is not {flags.encoding.removesuffix('-sig')} text. Pass --encoding, such as cp1252 or utf-16."
+        ) from None
+    except pd.errors.EmptyDataError:
+        raise InputError(f"{path} is empty.") from None
+    except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
+        where = re.search(r"Expected \d+ fields in line \d+, saw \d+|EOF inside string starting at row \d+", str(error))
+        raise InputError(
+            f"The lines of {path} do not match its column names{f' ({where.group()})' if where else ''}. If its columns are "
+            f"separated by something else, pass --sep, as in --sep ';' (with --decimal , for decimal commas). {_TITLE}"
+        ) from None
+    except Exception as error:  # each reader has its own exceptions for a damaged file
+        hint = " Check --sheet." if flags.sheet else " Check --encoding." if isinstance(error, LookupError) else ""
+        raise InputError(f"Cannot read {path}: {str(error).rstrip('.')}.{hint}") from error
+    frame.columns = [str(name).strip() for name in frame.columns]
+    unnamed = frame.columns.str.fullmatch(r"Unnamed: \d+|")
+    frame = frame.loc[:, ~(unnamed & frame.isna().all().to_numpy())].dropna(how="all")
+    if not verbatim:
+        _check_header(path, frame)
+    return frame
+
+
+def unnamed_columns(frame: pd.DataFrame) -> list[str]:
+    return [name for name in frame.columns if re.fullmatch(r"Unnamed: \d+|", name)]
+
+
+def _check_header(path: Path, frame: pd.DataFrame) -> None:
+    names = list(frame.columns)
+    if any("\0" in name for name in names):
+        raise InputError(f"{path} looks like UTF-16 text. Pass --encoding utf-16-le or utf-16-be.")
+    if len(names) == 1:
+        for mark, flag in _SEPARATORS.items():
+            if mark in names[0]:
+                raise InputError(
+                    f"{path} was read as one column. Pass --sep {flag} (with --decimal , for decimal commas). {_TITLE}"
+                )
+    if 2 * len(unnamed_columns(frame)) > len(names) or (names and names[0].lower().startswith("sep=")):
+        raise InputError(f"Most columns of {path} have no name. {_TITLE}")
+    if repeated := [name for name in names if f"{name}.1" in names]:
+        warn(
+            f"{listing(repeated)} may head more than one column of {path}. The name means the first; the second ends in .1."
+        )

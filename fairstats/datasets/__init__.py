@@ -1,0 +1,6 @@
+"""Real data sets to try fairstats on. Three are shipped, and five download on first use."""
+
+from fairstats.datasets.catalogue import Description, describe, load, names
+from fairstats.datasets.celeba import load_celeba
+
+__all__ = ["Description", "describe", "load", "load_celeba", "names"]

@@ -1,0 +1,1 @@
+"""The fair_* functions: check the arguments, then join the steps."""

@@ -1,0 +1,89 @@
+"""Splitting rows into training, validation and test parts."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fairstats.core.arrays import Array
+from fairstats.errors import InputError, check_integer, require
+
+Pair = tuple[Array, Array]
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """Positions among the usable rows. `validation` is the part of `train` that tuning holds out."""
+
+    repeat: int
+    fold: int
+    train: Array
+    validation: Array
+    test: Array
+
+
+def splits(
+    folds: Any, repeats: int, seed: int, usable: Array, strata: Array | None, groups: Array | None, labels: Array | None
+) -> Iterator[Split]:
+    """`usable` marks the rows that can be fitted, among all that were given. `labels` are those rows' own folds."""
+    count = int(usable.sum())
+    if not isinstance(folds, numbers.Integral) and (
+        repeats > 1 or (strata is not None and not hasattr(folds, "split"))
+    ):
+        raise InputError("repeats and stratify apply only when folds is a number.")
+    for repeat in range(repeats):
+        if labels is not None:
+            pairs = [(np.flatnonzero(labels != label), np.flatnonzero(labels == label)) for label in np.unique(labels)]
+        elif isinstance(folds, numbers.Integral) or hasattr(folds, "split"):
+            pairs = _drawn(folds, count, strata, groups, np.random.default_rng([seed, repeat]))
+        else:
+            pairs = _given(folds, usable)
+        if not pairs or not all(len(train) and len(test) for train, test in pairs):
+            raise InputError("Every fold needs both training rows and test rows. With fold labels, give at least two.")
+        for fold, (train, test) in enumerate(pairs):
+            if len(np.intersect1d(train, test)):
+                raise InputError(f"Fold {fold} has rows that are both training and test rows.")
+            # The paper validates on the next fold. Where that is no proper part, take the last quarter of the groups.
+            validation = np.intersect1d(train, pairs[(fold + 1) % len(pairs)][1])
+            if not 0 < len(validation) <= 0.6 * len(train):
+                units = train if groups is None else groups[train]
+                distinct = np.unique(units)
+                if isinstance(folds, numbers.Integral) or labels is not None:
+                    distinct = np.random.default_rng([seed, repeat, fold]).permutation(distinct)
+                validation = train[np.isin(units, distinct[-max(len(distinct) // 4, 1) :])]
+            yield Split(repeat, fold, train, validation, test)
+
+
+def _drawn(
+    folds: Any, count: int, strata: Array | None, groups: Array | None, generator: np.random.Generator
+) -> list[Pair]:
+    selection = require("sklearn.model_selection", "sklearn", "Cross-validation")
+    splitter = folds
+    if isinstance(folds, numbers.Integral):
+        name = f"{'Stratified' * (strata is not None)}{'Group' * (groups is not None)}KFold"
+        splitter = getattr(selection, name)(
+            check_integer("folds", folds, 2), shuffle=True, random_state=int(generator.integers(2**31))
+        )
+    try:
+        return list(
+            splitter.split(np.zeros((count, 1)), strata, groups if "Group" in type(splitter).__name__ else None)
+        )
+    except (ValueError, TypeError) as error:
+        raise InputError(f"The folds cannot be made (see folds, stratify and groups): {error}") from None
+
+
+def _given(folds: Any, usable: Array) -> list[Pair]:
+    """(train, test) positions among all rows, as positions among the usable ones."""
+    places = np.where(usable, np.cumsum(usable) - 1, -1)
+    try:
+        pairs = [(places[np.asarray(train)], places[np.asarray(test)]) for train, test in folds]
+    except (TypeError, ValueError, IndexError):
+        raise InputError(
+            "folds must be a number, a column's name, a label for each row, a scikit-learn splitter, or a list of "
+            "(train, test) row positions."
+        ) from None
+    return [(train[train >= 0], test[test >= 0]) for train, test in pairs]

@@ -1,0 +1,1 @@
+"""Immutable results, their summaries, and saving and loading."""

@@ -1,0 +1,89 @@
+"""How far a prediction moves when one sensitive attribute changes and nothing else does."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from fairstats.audit.distribution import Distribution
+from fairstats.audit.grouping import FEW_VALUES, labelled
+from fairstats.audit.tables import labelled_index
+from fairstats.audit.tallies import SKETCH_SIZE, Layout, total
+from fairstats.core.arrays import Array, ratio
+from fairstats.core.irls import mean_of
+from fairstats.design.columns import Column, Label, label_of
+from fairstats.design.maps import LinearMap
+from fairstats.design.sources import Chunk
+from fairstats.errors import InputError
+from fairstats.results.subjects import Subjects
+
+MOST_LEVELS = 20
+
+
+def _values_to_try(subjects: Subjects) -> dict[str, list[Label]]:
+    """An attribute's levels; for a number with many values, its quartiles."""
+    design = subjects.design
+    known = {factor.column: factor.levels for factor in design.factors if factor.levels is not None}
+    names = [name for name in design.reads(design.sensitive) if design.variables[name].kind != "date"]
+    layout = Layout([], [name for name in names if name not in known], weights=subjects.weights)
+    limit = None if subjects.source.in_memory else SKETCH_SIZE
+    found = total(subjects.source, lambda chunk: layout.scan(chunk, limit)) if layout.attributes else {}
+    tried: dict[str, list[Label]] = {}
+    for name in names:
+        if name in known:
+            tried[name] = list(known[name][:MOST_LEVELS])
+        elif isinstance(found.get(name), Distribution):
+            values, quartiles = found[name].values, found[name].quantile([0.25, 0.75])
+            if len(values) > FEW_VALUES:
+                values = quartiles if quartiles[0] < quartiles[1] else values[[0, -1]]
+            tried[name] = [label_of(value) for value in values]
+        elif name in found:
+            tried[name] = list(labelled(found[name]).labels[:MOST_LEVELS])
+    return tried
+
+
+def _constant(kind: str, value: Label, count: int) -> Column:
+    if kind == "number":
+        return Column(kind, np.full(count, value, dtype=float), True)
+    if kind == "flag":
+        return Column(kind, np.full(count, value, dtype=np.int8), True, (False, True))
+    return Column(kind, np.zeros(count, dtype=np.int8), True, (value,))
+
+
+def sensitivity(subjects: Subjects, linear: LinearMap, family: str | None) -> pd.DataFrame:
+    """Every row is given each value in turn, and compared with itself at the attribute's first value."""
+    tried, weights = _values_to_try(subjects), subjects.weights
+    linear = replace(linear, relations=None)  # these rows are meant to be unlike the training rows
+
+    def predict(chunk: Chunk, name: str, value: Label) -> Array:
+        changed = chunk.replacing({name: _constant(linear.design.variables[name].kind, value, len(chunk))})
+        try:
+            return mean_of(family, linear.apply(changed, strict=False)[:, 0])
+        except InputError:  # a term such as log(age - tenure) may be undefined at that value
+            return np.full(len(chunk), np.nan)
+
+    def summarise(chunk: Chunk) -> Array:
+        mass = np.ones(len(chunk)) if weights is None else np.nan_to_num(chunk.columns[weights].values)
+        sums = []
+        for name, (first, *others) in tried.items():
+            base = predict(chunk, name, first)
+            for value in others:
+                move = predict(chunk, name, value) - base
+                used = ~np.isnan(move) & (mass > 0)
+                move, part = move[used], mass[used]
+                sums.append([part.sum(), part @ move, part @ np.abs(move), np.abs(move).max(initial=0.0)])
+        return np.array(sums).reshape(-1, 4)
+
+    def shown(value: Label) -> str:
+        return f"{value:.6g}" if isinstance(value, float) else str(value)
+
+    keys = [(name, f"{shown(first)} to {shown(value)}") for name, (first, *others) in tried.items() for value in others]
+    figures = np.zeros((len(keys), 3))
+    if not linear.blind:
+        sums = subjects.source.reduce(summarise, lambda a, b: np.c_[a[:, :3] + b[:, :3], np.maximum(a[:, 3], b[:, 3])])
+        assert sums is not None
+        figures = np.c_[ratio(sums[:, 1:3], sums[:, :1]), np.where(sums[:, 0] > 0, sums[:, 3], np.nan)]
+    index = labelled_index(keys).rename(["attribute", "change"]) if keys else None
+    return pd.DataFrame(figures, index=index, columns=["mean", "mean_abs", "largest"])

@@ -1,0 +1,304 @@
+"""scikit-learn estimators over `fair_ols`, `fair_glm` and `fair_pca`."""
+
+from __future__ import annotations
+
+import numbers
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from fairstats.core.arrays import Array
+from fairstats.core.irls import mean_of
+from fairstats.core.kernels import Kernel
+from fairstats.errors import InputError, listing, require
+from fairstats.models.pca import fair_pca
+from fairstats.models.regression import fair_glm, fair_ols
+
+require("sklearn", "sklearn", "fairstats.sklearn")
+
+from sklearn import base  # noqa: E402
+from sklearn.utils import multiclass, validation  # noqa: E402
+
+__all__ = ["FairClassifier", "FairPCA", "FairRegressor"]
+
+
+class _Fair(base.BaseEstimator):
+    sensitive: Any
+
+    def _frame(self, X: Any, fitting: bool) -> pd.DataFrame:
+        """X under the column names that the model knows. Frames keep their text columns."""
+        if not fitting:
+            validation.check_is_fitted(self)
+        if isinstance(X, pd.DataFrame) or type(X).__module__.startswith("polars"):
+            # A blind model may be given new rows without the sensitive columns.
+            if (
+                not fitting
+                and getattr(self, "blind", False)
+                and not set(self._columns) <= set(map(str, X.columns))
+                and hasattr(self, "feature_names_in_")
+            ):
+                return X if isinstance(X, pd.DataFrame) else X.to_pandas()
+            validation.validate_data(self, X, reset=fitting, skip_check_array=True)
+            frame = X if isinstance(X, pd.DataFrame) else X.to_pandas()
+        else:
+            least = 2 if fitting else 1
+            frame = pd.DataFrame(
+                validation.validate_data(self, X, reset=fitting, ensure_min_samples=least, ensure_min_features=least)
+            )
+        if fitting:
+            self._columns = [
+                str(name) for name in getattr(self, "feature_names_in_", [f"x{at}" for at in range(frame.shape[1])])
+            ]
+        return frame.set_axis(self._columns, axis=1)
+
+    def _arguments(self) -> dict[str, Any]:
+        """The parameters, with positions in `sensitive` turned into names."""
+        sensitive = self.sensitive
+        if sensitive is None:
+            raise InputError("Pass sensitive=, the names or positions of the sensitive columns of X.")
+        if not isinstance(sensitive, str):
+            given = [sensitive] if isinstance(sensitive, numbers.Integral) else list(sensitive)
+            count = len(self._columns)
+            if wrong := [
+                at
+                for at in given
+                if not isinstance(at, str)
+                and not (isinstance(at, numbers.Integral) and not isinstance(at, bool) and -count <= int(at) < count)
+            ]:
+                raise InputError(
+                    f"sensitive has {listing(wrong)}, which is no name or position among the {count} columns of X."
+                )
+            sensitive = [at if isinstance(at, str) else self._columns[at] for at in given]
+        return {**self.get_params(deep=False), "sensitive": sensitive, "missing": "raise"}
+
+
+def _complete(values: Any) -> Array:
+    found = np.array(values)
+    if np.isnan(found).any():
+        raise InputError("X has missing values (NaN). Fill them first, as with SimpleImputer.")
+    return found
+
+
+def _weights(sample_weight: Any) -> Array | None:
+    if sample_weight is None:
+        return None
+    weights = np.asarray(sample_weight, dtype=float)
+    if not weights.any():
+        raise InputError("Every sample weight is zero.")
+    return weights
+
+
+class _FairLinear(_Fair):
+    def __init__(
+        self,
+        sensitive: Any = None,
+        *,
+        eps: float = 0.1,
+        ridge: float | None = None,
+        formula: str = ".",
+        method: str = "qcqp",
+        criterion: str = "parity",
+        blind: bool = False,
+        confidence: float | None = None,
+        kernel: Kernel | str | None = None,
+        seed: int = 0,
+    ) -> None:
+        self.sensitive = sensitive
+        self.eps = eps
+        self.ridge = ridge
+        self.formula = formula
+        self.method = method
+        self.criterion = criterion
+        self.blind = blind
+        self.confidence = confidence
+        self.kernel = kernel
+        self.seed = seed
+
+    def _fit(self, function: Any, frame: pd.DataFrame, y: Array, sample_weight: Any) -> Self:
+        validation.check_consistent_length(frame, y)
+        response, arguments = "y", self._arguments()
+        while response in frame:
+            response += "_"
+        formula = f"{response} ~ {arguments.pop('formula')}"
+        self.result_ = function(formula, frame.assign(**{response: y}), weights=_weights(sample_weight), **arguments)
+        self.cod_ = self.result_.cod
+        return self
+
+    def _target(self, y: Any, dtype: Any) -> Array:
+        if y is None:
+            raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        return validation.check_array(
+            validation.column_or_1d(y, warn=True), ensure_2d=False, dtype=dtype, input_name="y"
+        )
+
+
+class FairRegressor(base.RegressorMixin, _FairLinear):
+    """`fair_ols` as a scikit-learn regressor.
+
+    Parameters
+    ----------
+    sensitive : str, int or list of them
+        Names or positions of columns of X, or a formula's right side.
+    formula : str
+        The predictors, as a right side. The default is every other column.
+    eps, ridge, method, criterion, blind, confidence, kernel, seed
+        As in `fair_ols`.
+
+    Attributes
+    ----------
+    result_ : RegressionResults
+        With its `params`, `summary` and `audit`. It keeps the training rows, and so does a pickle of it.
+    cod_ : float
+
+    Examples
+    --------
+    >>> import fairstats as fs
+    >>> from fairstats.sklearn import FairRegressor
+    >>> wages = fs.datasets.load("wages")
+    >>> model = FairRegressor(sensitive="gender", eps=0.01).fit(wages[["education", "union", "gender"]], wages["wage"])
+    >>> round(model.cod_, 6)
+    0.01
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to X of shape (n, columns) and y of shape (n,)."""
+        return self._fit(fair_ols, self._frame(X, True), self._target(y, float), sample_weight)
+
+    def predict(self, X: Any) -> Array:
+        """Predictions of shape (n,)."""
+        frame = self._frame(X, False)
+        return _complete(self.result_.predict(frame))
+
+
+class FairClassifier(base.ClassifierMixin, _FairLinear):
+    """Binomial `fair_glm` as a scikit-learn classifier of two classes.
+
+    Its parameters and attributes are `FairRegressor`'s, with `classes_`. The default `ridge` is 1, so that a
+    search does not stop at a fold whose classes separate; pass 0 for `fair_glm`'s own default.
+
+    Examples
+    --------
+    >>> import fairstats as fs
+    >>> from fairstats.sklearn import FairClassifier
+    >>> loans = fs.datasets.load("mortgages")
+    >>> model = FairClassifier(sensitive="afam", eps=0.02).fit(loans.drop(columns="deny"), loans["deny"])
+    >>> model.classes_.tolist()
+    ['no', 'yes']
+    """
+
+    def __init__(
+        self,
+        sensitive: Any = None,
+        *,
+        eps: float = 0.1,
+        ridge: float | None = 1.0,
+        formula: str = ".",
+        method: str = "qcqp",
+        criterion: str = "parity",
+        blind: bool = False,
+        confidence: float | None = None,
+        kernel: Kernel | str | None = None,
+        seed: int = 0,
+    ) -> None:
+        super().__init__(
+            sensitive, eps=eps, ridge=ridge, formula=formula, method=method, criterion=criterion, blind=blind,
+            confidence=confidence, kernel=kernel, seed=seed,
+        )  # fmt: skip
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to X of shape (n, columns) and two-valued y of shape (n,)."""
+        frame, labels = self._frame(X, True), self._target(y, None)
+        multiclass.check_classification_targets(labels)
+        classes, codes = np.unique(labels, return_inverse=True)
+        if len(classes) != 2:
+            raise InputError(
+                f"Only binary classification is supported, but y has {len(classes)} class{'es' * (len(classes) > 1)}."
+            )
+        self._fit(fair_glm, frame, codes, sample_weight)
+        self.classes_ = classes
+        return self
+
+    def decision_function(self, X: Any) -> Array:
+        """The log odds of the second class, of shape (n,)."""
+        frame = self._frame(X, False)
+        return _complete(self.result_.predict(frame, which="linear"))
+
+    def predict_proba(self, X: Any) -> Array:
+        """Probabilities of shape (n, 2)."""
+        odds = self.decision_function(X)
+        return mean_of("binomial", np.c_[-odds, odds])
+
+    def predict(self, X: Any) -> Array:
+        """The likelier class, of shape (n,)."""
+        second = self.decision_function(X) > 0
+        return self.classes_[second.astype(int)]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+
+class FairPCA(base.ClassNamePrefixFeaturesOutMixin, base.TransformerMixin, _Fair):
+    """`fair_pca` as a scikit-learn transformer.
+
+    Parameters
+    ----------
+    sensitive : str, int or list of them
+        Names or positions of columns of X, or a formula's right side.
+    d, formula, beta, eps, coding, scale, blind, kernel, method
+        As in `fair_pca`.
+
+    Attributes
+    ----------
+    result_ : PCAResults
+    components_ : array of shape (components, reduced columns)
+    explained_variance_ratio_ : array of shape (components,)
+    cod_ : float
+
+    Examples
+    --------
+    >>> import fairstats as fs
+    >>> from fairstats.sklearn import FairPCA
+    >>> FairPCA(sensitive="gender", d=3).fit_transform(fs.datasets.load("personality").dropna()).shape
+    (2236, 3)
+    """
+
+    def __init__(
+        self,
+        sensitive: Any = None,
+        *,
+        d: int = 1,
+        formula: str | None = None,
+        beta: float | None = None,
+        eps: float | None = None,
+        coding: str = "whitened",
+        scale: bool = False,
+        blind: bool = False,
+        kernel: Kernel | str | None = None,
+        method: str = "decorrelate",
+    ) -> None:
+        self.sensitive = sensitive
+        self.d = d
+        self.formula = formula
+        self.beta = beta
+        self.eps = eps
+        self.coding = coding
+        self.scale = scale
+        self.blind = blind
+        self.kernel = kernel
+        self.method = method
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit to X of shape (n, columns)."""
+        self.result_ = fair_pca(self._frame(X, True), weights=_weights(sample_weight), **self._arguments())
+        self.components_ = self.result_.loadings.to_numpy().T
+        self.explained_variance_ratio_ = self.result_.explained_variance_ratio.to_numpy()
+        self.cod_, self._n_features_out = self.result_.cod, len(self.components_)
+        return self
+
+    def transform(self, X: Any) -> Array:
+        """Scores of shape (n, components)."""
+        frame = self._frame(X, False)
+        return _complete(self.result_.transform(frame))
