@@ -25,6 +25,7 @@ __all__ = ["FairClassifier", "FairPCA", "FairRegressor"]
 
 class _Fair(base.BaseEstimator):
     sensitive: Any
+    _columns: list[str]
 
     def _frame(self, X: Any, fitting: bool) -> pd.DataFrame:
         """X under the column names that the model knows. Frames keep their text columns."""
@@ -215,6 +216,9 @@ class FairClassifier(base.ClassifierMixin, _FairLinear):
             raise InputError(
                 f"Only binary classification is supported, but y has {len(classes)} class{'es' * (len(classes) > 1)}."
             )
+        weights = _weights(sample_weight)
+        if weights is not None and weights.shape == codes.shape and np.ptp(codes[weights != 0]) == 0:
+            raise InputError("Only one class has any sample weight.")
         self._fit(fair_glm, frame, codes, sample_weight)
         self.classes_ = classes
         return self

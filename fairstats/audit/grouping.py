@@ -82,7 +82,7 @@ class Grouping:
 
 
 def labelled(profile: Profile) -> Attribute:
-    counts = profile.counts or {}
+    counts = dict(profile.counts or ())
     if profile.use == BARE and profile.kind == "date":
         raise date_error(profile.name)
     if profile.kind != "text":

@@ -32,7 +32,9 @@ def _compare_rates(first: Means, second: Means, alpha: float, compare: str, meth
 
     counts = (first.mean * first.trials, first.trials, second.mean * second.trials, second.trials)
     with np.errstate(all="ignore"):  # an empty group gives NaN
-        return confint_proportions_2indep(*np.array(np.broadcast_arrays(*counts)), method=method, compare=compare, alpha=alpha)
+        return confint_proportions_2indep(
+            *np.array(np.broadcast_arrays(*counts)), method=method, compare=compare, alpha=alpha
+        )
 
 
 def rate_difference(first: Means, second: Means, alpha: float) -> Interval:

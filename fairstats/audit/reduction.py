@@ -58,7 +58,10 @@ class ReductionAudit:
         lines = []
         for name, row in self._attributes.iterrows():
             metric = row["metric"]
-            trees = f"{metric} {row['tree_probe']:.2f}, where chance is {probes.CHANCE[metric]:g} and plain PCA gives {row['plain_tree_probe']:.2f}"
+            trees = (
+                f"{metric} {row['tree_probe']:.2f}, where chance is {probes.CHANCE[metric]:g} and plain PCA "
+                f"gives {row['plain_tree_probe']:.2f}"
+            )
             if np.isnan(row["tree_probe"]):
                 lines.append(f"There are too few rows to probe for {name}.")
             elif row["recovered"]:
@@ -83,7 +86,7 @@ class ReductionAudit:
 
     def report(self, path: PathLike, *, title: str = "Audit of a fair reduction") -> Path:
         """Write one self-contained HTML page, and return its path."""
-        sections = {
+        sections: html.Sections = {
             "Findings": [Notes(self.findings)],
             "The audit": self._blocks(),
             "Limits of the claim": [Notes(LIMITS)],

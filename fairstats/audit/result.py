@@ -135,7 +135,7 @@ class Audit:
     def report(self, path: PathLike, *, title: str = "Fairness audit") -> Path:
         """Write one self-contained HTML page, and return its path."""
         facts, *audit = report_blocks(self)
-        sections = {"Findings": [Notes(self.findings)], "Data": [facts], "The audit": audit}
+        sections: html.Sections = {"Findings": [Notes(self.findings)], "Data": [facts], "The audit": audit}
         return html.write_report(path, title, sections | {"Limits of the claim": [Notes(wording.LIMITS)]})
 
     def __repr__(self) -> str:

@@ -133,7 +133,8 @@ def outcome_scale(name: str, found: Profile | Distribution, prediction: Scale, o
         return Scale(name, "scores", prediction.high, np.nan, "")
     if favourable is None and prediction.labels is not None:
         raise InputError(
-            f"The prediction holds labels but the outcome {name!r} does not. Pass favourable_outcome={pair[1]:g} or {pair[0]:g}."
+            f"The prediction holds labels but the outcome {name!r} does not. "
+            f"Pass favourable_outcome={pair[1]:g} or {pair[0]:g}."
         )
     high = prediction.high if favourable is None else _is_high(name, favourable, pair, "favourable_outcome")
     return Scale(name, "decisions", high, sum(pair) / 2, f"is {pair[high]:g}")

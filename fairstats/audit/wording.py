@@ -17,7 +17,8 @@ LIMITS = (
     "outside the model.",
     "Intervals allow for sampling of independent rows. They do not allow for a biased sample, mismeasured outcomes, "
     "or change over time.",
-    "No flag does not mean no gap: with few rows the intervals are wide. Attributes that were not recorded are not audited.",
+    "No flag does not mean no gap: with few rows the intervals are wide. "
+    "Attributes that were not recorded are not audited.",
 )
 
 
@@ -52,16 +53,23 @@ def findings(setting: Setting, figures: Figures, context: Context | None) -> lis
     flagged = flagged.iloc[np.lexsort((flagged["impact_ratio"], ~single))]
     for (name, group), row in flagged.head(MOST_FINDINGS).iterrows():
         reference, rate = references[name]
-        line = f"By {name}, {row['rate']:.0%} of {group!r} get a favourable prediction, against {rate:.0%} of {reference!r}"
+        line = (
+            f"By {name}, {row['rate']:.0%} of {group!r} get a favourable prediction, "
+            f"against {rate:.0%} of {reference!r}"
+        )
         if np.isfinite(row["impact_ratio"]):
-            line += f": an impact ratio of {row['impact_ratio']:.2f} ({level} interval {row['impact_ratio_low']:.2f} to {row['impact_ratio_high']:.2f})"
+            line += (
+                f": an impact ratio of {row['impact_ratio']:.2f} ({level} interval {row['impact_ratio_low']:.2f} "
+                f"to {row['impact_ratio_high']:.2f})"
+            )
         lines.append(line + ".")
     if len(flagged) > MOST_FINDINGS:
         lines.append(f"{len(flagged) - MOST_FINDINGS} more flagged groups are in the table of rates.")
     compared = groups[~groups["reference"] & groups["impact_ratio"].notna()]
     if groups["rate"].max() == 0 or groups["rate"].min() == 1:
         lines.append(
-            f"{'Nobody' if groups['rate'].max() == 0 else 'Everybody'} is on the favourable side of this threshold, so rates say nothing. Choose another."
+            f"{'Nobody' if groups['rate'].max() == 0 else 'Everybody'} is on the favourable side of this "
+            "threshold, so rates say nothing. Choose another."
         )
     elif compared.empty and flagged.empty:
         lines.append("No two groups are large enough to be compared.")
@@ -72,13 +80,15 @@ def findings(setting: Setting, figures: Figures, context: Context | None) -> lis
     unsure = compared[~compared["flag"] & (compared["impact_ratio"] < limit)]
     if len(unsure):
         lines.append(f"The ratio is below {limit:g}, but within what chance could give, for {_names(unsure)}.")
-    lines.append(f"The sensitive attributes together explain {figures.cod:.1%} of the variance of the predictions.")
+    lines.append(
+        f"Taken linearly, the sensitive attributes together explain {figures.cod:.1%} of the predictions' variance."
+    )
     if context is not None:
         mine = figures.worst()["impact_ratio"]
         others = {name: each.worst()["impact_ratio"] for name, each in context.baselines.items()}
         if others and not pd.isna([mine, *others.values()]).any():
             beside = " and ".join(f"{value:.2f} for a {name}" for name, value in others.items())
-            lines.append(f"The worst group's impact ratio is {mine:.2f}, against {beside}.")
+            lines.append(f"The lowest impact ratio of any group or intersection is {mine:.2f}, against {beside}.")
         lines.append(rows_statement(context))
     return lines
 
@@ -100,11 +110,13 @@ def notes(setting: Setting, figures: Figures, context: Context | None) -> list[s
         )
     if groups["small"].any():
         lines.append(
-            f"Groups under {100 * options.min_share:g}% of the rows are shown, but kept out of the ratios, delta SP and delta EO."
+            f"Groups under {100 * options.min_share:g}% of the rows are shown, "
+            "but kept out of the ratios, delta SP and delta EO."
         )
     if setting.rough_ranks:
         lines.append(
-            "The rows were streamed, so AUC, the median and the cutoffs are approximate. Rates are exact at the thresholds shown."
+            "The rows were streamed, so AUC, the median and the cutoffs are approximate. "
+            "Rates are exact at the thresholds shown."
         )
     if setting.rough_bins:
         lines.append(

@@ -151,6 +151,8 @@ def _say(kind: str, message: object, flags: argparse.Namespace) -> None:
     if "pd.to_numeric" in text:
         text = text.replace(" and convert it with pd.to_numeric", " in the file")
         text += " For decimal commas pass --decimal , and for thousands --thousands; for words that mean missing, --na."
+    if text.startswith("There is no column") and "Did you mean" not in text:
+        text += " If those are not its column names, see --skip-rows, --sheet and --sep."
 
     def as_flag(match: re.Match[str]) -> str:
         if match["name"] not in vars(flags):

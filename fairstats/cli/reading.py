@@ -29,7 +29,7 @@ def _load(path: Path, flags: argparse.Namespace, verbatim: bool) -> pd.DataFrame
             raise InputError("--sep must be one character, or 'tab', and must differ from --decimal.")
         return pd.read_csv(
             path, sep=sep, encoding=flags.encoding, index_col=False, skipinitialspace=True, low_memory=False,
-            float_precision="round_trip", dtype=object if verbatim else None, **shared,
+            dtype=object if verbatim else None, **shared,
         )  # fmt: skip
     if suffix in (".xlsx", ".xlsm"):
         require("openpyxl", "excel", "Reading Excel")
@@ -65,7 +65,8 @@ def read_table(flags: argparse.Namespace, verbatim: bool = False) -> pd.DataFram
     except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
         where = re.search(r"Expected \d+ fields in line \d+, saw \d+|EOF inside string starting at row \d+", str(error))
         raise InputError(
-            f"The lines of {path} do not match its column names{f' ({where.group()})' if where else ''}. If its columns are "
+            f"The lines of {path} do not match its column "
+            f"names{f' ({where.group()})' if where else ''}. If its columns are "
             f"separated by something else, pass --sep, as in --sep ';' (with --decimal , for decimal commas). {_TITLE}"
         ) from None
     except Exception as error:  # each reader has its own exceptions for a damaged file
@@ -97,5 +98,6 @@ def _check_header(path: Path, frame: pd.DataFrame) -> None:
         raise InputError(f"Most columns of {path} have no name. {_TITLE}")
     if repeated := [name for name in names if f"{name}.1" in names]:
         warn(
-            f"{listing(repeated)} may head more than one column of {path}. The name means the first; the second ends in .1."
+            f"{listing(repeated)} may head more than one column of {path}. "
+            "The name means the first; the second ends in .1."
         )

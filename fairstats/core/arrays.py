@@ -25,7 +25,7 @@ def check_side(side: int, what: str) -> None:
 
 def triangle(matrix: Array) -> Array:
     """The square upper-triangular R with R'R = matrix' matrix."""
-    upper = np.linalg.qr(matrix, mode="r")
+    upper = np.asarray(np.linalg.qr(matrix, mode="r"))
     missing = upper.shape[1] - upper.shape[0]
     return np.vstack([upper, np.zeros((missing, upper.shape[1]))]) if missing else upper
 

@@ -37,7 +37,7 @@ def resample(
     generator, n_units = np.random.default_rng(seed), int(units.max()) + 1
     for _ in range(count):
         drawn = np.bincount(generator.integers(n_units, size=n_units), minlength=n_units)[units] * weights
-        drawn /= drawn.sum()
+        drawn = drawn / drawn.sum()
         present = np.flatnonzero(drawn > 0)
         roots = np.sqrt(drawn[present])
         scaled = rows.take(present, axis=0)

@@ -36,7 +36,8 @@ class Influence:
         if case == "degenerate" or (case != "slack" and not w.any()):
             return None
         k = len(w)
-        hessian, border, pull = curvature.copy(), np.zeros((0, k)), np.zeros(0)
+        hessian, border = curvature.copy(), np.zeros((0, k))
+        pull: Array = np.zeros(0)
         if case == "active":
             constraint = problem.constraint(solution.eps)
             hessian[1:, 1:] += solution.certificate.multiplier * constraint

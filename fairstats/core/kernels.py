@@ -89,15 +89,19 @@ class Features:
     ) -> Features:
         """Nyström features if there are `landmarks`, which are unstandardised rows; else Fourier features."""
         approximations = require("sklearn.kernel_approximation", "sklearn", "A kernel")
-        gamma = float(gamma or 1 / max(np.count_nonzero(sd), 1))
+        gamma = float(gamma or 1 / max(int(np.count_nonzero(sd)), 1))
         scale = np.divide(1.0, sd, out=np.zeros_like(sd), where=sd > 0)
         if landmarks is None:
             sampler = approximations.RBFSampler(gamma=gamma, n_components=count, random_state=seed)
             sampler.fit(np.zeros((1, len(mean))))
             return cls(mean, scale, gamma, sampler.random_weights_, sampler.random_offset_)
-        sampler = approximations.Nystroem(gamma=gamma, n_components=len(landmarks), random_state=seed)
-        sampler.fit((landmarks - mean) * scale)
-        return cls(mean, scale, gamma, sampler.components_.T, sampler.normalization_.T)
+        from sklearn.metrics.pairwise import rbf_kernel
+
+        # scikit-learn's Nystroem inverts eigenvalues that are mere rounding, so row order would show in predictions.
+        landmarks = (landmarks - mean) * scale
+        values, vectors = np.linalg.eigh(rbf_kernel(landmarks, gamma=gamma))
+        kept = values > 1e-8 * values[-1]
+        return cls(mean, scale, gamma, landmarks.T, vectors[:, kept] / np.sqrt(values[kept]) @ vectors[:, kept].T)
 
     @property
     def width(self) -> int:

@@ -15,7 +15,7 @@ RESIDUAL_SHARE = 1e-9
 NOISE_SHARE = 1e-3
 # Directions of the sensitive kernel features with less of their variance than this are left out:
 # the first stage would fit them with huge coefficients, and new rows would get wild predictions.
-FEATURE_SHARE = 1e-5
+FEATURE_SHARE = 1e-3
 
 
 @dataclass(frozen=True, eq=False)

@@ -36,7 +36,8 @@ CATALOGUE = {
     ),
     "mortgages": Description(
         "deny ~ .", "afam",
-        "Boston mortgage applications; Munnell, Tootell, Browne and McEneaney (1996). AER's HMDA", _AER, "mortgages.csv",
+        "Boston mortgage applications; Munnell, Tootell, "
+        "Browne and McEneaney (1996). AER's HMDA", _AER, "mortgages.csv",
     ),
     "personality": Description(
         ". - education - age", "gender",

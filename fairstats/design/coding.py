@@ -89,7 +89,7 @@ def code_terms(
         for subterm in codings[as_patsy[term]]:
             matrices = {stand_in.position: matrix for stand_in, matrix in subterm.contrast_matrices.items()}
             pieces.append(_piece(tuple(stand_in.position for stand_in in subterm.factors), factors, matrices))
-    return tuple(piece for piece in pieces if piece.names)
+    return tuple(pieces)  # one without columns still makes a new level of its factor an unseen one
 
 
 def code_indicators(

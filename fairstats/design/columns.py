@@ -110,7 +110,7 @@ def read_column(values: Any, name: str) -> Column:
     if isinstance(dtype, pd.ArrowDtype) and str(dtype).startswith("dictionary"):
         import pyarrow
 
-        series = pyarrow.array(series).to_pandas()
+        series = sorted_unless_ordered(pyarrow.array(series).to_pandas())
     if isinstance(series.dtype, pd.CategoricalDtype):
         return _coded("category", series.array.codes, [label_of(level) for level in series.dtype.categories])
     if isinstance(dtype, pd.ArrowDtype) and str(dtype).startswith("null"):
@@ -118,7 +118,8 @@ def read_column(values: Any, name: str) -> Column:
     inferred = pd.api.types.infer_dtype(series, skipna=True)
     if dtype.kind == "c" or inferred in ("complex", "bytes"):
         raise InputError(
-            f"{name!r} holds {'bytes' if inferred == 'bytes' else 'complex'} values. Convert it to real numbers or text."
+            f"{name!r} holds {'bytes' if inferred == 'bytes' else 'complex'} values. "
+            "Convert it to real numbers or text."
         )
     if inferred in _NUMERIC or (inferred.startswith("mixed") and _all_numbers(series)):
         if inferred == "integer" and not series.hasnans and dtype.kind in "iu":
@@ -141,6 +142,13 @@ def read_column(values: Any, name: str) -> Column:
     if any(blank):
         codes = np.where(np.r_[blank, True][codes], -1, codes)
     return _coded("text", codes, labels)
+
+
+def sorted_unless_ordered(series: pd.Series) -> pd.Series:
+    """Arrow and Polars list categories as they first appear, which would let row order pick the reference level."""
+    if not isinstance(series.dtype, pd.CategoricalDtype) or series.dtype.ordered:
+        return series
+    return series.cat.reorder_categories(sorted(series.dtype.categories, key=fold))
 
 
 def number_column(values: Array) -> Column:

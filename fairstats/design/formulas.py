@@ -110,9 +110,10 @@ def sensitive_text(sensitive: object, columns: Collection[str]) -> str:
             raise InputError(f'sensitive takes only a formula\'s right side, such as "race + age", not {sensitive!r}.')
         if right:
             return right
-    elif isinstance(sensitive, Collection) and len(sensitive):
-        if all(isinstance(name, str | int) for name in sensitive) and not hasattr(sensitive, "iloc"):
-            return " + ".join(quote(str(name)) for name in sensitive)
+    elif isinstance(sensitive, Collection) and not hasattr(sensitive, "iloc"):
+        names = [quote(str(name)) for name in sensitive if isinstance(name, str | int)]
+        if 0 < len(names) == len(sensitive):
+            return " + ".join(names)
     raise InputError('sensitive must name at least one column, as in "race + age" or ["race", "age"].')
 
 

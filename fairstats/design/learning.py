@@ -65,10 +65,8 @@ def learn(plan: Plan, source: Source, missing: str = "drop", *, fold_of: Design 
     factors, contrasts = [], {}
     for position, factor in enumerate(parsed):
         profile = profiles[factor.name] if factor.expression else survey.profiles[str(factor.column)]
-        spellings = None if factor.expression else variables[str(factor.column)].spellings
-        learned, contrasts[position] = _factor(
-            factor, expressions.get(factor.name), profile, spellings, fold_of is None
-        )
+        spelt = None if factor.expression else variables[str(factor.column)].spellings
+        learned, contrasts[position] = _factor(factor, expressions.get(factor.name), profile, spelt, fold_of is None)
         factors.append(learned)
     design = _assemble(plan, factors, contrasts, variables, census.used)
     if fold_of is None:
@@ -136,7 +134,7 @@ def _factor(
     """A learned factor, and the contrast asked for it."""
     if parsed.coding is None and profile.kind == "number":
         return Factor(parsed.name, parsed.column, expression, None, profile.width), None
-    counts = profile.counts or {}
+    counts = dict(profile.counts or ())
     if parsed.coding is None and checked:
         if profile.kind == "date":
             raise labels.date_error(profile.name)

@@ -63,8 +63,8 @@ class LinearMap:
                 out[rows] = then(matrix, outputs)[:, None] if then else outputs
                 if self.relations is not None:
                     breaks.append(np.abs(matrix @ self.relations) > 1)
-            if self.roles.offsets:
-                out += np.reshape(self.roles.offset_of(chunk), (-1, 1))
+            if (offset := self.roles.offset_of(chunk)) is not None:
+                out += offset[:, None]
             if seen is not None:
                 out[~seen] = np.nan
             if breaks:
@@ -77,7 +77,7 @@ class LinearMap:
 
     def _warn_unidentified(self, breaks: Array) -> None:
         if breaks.any():
-            names = [name for name, broken in zip(self.aliased, breaks.any(axis=0), strict=True) if broken]
+            names = [self.aliased[position] for position in np.flatnonzero(breaks.any(axis=0))]
             warn(
                 f"In training, other columns determined {listing(names)}; in {breaks.any(axis=1).sum():,} of these "
                 "rows they do not. The data cannot tell what to predict there, and the aliased columns count as 0."

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairstats.design.columns import read_column
+from fairstats.design.columns import read_column, sorted_unless_ordered
 from fairstats.design.parquet import Parquet, data_columns
 from fairstats.design.partitions import Partitions
 from fairstats.design.sources import Memory, Source, Unread
@@ -53,12 +53,17 @@ def open_source(data: Any) -> Source:
         raise InputError("A Polars LazyFrame cannot be streamed. Call .collect(), or pass the Parquet path itself.")
     if library == "polars" and kind == "DataFrame":
         require("pyarrow", "polars", "Reading a Polars frame")
-        return Unread(data.columns, pd.RangeIndex(len(data)), lambda at: [data.to_series(i).to_pandas() for i in at])
+        return Unread(
+            data.columns,
+            pd.RangeIndex(len(data)),
+            lambda at: [sorted_unless_ordered(data.to_series(i).to_pandas()) for i in at],
+        )
     if library == "pyarrow" and kind in ("Table", "RecordBatch"):
         table = data.select([i for i, name in enumerate(data.schema.names) if name in data_columns(data.schema)])
         return Unread(table.schema.names, pd.RangeIndex(len(data)), lambda at: [table[i].to_pandas() for i in at])
     raise InputError(
-        f"The data must be a pandas, Polars or Dask frame, an Arrow table, a dict of columns or a Parquet path, not {kind}."
+        "The data must be a pandas, Polars or Dask frame, an Arrow table, "
+        f"a dict of columns or a Parquet path, not {kind}."
     )
 
 

@@ -93,7 +93,8 @@ def _terms(text: str, scope: Scope, dot: Sequence[str] | None = None) -> Terms:
     signed, intercept = formulas.signed_terms(text, dot)
     if not intercept:
         raise InputError(
-            f'{text[:80]!r} removes the intercept, but the CoD is defined about the mean and needs one. Leave out the "- 1" or "0 +".'
+            f"{text[:80]!r} removes the intercept, but the CoD is defined about the mean and needs one. "
+            'Leave out the "- 1" or "0 +".'
         )
     terms: dict[frozenset[str], tuple[Parsed, ...]] = {}
     for adding, codes in signed:
@@ -120,7 +121,8 @@ def _check_overlap(plan: Plan, blind: bool) -> None:
             )
         if blind and used & sensitive:
             raise InputError(
-                f"With blind=True prediction must not read {listing(sorted(used & sensitive))}, but the predictor {name} does."
+                f"With blind=True prediction must not read {listing(sorted(used & sensitive))}, "
+                f"but the predictor {name} does."
             )
     if blind and sensitive.intersection(plan.roles.offsets):
         raise InputError(

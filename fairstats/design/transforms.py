@@ -33,7 +33,8 @@ class Transform:
 
     def __call__(self, *args: Any, **options: Any) -> Array:
         if self.name in MOMENT_BASED:
-            return self._standardize(*args, **({"rescale": False} if self.name == "center" else {}), **options)
+            options = {"rescale": self.name != "center", **options} if len(args) < 3 else options
+            return self._standardize(*args, **options)
         if self.name == "bs":
             return self._b_spline(np.asarray(args[0], dtype=float))
         spline = _PATSY[self.name]()

@@ -64,7 +64,8 @@ def training_bound(study: Study, eps: float) -> float:
     bound, floor = calibration.calibrate(geometry, resamples, refit, eps, confidence)
     if bound is None:
         raise TooFewRows(
-            f"The sample is too small to promise eps={eps:g} with {100 * confidence:g}% confidence: with {counted}, even a "
+            f"The sample is too small to promise eps={eps:g} with {100 * confidence:g}% "
+            f"confidence: with {counted}, even a "
             f"training bound of 0 leaves a CoD of up to {floor:.2g} in the population. Raise eps above that, lower the "
             "confidence, or get more rows."
         )

@@ -17,6 +17,8 @@ from fairstats.models.study import Study
 from fairstats.results.records import Baseline, Inference, Regression
 from fairstats.results.regression import RegressionResults, results_for
 
+MAX_DILUTION = 0.25
+
 
 def default_bounds(study: Study, points: int) -> list[float]:
     """From 0 to the unconstrained fit's CoD, evenly spaced in the square root as correlations and gaps are."""
@@ -81,7 +83,10 @@ def caveat(estimate: Estimate) -> str | None:
             "from them to dilute the unfair part. Consider eps=0, or other predictors."
         )
     if solution.certificate.case != "slack" and not solution.w.any():
-        return "No useful combination of the predictors meets the bound, so the prediction is constant. Raise eps or add predictors."
+        return (
+            "No useful combination of the predictors meets the bound, "
+            "so the prediction is constant. Raise eps or add predictors."
+        )
     return None
 
 
@@ -90,12 +95,24 @@ def fit(study: Study, eps: float) -> RegressionResults:
     estimate = study.estimates([bound], study.settings.method)[0]
     geometry, solution = study.geometry, estimate.solution
     notes = [*study.notes(), *filter(None, [caveat(estimate)])]
+    linear, family = study.linear_map([estimate]), study.settings.family
+    if (
+        family
+        and solution.certificate.case == "active"
+        and (share := likelihood.dilution(rows, linear, family)) > MAX_DILUTION
+    ):
+        notes.append(
+            f"{share:.0%} of the linear predictor's variance comes from rows whose predictions "
+            "are already extreme. That "
+            "dilutes the CoD without making predictions fairer. "
+            "Raise the ridge or merge rare levels, and check the audit."
+        )
     for note in notes:
         warn(note)
     prediction = geometry.fitted @ solution.w
     explained = prediction[: geometry.n_sensitive]
     record = Regression(
-        study.settings, rows.census, rows.reader.roles, study.linear_map([estimate]), eps, bound, solution.certificate,
+        study.settings, rows.census, rows.reader.roles, linear, eps, bound, solution.certificate,
         cod=solution.cod,
         marginal_cod=float(ratio(explained @ explained, prediction @ prediction, 0.0)),
         correlations=study.correlations(study.coefficients([estimate]))[:, 0],

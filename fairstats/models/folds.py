@@ -47,6 +47,10 @@ def splits(
         for fold, (train, test) in enumerate(pairs):
             if len(np.intersect1d(train, test)):
                 raise InputError(f"Fold {fold} has rows that are both training and test rows.")
+            if groups is not None and len(np.intersect1d(groups[train], groups[test])):
+                raise InputError(
+                    f"Fold {fold} splits a group or cluster between training and test rows. Keep each whole."
+                )
             # The paper validates on the next fold. Where that is no proper part, take the last quarter of the groups.
             validation = np.intersect1d(train, pairs[(fold + 1) % len(pairs)][1])
             if not 0 < len(validation) <= 0.6 * len(train):

@@ -9,15 +9,17 @@ from functools import partial
 import numpy as np
 
 from fairstats.core import irls
-from fairstats.core.arrays import Array
+from fairstats.core.arrays import Array, ratio
 from fairstats.core.moments import Moments
 from fairstats.core.problem import Geometry
+from fairstats.design.maps import LinearMap
 from fairstats.design.rows import Block, Rows
 from fairstats.design.sources import merge_all
 from fairstats.errors import InputError, SeparationError, listing
 
 # A design in memory with no more cells than this is built once, not at every step.
 HELD_CELLS = 8_000_000
+REACH = np.log(1000)
 
 Working = tuple[Array, Array, Array | float, Array]
 
@@ -87,10 +89,28 @@ def fit_all(
             [] if names is None else [names[at] for at in np.argsort(-effects) if effects[at] > 0.2 * effects.max()]
         )
         raise SeparationError(
-            f"Separation: {listing(culprits) or 'a combination of columns'} predicts {rows.design.outcome.name} perfectly on some "
+            f"Separation: {listing(culprits) or 'a combination of columns'} predicts "
+            f"{rows.design.outcome.name} perfectly on some "
             "rows, so coefficients grow without end, and would dilute the CoD to nothing. Pass a ridge, such as "
             "ridge=1, or merge the rare level or drop the column."
         ) from None
+
+
+def dilution(rows: Rows, linear: LinearMap, family: str) -> float:
+    """The share of the linear predictor's variance that lies where the predicted mean has all but stopped changing."""
+    centre, coefficients, first = linear.centre, linear.coefficients[:, 0], -len(linear.centre) - 1
+    level = float(linear.level[0])
+    # Relative to the level: a thousandth of a typical mean, or for a probability a thousandth from 0 or 1.
+    low, high = -REACH, np.inf
+    if family == "binomial":
+        low, high = min(-REACH, -REACH - level), max(REACH, REACH - level)
+
+    def both(block: Block) -> tuple[Array, Array | None]:
+        values = (block.values[:, first:-1] - centre) @ coefficients
+        return np.c_[values, np.clip(values, low, high)], block.weights
+
+    whole, clipped = rows.reduce(lambda blocks: Moments.of(map(both, blocks))).sd
+    return 1 - float(ratio(clipped, whole, 1.0)) ** 2
 
 
 def saturated(rows: Rows, family: str) -> float:

@@ -114,7 +114,8 @@ def _training_bounds(study: Study, grid: Sequence[float]) -> dict[float, float]:
                 raise
     if omitted := [float(f"{eps:.3g}") for eps in grid if eps not in bounds]:
         warn(
-            f"The sample is too small to promise eps of {listing(omitted)} with that confidence, so the path leaves them out."
+            f"The sample is too small to promise eps of {listing(omitted)} with that confidence, "
+            "so the path leaves them out."
         )
     return bounds
 

@@ -88,7 +88,8 @@ class Reducer:
         def checked(sums: Sums) -> Sums:
             if len(sums) > most:
                 raise InputError(
-                    f'method="minimax" takes at most {most} groups here, but {name} makes more. Merge levels, or bin a number with pd.cut.'
+                    f'method="minimax" takes at most {most} groups here, but {name} makes more. '
+                    "Merge levels, or bin a number with pd.cut."
                 )
             return sums
 

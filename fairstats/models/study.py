@@ -29,7 +29,8 @@ def check_sensitive_varies(rows: Rows, sd: Array) -> None:
     for piece in rows.design.sensitive.pieces:
         if len(piece.factors) == 1 and not sd[start : start + len(piece.names)].any():
             raise InputError(
-                f"The sensitive attribute {rows.design.factors[piece.factors[0]].name!r} has only one value in the rows used."
+                f"The sensitive attribute {rows.design.factors[piece.factors[0]].name!r} has only "
+                "one value in the rows used."
             )
         start += len(piece.names)
 

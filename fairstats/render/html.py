@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import platform
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import date
 from functools import cache
 from pathlib import Path
@@ -12,6 +12,8 @@ from typing import Any
 from fairstats.files import PathLike, write_whole
 from fairstats.render.blocks import Block, Facts
 from fairstats.version import __version__
+
+Sections = dict[str, Sequence[Block]]
 
 
 @cache
@@ -28,7 +30,7 @@ def as_html(title: str, blocks: Sequence[Block]) -> str:
     return str(_template("summary.html").render(title=title, blocks=blocks))
 
 
-def write_report(path: PathLike, title: str, sections: Mapping[str, Sequence[Block]]) -> Path:
+def write_report(path: PathLike, title: str, sections: Sections) -> Path:
     """Write the sections that have content, then the versions that made them."""
     from importlib.metadata import version
 

@@ -49,14 +49,18 @@ def audit_fit(
     if brief:
         return Audit(setting, figures)
     notes = [note for note, applies in (
-        ("The audit's intervals treat rows as independent, although the fit's errors are clustered.", record.roles.cluster),
+        ("The audit's intervals treat rows as independent, "
+        "although the fit's errors are clustered.", record.roles.cluster),
         ("These rows are unweighted, although the fit was weighted.", record.roles.weights and not subjects.weights),
         ("Predictions here include the offset or exposure, which the bound leaves out.", record.roles.offsets),
         ("The bound is on the linear predictor. The CoD here is that of the predicted mean.", family),
     ) if applies]  # fmt: skip
     assumption = None
     if options.favourable is None and (design.outcome.levels is not None or family is not None):
-        assumption = f'A high prediction of {response_label(record)} is taken as favourable. If it is not, pass favourable="low".'
+        assumption = (
+            f"A high prediction of {response_label(record)} is taken as favourable. "
+            'If it is not, pass favourable="low".'
+        )
     context = Context(
         subjects.training or (setting.rows == record.census.used and _matches_training(record, subjects)),
         {baseline.name: found for baseline, (_, found) in zip(baselines, others, strict=True)},

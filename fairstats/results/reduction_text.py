@@ -117,12 +117,14 @@ def report(
 ) -> Path:
     mine, plain = record.projection, details.plain
     findings = [
-        f"{len(mine.variance)} components keep {_kept(record, mine):.1%} of the variance, against {_kept(record, plain):.1%} for plain PCA.",
-        f"Linearly, the sensitive attributes explain {mine.cod:.2%} of the scores' variance, against {plain.cod:.2%} for plain PCA.",
+        f"{len(mine.variance)} components keep {_kept(record, mine):.1%} of the variance, "
+        f"against {_kept(record, plain):.1%} for plain PCA.",
+        f"Linearly, the sensitive attributes explain {mine.cod:.2%} of the scores' variance, "
+        f"against {plain.cod:.2%} for plain PCA.",
         f"Scoring a new row {base.reads_statement(mine.map)}.",
     ]
     scree = plots.picture("Each component's share of the variance.", lambda ax: plot_scree(record, details, ax))
-    sections: dict[str, Sequence[Block]] = {
+    sections: html.Sections = {
         "Findings": [Notes([*findings, *audit.findings])],
         "Data and formula": [Facts(_data_facts(record))],
         "The model": [Facts(_model_facts(record, plain)), *_components(record, plain), scree],

@@ -62,7 +62,10 @@ def _solver(record: Regression) -> str:
         proof = f"duality gap {certificate.gap:.0e}" if certificate.gap else "duality gap 0"
         proof += "" if certificate.rank_ratio is None else f", eigenvalue ratio {certificate.rank_ratio:.0e}"
     if family:
-        return f"{certificate.method}, {record.steps} reweighted steps; {'' if certificate.case == 'slack' else 'local '}optimum: {proof}"
+        return (
+            f"{certificate.method}, {record.steps} reweighted steps; "
+            f"{'' if certificate.case == 'slack' else 'local '}optimum: {proof}"
+        )
     return f"{certificate.method}; certified global optimum: {proof}"
 
 
@@ -172,7 +175,10 @@ def _findings(record: Regression, details: RegressionDetails) -> list[str]:
     ]
     accuracy = f"It accounts for {1 - record.deviance / details.null_deviance:.1%} of the outcome's {measure}"
     if plain is not None:
-        accuracy += f", against {1 - plain.deviance / details.null_deviance:.1%} for a plain fit that uses the attributes freely"
+        accuracy += (
+            f", against {1 - plain.deviance / details.null_deviance:.1%} for a plain fit that "
+            "uses the attributes freely"
+        )
     reads = (
         "It does not read the sensitive attributes when it predicts."
         if record.map.blind
@@ -214,7 +220,7 @@ def report(
         "in spread, or how an individual is treated.",
         "Coefficients describe this model's predictions. They are not causal effects.",
     ]
-    sections = {
+    sections: html.Sections = {
         "Findings": [Notes([*_findings(record, details), *audit.findings])],
         "Data and formula": [Facts(_data_facts(record))],
         "The model": model,

@@ -1,0 +1,95 @@
+"""Do intervals cover, and does confidence= keep its promise? Name some to run only those."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+from scipy import stats
+
+import fairstats as fs
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from helpers import columns, people, r_squared
+
+RUNS = 1000
+
+
+def coefficients():
+    """95% intervals at n = 2,000 under an active bound. The truth is the fit to four million rows."""
+    poisson = {"family": "poisson", "exposure": "hours"}
+    cases = {
+        "parity": ("y", {"eps": 0.05}),
+        "eps = 0": ("y", {"eps": 0}),
+        "weights": ("y", {"eps": 0.05, "weights": "w"}),
+        "blind": ("y", {"eps": 0.02, "blind": True}),
+        "equalized odds": ("y", {"eps": 0.03, "criterion": "equalized_odds"}),
+        "logistic": ("hired", {"eps": 0.05, "family": "binomial"}),
+        "logistic, blind, equalized odds": ("hired", {"eps": 0.01, "family": "binomial", "blind": True, "criterion": "equalized_odds"}),
+        "Poisson": ("claims", {"eps": 0.05, **poisson}),
+    }
+    population = people(4_000_000, seed=RUNS)
+    for name, (response, options) in cases.items():
+
+        def fit(data, response=response, options=options):
+            function = fs.fair_glm if "family" in options else fs.fair_ols
+            return function(f"{response} ~ x1 + x2 + x3 + job", data, sensitive="sex + age", method="exact", **options)
+
+        truth = fit(population).params
+        intervals = [fit(people(2000, seed)).conf_int() for seed in range(RUNS)]
+        coverage = np.mean([(each[0] < truth) & (truth < each[1]) for each in intervals], axis=0)
+        print(f"{name}: coverage {coverage.min():.1%} to {coverage.max():.1%}", flush=True)
+
+
+def confidence():
+    """Samples of 2,000 from lsac, which stands for the population."""
+    population, entry = fs.datasets.load("lsac"), fs.datasets.describe("lsac")
+    s = columns(entry.sensitive, population)
+    logistic = {"formula": "I(ugpa > 3.2) ~ .", "family": "binomial"}
+    cases = {"without": {}, "least squares": {"confidence": 0.95}, "equalized odds": {"confidence": 0.95, "criterion": "equalized_odds"}}
+    cases |= {"blind": {"confidence": 0.95, "blind": True}, "logistic": {"confidence": 0.95, **logistic}}
+    for name, options in cases.items():
+        cods, bounds, glm = [], [], "family" in options
+        for seed in range(400 if name in ("without", "least squares") else 200):
+            sample = population.sample(2000, replace=True, random_state=seed)
+            model = {"formula": entry.formula, "sensitive": entry.sensitive, "method": "exact", **options}
+            fit = (fs.fair_glm if glm else fs.fair_ols)(data=sample, eps=0.05, **model)
+            predicted = fit.predict(population, which="linear") if glm else fit.predict(population)
+            cods.append(r_squared(predicted, s, given=population.ugpa if "criterion" in options else None))
+            bounds.append(fit.bound)
+        share = np.mean(np.array(cods) > 0.05)
+        print(f"{name}: over 0.05 in {share:.1%} of {len(cods)}; mean CoD {np.mean(cods):.4f}; mean bound {np.mean(bounds):.4f}", flush=True)
+
+
+def audits():
+    """How often all of an attribute's intervals hold the truth, with the reference and median from the data."""
+    rng = np.random.default_rng(0)
+    cases = {
+        "two identical groups": ([0, 0], False),
+        "five identical groups": ([0] * 5, False),
+        "five identical groups, weighted": ([0] * 5, True),
+        "three unequal groups": ([-0.5, 0, 0.5], False),
+    }
+    for name, (shifts, weighted) in cases.items():
+        shifts, covered, flagged = np.array(shifts), [], []
+        rates = stats.norm.sf(-shifts)  # the shifts are symmetric, so the true median is 0
+        for _ in range(RUNS):
+            groups = rng.integers(len(shifts), size=1000)
+            weights = rng.lognormal(0, 0.5, 1000) if weighted else None
+            audit = fs.fair_audit(prediction=rng.normal(shifts[groups]), sensitive=groups, weights=weights)
+            table, overall = audit.groups, audit.attributes.iloc[0]
+            reference = table["reference"].to_numpy()
+            gaps = shifts - shifts[reference]
+            truths = {"impact_ratio": rates / rates[reference], "rate_diff": rates - rates[reference], "mean_diff": gaps}
+            truths |= {"smd": gaps / np.sqrt(1 + shifts.var()), "auc": stats.norm.cdf(gaps / np.sqrt(2))}
+            holds = {key: not ((true < table[f"{key}_low"]) | (true > table[f"{key}_high"])).any() for key, true in truths.items()}
+            covered.append([*holds.values(), overall["delta_sp_low"] <= np.ptp(rates) <= overall["delta_sp_high"]])
+            flagged.append(table["flag"].any())
+        shown = ", ".join(f"{key} {share:.1%}" for key, share in zip([*truths, "delta_sp"], np.mean(covered, axis=0), strict=True))
+        print(f"{name}: {shown}; flagged {np.mean(flagged):.1%}", flush=True)
+
+
+SIMULATIONS = {each.__name__: each for each in (coefficients, confidence, audits)}
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or SIMULATIONS:
+        SIMULATIONS[name]()

@@ -1,0 +1,224 @@
+"""Every benchmark beside its peer and its floor, in one run. Name some to run only those."""
+
+import os
+import platform
+import subprocess
+import sys
+import tempfile
+import time
+import tracemalloc
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import fairstats as fs
+
+
+def timed(*calls, repeat=5):
+    """Each call's best time. They take turns, so that a busy spell on the machine hits them all."""
+    best = np.full(len(calls), np.inf)
+    for _ in range(repeat):
+        for position, call in enumerate(calls):
+            start = time.perf_counter()
+            call()
+            best[position] = min(best[position], time.perf_counter() - start)
+    return best if len(calls) > 1 else best[0]
+
+
+def show(name, mine, **others):
+    beside = "; ".join(f"{label.replace('_', ' ')} {value:.3g} s, ratio {mine / value:.3g}" for label, value in others.items())
+    print(f"{name}: {mine:.3g} s" + f" | {beside}" * bool(others), flush=True)
+
+
+def simulated(n, k, seed=0):
+    rng = np.random.default_rng(seed)
+    group, age = rng.integers(3, size=n), rng.normal(40, 10, n)
+    columns = {f"x{j}": rng.normal(size=n) + 0.2 * (j % 3) * group for j in range(k)}
+    y = sum(columns.values()) / np.sqrt(k) + group + 0.02 * age + rng.normal(size=n)
+    text = {"job": rng.choice([f"job {j}" for j in range(8)], n), "race": np.array(["a", "b", "c"])[group]}
+    return pd.DataFrame({"y": y, **columns, **text, "age": age})
+
+
+def larger(name):
+    try:
+        return fs.datasets.load(name), fs.datasets.describe(name)
+    except fs.FairstatsError as error:
+        print(f"skipped: {error}")
+        return None, None
+
+
+def ols():
+    import statsmodels.formula.api as smf
+
+    data = simulated(1_000_000, 40)
+    formula = "y ~ " + " + ".join(data.columns[1:-2])
+
+    def fit():
+        return fs.fair_ols(formula, data, sensitive="race + age", eps=0.05)
+
+    bare = np.random.default_rng(0).normal(size=(len(data), len(fit().params)))
+    mine, floor = timed(fit, lambda: bare.T @ bare, repeat=7)
+    peer = timed(lambda: smf.ols(formula + " + race + age", data).fit(), repeat=1)
+    show("fair_ols, 1,000,000 x 40", mine, statsmodels=peer, cross_product=floor)
+    show("  with standard errors", timed(lambda: fit().bse, repeat=3), statsmodels=peer, cross_product=floor)
+    tracemalloc.start()
+    fit()
+    print(f"  extra memory: {tracemalloc.get_traced_memory()[1] / data.memory_usage(deep=True).sum():.3f} of the frame")
+    tracemalloc.stop()
+
+
+def glm():
+    import statsmodels.api as sm
+    import statsmodels.formula.api as smf
+
+    data = simulated(300_000, 20).assign(y=lambda frame: (frame.y > 3) * 1)
+    formula = "y ~ " + " + ".join(data.columns[1:-2])
+    mine = timed(lambda: fs.fair_glm(formula, data, sensitive="race + age", eps=0.05), repeat=3)
+    peer = timed(lambda: smf.glm(formula + " + race + age", data, family=sm.families.Binomial()).fit(), repeat=1)
+    show("fair_glm, 300,000 x 20", mine, statsmodels=peer)
+
+
+def small():
+    import statsmodels.formula.api as smf
+
+    data, entry = larger("compas")
+    if data is None:
+        return
+    data["two_year_recid"] = (data["two_year_recid"] == "Yes") * 1.0
+    formula = "two_year_recid ~ " + " + ".join(data.columns.drop("two_year_recid"))
+    fits = [lambda m=m: fs.fair_ols(entry.formula, data, sensitive=entry.sensitive, eps=0.05, method=m) for m in ("qcqp", "exact")]
+    default, exact, peer = timed(*fits, lambda: smf.ols(formula, data).fit(), repeat=30)
+    show("compas fit", default, statsmodels=peer)
+    show("  with the exact solver", exact, statsmodels=peer)
+    fit, plain, row = fits[0](), smf.ols(formula, data).fit(), data[:1]
+    mine, peer = timed(lambda: fit.predict(row), lambda: plain.predict(row), repeat=200)
+    show("one-row prediction", mine, statsmodels=peer)
+
+
+def confidence():
+    data, entry = larger("lsac")
+    if data is not None:
+        sample = data.sample(2000, random_state=0)
+        show("confidence=0.95, 2,000 rows of lsac", timed(lambda: fs.fair_ols(entry.formula, sample, sensitive=entry.sensitive, eps=0.05, confidence=0.95)))
+
+
+def imports():
+    calls = [lambda code=code: subprocess.run([sys.executable, "-c", code], check=True) for code in ("import fairstats", "import pandas, scipy.linalg, patsy")]
+    mine, floor = timed(*calls, repeat=15)
+    show("import fairstats", mine, its_libraries=floor)
+
+
+def path():
+    data, grid = simulated(300_000, 20), np.linspace(0, 0.5, 100)
+    mine, single = timed(
+        lambda: fs.fair_path("y ~ .", data, sensitive="race + age", eps=grid).table,
+        lambda: fs.fair_ols("y ~ .", data, sensitive="race + age", eps=0.05, method="exact"),
+        repeat=9,
+    )
+    show("path of 100 bounds, 300,000 x 20", mine, one_exact_fit=single)
+
+
+def solvers():
+    for k in (10, 30, 100, 300, 1000, 3000):
+        data = simulated(2 * k + 1000, k - 3).drop(columns="job")
+        fits = [lambda m=m, data=data: fs.fair_ols("y ~ .", data, sensitive="race + age", eps=0.05, method=m) for m in ("exact", "qcqp", "sdp")]
+        exact, qcqp, sdp = timed(*fits, repeat=3 if k < 3000 else 1)
+        print(f"{k} columns: exact {exact:.3g} s; qcqp {qcqp:.3g} s, ratio {qcqp / exact:.3g}; sdp {sdp:.3g} s, ratio {sdp / exact:.3g}")
+
+
+def pca():
+    from fairlearn.preprocessing import CorrelationRemover
+    from sklearn.decomposition import PCA
+
+    def table(n, p):
+        rng = np.random.default_rng(0)
+        male = rng.random(n) < 0.42
+        values = rng.normal(size=(n, 30)) @ rng.normal(size=(30, p)) + rng.normal(size=(n, p)) + male[:, None]
+        plain = pd.DataFrame(values).add_prefix("p")
+        return plain, plain.assign(male=male * 1.0)
+
+    def scores(data):
+        return lambda: fs.fair_pca(data, sensitive="male", d=25).scores
+
+    plain, data = table(40_519, 822)
+    values = plain.to_numpy()
+    mine, peer, floor = timed(scores(data), lambda: PCA(25).fit_transform(plain), lambda: values.T @ values)
+    removed = timed(lambda: PCA(25).fit_transform(CorrelationRemover(sensitive_feature_ids=["male"]).fit_transform(data)), repeat=2)
+    show("fair_pca, 40,519 x 822", mine, plain_PCA=peer, fairlearn_and_PCA=removed, cross_product=floor)
+    show("  four times the rows", timed(scores(table(4 * 40_519, 822)[1]), repeat=2), the_paper_size=mine)
+    plain, data = table(200, 20_000)
+    mine, peer = timed(scores(data), lambda: PCA(25).fit_transform(plain), repeat=3)
+    show("fair_pca, 200 x 20,000", mine, plain_PCA=peer)
+
+
+def audit():
+    from fairlearn import metrics
+    from sklearn.metrics import accuracy_score, precision_score
+
+    def scored(n):
+        return simulated(n, 2).assign(good=lambda frame: frame.y > 2, sex=lambda frame: np.where(frame.x0 > 0, "f", "m"))
+
+    def run(data):
+        return lambda: fs.fair_audit(data, prediction="x1", sensitive="race + sex", outcome="good").groups
+
+    data = scored(30_000)
+    measures = {"rate": metrics.selection_rate, "tpr": metrics.true_positive_rate, "fpr": metrics.false_positive_rate}
+    options = {"y_true": data.good, "y_pred": data.x1 > data.x1.median(), "sensitive_features": data[["race", "sex"]]}
+    options["metrics"] = measures | {"precision": precision_score, "accuracy": accuracy_score}
+    peer = timed(lambda: metrics.MetricFrame(**options, n_boot=100, ci_quantiles=[0.025, 0.975], random_state=0), repeat=1)
+    show("fair_audit, 30,000 rows", timed(run(data)), MetricFrame=peer)
+    show("fair_audit, 1,000,000 rows", timed(run(scored(1_000_000)), repeat=3))
+
+
+STREAMED = """
+import sys, time, fairstats as fs, cvxpy, pyarrow.dataset, psutil
+
+def peak(pid):
+    return next(int(line.split()[1]) / 1e6 for line in open(f"/proc/{pid}/status") if line.startswith("VmHWM"))
+
+if __name__ == "__main__":
+    how, data = sys.argv[1:]
+    if how == "dask":
+        import dask.dataframe, distributed
+        client = distributed.Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0")
+        data = dask.dataframe.read_parquet(data)
+        fs.fair_ols("y ~ .", data.partitions[:4], sensitive="race + age")  # the workers' imports
+    start = time.perf_counter()
+    if how == "read":
+        sum(batch.num_rows for part in pyarrow.dataset.dataset(data).get_fragments() for batch in part.to_batches())
+    else:
+        fs.fair_ols("y ~ .", data, sensitive="race + age", eps=0.05)
+    took, me = time.perf_counter() - start, psutil.Process()
+    print(took, max(peak(process.pid) for process in [me, *me.children(recursive=True)]))
+    if how == "dask":
+        client.shutdown()
+"""
+
+
+def scale():
+    """Each run is a fresh process, so that its peak resident memory is its own. Linux only."""
+    for n in (2_000_000, 20_000_000):
+        with tempfile.TemporaryDirectory() as scratch:
+            script, folder = Path(scratch, "run.py"), Path(scratch, "rows")
+            script.write_text(STREAMED)
+            folder.mkdir()
+            for part in range(n // 250_000):
+                simulated(250_000, 16, part).to_parquet(folder / f"{part:03}.parquet", use_dictionary=["job", "race"])
+            found = {
+                how: [float(word) for word in subprocess.check_output([sys.executable, script, how, folder], env=os.environ | {"TQDM_DISABLE": "1"}).split()]
+                for how in ("read", "parquet", "dask")
+            }
+        for how in ("parquet", "dask"):
+            show(f"{how}, {n:,} x 20, at most {found[how][1]:.2f} GB a process", found[how][0], one_read=found["read"][0])
+
+
+BENCHMARKS = {each.__name__: each for each in (imports, ols, glm, small, confidence, path, solvers, pca, audit, scale)}
+
+if __name__ == "__main__":
+    libraries = ", ".join(f"{name} {version(name)}" for name in ("numpy", "pandas", "statsmodels", "scikit-learn", "fairlearn"))
+    print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, {libraries}")
+    print("A ratio is fairstats' time over the other's.")
+    for name in sys.argv[1:] or BENCHMARKS:
+        BENCHMARKS[name]()

@@ -1,0 +1,38 @@
+import os
+from pathlib import Path
+
+import pytest
+
+import fairstats as fs
+
+os.environ["MPLBACKEND"] = "agg"
+
+# Tests never download. They read the larger data sets from here, and skip if they are absent.
+DATA = Path(os.environ.get("FAIRSTATS_DATA") or Path(__file__).parents[2] / "shared" / "data")
+
+
+@pytest.fixture
+def dataset(monkeypatch):
+    def load(name):
+        entry = fs.datasets.describe(name)
+        if entry.sha256 and not (DATA / entry.file).exists():
+            pytest.skip(f"{entry.file} is not in {DATA}; set FAIRSTATS_DATA to a folder that has it")
+        monkeypatch.setenv("FAIRSTATS_DATA", str(DATA))
+        return fs.datasets.load(name)
+
+    return load
+
+
+@pytest.fixture
+def wages():
+    return fs.datasets.load("wages")
+
+
+@pytest.fixture
+def mortgages():
+    return fs.datasets.load("mortgages")
+
+
+@pytest.fixture
+def personality():
+    return fs.datasets.load("personality").dropna()

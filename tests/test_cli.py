@@ -1,0 +1,191 @@
+import io
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+from helpers import WAGE
+from numpy.testing import assert_allclose
+
+import fairstats as fs
+from fairstats.cli import main
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch, wages):
+    monkeypatch.chdir(tmp_path)
+    wages.to_csv("wages.csv", index=False)
+
+    def run(*arguments):
+        try:
+            status = main(list(arguments))
+        except SystemExit as stop:
+            status = stop.code
+        return status, *capsys.readouterr()
+
+    return run
+
+
+def ols(file, *flags):
+    return "ols", WAGE, file, "--sensitive", "gender + age", "--eps", "0.05", *flags
+
+
+def write(name, text, encoding="utf-8"):
+    with open(name, "w", encoding=encoding, newline="") as handle:
+        handle.write(text)
+
+
+def titled(frame, name):
+    with pd.ExcelWriter(name) as book:
+        pd.DataFrame([["Notes"]]).to_excel(book, sheet_name="notes", index=False, header=False)
+        pd.DataFrame([["Pay survey"]]).to_excel(book, sheet_name="pay", index=False, header=False)
+        frame.to_excel(book, sheet_name="pay", index=False, startrow=2)
+
+
+@pytest.mark.parametrize(
+    ("name", "save", "flags"),
+    [
+        ("a.tsv", lambda frame, name: frame.to_csv(name, sep="\t", index=False), []),
+        ("a.xlsx", lambda frame, name: frame.to_excel(name, index=False), []),
+        ("a.parquet", lambda frame, name: frame.to_parquet(name), []),
+        ("a.dta", lambda frame, name: frame.to_stata(name, write_index=False), []),
+        ("A.CSV", lambda frame, name: frame.to_csv(name, index=False, encoding="utf-8-sig", lineterminator="\r\n"), []),
+        ("a.csv", lambda frame, name: write(name, frame.to_csv(index=False).replace("\n", ",\n\n,,,,,,,,,,,\n")), []),
+        ("a.csv", lambda frame, name: write(name, frame.to_csv(index=False).replace(",", ", ")), []),
+        ("a.csv", lambda frame, name: frame.to_csv(name, sep=";", index=False), ["--sep", ";"]),
+        (
+            "a.csv",
+            lambda frame, name: frame.to_csv(name, sep=";", decimal=",", index=False),
+            ["--sep", ";", "--decimal", ","],
+        ),
+        ("a.tsv", lambda frame, name: frame.to_csv(name, sep="\t", decimal=",", index=False), ["--decimal", ","]),
+        ("a.csv", lambda frame, name: write(name, "Pay survey\n" + frame.to_csv(index=False)), ["--skip-rows", "1"]),
+        (
+            "a.csv",
+            lambda frame, name: write(name, "Pay survey,,,,,,,,,,\n" + frame.to_csv(index=False)),
+            ["--skip-rows", "1"],
+        ),
+        (
+            "a.csv",
+            lambda frame, name: frame.assign(region="Süd").to_csv(name, index=False, encoding="cp1252"),
+            ["--encoding", "cp1252"],
+        ),
+        ("a.csv", lambda frame, name: frame.to_csv(name, index=False, encoding="utf-16"), ["--encoding", "utf-16"]),
+        ("a.xlsx", titled, ["--sheet", "pay", "--skip-rows", "2"]),
+    ],
+)
+def test_files_as_people_save_them(run, wages, name, save, flags):
+    save(wages, name)
+    status, out, err = run(*ols(name, *flags))
+    assert (status, out, err) == (0, f"{fs.fair_ols(WAGE, wages, sensitive='gender + age', eps=0.05)}\n", "")
+    if flags:
+        status, out, err = run(*ols(name))
+        assert (status, out, err.count("\n")) == (1, "", 1)
+        assert flags[0] in err
+
+
+def test_fit_save_and_predict(run, wages, tmp_path):
+    assert (
+        run(
+            *ols(
+                "wages.csv",
+                "--blind",
+                "--save",
+                "m",
+                "--report",
+                "r.html",
+                "--reference",
+                "gender=male",
+                "--bins",
+                "age=40",
+            )
+        )[0]
+        == 0
+    )
+    assert "40 and over" in (tmp_path / "r.html").read_text()
+    new = wages[:3].drop(columns=["gender", "age"]).assign(id=["007", "NA", "=1+1"], sector=["other", "other", "space"])
+    new.to_csv("new.csv", index=False)
+    status, _, err = run("predict", "m", "new.csv", "--output", "out.csv")
+    assert (status, "--unseen nan" in err, (tmp_path / "out.csv").exists()) == (1, True, False)
+    status, out, err = run("predict", "m", "new.csv", "--unseen", "nan")
+    table = pd.read_csv(io.StringIO(out), dtype={"id": str}, keep_default_na=False, na_values=[""])
+    assert table["id"].tolist() == ["007", "NA", "'=1+1"]
+    assert_allclose(table["prediction"], fs.load("m").predict(new, unseen="nan"))
+    assert "1 of 3 rows" in err
+
+
+def test_glm_pca_and_audit(run, mortgages, personality, tmp_path):
+    mortgages.assign(code=(mortgages.deny == "no") + 1).to_csv("loans.csv", index=False)
+    glm = run(
+        "glm", "deny ~ pirat + lvrat", "loans.csv", "--sensitive", "afam", "--report", "g.html", "--favourable", "no"
+    )
+    assert glm[1] == f"{fs.fair_glm('deny ~ pirat + lvrat', mortgages, sensitive='afam')}\n"
+    assert "when it is below" in (tmp_path / "g.html").read_text()
+    for column, label in (("deny", "no"), ("code", "2")):
+        assert (
+            run(
+                "audit",
+                "loans.csv",
+                "--prediction",
+                column,
+                "--favourable",
+                label,
+                "--sensitive",
+                "afam",
+                "--output",
+                "a.csv",
+            )[0]
+            == 0
+        )
+        assert_allclose(pd.read_csv("a.csv")["rate"], (mortgages.deny == "no").groupby(mortgages.afam).mean())
+    personality.to_csv("people.csv")
+    status, _, err = run(
+        "pca", "people.csv", "--sensitive", "gender", "--d", "2", "--scale", "--output", "s.csv", "--save", "p"
+    )
+    assert (status, "without a name" in err) == (0, True)
+    expected = fs.fair_pca(personality, sensitive="gender", d=2, scale=True).scores
+    assert_allclose(pd.read_csv("s.csv")[["PC1", "PC2"]], expected)
+    assert run("predict", "p", "people.csv")[1] == (tmp_path / "s.csv").read_text()
+
+
+def test_none_is_a_label_and_na_is_missing(run, wages):
+    wages.assign(sector=wages.sector.replace({"other": "None"}), education=["NA", *wages.education[1:]]).to_csv(
+        "a.csv", index=False
+    )
+    out = run(*ols("a.csv"))[1]
+    assert "sector[T.None]" in out
+    assert "533 used, 1 dropped" in out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (ols("absent.csv"), "no file absent.csv"),
+        (ols("wages.csv", "--eps", "2"), "eps must be"),
+        (ols("wages.csv", "--eps", "x"), "invalid float"),
+        (ols("wages.csv", "--save", "wages.csv"), "would overwrite"),
+        (ols("wages.csv", "--report", "no/r.html"), "does not exist"),
+        (ols("wages.csv", "--encoding", "klingon"), "--encoding"),
+        (ols("wages.csv", "--sep", ";;"), "one character"),
+        (ols("empty.csv"), "is empty"),
+        (ols("empty.xlsx"), "Cannot read"),
+        (ols("empty.sav"), "Save it as"),
+        (("ols", "wage ~ educaton", "wages.csv", "--sensitive", "age"), "Did you mean 'education'"),
+        (("ols", WAGE, "wages.csv"), "--sensitive"),
+        (("audit", "wages.csv", "--prediction", "union", "--sensitive", "age"), "with --favourable"),
+        (("predict", "wages.csv", "wages.csv"), "not a saved fairstats model"),
+    ],
+)
+def test_errors_are_one_line(run, arguments, message):
+    for name in ("empty.csv", "empty.xlsx", "empty.sav"):
+        write(name, "")
+    status, out, err = run(*arguments)
+    assert (status > 0, out, err.count("\n")) == (True, "", 1)
+    assert message in err
+
+
+def test_as_a_module():
+    assert (
+        subprocess.check_output([sys.executable, "-m", "fairstats", "--version"], text=True)
+        == f"fairstats {fs.__version__}\n"
+    )

@@ -1,0 +1,148 @@
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import MODEL, columns, people, r_squared
+from numpy.testing import assert_allclose
+from sklearn.model_selection import TimeSeriesSplit
+
+import fairstats as fs
+
+
+@pytest.fixture
+def data():
+    return people(300).assign(part=np.arange(300) % 4)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"blind": True, "ridge": 5, "method": "qcqp"},
+        {"criterion": "equalized_odds", "weights": "w"},
+        {"kernel": fs.Kernel("nystroem", on="predictors")},
+        {"confidence": 0.6},
+        {"family": "binomial"},
+    ],
+)
+def test_against_a_loop_of_single_fits(data, options):
+    family = "family" in options
+    model = {
+        "formula": f"{'hired' if family else 'y'} ~ bs(x1, df=4) + center(x3) + job",
+        "sensitive": "sex + age",
+        **options,
+    }
+    cv = fs.fair_cv(data=data, eps=[0.05, 1], folds="part", **model)
+    errors, cods = [], []
+    for part in range(4):
+        train, test = data[data.part != part], data[data.part == part]
+        predicted = (fs.fair_glm if family else fs.fair_ols)(data=train, eps=0.05, **model).predict(test)
+        assert_allclose(cv.predictions.loc[test.index, 0.05], predicted, atol=1e-7)
+        weights, given = test.w if "weights" in options else None, test.y if "criterion" in options else None
+        if family:
+            errors.append(-2 * np.log(predicted.where(test.hired, 1 - predicted)).mean())
+            predicted = np.log(predicted / (1 - predicted))
+        else:
+            errors.append(np.average((predicted - test.y) ** 2, weights=weights) ** 0.5)
+        cods.append(r_squared(predicted, columns("sex + age", test), weights, given))
+    expected = [statistic for values in (errors, cods) for statistic in (np.mean(values), np.std(values, ddof=1) / 2)]
+    assert_allclose(cv.table.iloc[0, 1:5].astype(float), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("refit", [False, True])
+def test_tuning_uses_the_next_fold(data, refit):
+    ridges, gammas = [0.1, 3, 100], [0.02, 1]
+    cv = fs.fair_cv(data=data, eps=0.05, folds="part", kernel="rff", ridge=ridges, gamma=gammas, refit=refit, **MODEL)
+
+    def fit(rows, ridge, gamma):
+        return fs.fair_ols(data=rows, eps=0.05, ridge=ridge, kernel=fs.Kernel(gamma=gamma), **MODEL)
+
+    test, validation, inner = data[data.part == 0], data[data.part == 1], data[data.part > 1]
+    errors = {
+        (ridge, gamma): ((fit(inner, ridge, gamma).predict(validation) - validation.y) ** 2).mean()
+        for ridge in ridges
+        for gamma in gammas
+    }
+    best = min(errors, key=errors.get)
+    assert tuple(cv.folds.loc[0, ["ridge", "gamma"]]) == best
+    assert_allclose(
+        cv.predictions.loc[test.index, 0.05],
+        fit(data[data.part > 0] if refit else inner, *best).predict(test),
+        atol=1e-8,
+    )
+
+
+def test_the_test_fold_is_never_touched(data):
+    spoilt = data.assign(y=data.y.where(data.part > 0, 1e3 * data.x2))
+    first, second = (
+        fs.fair_cv(data=frame, folds="part", ridge=[0, 30, 300], **MODEL).predictions[data.part == 0]
+        for frame in (data, spoilt)
+    )
+    assert first.equals(second)
+
+
+def test_a_rare_level_does_not_end_the_run(data):
+    data.loc[0, "job"], data["veteran"] = "pilot", data.index == 1
+    with pytest.warns(fs.FairstatsWarning, match="2 test rows had a level"):
+        cv = fs.fair_cv("y ~ x1 + C(job, Treatment('pilot'))", data, sensitive="sex + veteran", ridge=[0, 1])
+    assert cv.table[["rmse", "cod"]].notna().all(axis=None)
+    assert cv.predictions.index[cv.predictions.isna().any(axis=1)].tolist() == [0, 1]
+
+
+def test_a_fold_without_a_fit_is_reported(data):
+    data.loc[:5, ["job", "hired"]] = "pilot", False
+    data.loc[0, "hired"] = True
+    with pytest.warns(fs.FairstatsWarning, match="Some folds gave no fit.*Separation"):
+        cv = fs.fair_cv("hired ~ x1 + job", data, sensitive="sex", family="binomial", folds="part", eps=1)
+    assert cv.table["folds"].item() == 3
+    with pytest.raises(fs.SeparationError):
+        fs.fair_cv("hired ~ x1 + job", data[1:], sensitive="sex", family="binomial", folds="part", eps=1)
+
+
+def test_kinds_of_folds(data):
+    def folds_of(**options):
+        """With a constant model each fold predicts its own training mean, which tells the folds apart."""
+        return fs.fair_cv("y ~ 1", data, sensitive="sex", eps=0, **options).predictions[0].round(12)
+
+    assert (folds_of(groups="firm").groupby(data.firm).nunique() == 1).all()
+    assert folds_of(cluster="firm").equals(folds_of(groups=data.firm))
+    assert (pd.crosstab(folds_of(stratify="job"), data.job).apply(np.ptp) <= 1).all()
+    assert folds_of(folds=TimeSeriesSplit(2)).isna().tolist() == [True] * 100 + [False] * 200
+    data.loc[0, "y"] = np.nan
+    given = folds_of(folds=[(np.arange(200), np.arange(200, 300))]).dropna()
+    assert given.index.tolist() == list(range(200, 300))
+    assert_allclose(given, data.y[:200].mean())
+
+
+def test_repeats_seeds_and_jobs(data):
+    cv = fs.fair_cv(data=data, eps=0.1, repeats=3, **MODEL)
+    assert cv.folds.groupby("repeat")["rmse"].mean().nunique() == 3
+    assert cv.table["rmse_se"].item() > 0.7 * cv.folds["rmse"].std() / 5**0.5
+    pd.testing.assert_frame_equal(fs.fair_cv(data=data, eps=0.1, repeats=3, n_jobs=2, **MODEL).table, cv.table)
+    assert not fs.fair_cv(data=data, eps=0.1, repeats=3, seed=1, **MODEL).table.equals(cv.table)
+
+
+def test_fold_columns_are_not_predictors(data):
+    narrow = data[["y", "x1", "sex", "part"]]
+    dotted, named = (
+        fs.fair_cv(formula, narrow, sensitive="sex", folds="part").table for formula in ("y ~ .", "y ~ x1")
+    )
+    assert dotted.equals(named)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"folds": 1}, "at least 2"),
+        ({"folds": 301}, "folds cannot be made"),
+        ({"folds": 2.5}, "folds must be a number"),
+        ({"folds": [0] * 300}, "at least two"),
+        ({"folds": [(np.arange(200), np.arange(150, 300))]}, "both training and test"),
+        ({"folds": "part", "repeats": 2}, "only when folds is a number"),
+        ({"folds": "part", "groups": "firm"}, "splits a group"),
+        ({"gamma": 1}, "only with a kernel"),
+        ({"eps": []}, "eps is empty"),
+    ],
+)
+def test_bad_arguments(data, options, message):
+    with pytest.raises(fs.InputError, match=message):
+        fs.fair_cv(data=data, **MODEL, **options)

@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+from helpers import MODEL, people
+from numpy.testing import assert_allclose
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import fairstats as fs
+from fairstats.sklearn import FairClassifier, FairPCA, FairRegressor
+
+COLUMNS = ["x1", "x2", "x3", "job", "sex", "age"]
+
+
+def expected_failures(estimator):
+    reason = (
+        "These are sampling weights: only their ratios matter, so they do not add to n, "
+        "which ridge and beta scale with."
+    )
+    return {"check_sample_weight_equivalence_on_dense_data": reason}
+
+
+@pytest.mark.filterwarnings("ignore::fairstats.FairstatsWarning")
+@parametrize_with_checks(
+    [FairRegressor(sensitive=0, eps=0.9), FairClassifier(sensitive=0, eps=0.9), FairPCA(sensitive=0)],
+    expected_failed_checks=expected_failures,
+)
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+def test_they_are_the_same_fits():
+    data = people()
+    regressor = FairRegressor("sex + age", eps=0.05).fit(data[COLUMNS], data.y, sample_weight=data.w)
+    assert_allclose(
+        regressor.predict(data[COLUMNS]), fs.fair_ols(data=data, eps=0.05, weights="w", **MODEL).fittedvalues
+    )
+    classifier = FairClassifier([4, "age"], eps=0.05, ridge=0, blind=True).fit(
+        data[COLUMNS], data.hired.map({True: "in", False: "out"})
+    )
+    glm = fs.fair_glm("hired ~ x1 + x2 + x3 + job", data, sensitive="sex + age", eps=0.05, blind=True)
+    assert_allclose(classifier.predict_proba(data[COLUMNS[:4]])[:, 0], glm.fittedvalues)
+    numbers = data[["x1", "x2", "y", "age"]]
+    assert_allclose(
+        FairPCA(-1, d=2).fit_transform(numbers.to_numpy()), fs.fair_pca(numbers, sensitive="age", d=2).scores
+    )
+
+
+def test_pipelines_searches_and_frames():
+    data = people().set_axis(np.arange(400) * 2)
+    pipeline = make_pipeline(FairPCA("sex"), StandardScaler(), LogisticRegression()).set_output(transform="pandas")
+    search = GridSearchCV(pipeline, {"fairpca__d": [1, 4]}, n_jobs=2, error_score="raise").fit(
+        data[COLUMNS], data.hired
+    )
+    scores = search.best_estimator_[0].transform(data[COLUMNS])
+    assert list(scores.columns) == [f"fairpca{position}" for position in range(4)]
+    assert scores.index.equals(data.index)
+    search = GridSearchCV(FairRegressor("sex"), {"eps": [0, 1]}, n_jobs=2, error_score="raise").fit(
+        data[COLUMNS], data.y
+    )
+    assert search.best_params_ == {"eps": 1}
+
+
+@pytest.mark.parametrize(
+    ("sensitive", "message"), [(None, "Pass sensitive="), (9, "no name or position"), ("sx", "Did you mean")]
+)
+def test_bad_sensitive(sensitive, message):
+    with pytest.raises(fs.InputError, match=message):
+        FairRegressor(sensitive).fit(people()[COLUMNS], people().y)
+
+
+def test_a_missing_value_is_never_classified():
+    data = people()
+    classifier = FairClassifier("sex").fit(data[COLUMNS], data.hired)
+    with pytest.raises(fs.InputError, match="missing values"):
+        classifier.predict(data[COLUMNS].assign(x1=np.nan))

@@ -1,0 +1,218 @@
+"""Dask, Parquet, Polars and Arrow give what a pandas frame gives."""
+
+import os
+import pickle
+from pathlib import Path
+
+import dask
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from distributed import Client, LocalCluster
+from helpers import MODEL, people
+from numpy.testing import assert_allclose
+
+import fairstats as fs
+
+FORMULA = " ~ center(x1) + bs(x2, knots=[1.5]) + I(x3 > 0) + job + C(np.minimum(firm, 2)) + x3"
+
+
+@pytest.fixture(scope="module")
+def parts():
+    """Sorted by group, with an empty partition, one that is all missing, and a level in the last alone."""
+    data = people(3000).sort_values(["sex", "firm"], ignore_index=True).astype({"job": "string", "sex": "string"})
+    data.loc[2950:, "job"] = "pilot"
+    data.loc[:99, ["y", "job", "x1"]] = None
+    return [
+        data[start:stop] for start, stop in [(0, 100), (100, 100), *((row, row + 290) for row in range(100, 3000, 290))]
+    ]
+
+
+@pytest.fixture(scope="module")
+def frame(parts):
+    return pd.concat(parts)
+
+
+def as_dask(parts):
+    return dd.from_delayed([dask.delayed(part) for part in parts], meta=parts[-1][:0])
+
+
+@pytest.fixture(scope="module", params=["dask", "folder", "file", "polars", "arrow"])
+def source(request, parts, frame, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("parquet")
+    if request.param == "folder":
+        for position, part in enumerate(parts):
+            part.astype({"job": object}).assign(job=lambda rows: rows.job.where(rows.job.notna(), None)).to_parquet(
+                folder / f"{position:02}.parquet"
+            )
+        return folder
+    if request.param == "file":
+        frame.to_parquet(folder / "rows.parquet", row_group_size=700)
+        return str(folder / "rows.parquet")
+    return {"dask": lambda _: as_dask(parts), "polars": pl.from_pandas, "arrow": pa.Table.from_pandas}[request.param](
+        frame
+    )
+
+
+def computed(values):
+    return values.compute() if dask.is_dask_collection(values) else values
+
+
+@pytest.mark.parametrize(
+    ("function", "response", "options"),
+    [
+        (fs.fair_ols, "y", {}),
+        (fs.fair_ols, "y", {"weights": "w", "cluster": "firm", "blind": True, "ridge": 2}),
+        (
+            fs.fair_glm,
+            "claims",
+            {"family": "poisson", "exposure": "hours", "criterion": "equalized_odds", "cluster": "job"},
+        ),
+    ],
+)
+def test_regressions(source, frame, function, response, options):
+    fit, expected = (
+        function(response + FORMULA, data, sensitive="sex + age", eps=0.02, **options) for data in (source, frame)
+    )
+    assert fit.params.index.equals(expected.params.index)
+    assert_allclose(np.c_[fit.params, fit.bse], np.c_[expected.params, expected.bse], rtol=1e-9, atol=1e-12)
+    assert (fit.nobs, fit.dropped) == (2900, 100)
+    assert dask.is_dask_collection(fit.predict(source)) == dask.is_dask_collection(source)
+    pd.testing.assert_series_equal(computed(fit.predict(source)), expected.predict(frame), rtol=1e-9)
+    assert_allclose(computed(fit.resid), expected.resid, atol=1e-9)
+
+
+@pytest.mark.filterwarnings("ignore:Aliased")
+@pytest.mark.parametrize(
+    "options", [{"kernel": "rff"}, {"kernel": "nystroem"}, {"formula": "y ~ x1 + job + I(2 * x1)"}]
+)
+def test_kernels_and_aliased_columns(source, frame, options):
+    fit, expected = (fs.fair_ols(data=data, eps=0.02, **MODEL | options) for data in (source, frame))
+    assert_allclose(fit.predict(frame), expected.predict(frame), atol=1e-8)
+
+
+@pytest.mark.parametrize("options", [{"eps": 0.01, "scale": True}, {"method": "minimax"}])
+def test_reductions(source, frame, options):
+    pca, expected = (
+        fs.fair_pca(data, sensitive="sex", formula="y + x1 + x2 + job", d=2, **options) for data in (source, frame)
+    )
+    assert dask.is_dask_collection(pca.transform(source)) == dask.is_dask_collection(source)
+    assert_allclose(computed(pca.scores), expected.scores, atol=1e-9 if "eps" in options else 1e-4)
+    assert_allclose(pca.reconstruction_error, expected.reconstruction_error, rtol=1e-4)
+
+
+def test_paths_and_audits(source, frame):
+    path, expected = (fs.fair_path(data=data, eps=[0.01, 0.1], **MODEL) for data in (source, frame))
+    pd.testing.assert_frame_equal(path.audit(), expected.audit(), rtol=1e-9)
+    audit, exact = path.at(0.1).audit(), expected.at(0.1).audit()
+    for name in ("groups", "attributes", "cutoffs", "comparison", "sensitivity"):
+        pd.testing.assert_frame_equal(getattr(audit, name), getattr(exact, name), rtol=1e-8)
+
+
+def test_reports_from_dask(parts, tmp_path):
+    for result in (fs.fair_ols(data=as_dask(parts), **MODEL), fs.fair_pca(as_dask(parts), sensitive="sex", d=2)):
+        assert "2,900 used, 100 dropped" in result.report(tmp_path / "report.html").read_text()
+
+
+@pytest.mark.parametrize("favourable", ["high", "low"])
+def test_approximate_figures_say_so(favourable):
+    data = people(60_000).sort_values("x1")
+    options = {"prediction": "x1", "sensitive": "sex + age", "outcome": "y", "favourable": favourable}
+    audit = fs.fair_audit(dd.from_pandas(data, npartitions=5, sort=False), **options)
+    text = " ".join(str(audit).split())
+    assert "AUC, the median and the cutoffs are approximate" in text
+    assert "approximate quartiles" in text
+    assert (data.x1 < audit.threshold).mean() == pytest.approx(0.5, abs=1e-3)
+    exact = fs.fair_audit(data, threshold=audit.threshold, **options)
+    assert "approximate" not in str(exact)
+    figures = ["n", "mean", "rate", "impact_ratio_low", "rmse"]
+    assert_allclose(audit.groups.loc["sex", figures], exact.groups.loc["sex", figures], rtol=1e-10)
+    assert_allclose(audit.groups.loc["sex", "auc"], exact.groups.loc["sex", "auc"], atol=1e-4)
+    line, rate = audit.cutoffs.loc[("sex", "f", 0.1), ["threshold", "rate"]]
+    assert rate == pytest.approx((data.x1 > line if favourable == "high" else data.x1 < line)[data.sex == "f"].mean())
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda data: fs.fair_ols("y ~ bs(x1, df=5)", data, sensitive="sex"), r"knots=\[...\]"),
+        (lambda data: fs.fair_ols(data=data, confidence=0.9, **MODEL), "confidence=.*all rows at once"),
+        (lambda data: fs.fair_cv(data=data, **MODEL), "Cross-validation needs all rows"),
+        (lambda data: fs.fair_ols(data=data, weights=np.ones(3000), **MODEL), "name of a column"),
+        (lambda data: fs.fair_ols("y ~ np.log(x1)", data, sensitive="sex"), "undefined"),
+    ],
+)
+def test_what_cannot_stream_is_refused(parts, call, message):
+    with pytest.raises(fs.InputError, match=message):
+        call(as_dask(parts))
+
+
+def test_bad_and_changed_parquet(frame, tmp_path):
+    frame.to_csv(tmp_path / "rows.csv")
+    for path, message in ((tmp_path / "rows.csv", "cannot be read as Parquet"), (tmp_path / "absent", "no file")):
+        with pytest.raises(fs.InputError, match=message):
+            fs.fair_ols(data=path, **MODEL)
+    frame.to_parquet(tmp_path / "rows.parquet")
+    fit = pickle.loads(pickle.dumps(fs.fair_ols(data=tmp_path / "rows.parquet", **MODEL)))
+    frame[:500].to_parquet(tmp_path / "rows.parquet")
+    with pytest.raises(fs.InputError, match="has changed"):
+        _ = fit.bse
+
+
+def test_a_hive_folder_and_polars_categories(frame, tmp_path):
+    expected = fs.fair_ols(data=frame, **MODEL).params
+    frame.to_parquet(tmp_path, partition_cols=["sex"])
+    polars = pl.from_pandas(frame[::-1]).with_columns(pl.col("job", "sex").cast(pl.Categorical))
+    for data in (tmp_path, polars):
+        pd.testing.assert_series_equal(fs.fair_ols(data=data, **MODEL).params, expected)
+    with pytest.raises(fs.InputError, match="collect"):
+        fs.fair_ols(data=polars.lazy(), **MODEL)
+
+
+def read_or_die(position, folder):
+    """The first worker to reach partition 7 in the pass that sums the moments stops dead."""
+    visits = Path(folder, f"visits-{position}")
+    with visits.open("a") as handle:
+        handle.write("x")
+    if position == 7 and visits.stat().st_size == 2:
+        os._exit(1)
+    return pd.read_pickle(Path(folder, f"part-{position}"))
+
+
+def test_a_cluster_that_loses_a_worker(parts, frame, tmp_path):
+    for position, part in enumerate(parts):
+        part.to_pickle(tmp_path / f"part-{position}")
+    data = dd.from_delayed(
+        [dask.delayed(read_or_die)(position, str(tmp_path)) for position in range(len(parts))], meta=parts[-1][:0]
+    )
+    cluster = LocalCluster(
+        n_workers=2,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        local_directory=str(tmp_path),
+    )
+    with cluster, Client(cluster) as client:
+        before = set(client.run(os.getpid).values())
+        fit = fs.fair_ols(data=data, eps=0.02, cluster="firm", **MODEL)
+        figures, predicted = np.c_[fit.params, fit.bse], fit.predict(data).compute()
+        assert len(before) == 2
+        assert len(before - set(client.run(os.getpid).values())) == 1
+    expected = fs.fair_ols(data=frame, eps=0.02, cluster="firm", **MODEL)
+    assert_allclose(figures, np.c_[expected.params, expected.bse], rtol=1e-9)
+    assert_allclose(predicted, expected.predict(frame), rtol=1e-9)
+
+
+def test_only_small_summaries_leave_a_partition():
+    class Sizes(dask.callbacks.Callback):
+        def _posttask(self, key, result, *rest):
+            if "on_" in str(key):
+                sizes.append(len(pickle.dumps(result)))
+
+    sizes = []
+    with Sizes():
+        assert fs.fair_ols(data=dd.from_pandas(people(100_000), npartitions=2), **MODEL).bse.notna().all()
+    assert 0 < max(sizes) < 3000
