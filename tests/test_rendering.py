@@ -53,10 +53,17 @@ def test_the_summary_has_what_a_reader_needs(wages):
     fit, plain = (fs.fair_ols(WAGE, wages, sensitive="gender + age", eps=eps, method="sdp") for eps in (0.05, 1))
     summary = fit.summary()
     expected = [
-        "531 used, 3 dropped", "union is missing in 3", "0.0500 (the bound binds", "reads the sensitive attributes",
-        f"{plain.rsquared - fit.rsquared:.4f} given up against OLS", "sdp; certified global optimum: duality gap",
-        "eigenvalue ratio", f"{fit.correlations['age']:.4f}", f"{fit.params['education']:.4f}", f"{fit.bse['education']:.4f}",
-    ]  # fmt: skip
+        "531 used, 3 dropped",
+        "union is missing in 3",
+        "0.0500 (the bound binds",
+        "reads the sensitive attributes",
+        f"{plain.rsquared - fit.rsquared:.4f} given up against OLS",
+        "sdp; certified global optimum: duality gap",
+        "eigenvalue ratio",
+        f"{fit.correlations['age']:.4f}",
+        f"{fit.params['education']:.4f}",
+        f"{fit.bse['education']:.4f}",
+    ]
     for form in (summary.as_text(), Page(summary.as_html()).text, summary.as_latex()):
         assert [phrase for phrase in expected if phrase not in " ".join(form.split())] == []
     assert "does not bind" in str(plain)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy.special import stdtrit
+import scipy
 
 from fairstats.audit.distribution import Distribution
 from fairstats.audit.means import Means
@@ -13,7 +13,7 @@ Interval = tuple[Array, Array, Array]
 
 
 def mean(groups: Means, alpha: float) -> Interval:
-    half = stdtrit(np.maximum(groups.kish - 1, 1), 1 - alpha / 2) * np.sqrt(groups.variance)
+    half = scipy.special.stdtrit(np.maximum(groups.kish - 1, 1), 1 - alpha / 2) * np.sqrt(groups.variance)
     return groups.mean, groups.mean - half, groups.mean + half
 
 
@@ -23,7 +23,7 @@ def mean_difference(first: Means, second: Means, alpha: float) -> Interval:
     freedom = ratio(
         variance**2, ratio(first.variance**2, first.kish - 1) + ratio(second.variance**2, second.kish - 1), 1.0
     )
-    half = stdtrit(np.maximum(freedom, 1), 1 - alpha / 2) * np.sqrt(variance)
+    half = scipy.special.stdtrit(np.maximum(freedom, 1), 1 - alpha / 2) * np.sqrt(variance)
     return gap, gap - half, gap + half
 
 
@@ -72,5 +72,5 @@ def auc(group: Distribution, reference: Distribution, alpha: float) -> tuple[flo
     if variance < 1e-20 and abs(estimate - 0.5) > 0.49:  # no overlap: the spread is unseen, not absent
         reach = 1 - (alpha / 2) ** (1 / min(sizes))
         return estimate, max(estimate - reach, 0.0), min(estimate + reach, 1.0)
-    half = float(stdtrit(min(sizes) - 1, 1 - alpha / 2) * np.sqrt(variance))
+    half = float(scipy.special.stdtrit(min(sizes) - 1, 1 - alpha / 2) * np.sqrt(variance))
     return estimate, max(estimate - half, 0.0), min(estimate + half, 1.0)

@@ -116,9 +116,13 @@ def _continuous(attribute: Attribute) -> bool:
 
 
 def audit_scores(
-    source: Source, attributes: Sequence[Attribute], scorers: Mapping[str, Callable[[Chunk], Array]], widths: Sequence[int],
-    weights: str | None, seed: int,
-) -> pd.DataFrame:  # fmt: skip
+    source: Source,
+    attributes: Sequence[Attribute],
+    scorers: Mapping[str, Callable[[Chunk], Array]],
+    widths: Sequence[int],
+    weights: str | None,
+    seed: int,
+) -> pd.DataFrame:
     """The table of attributes. Each of `scorers` gives the scores for one prefix of its columns."""
 
     def together(chunk: Chunk) -> Array:

@@ -68,9 +68,21 @@ def run(
     for position, scale in enumerate(predictions):
         parts = [Tabulator(sums, scale, each, options) for each in groupings]
         setting = Setting(
-            scale.name, scale.kind, scale.high, scale.threshold, scale.rule, layout.outcome, outcome.rule if outcome else "",
-            layout.weights, found[1], found[0] - found[1], options, len(attributes), scale.grid is not None, tuple(rough),
-        )  # fmt: skip
+            scale.name,
+            scale.kind,
+            scale.high,
+            scale.threshold,
+            scale.rule,
+            layout.outcome,
+            outcome.rule if outcome else "",
+            layout.weights,
+            found[1],
+            found[0] - found[1],
+            options,
+            len(attributes),
+            scale.grid is not None,
+            tuple(rough),
+        )
         audits.append((setting, _figures(parts, position, layout, ranks)))
     return audits
 

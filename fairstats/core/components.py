@@ -17,7 +17,7 @@ from fairstats.errors import InputError
 def leading(matrix: Array, d: int) -> tuple[Array, Array]:
     """The d largest eigenvalues, falling, and their vectors."""
     side = len(matrix)
-    if side < 300 or 4 * d > side:
+    if side < 1200 or 4 * d > side:  # below that, waking scipy's own BLAS threads costs more than its subset saves
         values, vectors = np.linalg.eigh(matrix)
     else:
         values, vectors = scipy.linalg.eigh(matrix, subset_by_index=(side - d, side - 1), check_finite=False)

@@ -54,26 +54,35 @@ class Influence:
 
     def scores(self, rows: Array, residuals: Array) -> Array:
         """Each row's term in the equations. `rows` are centred [S, X, y]; `residuals` are y less its fitted mean."""
-        geometry, solution = self.geometry, self.solution
-        z = rows[:, :-1] @ geometry.to_params
-        slope, border = -z * residuals[:, None], np.zeros((len(rows), 0))
-        if geometry.strength.any():
-            slope += self._ridge_scores(rows) @ geometry.to_params
-        if solution.certificate.case != "slack":
+        geometry, solution, case = self.geometry, self.solution, self.solution.certificate.case
+        w, unfair, k = solution.w, geometry.problem.unfair, len(solution.w)
+        # Transposed, so that each step runs along whole rows of memory.
+        out = np.empty((self.bread.shape[1], len(rows)))
+        out[0] = -residuals
+        z = np.matmul(geometry.to_params.T, rows.T[:-1], out=out[1 : k + 1])
+        if case == "slack":
+            z *= -residuals
+        else:
+            s, prediction, on_response = geometry.to_unfair.T @ rows.T, w @ z, np.zeros(k)
             if geometry.odds:
                 response = geometry.root[:, -1]
-                z -= np.outer(rows[:, -1], response @ geometry.fitted / (response @ response))
-            s, unfair, prediction = rows @ geometry.to_unfair, geometry.problem.unfair, z @ solution.w
-            if solution.certificate.case == "active":
-                explained = s @ (unfair @ solution.w)
-                change = z * (explained - solution.eps * prediction)[:, None]
-                change += (s * (prediction - explained)[:, None]) @ unfair
-                slope += solution.certificate.multiplier * change
-                border = (change @ solution.w / 2)[:, None]
+                on_response = response @ geometry.fitted / (response @ response)
+                prediction -= (on_response @ w) * rows[:, -1]
+            if case == "active":
+                explained, multiplier = (unfair @ w) @ s, solution.certificate.multiplier
+                pushed, across = (
+                    multiplier * (explained - solution.eps * prediction),
+                    s * (multiplier * (prediction - explained)),
+                )
+                out[-1] = prediction * explained - (explained**2 + solution.eps * prediction**2) / 2
             else:
-                slope += z * (s @ self.pull)[:, None]
-                border = s * prediction[:, None]
-        return np.hstack([-residuals[:, None], slope, border])
+                pushed, across = self.pull @ s, np.zeros_like(s)
+                out[k + 1 :] = s * prediction
+            z *= pushed - residuals
+            z += np.c_[unfair.T, -on_response] @ np.vstack([across, rows[:, -1] * pushed])
+        if geometry.strength.any():
+            z += geometry.to_params.T @ self._ridge_scores(rows).T
+        return out.T
 
     def _ridge_scores(self, rows: Array) -> Array:
         """The penalty depends on the data too: through the standard deviations, and through B."""

@@ -14,6 +14,14 @@ from fairstats.errors import InputError
 
 # Cross-products lose about this factor of the 16 digits. Past it the rows are read again by QR.
 MAX_INFLATION = 3e4
+ROUGH_ROWS = 128
+
+
+def rough_mean(values: Array, weights: Array | None) -> Array:
+    """A point among the first rows to measure from. It is exact for a column that is constant."""
+    first = values[:ROUGH_ROWS]
+    mean = np.average(first, axis=0, weights=None if weights is None else weights[:ROUGH_ROWS])
+    return np.where((first == first[0]).all(axis=0), first[0], mean)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,20 +40,24 @@ class Moments:
     factored: bool = False
 
     @classmethod
-    def of(cls, blocks: Iterable[tuple[Array, Array | None]], factored: bool = False) -> Moments | None:
-        """Reduce (values, weights) blocks, overwriting the values. None if there are no rows."""
+    def of(
+        cls, blocks: Iterable[tuple[Array, Array | None]], factored: bool = False, shift: Array | None = None
+    ) -> Moments | None:
+        """Reduce (values, weights) blocks, overwriting the values. None if there are no rows.
+
+        `shift` is a `rough_mean` that has been taken off the values already.
+        """
         count, weight = 0, 0.0
         origin = sums = spread = np.empty(0)
         for values, weights in blocks:
             if not len(values):
                 continue
             if not count:
-                origin = np.average(values[:1024], axis=0, weights=None if weights is None else weights[:1024])
-                constant = (values[:1024] == values[0]).all(axis=0)
-                origin[constant] = values[0, constant]
+                origin = rough_mean(values, weights) if shift is None else shift
                 side = len(origin) + factored
                 sums, spread = np.zeros(len(origin)), np.zeros((0 if factored else side, side))
-            values -= origin
+            if shift is None:
+                values -= origin
             roots = np.ones(len(values)) if weights is None else np.sqrt(weights)
             if weights is not None:
                 values *= roots[:, None]

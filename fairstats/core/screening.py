@@ -47,6 +47,8 @@ class Basis:
 
     def reduce(self, values: Array) -> Array:
         """Centred design rows [S, X, y] as fitted columns."""
+        if len(self.root) == values.shape[1] and np.array_equal(self.sensitive, np.eye(self.n_sensitive)):
+            return values
         mixed = values[:, : len(self.sensitive)] @ self.sensitive
         return np.hstack([mixed, values[:, self.predictors], values[:, -1:]])
 

@@ -23,7 +23,7 @@ _NUMERIC = {"floating", "integer", "mixed-integer-float", "decimal", "empty"}
 _DATES = {"datetime64", "datetime", "date", "time", "timedelta64", "timedelta", "period"}
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(eq=False, slots=True)
 class Column:
     """A column of kind "number", "flag", "text", "category" or "date".
 

@@ -57,9 +57,8 @@ class LinearMap:
             values = self.design.evaluate(chunk, self.sides, strict)
             seen = None if strict else self.design.seen(values)
             breaks = []
-            for rows, matrix in blocks(values, len(chunk), self.sides):
-                matrix -= self.centre
-                outputs = matrix @ self.coefficients + self.level
+            for rows, matrix in blocks(values, len(chunk), self.sides, self.centre):
+                outputs = (self.coefficients.T @ matrix.T).T + self.level
                 out[rows] = then(matrix, outputs)[:, None] if then else outputs
                 if self.relations is not None:
                     breaks.append(np.abs(matrix @ self.relations) > 1)

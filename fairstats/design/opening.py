@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairstats.design.columns import read_column, sorted_unless_ordered
+from fairstats.design.columns import SHARED_ROWS, read_column, sorted_unless_ordered
 from fairstats.design.parquet import Parquet, data_columns
 from fairstats.design.partitions import Partitions
 from fairstats.design.sources import Memory, Source, Unread
@@ -72,9 +72,13 @@ def _from_pandas(frame: pd.DataFrame) -> Unread:
     shared = not pd.__version__.startswith("2.") or pd.options.mode.copy_on_write is True
     labels = frame.columns.tolist()
 
-    def fetch(positions: list[int]) -> list[pd.Series]:
-        held = [frame[labels[position]] for position in positions]
-        return held if shared else [series.copy() for series in held]
+    def fetch(positions: list[int]) -> list[Any]:
+        together = {}
+        if len(positions) > 50 and len(frame) < SHARED_ROWS:  # short and wide: a Series for each column would dominate
+            floats = np.intersect1d(positions, np.flatnonzero(frame.dtypes == np.float64))
+            together = dict(zip(floats.tolist(), frame.iloc[:, floats].to_numpy().T, strict=True))
+        held = [together[position] if position in together else frame[labels[position]] for position in positions]
+        return held if shared else [column.copy() for column in held]
 
     return Unread([str(name) for name in labels], frame.index, fetch)
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from fairstats.core.arrays import Array
-from fairstats.core.moments import Moments
+from fairstats.core.moments import ROUGH_ROWS, Moments, rough_mean
 from fairstats.design.columns import Column
 from fairstats.design.sources import Chunk, Source, T
 from fairstats.design.spec import Design, blocks, check_finite, complete_rows, conform
@@ -93,7 +93,7 @@ class Reader:
     def usable(self, chunk: Chunk) -> Chunk:
         return self.roles.usable(chunk, self.names)
 
-    def blocks(self, chunk: Chunk) -> Iterator[Block]:
+    def blocks(self, chunk: Chunk, centre: Array | None = None) -> Iterator[Block]:
         design = self.design
         chunk = conform(self.usable(chunk), design.variables, design.variables)
         if not len(chunk):
@@ -105,13 +105,19 @@ class Reader:
             chunk, values = chunk.take(seen), {position: value[seen] for position, value in values.items()}
         clusters = None if self.roles.cluster is None else chunk.columns[self.roles.cluster]
         weights, offset = self.roles.weights_of(chunk), self.roles.offset_of(chunk)
-        for rows, matrix in blocks(values, len(chunk), sides):
+        for rows, matrix in blocks(values, len(chunk), sides, centre):
             yield Block(
                 matrix,
                 None if weights is None else weights[rows],
                 None if offset is None else offset[rows],
                 None if clusters is None else clusters[rows],
             )
+
+    def moments(self, chunk: Chunk, factored: bool) -> Moments | None:
+        # On a long chunk it pays to know the origin first, and take it off while the blocks are filled.
+        first = next(self.blocks(chunk.take(slice(ROUGH_ROWS))), None) if len(chunk) > 50 * ROUGH_ROWS else None
+        shift = None if first is None else rough_mean(first.values, first.weights)
+        return Moments.of(((block.values, block.weights) for block in self.blocks(chunk, shift)), factored, shift)
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,15 +157,23 @@ class Rows:
     def with_design(self, design: Design) -> Rows:
         return replace(self, reader=replace(self.reader, design=design))
 
-    def reduce(self, summarise: Callable[[Iterator[Block]], T | None], merge: Callable[[T, T], T] = operator.add) -> T:
+    def reduce(
+        self,
+        summarise: Callable[[Iterator[Block]], T | None],
+        merge: Callable[[T, T], T] = operator.add,
+        centre: Array | None = None,
+    ) -> T:
         reader = self.reader
-        summary = self.source.reduce(lambda chunk: summarise(reader.blocks(chunk)), merge)
+        return self._merged(lambda chunk: summarise(reader.blocks(chunk, centre)), merge)
+
+    def _merged(self, summarise: Callable[[Chunk], T | None], merge: Callable[[T, T], T] = operator.add) -> T:
+        summary = self.source.reduce(summarise, merge)
         if summary is None:
             raise InputError("No row is left once those with missing values are dropped.")
         return summary
 
     def moments(self, factored: bool = False) -> Moments:
-        return self.reduce(lambda blocks: Moments.of(((block.values, block.weights) for block in blocks), factored))
+        return self._merged(partial(self.reader.moments, factored=factored))
 
     def gather(self, purpose: str) -> Block:
         """The whole design at once, from a source in memory."""

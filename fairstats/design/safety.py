@@ -11,8 +11,9 @@ from fairstats.design.expressions import Borrowed, Expression, Imported
 _FUNCTIONS = {
     **dict.fromkeys(
         [f"numpy.{name}" for name in (
-            "log", "log2", "log10", "log1p", "exp", "exp2", "expm1", "sqrt", "cbrt", "square", "abs", "absolute", "sign",
+            "log", "log2", "log10", "log1p", "exp", "exp2", "expm1", "sqrt", "cbrt", "square", "abs", "absolute",
             "floor", "ceil", "sin", "cos", "tan", "tanh", "arctan", "arcsinh", "arctanh", "reciprocal", "logical_not",
+            "sign",
         )],
         1,
     ),

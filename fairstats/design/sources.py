@@ -127,7 +127,9 @@ class Memory(Sequential):
         )
 
     def chunks(self) -> Iterator[Chunk]:
-        rows = min(max(CHUNK_CELLS // max(len(self.names), 1), 8192), CHUNK_ROWS)
+        # Chunks bound the copy that dropping incomplete rows makes. Complete columns are only viewed.
+        complete = all(column.clean for column in self.chunk.columns.values())
+        rows = CHUNK_ROWS if complete else min(max(CHUNK_CELLS // len(self.names), 8192), CHUNK_ROWS)
         if len(self.chunk) <= rows:
             yield self.chunk
         else:
@@ -152,7 +154,7 @@ class Memory(Sequential):
 class Unread(Source):
     """A table in memory, whose columns are converted only once selected."""
 
-    def __init__(self, names: Sequence[str], index: pd.Index, fetch: Callable[[list[int]], list[pd.Series]]) -> None:
+    def __init__(self, names: Sequence[str], index: pd.Index, fetch: Callable[[list[int]], list[Any]]) -> None:
         self.names, self.index, self.fetch = names, index, fetch
 
     @property

@@ -75,17 +75,17 @@ class Piece:
     contrasts: tuple[Array | None, ...]
     names: tuple[str, ...]
 
-    def fill(self, values: Mapping[int, Array], rows: slice, out: Array) -> None:
-        """Write the piece into `out`, which is (columns, rows)."""
+    def columns(self, values: Mapping[int, Array], rows: slice) -> Array:
+        """(columns, rows), or (rows,) for a plain number."""
         if len(self.factors) == 1 and self.contrasts[0] is None:
-            out[...] = values[self.factors[0]][rows].T
-            return
+            return values[self.factors[0]][rows].T
         product = None
         for factor, contrast in zip(self.factors, self.contrasts, strict=True):
             value = values[factor][rows]
             part = np.atleast_2d(value.T).astype(float) if contrast is None else contrast.T.take(value, axis=1)
             product = part if product is None else (part[:, None] * product).reshape(-1, len(value))
-        out[...] = product
+        assert product is not None
+        return product
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,15 +109,17 @@ class Side:
     def width(self) -> int:
         return len(self.names) * self.keep + (self.features.width if self.features else 0)
 
-    def fill(self, values: Mapping[int, Array], rows: slice, out: Array) -> None:
-        linear = out if self.keep else np.empty((len(self.names), out.shape[1]))
+    def fill(self, values: Mapping[int, Array], rows: slice, centre: Array, out: Array) -> None:
+        """Write the columns less `centre` (columns, 1) into `out` (columns, rows), in one trip through memory."""
+        linear = out if self.features is None else np.empty((len(self.names), out.shape[1]))
+        shift = centre if self.features is None else np.zeros((len(self.names), 1))
         start = 0
         for piece in self.pieces:
             stop = start + len(piece.names)
-            piece.fill(values, rows, linear[start:stop])
+            np.subtract(piece.columns(values, rows), shift[start:stop], out=linear[start:stop])
             start = stop
         if self.features:
-            out[start * self.keep :] = self.features(linear[:start].T).T
+            np.subtract(np.vstack([linear[: start * self.keep], self.features(linear.T).T]), centre, out=out)
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,16 +153,18 @@ class Design:
         return np.logical_and.reduce(masks) if not all(mask.all() for mask in masks) else None
 
 
-def blocks(values: Mapping[int, Array], count: int, sides: Sequence[Side]) -> Iterable[tuple[slice, Array]]:
-    """The sides' columns side by side, a block of rows at a time. Each block overwrites the one before."""
+def blocks(
+    values: Mapping[int, Array], count: int, sides: Sequence[Side], centre: Array | None
+) -> Iterable[tuple[slice, Array]]:
+    """The sides' columns, less any `centre`, a block of rows at a time. Each block overwrites the one before."""
     width = sum(side.width for side in sides)
     size = min(max(BLOCK_CELLS // max(width, 1), 4096), count)
-    buffer = np.empty(width * size)
+    buffer, shift = np.empty(width * size), np.zeros((width, 1)) if centre is None else centre[:, None]
     for start in range(0, count, max(size, 1)):
         rows = slice(start, min(start + size, count))
         out, first = buffer[: width * (rows.stop - start)].reshape(width, rows.stop - start), 0
         for side in sides:
-            side.fill(values, rows, out[first : first + side.width])
+            side.fill(values, rows, shift[first : first + side.width], out[first : first + side.width])
             first += side.width
         yield rows, out.T
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from fairstats.core.arrays import MAX_SIDE, check_side
 from fairstats.design.columns import Column, Label, fold
@@ -18,7 +18,7 @@ from fairstats.errors import InputError
 BARE, CODED, INSIDE, CLUSTER = "bare", "coded", "inside", "cluster"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Profile:
     """A column over some rows. `orders` holds the category lists met; `counts` is None if not kept."""
 
@@ -27,7 +27,7 @@ class Profile:
     kind: str
     width: int = 1
     counts: Counter[Label] | None = None
-    orders: frozenset[tuple[Label, ...]] = field(default_factory=frozenset)
+    orders: frozenset[tuple[Label, ...]] = frozenset()
 
     @classmethod
     def of(cls, name: str, use: str, column: Column) -> Profile:

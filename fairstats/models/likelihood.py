@@ -67,9 +67,15 @@ def _expansion(family: str, point: Array, parts: Iterable[Working]) -> irls.Expa
 
 
 def fit_all(
-    rows: Rows, family: str, geometry: Geometry, moments: Moments, to_coefficients: Array, bounds: Sequence[float],
-    method: str, names: Sequence[str] | None,
-) -> list[irls.Estimate]:  # fmt: skip
+    rows: Rows,
+    family: str,
+    geometry: Geometry,
+    moments: Moments,
+    to_coefficients: Array,
+    bounds: Sequence[float],
+    method: str,
+    names: Sequence[str] | None,
+) -> list[irls.Estimate]:
     """A fit for each bound. Each starts from the constant fit, so that none depends on which others were asked for."""
     level = _first_level(rows, family, float(moments.mean[-1]))
     convert = partial(working, centre=moments.mean[:-1], to_coefficients=to_coefficients)

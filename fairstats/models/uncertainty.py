@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from fairstats.core.arrays import Array
 from fairstats.core.influence import Influence
@@ -32,6 +31,8 @@ def cluster_keys(column: Column) -> tuple[Array, pd.Index]:
 
 
 def _by_group(codes: Array, size: int, values: Array) -> Array:
+    from scipy import sparse
+
     return sparse.csr_array((np.ones(len(codes)), (codes, np.arange(len(codes)))), shape=(size, len(codes))) @ values
 
 
@@ -76,12 +77,14 @@ def inference(study: Study, estimate: Estimate) -> Inference:
     centre, params, level, mean_weight = moments.mean, geometry.to_params @ w, estimate.level, moments.weight / count
 
     def one(block: Block) -> _Scores:
-        rows = basis.reduce(block.values - centre)
+        rows = basis.reduce(block.values)
         if family is None:
             residuals = rows[:, -1] - rows[:, :-1] @ params
         else:
-            residuals = block.values[:, -1] - mean_of(
-                family, rows[:, :-1] @ params + level + (0 if block.offset is None else block.offset)
+            residuals = (
+                rows[:, -1]
+                + centre[-1]
+                - mean_of(family, rows[:, :-1] @ params + level + (0 if block.offset is None else block.offset))
             )
         scores = influence.scores(rows, residuals)
         if block.weights is not None:
@@ -100,7 +103,7 @@ def inference(study: Study, estimate: Estimate) -> Inference:
         return _Scores.merge(parts) if parts else None
 
     study.rows.source.verify()
-    scores = study.rows.reduce(summarise)
+    scores = study.rows.reduce(summarise, centre=centre)
     if scores.count != count:
         raise InputError(f"The data had {count:,} usable rows at the fit, but has {scores.count:,} now. Fit again.")
     # The small-sample factors are statsmodels': HC1 for least squares, HC0 for a GLM, and Stata's for clusters.

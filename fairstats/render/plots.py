@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
+import scipy
 
 from fairstats.errors import require
 from fairstats.render.blocks import Picture
@@ -174,7 +174,7 @@ def residuals(points: pd.DataFrame, ax: Axes | None) -> Axes:
 
 
 def normal_quantiles(values: pd.Series, ax: Axes | None) -> Axes:
-    expected = ndtri((np.arange(len(values)) + 0.5) / len(values))
+    expected = scipy.special.ndtri((np.arange(len(values)) + 0.5) / len(values))
     standard = np.sort((values - values.mean()) / (values.std() or 1.0))
     ax = scatter(pd.DataFrame({"Normal quantile": expected, "Standardised residual": standard}), None, ax)
     ax.axline((0, 0), slope=1, color="black", linewidth=0.8)

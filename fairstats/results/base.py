@@ -56,9 +56,13 @@ def is_strict(unseen: str) -> bool:
 
 
 def on_new(
-    data: Any, linear: LinearMap, unseen: str, columns: Sequence[str], finish: Callable[[Array], Array] = lambda values: values,
+    data: Any,
+    linear: LinearMap,
+    unseen: str,
+    columns: Sequence[str],
+    finish: Callable[[Array], Array] = lambda values: values,
     extras: Mapping[str, Any] | None = None,
-) -> Any:  # fmt: skip
+) -> Any:
     """A frame of the map's outputs for every row of `data`."""
     strict, source = is_strict(unseen), open_source(data)
     names = linear.names or source.names[:1]  # a constant model still needs the rows counted

@@ -37,7 +37,7 @@ def audit_fit(
 
     def predict(chunk: Chunk) -> Array:
         values = np.hstack([linear.apply(chunk, strict), *(each.apply(chunk, False) for each in maps)])
-        # A blind model scores rows whose attributes are unknown. A plain fit that needs them takes the next one's score.
+        # A blind model scores rows whose attributes are unknown. There, a plain fit borrows the next one's.
         for column in range(len(maps), 0, -1):
             gaps = np.isnan(values[:, column])
             values[gaps, column] = values[gaps, (column + 1) % values.shape[1]]

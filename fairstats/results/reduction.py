@@ -203,7 +203,7 @@ class PCAResults(base.Printable):
         return reduction_text.report(path, title, self._record, self._details, audit, pictures)
 
     def save(self, path: PathLike) -> Path:
-        """Write the reduction, without its training rows, for `fairstats.load`. The file appears whole or not at all."""
+        """Write the reduction, without its training rows, for `fairstats.load`. It appears whole or not at all."""
         base.warn_of_landmarks(self._record.kernel)
         return storage.write(
             path,

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr, ndtri
+import scipy
 
 from fairstats.audit.result import Audit
 from fairstats.core.arrays import Array
@@ -168,11 +168,11 @@ class RegressionResults(base.Printable):
     @property
     def pvalues(self) -> pd.Series:
         """Two-sided, from the normal distribution."""
-        return 2 * ndtr(-self.tvalues.abs())
+        return 2 * scipy.special.ndtr(-self.tvalues.abs())
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Normal intervals of level 1 - alpha, in columns 0 and 1 as in statsmodels."""
-        half = ndtri(1 - check_number("alpha", alpha, 0, 1, strict=True) / 2) * self.bse
+        half = scipy.special.ndtri(1 - check_number("alpha", alpha, 0, 1, strict=True) / 2) * self.bse
         return pd.DataFrame({0: self.params - half, 1: self.params + half})
 
     def t_test(self, hypotheses: Any) -> Any:

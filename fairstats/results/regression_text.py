@@ -189,9 +189,14 @@ def _findings(record: Regression, details: RegressionDetails) -> list[str]:
 
 
 def report(
-    path: PathLike, title: str | None, record: Regression, details: RegressionDetails, coefficients: pd.DataFrame | None,
-    audit: Audit, residuals: Callable[[Axes], object] | None,
-) -> Path:  # fmt: skip
+    path: PathLike,
+    title: str | None,
+    record: Regression,
+    details: RegressionDetails,
+    coefficients: pd.DataFrame | None,
+    audit: Audit,
+    residuals: Callable[[Axes], object] | None,
+) -> Path:
     settings = record.settings
     model: list[Block] = [Facts(_model_facts(record, details)), *_tables(record, coefficients)]
     if residuals is not None:
@@ -208,7 +213,7 @@ def report(
         list(fits),
         [cod_label(settings), error_label(settings), "R-squared"],
     )
-    trade_off = [
+    trade_off: list[Block] = [
         plots.picture(
             "The least error that each bound allows, on the training rows.",
             lambda ax: plot_frontier(record, details, ax),

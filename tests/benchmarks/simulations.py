@@ -24,7 +24,10 @@ def coefficients():
         "blind": ("y", {"eps": 0.02, "blind": True}),
         "equalized odds": ("y", {"eps": 0.03, "criterion": "equalized_odds"}),
         "logistic": ("hired", {"eps": 0.05, "family": "binomial"}),
-        "logistic, blind, equalized odds": ("hired", {"eps": 0.01, "family": "binomial", "blind": True, "criterion": "equalized_odds"}),
+        "logistic, blind, equalized odds": (
+            "hired",
+            {"eps": 0.01, "family": "binomial", "blind": True, "criterion": "equalized_odds"},
+        ),
         "Poisson": ("claims", {"eps": 0.05, **poisson}),
     }
     population = people(4_000_000, seed=RUNS)
@@ -45,7 +48,11 @@ def confidence():
     population, entry = fs.datasets.load("lsac"), fs.datasets.describe("lsac")
     s = columns(entry.sensitive, population)
     logistic = {"formula": "I(ugpa > 3.2) ~ .", "family": "binomial"}
-    cases = {"without": {}, "least squares": {"confidence": 0.95}, "equalized odds": {"confidence": 0.95, "criterion": "equalized_odds"}}
+    cases = {
+        "without": {},
+        "least squares": {"confidence": 0.95},
+        "equalized odds": {"confidence": 0.95, "criterion": "equalized_odds"},
+    }
     cases |= {"blind": {"confidence": 0.95, "blind": True}, "logistic": {"confidence": 0.95, **logistic}}
     for name, options in cases.items():
         cods, bounds, glm = [], [], "family" in options
@@ -57,7 +64,11 @@ def confidence():
             cods.append(r_squared(predicted, s, given=population.ugpa if "criterion" in options else None))
             bounds.append(fit.bound)
         share = np.mean(np.array(cods) > 0.05)
-        print(f"{name}: over 0.05 in {share:.1%} of {len(cods)}; mean CoD {np.mean(cods):.4f}; mean bound {np.mean(bounds):.4f}", flush=True)
+        print(
+            f"{name}: over 0.05 in {share:.1%} of {len(cods)}; mean CoD {np.mean(cods):.4f}; "
+            f"mean bound {np.mean(bounds):.4f}",
+            flush=True,
+        )
 
 
 def audits():
@@ -79,12 +90,21 @@ def audits():
             table, overall = audit.groups, audit.attributes.iloc[0]
             reference = table["reference"].to_numpy()
             gaps = shifts - shifts[reference]
-            truths = {"impact_ratio": rates / rates[reference], "rate_diff": rates - rates[reference], "mean_diff": gaps}
+            truths = {
+                "impact_ratio": rates / rates[reference],
+                "rate_diff": rates - rates[reference],
+                "mean_diff": gaps,
+            }
             truths |= {"smd": gaps / np.sqrt(1 + shifts.var()), "auc": stats.norm.cdf(gaps / np.sqrt(2))}
-            holds = {key: not ((true < table[f"{key}_low"]) | (true > table[f"{key}_high"])).any() for key, true in truths.items()}
+            holds = {
+                key: not ((true < table[f"{key}_low"]) | (true > table[f"{key}_high"])).any()
+                for key, true in truths.items()
+            }
             covered.append([*holds.values(), overall["delta_sp_low"] <= np.ptp(rates) <= overall["delta_sp_high"]])
             flagged.append(table["flag"].any())
-        shown = ", ".join(f"{key} {share:.1%}" for key, share in zip([*truths, "delta_sp"], np.mean(covered, axis=0), strict=True))
+        shown = ", ".join(
+            f"{key} {share:.1%}" for key, share in zip([*truths, "delta_sp"], np.mean(covered, axis=0), strict=True)
+        )
         print(f"{name}: {shown}; flagged {np.mean(flagged):.1%}", flush=True)
 
 

@@ -1,5 +1,6 @@
 """Every benchmark beside its peer and its floor, in one run. Name some to run only those."""
 
+import compileall
 import os
 import platform
 import subprocess
@@ -28,7 +29,9 @@ def timed(*calls, repeat=5):
 
 
 def show(name, mine, **others):
-    beside = "; ".join(f"{label.replace('_', ' ')} {value:.3g} s, ratio {mine / value:.3g}" for label, value in others.items())
+    beside = "; ".join(
+        f"{label.replace('_', ' ')} {value:.3g} s, ratio {mine / value:.3g}" for label, value in others.items()
+    )
     print(f"{name}: {mine:.3g} s" + f" | {beside}" * bool(others), flush=True)
 
 
@@ -88,7 +91,10 @@ def small():
         return
     data["two_year_recid"] = (data["two_year_recid"] == "Yes") * 1.0
     formula = "two_year_recid ~ " + " + ".join(data.columns.drop("two_year_recid"))
-    fits = [lambda m=m: fs.fair_ols(entry.formula, data, sensitive=entry.sensitive, eps=0.05, method=m) for m in ("qcqp", "exact")]
+    fits = [
+        lambda m=m: fs.fair_ols(entry.formula, data, sensitive=entry.sensitive, eps=0.05, method=m)
+        for m in ("qcqp", "exact")
+    ]
     default, exact, peer = timed(*fits, lambda: smf.ols(formula, data).fit(), repeat=30)
     show("compas fit", default, statsmodels=peer)
     show("  with the exact solver", exact, statsmodels=peer)
@@ -101,11 +107,18 @@ def confidence():
     data, entry = larger("lsac")
     if data is not None:
         sample = data.sample(2000, random_state=0)
-        show("confidence=0.95, 2,000 rows of lsac", timed(lambda: fs.fair_ols(entry.formula, sample, sensitive=entry.sensitive, eps=0.05, confidence=0.95)))
+        show(
+            "confidence=0.95, 2,000 rows of lsac",
+            timed(lambda: fs.fair_ols(entry.formula, sample, sensitive=entry.sensitive, eps=0.05, confidence=0.95)),
+        )
 
 
 def imports():
-    calls = [lambda code=code: subprocess.run([sys.executable, "-c", code], check=True) for code in ("import fairstats", "import pandas, scipy.linalg, patsy")]
+    compileall.compile_dir(Path(fs.__file__).parent, quiet=1)  # as pip did for the others
+    calls = [
+        lambda code=code: subprocess.run([sys.executable, "-c", code], check=True)
+        for code in ("import fairstats", "import pandas, scipy.linalg, patsy")
+    ]
     mine, floor = timed(*calls, repeat=15)
     show("import fairstats", mine, its_libraries=floor)
 
@@ -123,9 +136,15 @@ def path():
 def solvers():
     for k in (10, 30, 100, 300, 1000, 3000):
         data = simulated(2 * k + 1000, k - 3).drop(columns="job")
-        fits = [lambda m=m, data=data: fs.fair_ols("y ~ .", data, sensitive="race + age", eps=0.05, method=m) for m in ("exact", "qcqp", "sdp")]
+        fits = [
+            lambda m=m, data=data: fs.fair_ols("y ~ .", data, sensitive="race + age", eps=0.05, method=m)
+            for m in ("exact", "qcqp", "sdp")
+        ]
         exact, qcqp, sdp = timed(*fits, repeat=3 if k < 3000 else 1)
-        print(f"{k} columns: exact {exact:.3g} s; qcqp {qcqp:.3g} s, ratio {qcqp / exact:.3g}; sdp {sdp:.3g} s, ratio {sdp / exact:.3g}")
+        print(
+            f"{k} columns: exact {exact:.3g} s; qcqp {qcqp:.3g} s, ratio {qcqp / exact:.3g}; "
+            f"sdp {sdp:.3g} s, ratio {sdp / exact:.3g}"
+        )
 
 
 def pca():
@@ -145,7 +164,9 @@ def pca():
     plain, data = table(40_519, 822)
     values = plain.to_numpy()
     mine, peer, floor = timed(scores(data), lambda: PCA(25).fit_transform(plain), lambda: values.T @ values)
-    removed = timed(lambda: PCA(25).fit_transform(CorrelationRemover(sensitive_feature_ids=["male"]).fit_transform(data)), repeat=2)
+    removed = timed(
+        lambda: PCA(25).fit_transform(CorrelationRemover(sensitive_feature_ids=["male"]).fit_transform(data)), repeat=2
+    )
     show("fair_pca, 40,519 x 822", mine, plain_PCA=peer, fairlearn_and_PCA=removed, cross_product=floor)
     show("  four times the rows", timed(scores(table(4 * 40_519, 822)[1]), repeat=2), the_paper_size=mine)
     plain, data = table(200, 20_000)
@@ -158,7 +179,9 @@ def audit():
     from sklearn.metrics import accuracy_score, precision_score
 
     def scored(n):
-        return simulated(n, 2).assign(good=lambda frame: frame.y > 2, sex=lambda frame: np.where(frame.x0 > 0, "f", "m"))
+        return simulated(n, 2).assign(
+            good=lambda frame: frame.y > 2, sex=lambda frame: np.where(frame.x0 > 0, "f", "m")
+        )
 
     def run(data):
         return lambda: fs.fair_audit(data, prediction="x1", sensitive="race + sex", outcome="good").groups
@@ -167,7 +190,9 @@ def audit():
     measures = {"rate": metrics.selection_rate, "tpr": metrics.true_positive_rate, "fpr": metrics.false_positive_rate}
     options = {"y_true": data.good, "y_pred": data.x1 > data.x1.median(), "sensitive_features": data[["race", "sex"]]}
     options["metrics"] = measures | {"precision": precision_score, "accuracy": accuracy_score}
-    peer = timed(lambda: metrics.MetricFrame(**options, n_boot=100, ci_quantiles=[0.025, 0.975], random_state=0), repeat=1)
+    peer = timed(
+        lambda: metrics.MetricFrame(**options, n_boot=100, ci_quantiles=[0.025, 0.975], random_state=0), repeat=1
+    )
     show("fair_audit, 30,000 rows", timed(run(data)), MetricFrame=peer)
     show("fair_audit, 1,000,000 rows", timed(run(scored(1_000_000)), repeat=3))
 
@@ -207,17 +232,26 @@ def scale():
             for part in range(n // 250_000):
                 simulated(250_000, 16, part).to_parquet(folder / f"{part:03}.parquet", use_dictionary=["job", "race"])
             found = {
-                how: [float(word) for word in subprocess.check_output([sys.executable, script, how, folder], env=os.environ | {"TQDM_DISABLE": "1"}).split()]
+                how: [
+                    float(word)
+                    for word in subprocess.check_output(
+                        [sys.executable, script, how, folder], env=os.environ | {"TQDM_DISABLE": "1"}
+                    ).split()
+                ]
                 for how in ("read", "parquet", "dask")
             }
         for how in ("parquet", "dask"):
-            show(f"{how}, {n:,} x 20, at most {found[how][1]:.2f} GB a process", found[how][0], one_read=found["read"][0])
+            show(
+                f"{how}, {n:,} x 20, at most {found[how][1]:.2f} GB a process", found[how][0], one_read=found["read"][0]
+            )
 
 
 BENCHMARKS = {each.__name__: each for each in (imports, ols, glm, small, confidence, path, solvers, pca, audit, scale)}
 
 if __name__ == "__main__":
-    libraries = ", ".join(f"{name} {version(name)}" for name in ("numpy", "pandas", "statsmodels", "scikit-learn", "fairlearn"))
+    libraries = ", ".join(
+        f"{name} {version(name)}" for name in ("numpy", "pandas", "statsmodels", "scikit-learn", "fairlearn")
+    )
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, {libraries}")
     print("A ratio is fairstats' time over the other's.")
     for name in sys.argv[1:] or BENCHMARKS:
