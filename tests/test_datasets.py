@@ -35,7 +35,6 @@ def test_an_unknown_name_lists_the_others():
 @pytest.fixture
 def served(tmp_path, monkeypatch):
     """A loopback server that offers a small R file as compas."""
-    pytest.importorskip("rdata._write", reason="this rdata cannot write R files")
     (public := tmp_path / "public").mkdir()
     frame = pd.DataFrame({"x": [1.5, 2.5], "sex": pd.Categorical(["f", "m"])})
     rdata.write_rda(public / "compas.rda", {"compas": frame})

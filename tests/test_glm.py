@@ -97,6 +97,16 @@ def test_a_bound_met_by_inflating_extreme_rows_is_not_silent():
     assert fit.audit().cod > 3 * fit.cod
 
 
+@pytest.mark.filterwarnings("ignore:.*dilutes the CoD")
+@pytest.mark.parametrize("seed", range(4))
+def test_a_local_optimum_with_a_far_rival_converges(mortgages, seed):
+    """On half of these rows the quadratic model's best point often lies on another sheet of the bound."""
+    half = mortgages.sample(frac=0.5, random_state=seed)
+    table = fs.fair_path("deny ~ .", half, sensitive="afam", family="binomial", blind=True, ridge=1).table
+    assert_allclose(table["cod"], table["eps"], atol=1e-8)
+    assert table["mean_deviance"].iloc[0] > table["mean_deviance"].iloc[-1]
+
+
 def test_complete_separation():
     with pytest.raises(fs.SeparationError):
         fs.fair_glm("hired ~ x1 + x3", people().assign(hired=lambda frame: frame.x3 > 0), sensitive="sex")

@@ -113,13 +113,20 @@ def fit(geometry: Geometry, expand: Callable[[Array], Expansion], level: float, 
     point = np.r_[level, np.zeros(len(geometry.problem.q))]
     sums = expand(point)
     model = sums.objective(geometry, point)
-    unit, damping = float(model.curvature[0, 0]), 0.0
+    unit, damping, on_bound = float(model.curvature[0, 0]), 0.0, False
+    rejected = 0
     for steps in range(1, MAX_STEPS + 1):
         values, vectors = np.linalg.eigh(model.curvature)
         if values[0] < FLAT * unit and not geometry.penalty.any():
             raise Divergence(vectors[1:, 0])
         # The feasible set is not convex, so half a step may leave it. A damped P shortens the step inside it.
-        damped = replace(model, curvature=model.curvature + damping * np.eye(len(point)))
+        extra = damping * np.eye(len(point))
+        if on_bound and rejected:
+            # The model's best point can lie on a far sheet of the bound, where the model is wrong. Resisting only
+            # motion across the bound rules that out, and leaves the steps along it those of Newton's method.
+            normal = np.r_[0.0, geometry.problem.constraint(eps) @ point[1:]]
+            extra += 10.0 ** min(rejected, 4) * unit * np.outer(normal, normal) / (normal @ normal)
+        damped = replace(model, curvature=model.curvature + extra)
         problem, back = geometry.problem.with_objective(*profile(damped, point))
         solution = solve(problem, eps, method)
         w = back @ solution.w
@@ -133,9 +140,10 @@ def fit(geometry: Geometry, expand: Callable[[Array], Expansion], level: float, 
             point, sums, model = trial, trial_sums, trial_model
             if small:
                 return Estimate(replace(solution, w=w), float(point[0]), sums.deviance / sums.weight, model, steps)
+            on_bound = solution.certificate.case == "active" and bool(w.any())
             damping = damping / 10 if damping > 1e-3 * unit else 0.0
         else:
-            damping = max(10 * damping, 0.01 * unit)
+            damping, rejected = max(10 * damping, 0.01 * unit), rejected + 1
     raise ConvergenceError(
         f"The GLM did not converge in {MAX_STEPS} steps at eps={eps:g}. Add a ridge, merge rare levels, or check "
         "the offset's scale."

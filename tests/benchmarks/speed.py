@@ -207,7 +207,8 @@ if __name__ == "__main__":
     how, data = sys.argv[1:]
     if how == "dask":
         import dask.dataframe, distributed
-        client = distributed.Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0")
+        loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+        client = distributed.Client(n_workers=2, threads_per_worker=1, **loopback)
         data = dask.dataframe.read_parquet(data)
         fs.fair_ols("y ~ .", data.partitions[:4], sensitive="race + age")  # the workers' imports
     start = time.perf_counter()

@@ -1,0 +1,72 @@
+"""Every vignette runs, the long ones in their quick form, and shows what its text says."""
+
+import runpy
+import sys
+from pathlib import Path
+
+import jupytext
+import matplotlib.pyplot as plt
+import pytest
+from test_datasets import make_celeba
+
+VIGNETTES = Path(__file__).parents[1] / "vignettes"
+
+
+@pytest.fixture
+def run(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("FAIRSTATS_QUICK", "1")
+    monkeypatch.delenv("FAIRSTATS_CELEBA", raising=False)
+
+    def run(name):
+        assert jupytext.read(VIGNETTES / f"{name}.py").cells[0].source.startswith("# ")
+        return runpy.run_path(str(VIGNETTES / f"{name}.py"))
+
+    yield run
+    plt.close("all")
+
+
+def test_pay(run):
+    found = run("pay")
+    assert (found["fair"].params.abs() < found["plain"].params.abs())[["gender[T.male]", "age"]].all()
+    assert found["blind"].cod == pytest.approx(0.01)
+
+
+def test_audit(run):
+    assert run("audit")["audit"].groups.loc[("afam", "yes"), "flag"]
+
+
+def test_lending(run):
+    found = run("lending")
+    usual, chosen = (
+        found[name].audit(found["choose"], **found["policy"]).groups["impact_ratio"].min()
+        for name in ("usual", "chosen")
+    )
+    assert usual < 0.8 <= chosen
+    assert found["final"].groups.loc[("afam", "yes"), "n"] == 85
+
+
+def test_regression_paper(run):
+    rmse = run("regression_paper")["results"].pivot(index="model", columns="eps", values="rmse")
+    assert len(rmse) == 3
+    assert (rmse[0] > rmse[1]).all()
+
+
+def test_pca_paper(run):
+    gaps = run("pca_paper")["by_run"].mean()["ΔSP"]
+    assert len(gaps) == 5
+    assert gaps[5, "FairDR, whitened", "1"] < gaps[5, "PCA", ""]
+
+
+@pytest.mark.filterwarnings("ignore:Stochastic Optimizer")
+def test_pca_paper_on_a_celeba_folder(run, tmp_path, monkeypatch):
+    make_celeba(tmp_path, "kaggle", n=120)
+    monkeypatch.setenv("FAIRSTATS_CELEBA", str(tmp_path))
+    assert run("pca_paper")["reduction"].loadings.shape == (822, 25)
+
+
+def test_demo(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["demo.py", str(tmp_path / "out" / "report.html")])
+    runpy.run_path(str(VIGNETTES / "demo.py"))
+    assert "unconstrained" in capsys.readouterr().out.split("Correlation")[1]
+    assert "Findings" in (tmp_path / "out" / "report.html").read_text("utf-8")

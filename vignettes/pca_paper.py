@@ -1,0 +1,120 @@
+# %% [markdown]
+# # The experiment of Kose and Shen
+#
+# This makes Tables II and III of "Fairness-aware Dimensionality Reduction" (Kose and Shen): reduce the data, train
+# a neural network on the scores, and measure its accuracy and its gaps between the sexes.
+#
+# The paper uses CelebA, which may not be redistributed. Set `FAIRSTATS_CELEBA` to your own copy to run on it.
+# Otherwise this runs on `adult`, predicting a high income, or where that cannot be downloaded on `personality`,
+# predicting high agreeableness from the other items. Set `FAIRSTATS_QUICK=1` for a small run.
+
+# %%
+import os
+import warnings
+
+import pandas as pd
+from joblib import Parallel, delayed
+from sklearn.model_selection import ShuffleSplit
+from sklearn.neural_network import MLPClassifier
+
+import fairstats as fs
+
+QUICK = bool(os.environ.get("FAIRSTATS_QUICK"))
+
+
+def load():
+    """The name, the columns, the labels, the sensitive attribute, the sizes to reduce to, and whether to scale."""
+    if folder := os.environ.get("FAIRSTATS_CELEBA"):
+        faces = fs.datasets.load_celeba(folder)
+        return "CelebA", faces.drop(columns="Attractive"), faces["Attractive"] == 1, "Male", (25, 50), False
+    if not QUICK:
+        try:
+            adult = fs.datasets.load("adult")
+            return "adult", adult.drop(columns="income"), adult["income"] == ">50K", "sex", (10, 25), True
+        except fs.FairstatsError as error:
+            print(error)
+    people = fs.datasets.load("personality").dropna()
+    items = ["A1", "A2", "A3", "A4", "A5"]
+    agreeable = people[items[1:]].sum(axis=1) - people["A1"]
+    return "personality", people.drop(columns=items), agreeable > agreeable.median(), "gender", (5, 10), True
+
+
+name, data, labels, sensitive, sizes, scale = load()
+print(f"{name}: {len(data):,} rows")
+
+# %% [markdown]
+# ## The method
+#
+# There are five random 90/10 splits. Every reduction is fitted on the training rows only. The network has one hidden
+# layer, and follows the paper in using Adam at a rate of 0.01 and stopping after ten epochs without progress. The
+# paper gives neither the layer's width nor what counts as progress; we take 32 units and a fall of 0.001 in the loss.
+#
+# "FairDR, raw" is the paper's algorithm with its 0/1 coding. "FairDR, whitened" is fairstats' default, whose result
+# does not depend on which group is coded 1. "Minimax" is the paper's baseline, by Samadi et al.
+
+# %%
+BETAS = [1] if QUICK else [0.0001, 0.1, 1, 10]
+REDUCTIONS = {("PCA", ""): {"beta": 0}, ("Minimax", ""): {"method": "minimax"}}
+for coding in ("raw", "whitened"):
+    REDUCTIONS |= {(f"FairDR, {coding}", f"{beta:g}"): {"beta": beta, "coding": coding} for beta in BETAS}
+
+
+def trial(train, test, d, method, seed):
+    if d is None:
+        columns = pd.get_dummies(data.drop(columns=sensitive)).astype(float)
+        if scale:
+            columns = (columns - columns.iloc[train].mean()) / columns.iloc[train].std().replace(0, 1)
+    else:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "No projection")  # minimax may add a dimension, as in the paper
+            reduction = fs.fair_pca(data.iloc[train], sensitive=sensitive, d=d, scale=scale, **REDUCTIONS[method])
+        columns = reduction.transform(data)
+    network = MLPClassifier(
+        (32,), learning_rate_init=0.01, max_iter=1000, tol=0.01 if QUICK else 0.001, random_state=seed
+    )
+    decisions = network.fit(columns.iloc[train], labels.iloc[train]).predict(columns.iloc[test])
+    truth = labels.iloc[test]
+    gaps = fs.fair_audit(data.iloc[test], prediction=decisions, outcome=truth, sensitive=sensitive).attributes.iloc[0]
+    figures = {"accuracy": (decisions == truth).mean(), "ΔSP": gaps["delta_sp"], "ΔEO": gaps["delta_eo"]}
+    return {"d": d or "all", "method": method[0], "beta": method[1]} | {
+        key: 100 * value for key, value in figures.items()
+    }
+
+
+splits = ShuffleSplit(2 if QUICK else 5, test_size=0.1, random_state=0).split(data)
+runs = [(None, ("No reduction", "")), *((d, method) for d in sizes[: 1 if QUICK else 2] for method in REDUCTIONS)]
+jobs = [delayed(trial)(train, test, d, method, seed) for seed, (train, test) in enumerate(splits) for d, method in runs]
+by_run = pd.DataFrame(Parallel(1 if QUICK else -1)(jobs)).groupby(["d", "method", "beta"], sort=False)
+table = by_run.mean().map("{:.1f}".format) + " ± " + by_run.std().map("{:.1f}".format)
+
+# %% [markdown]
+# ## Table II: the methods, in per cent, as mean ± SD
+#
+# FairDR is at beta = 1. The paper picks beta from 0.1, 1 and 10, which Table III shows to be nearly one setting.
+
+# %%
+table[table.index.get_level_values("beta").isin(["", "1"])].droplevel("beta")
+
+# %% [markdown]
+# ## Table III: the sweep over beta
+#
+# About 1 / (1 + beta n) of the correlation remains, so with this many rows only a far smaller beta than the paper's
+# leaves any. We add 0.0001 to show one.
+
+# %%
+table[table.index.get_level_values("method").str.contains("PCA|FairDR")]
+
+# %% [markdown]
+# ## Zero correlation is not secrecy
+#
+# The network is not linear, so it can use whatever the scores still reveal. The audit measures that.
+
+# %%
+reduction = fs.fair_pca(data, sensitive=sensitive, d=sizes[0], scale=scale)
+reduction.audit()
+
+# %%
+reduction.plot("scores");
+
+# %%
+reduction.plot("frontier");
