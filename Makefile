@@ -25,14 +25,14 @@ lint: $(VENV)/has-all $(VENV)/has-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-VIGNETTES := $(patsubst vignettes/%.py,docs/vignettes/%.html,$(filter-out vignettes/demo.py,$(wildcard vignettes/*.py)))
+VIGNETTES := $(patsubst vignettes/%.py,docs/pages/vignettes/%.html,$(filter-out vignettes/demo.py,$(wildcard vignettes/*.py)))
 
 vignettes: $(VIGNETTES)
 
-docs/vignettes/%.html: vignettes/%.py $(shell find fairstats -name '*.py') | $(VENV)/has-all $(VENV)/has-docs
+docs/pages/vignettes/%.html: vignettes/%.py $(shell find fairstats -name '*.py') | $(VENV)/has-all $(VENV)/has-docs
 	mkdir -p build/vignettes
 	$(BIN)/jupytext --quiet --to ipynb --output build/vignettes/$*.ipynb $<
-	TQDM_DISABLE=1 $(BIN)/jupyter-nbconvert --log-level WARN --execute --to html --no-prompt --output-dir docs/vignettes build/vignettes/$*.ipynb
+	TQDM_DISABLE=1 $(BIN)/jupyter-nbconvert --log-level ERROR --execute --to html --no-prompt --output-dir docs/pages/vignettes build/vignettes/$*.ipynb
 
 docs: vignettes $(VENV)/has-docs
 	$(BIN)/mkdocs build --quiet --strict --config-file docs/mkdocs.yml
@@ -52,4 +52,4 @@ oldest:
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 .venv-oldest/bin/python -m pytest -q -n 2 --dist loadfile
 
 clean:
-	rm -rf build dist site docs/vignettes
+	rm -rf build dist site docs/pages/vignettes

@@ -196,13 +196,13 @@ def test_a_flag_needs_size_and_significance(n, favoured, flagged):
 
 def test_degenerate_rates_are_explained():
     groups = np.repeat(["a", "b"], 50)
-    assert "Nobody is on the favourable side" in fs.fair_audit(prediction=np.zeros(100), sensitive=groups).findings[0]
+    assert "Nobody is on the favourable side" in fs.fair_audit(prediction=np.zeros(100), sensitive=groups).findings[1]
     shut_out = fs.fair_audit(prediction=groups == "a", sensitive=groups)
     assert shut_out.groups.loc[("group", "b"), ["impact_ratio", "impact_ratio_low", "flag"]].tolist() == [0, 0, True]
     assert fs.fair_audit(prediction=groups == "a", sensitive=groups, reference={"group": "b"}).groups["flag"].any()
     alone = fs.fair_audit(prediction=np.arange(50), sensitive=groups[:50])
     assert np.isnan(alone.attributes["delta_sp"].item())
-    assert "No two groups" in alone.findings[0]
+    assert "No two groups" in alone.findings[1]
 
 
 @pytest.mark.parametrize("weighted", [False, True])

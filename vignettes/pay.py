@@ -39,7 +39,7 @@ fair.summary()
 print(summary_col([fair, plain], model_names=["fair", "plain"], info_dict={"CoD": lambda fit: f"{fit.cod:.4f}"}))
 
 # %% [markdown]
-# The coefficients of gender and age have shrunk. Most others have grown a little: the cheapest way to lower the
+# The coefficients of gender and age have shrunk. The others have grown a little: the cheapest way to lower the
 # unfair share of the variance is partly to enlarge the fair share.
 #
 # ## What it does to whom
@@ -55,7 +55,8 @@ audit.comparison.round(3)
 audit.plot("mean_diff");
 
 # %% [markdown]
-# This model reads gender and age when it predicts, so two workers who differ only in them get different benchmarks:
+# This model reads gender and age when it predicts, so two workers who differ only in them can get different
+# benchmarks:
 
 # %%
 audit.sensitivity.round(3)

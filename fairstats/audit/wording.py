@@ -10,7 +10,7 @@ from fairstats.errors import listing
 from fairstats.render.blocks import Block, Facts, Table, number, with_interval
 
 THIS_MODEL = "this model"
-MOST_FINDINGS = 6
+MOST_FINDINGS = 4
 
 LIMITS = (
     "These are statistics, not legal findings. The four-fifths ratio is a rule of thumb, and a gap may have causes "
@@ -48,6 +48,7 @@ def findings(setting: Setting, figures: Figures, context: Context | None) -> lis
     groups, limit, level = figures.groups, setting.options.ratio_limit, f"{100 * setting.options.level:g}%"
     references = {name: (group, rate) for (name, group), rate in groups.loc[groups["reference"], "rate"].items()}
     lines = [context.assumption] if context and context.assumption else []
+    lines.append(f"A prediction counts as favourable when it {setting.rule}.")
     flagged = groups[groups["flag"]]
     single = flagged.index.get_level_values(0).isin(figures.attributes.index[: setting.n_attributes])
     flagged = flagged.iloc[np.lexsort((flagged["impact_ratio"], ~single))]
@@ -64,7 +65,7 @@ def findings(setting: Setting, figures: Figures, context: Context | None) -> lis
             )
         lines.append(line + ".")
     if len(flagged) > MOST_FINDINGS:
-        lines.append(f"{len(flagged) - MOST_FINDINGS} more flagged groups are in the table of rates.")
+        lines.append(f"{len(flagged)} groups are flagged in all; the table of rates has the rest.")
     compared = groups[~groups["reference"] & groups["impact_ratio"].notna()]
     if groups["rate"].max() == 0 or groups["rate"].min() == 1:
         lines.append(

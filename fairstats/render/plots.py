@@ -44,7 +44,7 @@ def _axes(ax: Axes | None, x: str, y: str, rows: int | None = None) -> Axes:
     if ax is None:
         ax = require("matplotlib.pyplot", "plot", "Plotting").subplots(figsize=SIZE, layout="constrained")[1]
     if own and rows is not None:
-        ax.figure.set_size_inches(SIZE[0], 1.3 + 0.27 * rows)  # type: ignore[union-attr]
+        ax.figure.set_size_inches(8.5, 1.3 + 0.27 * rows)  # type: ignore[union-attr]
     ax.set(xlabel=_text(x, 90), ylabel=_text(y, 60), axisbelow=True)
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(axis="x" if rows else "both", color="#e4e4e4")
@@ -62,7 +62,7 @@ def _legend(ax: Axes, handles: Mapping[Any, Any], outside: bool = False) -> None
 def _label_groups(ax: Axes, index: pd.MultiIndex) -> None:
     """One row for each (attribute, group), with a rule between attributes."""
     ax.set_yticks(
-        range(len(index)), [_text(group if " & " in str(group) else f"{name}: {group}") for name, group in index]
+        range(len(index)), [_text(f"{name}: {group}") for name, group in index]
     )
     ax.set_ylim(len(index) - 0.4, -0.6)
     for position in np.flatnonzero(np.diff(index.codes[0])):
@@ -98,8 +98,8 @@ def gaps(table: pd.DataFrame, column: str, label: str, even: float, limit: float
     handles: dict[str, Any] = {}
     kinds = {
         "reference": (table["reference"], GREY, "s"),
-        "not flagged": (~table["reference"] & ~table["flag"], COLOURS[0], "o"),
-        "flagged": (table["flag"], COLOURS[1], "D"),
+        "ratio not flagged": (~table["reference"] & ~table["flag"], COLOURS[0], "o"),
+        "ratio flagged": (table["flag"], COLOURS[1], "D"),
     }
     for name, (chosen, colour, marker) in kinds.items():
         rows = np.flatnonzero(chosen & table[column].notna())

@@ -85,7 +85,8 @@ def _model_facts(record: Regression, details: RegressionDetails) -> list[tuple[s
     if settings.confidence is not None:
         bound += f" with {100 * settings.confidence:g}% confidence, by holding the training rows to {record.bound:.4g}"
     binds = "does not bind" if record.certificate.case == "slack" else "binds"
-    achieved = f"{fixed(record.cod)} (the bound {binds}" + (f"; unconstrained {fixed(plain.cod)})" if plain else ")")
+    unbounded = "a plain fit with the attributes has" if settings.blind else "unconstrained"
+    achieved = f"{fixed(record.cod)} (the bound {binds}" + (f"; {unbounded} {fixed(plain.cod)})" if plain else ")")
     pairs = [
         ("Bounded", _bounded(record)),
         ("Bound (eps)", bound),
