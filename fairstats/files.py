@@ -12,9 +12,15 @@ from fairstats.errors import InputError
 PathLike = str | os.PathLike[str]
 
 
+def as_path(path: object) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"The path must be a file's name, not {type(path).__name__}.")
+    return Path(path).expanduser()
+
+
 def write_whole(path: PathLike, content: bytes) -> Path:
     """Write beside `path`, then rename, so that a failure leaves any earlier file as it was."""
-    target = Path(path).expanduser().resolve()
+    target = as_path(path).resolve()
     if target.exists() and not target.is_file():
         raise InputError(f"Cannot write {path}: it is not an ordinary file.")
     scratch = target.with_name(f".fairstats-{secrets.token_hex(6)}.tmp")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
@@ -26,6 +27,7 @@ __all__ = ["FairClassifier", "FairPCA", "FairRegressor"]
 class _Fair(base.BaseEstimator):
     sensitive: Any
     _columns: list[str]
+    _labels: list[Any]
 
     def _frame(self, X: Any, fitting: bool) -> pd.DataFrame:
         """X under the column names that the model knows. Frames keep their text columns."""
@@ -47,7 +49,11 @@ class _Fair(base.BaseEstimator):
             frame = pd.DataFrame(
                 validation.validate_data(self, X, reset=fitting, ensure_min_samples=least, ensure_min_features=least)
             )
+        labels = list(frame.columns)
+        if not fitting and isinstance(X, pd.DataFrame) and labels != self._labels and set(labels) == set(self._labels):
+            raise InputError("X has the columns of the fit in another order. Put them in the same order.")
         if fitting:
+            self._labels = labels
             self._columns = [
                 str(name) for name in getattr(self, "feature_names_in_", [f"x{at}" for at in range(frame.shape[1])])
             ]
@@ -59,7 +65,7 @@ class _Fair(base.BaseEstimator):
         if sensitive is None:
             raise InputError("Pass sensitive=, the names or positions of the sensitive columns of X.")
         if not isinstance(sensitive, str):
-            given = [sensitive] if isinstance(sensitive, numbers.Integral) else list(sensitive)
+            given = list(sensitive) if isinstance(sensitive, Iterable) else [sensitive]
             count = len(self._columns)
             if wrong := [
                 at
@@ -70,8 +76,19 @@ class _Fair(base.BaseEstimator):
                 raise InputError(
                     f"sensitive has {listing(wrong)}, which is no name or position among the {count} columns of X."
                 )
+            for at in given:
+                if not isinstance(at, str) and at in self._labels and self._labels[at] != at:
+                    raise InputError(
+                        f"sensitive={at} is the name of one column of X and the position of another. "
+                        "Name the columns with text, as by X.rename(columns=str), and pass a name."
+                    )
             sensitive = [at if isinstance(at, str) else self._columns[at] for at in given]
         return {**self.get_params(deep=False), "sensitive": sensitive, "missing": "raise"}
+
+
+def _call(_function: Any, /, *_arguments: Any, **_options: Any) -> Any:
+    """A formula sees its caller's variables. This caller has none that a column's name could be mistaken for."""
+    return _function(*_arguments, **_options)
 
 
 def _complete(values: Any) -> Array:
@@ -122,7 +139,9 @@ class _FairLinear(_Fair):
         while response in frame:
             response += "_"
         formula = f"{response} ~ {arguments.pop('formula')}"
-        self.result_ = function(formula, frame.assign(**{response: y}), weights=_weights(sample_weight), **arguments)
+        self.result_ = _call(
+            function, formula, frame.assign(**{response: y}), weights=_weights(sample_weight), **arguments
+        )
         self.cod_ = self.result_.cod
         return self
 
@@ -142,7 +161,7 @@ class FairRegressor(base.RegressorMixin, _FairLinear):
     sensitive : str, int or list of them
         Names or positions of columns of X, or a formula's right side.
     formula : str
-        The predictors, as a right side. The default is every other column.
+        The predictors, as a right side. The default is every other column. It cannot use your variables.
     eps, ridge, method, criterion, blind, confidence, kernel, seed
         As in `fair_ols`.
 
@@ -296,7 +315,7 @@ class FairPCA(base.ClassNamePrefixFeaturesOutMixin, base.TransformerMixin, _Fair
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to X of shape (n, columns)."""
-        self.result_ = fair_pca(self._frame(X, True), weights=_weights(sample_weight), **self._arguments())
+        self.result_ = _call(fair_pca, self._frame(X, True), weights=_weights(sample_weight), **self._arguments())
         self.components_ = self.result_.loadings.to_numpy().T
         self.explained_variance_ratio_ = self.result_.explained_variance_ratio.to_numpy()
         self.cod_, self._n_features_out = self.result_.cod, len(self.components_)

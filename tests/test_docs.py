@@ -9,7 +9,11 @@ import pytest
 import fairstats as fs
 
 ROOT = Path(__file__).parents[1]
-PAGES = [path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/pages/*.md"))) if "```python" in path.read_text("utf-8")]
+PAGES = [
+    path
+    for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/pages/*.md")))
+    if "```python" in path.read_text("utf-8")
+]
 
 
 def blocks(path, language):

@@ -16,8 +16,8 @@ from fairstats.core.arrays import Array
 from fairstats.core.moments import Moments
 from fairstats.design.rows import Roles
 from fairstats.design.sources import Chunk, Source
-from fairstats.design.spec import check_finite
 from fairstats.design.survey import BARE, CODED, Profile
+from fairstats.design.variables import check_finite
 from fairstats.errors import InputError
 
 SKETCH_SIZE = 4096

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime
 import numbers
+import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -29,7 +30,8 @@ class Column:
 
     Numbers keep their dtype in `values`, with NaN for missing. The other kinds hold codes into `labels`, with
     -1 for missing; dates also keep the original values of those labels in `dates`. `clean` promises that
-    nothing is missing or infinite. `checksum` shows whether a large array shared with the caller has changed.
+    nothing is missing or infinite. `checksum` shows whether a large array shared with the caller has changed:
+    it is the sum, and a hash of a few values to catch a shuffle.
     """
 
     kind: str
@@ -37,13 +39,14 @@ class Column:
     clean: bool
     labels: Sequence[Label] = ()
     dates: Any = None
-    checksum: float = 0.0
+    ordered: bool = False
+    checksum: tuple[float, int] | None = None
 
     def __len__(self) -> int:
         return len(self.values)
 
     def __getitem__(self, rows: slice | Array) -> Column:
-        return Column(self.kind, self.values[rows], self.clean, self.labels, self.dates)
+        return Column(self.kind, self.values[rows], self.clean, self.labels, self.dates, self.ordered)
 
     def missing(self) -> Array:
         return np.isnan(self.values) if self.kind == "number" else self.values < 0
@@ -70,6 +73,8 @@ class Column:
             return pd.Series(self.values, dtype=float, copy=True)
         if self.kind == "date":
             return pd.Series(self.dates.take(self.values))
+        if self.kind == "category" and not stand_for_numbers(self.labels, self.ordered):
+            return pd.Series(pd.Categorical.from_codes(self.values, self.labels, self.ordered))
         return pd.Series(pd.Index(self.labels, dtype=bool if self.kind == "flag" else None).take(self.values))
 
 
@@ -82,6 +87,20 @@ def label_of(value: Any) -> Label:
     if isinstance(value, datetime.datetime) and value.tzinfo is None and value.time() == datetime.time():
         return value.date().isoformat()
     return value if isinstance(value, str | int) else str(value)
+
+
+def stand_for_numbers(labels: Sequence[Any], ordered: bool) -> bool:
+    """Whether a category's labels are numbers, with no order but their own."""
+    return not any(isinstance(label, str) for label in labels) and (not ordered or list(labels) == sorted(labels))
+
+
+def check_exact(name: str, column: Column) -> None:
+    """Refuse to take floats for labels where neighbouring whole numbers have become one."""
+    if column.values.dtype.kind == "f" and (np.abs(column.values) >= 2.0**53).any():
+        raise InputError(
+            f"{name!r} has numbers too long to tell apart as floats, which a missing value makes them. "
+            "Convert the column to text."
+        )
 
 
 def fold(label: Label) -> Label:
@@ -100,6 +119,8 @@ def in_order(labels: Iterable[Label], orders: Iterable[Sequence[Label]] = ()) ->
 
 def read_column(values: Any, name: str) -> Column:
     """Classify a Series or array. Long columns of numbers are not copied."""
+    if isinstance(values.dtype, pd.SparseDtype) or values.dtype == np.float16:
+        values = np.asarray(values, dtype=float if values.dtype.kind == "f" else None)
     dtype = values.dtype
     if isinstance(dtype, np.dtype):
         if dtype.kind in "fiu":
@@ -112,7 +133,8 @@ def read_column(values: Any, name: str) -> Column:
 
         series = sorted_unless_ordered(pyarrow.array(series).to_pandas())
     if isinstance(series.dtype, pd.CategoricalDtype):
-        return _coded("category", series.array.codes, [label_of(level) for level in series.dtype.categories])
+        levels = [label_of(level) for level in series.dtype.categories]
+        return _coded("category", series.array.codes, levels, ordered=bool(series.dtype.ordered))
     if isinstance(dtype, pd.ArrowDtype) and str(dtype).startswith("null"):
         return number_column(np.full(len(series), np.nan))
     inferred = pd.api.types.infer_dtype(series, skipna=True)
@@ -157,14 +179,13 @@ def number_column(values: Array) -> Column:
     with np.errstate(all="ignore"):  # an overflow only sends the column down the careful path
         total = float(np.einsum("i->", values))
         clean = bool(np.isfinite(total))
-        return Column(
-            "number", values, clean, checksum=total if clean else float(values.sum(where=np.isfinite(values)))
-        )
+        total = total if clean else float(values.sum(where=np.isfinite(values)))
+    return Column("number", values, clean, checksum=(total, zlib.crc32(values[:: len(values) // 64].tobytes())))
 
 
-def _coded(kind: str, codes: Array, labels: Sequence[Label], dates: Any = None) -> Column:
+def _coded(kind: str, codes: Array, labels: Sequence[Label], dates: Any = None, ordered: bool = False) -> Column:
     compact = codes.astype(np.min_scalar_type(-len(labels) - 1), copy=False)
-    return Column(kind, compact, bool(compact.min(initial=0) >= 0), labels, dates)
+    return Column(kind, compact, bool(compact.min(initial=0) >= 0), labels, dates, ordered)
 
 
 def _all_numbers(series: pd.Series) -> bool:

@@ -44,7 +44,8 @@ def check_not_numbers(name: str, counts: Mapping[Label, int]) -> None:
     if not mostly(_LOOKS_NUMERIC):
         return
     offending = [label for label in counts if not _PLAIN_NUMBER.fullmatch(str(label).strip())]
-    if offending or len(counts) > 2:  # "0" and "1" give one fit whichever they are taken for
+    offending.sort(key=lambda label: bool(_LOOKS_NUMERIC.fullmatch(str(label))))  # a stray word before "5,1"
+    if {str(label).strip() for label in counts} - {"0", "1"}:  # those two give one fit whichever they are taken for
         found = (
             f"these values are not plain numbers: {listing(offending)}"
             if offending

@@ -10,15 +10,17 @@ from typing import Any
 import numpy as np
 
 from fairstats.design import coding, labels
-from fairstats.design.columns import Label, fold, in_order, label_of
+from fairstats.design.columns import fold, in_order, label_of
 from fairstats.design.expressions import Expression
 from fairstats.design.plan import Plan, Terms
+from fairstats.design.respelling import respelt, respelt_contrast
 from fairstats.design.rows import Census, Reader, Rows
 from fairstats.design.scope import Parsed
 from fairstats.design.sources import Chunk, Source
-from fairstats.design.spec import Design, Factor, Piece, Side, Variable, conform
+from fairstats.design.spec import Design, Factor, Piece, Side
 from fairstats.design.survey import BARE, CLUSTER, CODED, INSIDE, Profile, Survey, merge_profiles, strictest
 from fairstats.design.transforms import Evidence, learn_spline
+from fairstats.design.variables import Variable, conform
 from fairstats.errors import InputError, check_choice, listing, warn
 
 
@@ -53,19 +55,25 @@ def learn(plan: Plan, source: Source, missing: str = "drop", *, fold_of: Design 
             spellings, note = labels.merge_spellings(name, profile.counts)
         notes += [note] if note else []
         if name in wanted:
-            variables[name] = Variable(profile.kind, spellings)
+            categories = None
+            if profile.kind == "category" and INSIDE in wanted[name]:
+                categories = tuple(in_order((label for order in profile.orders for label in order), profile.orders))
+                if profile.ordered and categories not in profile.orders:
+                    raise InputError(f"The ordered categories of {name!r} differ between partitions. Give it one list.")
+            variables[name] = Variable(profile.kind, spellings, categories, profile.ordered)
     if fold_of is not None:
         variables = dict(fold_of.variables)
 
     def prepare(chunk: Chunk) -> Chunk:
         return conform(roles.usable(chunk, names), variables, variables)
 
+    parsed = [_respelt(factor, variables) for factor in parsed]
     expressions = _learn_transforms([factor for factor in parsed if factor.expression], source, prepare)
     profiles = _profile_expressions(parsed, expressions, source, prepare)
     factors, contrasts = [], {}
     for position, factor in enumerate(parsed):
         profile = profiles[factor.name] if factor.expression else survey.profiles[str(factor.column)]
-        spelt = None if factor.expression else variables[str(factor.column)].spellings
+        spelt = Variable(profile.kind) if factor.expression else variables[str(factor.column)]
         learned, contrasts[position] = _factor(factor, expressions.get(factor.name), profile, spelt, fold_of is None)
         factors.append(learned)
     design = _assemble(plan, factors, contrasts, variables, census.used)
@@ -74,6 +82,14 @@ def learn(plan: Plan, source: Source, missing: str = "drop", *, fold_of: Design 
         for note in notes:
             warn(note)
     return Rows(source, Reader(design, roles), census, tuple(notes))
+
+
+def _respelt(factor: Parsed, variables: Mapping[str, Variable]) -> Parsed:
+    if factor.expression is None:
+        return factor
+    expression = respelt(factor.expression, variables)
+    calls = tuple((name, respelt(replace(factor.expression, code=code), variables).code) for name, code in factor.calls)
+    return replace(factor, expression=expression, calls=calls)
 
 
 def _learn_transforms(
@@ -128,7 +144,7 @@ def _factor(
     parsed: Parsed,
     expression: Expression | None,
     profile: Profile,
-    spellings: Mapping[Label, Label] | None,
+    variable: Variable,
     checked: bool,
 ) -> tuple[Factor, Any]:
     """A learned factor, and the contrast asked for it."""
@@ -142,14 +158,12 @@ def _factor(
             labels.check_not_numbers(profile.name, counts)
             labels.check_level_count(profile.name, len(set(map(fold, counts))))
 
-    def spell(label: Label) -> Label:
-        return spellings.get(fold(label), label) if spellings else label
-
-    present, contrast, orders = set(map(spell, counts)), None, list(profile.orders)
+    present, contrast, orders = set(map(variable.spell, counts)), None, list(profile.orders)
     if parsed.coding is not None:
         contrast, stated = parsed.coding.run(None, learn=lambda contrast=None, levels=None: (contrast, levels))
+        contrast = respelt_contrast(contrast, variable)
         if stated is not None:
-            orders = [tuple(spell(label_of(level)) for level in stated)]
+            orders = [tuple(variable.spell(label_of(level)) for level in stated)]
             if unlisted := in_order(present.difference(orders[0])):
                 raise InputError(f"The levels in {parsed.name} leave out {listing(unlisted)}, which the data has.")
     factor = Factor(parsed.name, parsed.column, expression, tuple(in_order(present, orders)))

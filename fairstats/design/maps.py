@@ -11,7 +11,8 @@ import numpy as np
 from fairstats.core.arrays import Array
 from fairstats.design.rows import Roles
 from fairstats.design.sources import Chunk
-from fairstats.design.spec import Design, Side, blocks, complete_rows, conform
+from fairstats.design.spec import Design, Side, blocks, complete_rows
+from fairstats.design.variables import conform
 from fairstats.errors import listing, warn
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numbers
 import os
 import re
 import sys
@@ -97,6 +98,8 @@ def frame_of(vectors: Mapping[Any, Any]) -> pd.DataFrame:
 
 def aligned(values: Any, index: pd.Index, name: str) -> pd.Series:
     """A copy of `values` on `index`. A Series is matched by its index, anything else by position."""
+    if name in ("offset=", "exposure=") and isinstance(values, numbers.Real):
+        return pd.Series(values, index=index)
     if not is_vector(values):
         shape = f" of shape {values.shape}" if hasattr(values, "shape") else ""
         raise InputError(

@@ -13,7 +13,8 @@ from fairstats.core.arrays import Array
 from fairstats.core.moments import ROUGH_ROWS, Moments, rough_mean
 from fairstats.design.columns import Column
 from fairstats.design.sources import Chunk, Source, T
-from fairstats.design.spec import Design, blocks, check_finite, complete_rows, conform
+from fairstats.design.spec import Design, blocks, complete_rows
+from fairstats.design.variables import check_finite, conform
 from fairstats.errors import InputError, listing
 
 

@@ -23,11 +23,14 @@ _FUNCTIONS = {
         )],
         2,
     ),
-    "numpy.clip": 3, "numpy.where": 3, "pandas.cut": 2, "builtins.abs": 1, "builtins.round": 2,
+    "numpy.clip": 3, "numpy.where": 3, "pandas.cut": 2, "pandas.Timestamp": 1,
+    "builtins.abs": 1, "builtins.round": 2,
 }  # fmt: skip
 _VALUES = {"numpy.pi", "numpy.e", "numpy.inf", "builtins.int", "builtins.float", "builtins.bool", "builtins.str"}
 _MODULES = {"numpy", "pandas"}
-_METHODS = {"isin", "between", "clip", "abs", "round", "astype", "lower", "upper", "strip", "startswith", "endswith"}
+_METHODS = {
+    "isin", "between", "clip", "abs", "round", "astype", "map", "lower", "upper", "strip", "startswith", "endswith",
+}  # fmt: skip
 _ATTRIBUTES = {"dt", "str", "year", "quarter", "month", "day", "dayofweek", "dayofyear", "hour", "days"}
 _OPERATORS = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow, ast.BitAnd, ast.BitOr)
 
@@ -72,8 +75,10 @@ def is_safe(expression: Expression) -> bool:
                 return not isinstance(value, bytes)
             case ast.Name(name):
                 return name in expression.names or bool(re.fullmatch(r"_v\d+", name))
-            case ast.List(items) | ast.Tuple(items):
+            case ast.List(items) | ast.Tuple(items) | ast.Set(items):
                 return all(map(safe, items))
+            case ast.Dict(keys, items):
+                return all(part is not None and safe(part) for part in (*keys, *items))
             case ast.UnaryOp(_, operand):
                 return safe(operand)
             case ast.BinOp(left, operator, right):

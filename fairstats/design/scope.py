@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import builtins
+import contextlib
 import copy
 import numbers
 import types
@@ -162,6 +163,8 @@ def _keep(value: Any) -> Any:
     for module, library in (("numpy", np), ("builtins", builtins)):
         if isinstance(name, str) and vars(library).get(name) is value:
             return Imported(module, name)
+    with contextlib.suppress(TypeError, NotImplementedError, copy.Error):  # open files and patsy's objects refuse
+        value = copy.deepcopy(value)
     return Borrowed(value)
 
 

@@ -140,9 +140,9 @@ class Memory(Sequential):
 
     def verify(self) -> None:
         for name, column in self.chunk.columns.items():
-            if column.checksum and not math.isclose(
-                number_column(column.values).checksum, column.checksum, rel_tol=1e-11, abs_tol=1e-9
-            ):
+            then = column.checksum
+            now = then and number_column(column.values).checksum
+            if then and now and not (now[1] == then[1] and math.isclose(now[0], then[0], rel_tol=1e-11, abs_tol=1e-9)):
                 raise InputError(
                     f"The array behind {name!r} was overwritten after the fit, bypassing pandas. Fit again."
                 )

@@ -10,22 +10,14 @@ import numpy as np
 
 from fairstats.core.arrays import Array
 from fairstats.core.kernels import Features
-from fairstats.design.columns import Column, Label, fold
+from fairstats.design.columns import Label, check_exact
 from fairstats.design.expressions import Expression
-from fairstats.design.labels import check_not_numbers
 from fairstats.design.sources import Chunk
+from fairstats.design.variables import Variable
 from fairstats.errors import InputError, listing
 
 # A block should stay in the processor's cache between being filled and being multiplied.
 BLOCK_CELLS = 200_000
-
-
-@dataclass(frozen=True, eq=False)
-class Variable:
-    """A column of the data: its kind in training and, for text, the spelling that each folded label takes."""
-
-    kind: str
-    spellings: Mapping[Label, Label] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +45,7 @@ class Factor:
             if column.kind not in ("number", "flag"):
                 raise InputError(f"The term {self.name} gave numbers in training, but gives {column.kind} here.")
             return column.values
+        check_exact(self.name, column)
         codes, labels = column.coded()
         positions = np.array([self._positions.get(label, -1) for label in labels], dtype=np.intp).take(codes)
         if strict and positions.min(initial=0) < 0:
@@ -174,34 +167,3 @@ def complete_rows(chunk: Chunk, names: Iterable[str]) -> Array | None:
     masks = [chunk.columns[name].missing() for name in names if not chunk.columns[name].clean]
     missing = np.logical_or.reduce(masks) if masks else np.zeros(0, dtype=bool)
     return ~missing if missing.any() else None
-
-
-def check_finite(name: str, column: Column) -> None:
-    if column.kind == "number" and not column.clean and np.isinf(column.values).any():
-        raise InputError(f"{name!r} has infinite values. Mend or drop those rows.")
-
-
-def conform(chunk: Chunk, variables: Mapping[str, Variable], names: Iterable[str]) -> Chunk:
-    """Complete rows with these columns as they were in training: finite, of the same kind, spelt alike."""
-    changed = {}
-    for name in names:
-        column, variable = chunk.columns[name], variables[name]
-        check_finite(name, column)
-        if variable.kind == "number" and column.kind != "number":
-            changed[name] = _as_numbers(name, column)
-        elif variable.spellings is not None:
-            codes, labels = column.coded()  # a file's reader turns "1" and "2" into numbers when no "3+" is among them
-            changed[name] = Column(
-                "text", codes, column.clean, [variable.spellings.get(fold(str(label)), label) for label in labels]
-            )
-    return chunk.replacing(changed) if changed else chunk
-
-
-def _as_numbers(name: str, column: Column) -> Column:
-    found = column.counts()
-    if any(isinstance(label, str) for label in found):
-        if column.kind == "text":
-            check_not_numbers(name, found)
-        raise InputError(f"{name!r} held numbers in training, but here has values such as {listing(found, 3)}.")
-    numbers = np.array([np.nan if isinstance(label, str) else label for label in column.labels], dtype=float)
-    return Column("number", numbers[column.values], True)

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fairstats.core.arrays import MAX_SIDE, check_side
-from fairstats.design.columns import Column, Label, fold
+from fairstats.design.columns import Column, Label, check_exact, fold
 from fairstats.design.labels import MAX_LEVELS, check_level_count, check_not_numbers
 from fairstats.design.rows import Roles
 from fairstats.design.sources import Chunk
-from fairstats.design.spec import check_finite
+from fairstats.design.variables import check_finite
 from fairstats.errors import InputError
 
 # How a column is used: as a term by itself, inside C(), inside another expression, or to name clusters.
@@ -28,40 +28,40 @@ class Profile:
     width: int = 1
     counts: Counter[Label] | None = None
     orders: frozenset[tuple[Label, ...]] = frozenset()
+    ordered: bool = False
 
     @classmethod
     def of(cls, name: str, use: str, column: Column) -> Profile:
+        if use in (CODED, CLUSTER):
+            check_exact(name, column)
         if column.kind == "number" and use != CODED:
             return cls(name, use, "number", 1 if column.values.ndim == 1 else column.values.shape[1])
         if column.values.ndim > 1:
             raise InputError(f"{name} needs one value for each row, not several columns.")
         orders = frozenset([tuple(column.labels)] if column.kind == "category" and use != CLUSTER else [])
-        return cls._checked(name, use, column.kind, Counter(column.counts()), orders)
+        return cls(name, use, column.kind, 1, Counter(column.counts()), orders, column.ordered)._checked()
 
-    @classmethod
-    def _checked(
-        cls, name: str, use: str, kind: str, counts: Counter[Label], orders: frozenset[tuple[Label, ...]]
-    ) -> Profile:
+    def _checked(self) -> Profile:
         """Stop as soon as a limit is passed, not after the last row."""
-        if len(counts) > MAX_LEVELS:
+        name, use, kind, counts = self.name, self.use, self.kind, self.counts
+        if counts is not None and len(counts) > MAX_LEVELS:
             if use == INSIDE:
-                return cls(name, use, kind)
+                return replace(self, counts=None)
             levels = len(set(map(fold, counts))) if kind == "text" else len(counts)
             if use == BARE and kind == "text" and levels > MAX_LEVELS:
                 check_not_numbers(name, counts)
                 check_level_count(name, levels)
             if use != CLUSTER and kind != "date" and levels > MAX_SIDE:
                 check_side(levels, f"The levels of {name!r}")
-        return cls(name, use, kind, 1, counts, orders)
+        return self
 
     def __add__(self, other: Profile) -> Profile:
         kinds = {self.kind, other.kind}
         if len(kinds) > 1 and kinds != {"text", "category"}:
             raise InputError(f"{self.name!r} is {self.kind} in some rows and {other.kind} in others. Give it one type.")
-        kind = max(kinds)
-        if self.counts is None or other.counts is None:
-            return Profile(self.name, self.use, kind, self.width)
-        return self._checked(self.name, self.use, kind, self.counts + other.counts, self.orders | other.orders)
+        counts = None if self.counts is None or other.counts is None else self.counts + other.counts
+        orders, ordered = self.orders | other.orders, self.ordered or other.ordered
+        return Profile(self.name, self.use, max(kinds), self.width, counts, orders, ordered)._checked()
 
 
 def merge_profiles(first: Mapping[str, Profile], second: Mapping[str, Profile]) -> dict[str, Profile]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from fairstats.core import calibration, irls
-from fairstats.core.arrays import Array
+from fairstats.core.arrays import Array, ratio
 from fairstats.core.problem import Problem
 from fairstats.errors import InputError
 from fairstats.models.likelihood import working
@@ -14,10 +14,36 @@ from fairstats.models.uncertainty import cluster_keys
 
 # Resampling fewer units than this says little about a tail.
 MIN_UNITS = 20
+MIN_EFFECTIVE = 15
 
 
 class TooFewRows(InputError):
     """No training bound, not even 0, keeps the population's CoD within eps."""
+
+
+def doubt(study: Study, eps: float) -> str | None:
+    """A caution when a few rows carry a sensitive column, as resampling then cannot show how far it may be off."""
+    if study.settings.confidence is None or eps == 1:
+        return None
+    block = study.rows.gather("confidence=")
+    weights = np.ones(len(block.values)) if block.weights is None else block.weights
+    units = np.arange(len(weights)) if block.clusters is None else cluster_keys(block.clusters)[0]
+    roots, count = np.sqrt(weights / weights.sum())[:, None], len(study.rows.design.sensitive.names)
+    left, singular, _ = np.linalg.svd(
+        roots * ratio(block.values[:, :count] - study.moments.mean[:count], study.moments.sd[:count], 0.0), False
+    )
+    # A group of m rows gives each a leverage near 1/m. The effective count is Kish's, along the worst row's direction.
+    whitened = left[:, singular > 1e-7]
+    along = whitened @ whitened[(whitened**2).sum(axis=1).argmax()]
+    shares = np.bincount(units, along**2)
+    effective = shares.sum() ** 2 / (shares @ shares)
+    if effective >= MIN_EFFECTIVE:
+        return None
+    return (
+        f"The confidence is not to be relied on: some sensitive group or direction rests on the equivalent of only "
+        f"{effective:.0f} {'rows' if block.clusters is None else 'clusters'}, too few to resample. "
+        "Merge rare groups, trim extreme weights, or get more rows."
+    )
 
 
 def training_bound(study: Study, eps: float) -> float:

@@ -12,7 +12,7 @@ from fairstats.core.irls import Estimate
 from fairstats.design.rows import Rows
 from fairstats.errors import ConvergenceError, SeparationError, warn
 from fairstats.models import likelihood, uncertainty
-from fairstats.models.confidence import training_bound
+from fairstats.models.confidence import doubt, training_bound
 from fairstats.models.study import Study
 from fairstats.results.records import Baseline, Inference, Regression
 from fairstats.results.regression import RegressionResults, results_for
@@ -94,7 +94,7 @@ def fit(study: Study, eps: float) -> RegressionResults:
     bound, rows = training_bound(study, eps), study.rows
     estimate = study.estimates([bound], study.settings.method)[0]
     geometry, solution = study.geometry, estimate.solution
-    notes = [*study.notes(), *filter(None, [caveat(estimate)])]
+    notes = [*study.notes(), *filter(None, [caveat(estimate), doubt(study, eps)])]
     linear, family = study.linear_map([estimate]), study.settings.family
     if (
         family

@@ -35,13 +35,19 @@ def splits(
         repeats > 1 or (strata is not None and not hasattr(folds, "split"))
     ):
         raise InputError("repeats and stratify apply only when folds is a number.")
-    for repeat in range(repeats):
-        if labels is not None:
-            pairs = [(np.flatnonzero(labels != label), np.flatnonzero(labels == label)) for label in np.unique(labels)]
-        elif isinstance(folds, numbers.Integral) or hasattr(folds, "split"):
-            pairs = _drawn(folds, count, strata, groups, np.random.default_rng([seed, repeat]))
-        else:
-            pairs = _given(folds, usable)
+    if labels is not None:
+        rounds = [[(np.flatnonzero(labels != label), np.flatnonzero(labels == label)) for label in np.unique(labels)]]
+    elif hasattr(folds, "test_fold"):  # a PredefinedSplit counts all rows, the dropped ones too
+        if len(folds.test_fold) != len(usable):
+            raise InputError(f"folds has {len(folds.test_fold):,} labels, but the data has {len(usable):,} rows.")
+        rounds = [_given(folds.split(), usable)]
+    elif isinstance(folds, numbers.Integral):
+        rounds = [_drawn(folds, count, strata, groups, np.random.default_rng([seed, at])) for at in range(repeats)]
+    elif hasattr(folds, "split"):
+        rounds = _in_rounds(_drawn(folds, count, strata, groups, np.random.default_rng(seed)), count)
+    else:
+        rounds = _in_rounds(_given(folds, usable), count)
+    for repeat, pairs in enumerate(rounds):
         if not pairs or not all(len(train) and len(test) for train, test in pairs):
             raise InputError("Every fold needs both training rows and test rows. With fold labels, give at least two.")
         for fold, (train, test) in enumerate(pairs):
@@ -60,6 +66,19 @@ def splits(
                     distinct = np.random.default_rng([seed, repeat, fold]).permutation(distinct)
                 validation = train[np.isin(units, distinct[-max(len(distinct) // 4, 1) :])]
             yield Split(repeat, fold, train, validation, test)
+
+
+def _in_rounds(pairs: list[Pair], count: int) -> list[list[Pair]]:
+    """A fold that tests a row again starts a new repeat, so that standard errors do not count the row twice."""
+    rounds: list[list[Pair]] = [[]]
+    tested = np.zeros(count, dtype=bool)
+    for train, test in pairs:
+        if tested[test].any():
+            rounds.append([])
+            tested[:] = False
+        rounds[-1].append((train, test))
+        tested[test] = True
+    return rounds
 
 
 def _drawn(

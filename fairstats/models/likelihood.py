@@ -98,7 +98,8 @@ def fit_all(
             f"Separation: {listing(culprits) or 'a combination of columns'} predicts "
             f"{rows.design.outcome.name} perfectly on some "
             "rows, so coefficients grow without end, and would dilute the CoD to nothing. Pass a ridge, such as "
-            "ridge=1, or merge the rare level or drop the column."
+            "ridge=1, or merge the rare level or drop the column. One extreme value, such as 9999999 for missing, "
+            "has the same effect: mend it."
         ) from None
 
 

@@ -17,7 +17,7 @@ from fairstats.design.rows import Rows
 from fairstats.design.sources import Source
 from fairstats.errors import InputError, listing, warn
 from fairstats.models import arguments, fitting, scoring
-from fairstats.models.confidence import TooFewRows, training_bound
+from fairstats.models.confidence import TooFewRows, doubt, training_bound
 from fairstats.models.study import Study
 from fairstats.results.path import PathResults
 from fairstats.results.records import Baseline, Settings
@@ -83,7 +83,8 @@ def fair_path(
         grid = fitting.default_bounds(study, DEFAULT_POINTS)[confidence is not None :] or [1.0]
     bounds = _training_bounds(study, grid)
     estimates = study.estimates(list(bounds.values()))
-    for note in dict.fromkeys([*study.notes(), *(fitting.caveat(each) for each in estimates if each.solution.eps)]):
+    caveats = [fitting.caveat(each) for each in estimates if each.solution.eps]
+    for note in dict.fromkeys([*study.notes(), *caveats, doubt(study, grid[0])]):
         if note:
             warn(f"On this path: {note}")
     linear, engine, figures = study.linear_map(estimates), _Engine(study), study.table(estimates)
@@ -147,4 +148,6 @@ class _Engine:
         found = scoring.score(self.study, linear, source or self.rows.source.derive(self.rows.reader.usable))
         if found.skipped:
             warn(f"{found.skipped:,} held-out rows have a level that training did not see, and are left out.")
+        if found.constant:
+            warn(f"{listing(found.constant)} has only one value in the held-out rows, so they give no CoD.")
         return found.table

@@ -16,20 +16,20 @@ from fairstats.design.rows import Reader
 from fairstats.design.sources import Chunk, Source
 from fairstats.errors import InputError
 from fairstats.models.likelihood import check_response
-from fairstats.models.study import Study
+from fairstats.models.study import Study, constant_attributes
 
 
 @dataclass(frozen=True, eq=False)
 class Score:
-    """`table` has a row for each of a map's outputs. Rows with an unseen level are `skipped`."""
+    """`table` has a row for each of a map's outputs. Rows with an unseen level are `skipped`.
+
+    The CoD is NaN if any sensitive attribute is `constant` on these rows.
+    """
 
     table: pd.DataFrame
     count: int
     skipped: int
-
-
-class NothingToScore(InputError):
-    """No held-out row can be predicted."""
+    constant: list[str]
 
 
 def score(study: Study, linear: LinearMap, source: Source) -> Score:
@@ -61,11 +61,18 @@ def score(study: Study, linear: LinearMap, source: Source) -> Score:
 
     found = source.reduce(summarise, add_sums) or {}
     if "moments" not in found:
-        raise NothingToScore(
+        raise InputError(
             "No held-out row can be scored: each has a missing value or a level that training did not see."
         )
     moments, first = found["moments"], n_linear + mixing.shape[1]
     predicted = first + np.arange(outputs)
     cods = moments.cod(np.arange(first), predicted, -1 if study.settings.odds else None)
-    table = study.frame(cods, moments.mean[predicted + outputs], moments.correlation(np.arange(n_linear), predicted))
-    return Score(table, moments.count, found["usable"] - moments.count)
+    correlations = moments.correlation(np.arange(n_linear), predicted)
+    # Rows of one group show nothing about fairness. A CoD of 0 would say that they show it to be perfect.
+    constant = constant_attributes(design, moments.sd)
+    table = study.frame(
+        np.where(bool(constant), np.nan, cods),
+        moments.mean[predicted + outputs],
+        np.where(moments.sd[:n_linear, None] > 0, correlations, np.nan),
+    )
+    return Score(table, moments.count, found["usable"] - moments.count, constant)

@@ -17,22 +17,27 @@ from fairstats.core.solve import solve_many
 from fairstats.design.features import with_kernel
 from fairstats.design.maps import LinearMap
 from fairstats.design.rows import Roles, Rows
-from fairstats.errors import ConvergenceError, InputError, SeparationError, listing
+from fairstats.design.spec import Design
+from fairstats.errors import ConvergenceError, InputError, SeparationError, listing, warn
 from fairstats.models import likelihood
 from fairstats.results.path import error_name
 from fairstats.results.records import Baseline, Settings
 from fairstats.results.regression_text import WITH, WITHOUT, error_of
 
 
-def check_sensitive_varies(rows: Rows, sd: Array) -> None:
-    start = 0
-    for piece in rows.design.sensitive.pieces:
+def constant_attributes(design: Design, sd: Array) -> list[str]:
+    """The sensitive attributes with one value, given the standard deviations of [S, ...]."""
+    found, start = [], 0
+    for piece in design.sensitive.pieces:
         if len(piece.factors) == 1 and not sd[start : start + len(piece.names)].any():
-            raise InputError(
-                f"The sensitive attribute {rows.design.factors[piece.factors[0]].name!r} has only "
-                "one value in the rows used."
-            )
+            found.append(design.factors[piece.factors[0]].name)
         start += len(piece.names)
+    return found
+
+
+def check_sensitive_varies(rows: Rows, sd: Array) -> None:
+    for name in constant_attributes(rows.design, sd):
+        raise InputError(f"The sensitive attribute {name!r} has only one value in the rows used.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -197,7 +202,8 @@ class Study:
             )
             try:
                 estimates = plain.estimates([1.0])
-            except (SeparationError, ConvergenceError):
+            except (SeparationError, ConvergenceError) as error:
+                warn(f"Comparisons leave out the model {name!r}, which has no fit. {error}")
                 continue
             linear = plain.linear_map(estimates)
             found.append(Baseline(name, linear, estimates[0].deviance, self._cod(plain.coefficients(estimates)[:, 0])))

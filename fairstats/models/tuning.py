@@ -17,10 +17,10 @@ from fairstats.design.learning import learn
 from fairstats.design.plan import Plan
 from fairstats.design.sources import Chunk, Memory
 from fairstats.design.spec import Design
-from fairstats.errors import ConvergenceError, FairstatsWarning, SeparationError
+from fairstats.errors import ConvergenceError, FairstatsWarning, InputError, SeparationError
 from fairstats.models.confidence import TooFewRows, training_bound
 from fairstats.models.folds import Split
-from fairstats.models.scoring import NothingToScore, score
+from fairstats.models.scoring import score
 from fairstats.models.study import Study
 from fairstats.results.path import error_name
 from fairstats.results.records import Settings
@@ -106,7 +106,7 @@ class Task:
                         "n": found.count,
                         "skipped": found.skipped,
                     }
-        except NothingToScore as error:
+        except InputError as error:  # such as a fold whose training rows have one value of the response
             failures.append(error)
         table = [
             {"repeat": split.repeat, "fold": split.fold, "eps": eps, **rows.get(at, {"n": 0, "skipped": 0})}

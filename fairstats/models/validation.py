@@ -11,11 +11,11 @@ import pandas as pd
 
 from fairstats.core.arrays import Array
 from fairstats.core.kernels import Kernel
-from fairstats.design.columns import Column
+from fairstats.design.columns import Column, check_exact
 from fairstats.design.learning import learn
 from fairstats.design.opening import attach, caller_namespace, column_or_extra, is_vector, open_source
 from fairstats.design.sources import Chunk
-from fairstats.design.spec import conform
+from fairstats.design.variables import conform
 from fairstats.errors import (
     InputError,
     check_flag,
@@ -76,6 +76,7 @@ def fair_cv(
         Given several, the pair with the least error on a validation fold is chosen, for each eps and test fold.
     folds : int, str, array, splitter or list
         A number of folds; a column or array of fold labels; a scikit-learn splitter; or (train, test) positions.
+        A fold that tests a row again counts as the start of a repeat.
     repeats : int
         How many times to draw the folds.
     stratify : str or array of shape (n,), optional
@@ -150,6 +151,10 @@ def fair_cv(
         if table[error_name(settings)].isna().any()
         else []
     )
+    if (table["cod"].isna() & table[error_name(settings)].notna()).any():
+        notes.append(
+            "Test folds in which a sensitive attribute has one value give no CoD, and its mean leaves them out."
+        )
     if skipped := sum(int(outcome.table["skipped"].max()) for outcome in outcomes):
         notes.append(f"{skipped:,} test rows had a level that their training fold lacked, and were skipped.")
     for note in notes:
@@ -158,9 +163,10 @@ def fair_cv(
     for part, outcome in zip(parts, outcomes, strict=True):
         if part.repeat == 0:
             predictions[part.test] = outcome.predictions
+    rounds = parts[-1].repeat + 1
     facts = [
         *data_facts(rows.design, rows.census, plan.roles, None, "Formula"),
-        ("Folds", f"{len(parts) // repeats}" + f", {repeats} times" * (repeats > 1)),
+        ("Folds", f"{round(len(parts) / rounds):,}" + f", {rounds} times" * (rounds > 1)),
     ]
     facts += [("Kernel", f"{settings.kernel.kind}, on {settings.kernel.on}")] if settings.kernel else []
     return CVResults(
@@ -182,6 +188,7 @@ def _fold_columns(data: Any, given: dict[str, Any]) -> dict[str, Column]:
 def _codes(argument: str, column: Column) -> Array:
     if column.missing().any():
         raise InputError(f"{argument} has missing values. Give every usable row one.")
+    check_exact(argument, column)
     return cluster_keys(column)[0]
 
 

@@ -61,9 +61,7 @@ def _legend(ax: Axes, handles: Mapping[Any, Any], outside: bool = False) -> None
 
 def _label_groups(ax: Axes, index: pd.MultiIndex) -> None:
     """One row for each (attribute, group), with a rule between attributes."""
-    ax.set_yticks(
-        range(len(index)), [_text(f"{name}: {group}") for name, group in index]
-    )
+    ax.set_yticks(range(len(index)), [_text(f"{name}: {group}") for name, group in index])
     ax.set_ylim(len(index) - 0.4, -0.6)
     for position in np.flatnonzero(np.diff(index.codes[0])):
         ax.axhline(position + 0.5, color="#bbbbbb", linewidth=0.7)

@@ -153,6 +153,8 @@ class PathResults(base.Printable):
         table = self.audit(data, **options)
         meets = pd.Series(True, table.index)
         for name, value in given.items():
+            if table[name].isna().all():
+                raise InputError(f"These rows give no {name}: it needs rows from several groups of each attribute.")
             meets &= table[name] >= value if name == "impact_ratio" else table[name] <= value + 1e-10
         if not meets.any():
             best = {name: table[name].max() if name == "impact_ratio" else table[name].min() for name in given}

@@ -20,10 +20,10 @@ import numpy as np
 
 from fairstats.core.kernels import Features, Kernel
 from fairstats.core.solve import Certificate
-from fairstats.design import expressions, maps, rows, spec, transforms
+from fairstats.design import expressions, maps, rows, spec, transforms, variables
 from fairstats.design.safety import is_safe
 from fairstats.errors import FileFormatError, InputError, warn
-from fairstats.files import PathLike, write_whole
+from fairstats.files import PathLike, as_path, write_whole
 from fairstats.results import records
 from fairstats.version import __version__
 
@@ -35,7 +35,7 @@ _CLASSES: dict[str, Any] = {
     "reduction": records.Reduction, "projection": records.Projection, "group errors": records.GroupErrors,
     "reduction details": records.SavedReductionDetails, "certificate": Certificate, "kernel": Kernel,
     "features": Features, "map": maps.LinearMap, "census": rows.Census, "roles": rows.Roles, "design": spec.Design,
-    "side": spec.Side, "piece": spec.Piece, "factor": spec.Factor, "variable": spec.Variable,
+    "side": spec.Side, "piece": spec.Piece, "factor": spec.Factor, "variable": variables.Variable,
     "expression": expressions.Expression, "imported": expressions.Imported, "borrowed": expressions.Borrowed,
     "transform": transforms.Transform,
 }  # fmt: skip
@@ -109,7 +109,7 @@ def damaged(path: PathLike) -> FileFormatError:
 def read(path: PathLike, namespace: Mapping[str, Any] | None) -> tuple[Any, ...]:
     """`namespace` is the caller's, if they trust the file."""
     try:
-        content = Path(path).expanduser().read_bytes()
+        content = as_path(path).read_bytes()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     objects: list[Any] = []

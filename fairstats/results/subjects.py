@@ -14,7 +14,8 @@ from fairstats.design.columns import Column, number_column
 from fairstats.design.opening import attach, column_or_extra, open_source
 from fairstats.design.rows import Roles, Rows
 from fairstats.design.sources import Chunk, Source
-from fairstats.design.spec import Design, Factor, complete_rows, conform
+from fairstats.design.spec import Design, Factor, complete_rows
+from fairstats.design.variables import conform
 from fairstats.errors import InputError
 from fairstats.results.base import training_rows
 

@@ -43,15 +43,21 @@ class CVResults(base.Printable):
 
     @property
     def table(self) -> pd.DataFrame:
-        """A row for each eps: the folds' mean held-out rmse (for a GLM, mean_deviance) and cod with their
-        standard errors, train_cod, the commonest ridge and gamma, the folds that gave a fit, and ``corr[...]``."""
+        """A row for each eps: held-out rmse (the root of the folds' mean squared error; for a GLM, mean_deviance)
+        and the folds' mean cod, with their standard errors, train_cod, the commonest ridge and gamma, the folds that
+        gave a fit, and ``corr[...]``."""
         folds, error = self._folds, error_name(self._settings)
+        if error == "rmse":  # the mean of the folds' roots would shrink with the folds, to the mean absolute error
+            folds = folds.assign(rmse=folds["rmse"] ** 2)
         by_eps = folds.groupby("eps")
         table = pd.DataFrame(index=by_eps.size().index)
         for name in (error, "cod"):
             # Repeats reuse the rows, so they steady the standard error but must not shrink it.
             within = folds.groupby(["eps", "repeat"])[name].sem()
             table[name], table[f"{name}_se"] = by_eps[name].mean(), np.sqrt((within**2).groupby("eps").mean())
+        if error == "rmse":
+            table["rmse"] = np.sqrt(table["rmse"])
+            table["rmse_se"] /= 2 * table["rmse"]
         table["train_cod"] = by_eps["train_cod"].mean()
         for name in ("ridge", *(["gamma"] if self._settings.kernel else [])):
             table[name] = by_eps[name].agg(lambda chosen: chosen.mode().max())
