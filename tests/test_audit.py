@@ -1,12 +1,16 @@
 import math
 from functools import partial
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 import statsmodels.formula.api as smf
 from fairlearn import metrics as fairlearn
 from helpers import MODEL, columns, people, r_squared
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from scipy import stats
 from sklearn import metrics
@@ -282,3 +286,78 @@ class TestOfAFit:
         assert_allclose(groups["bias"], (-fit.resid).groupby(mortgages.afam).mean())
         with pytest.raises(fs.InputError, match="no option 'treshold'"):
             fit.audit(treshold=1)
+
+
+def words(audit):
+    return " ".join(str(audit.summary()).split())
+
+
+def test_cutoffs_say_what_share_ties_let_them_favour(data):
+    data["grade"] = np.minimum(data.claims, 2)
+    audit = fs.fair_audit(data.assign(sex=data.sex.where(data.index > 50)), prediction="grade", sensitive="sex")
+    for threshold, share in audit.cutoffs[["threshold", "overall_rate"]].to_numpy():
+        assert share == pytest.approx((data.grade > threshold).mean())
+    assert f"{(data.grade > 0).mean():.0%} {(data.grade > 1).mean():.0%} 0%" in words(audit)
+
+
+def test_an_outcome_coded_otherwise_must_be_explained(data):
+    data["decision"] = np.where(data.hired, 1, 2)
+    audit = partial(fs.fair_audit, data, prediction="decision", outcome="hired", sensitive="sex", favourable=1)
+    with pytest.raises(fs.InputError, match="not coded as the prediction is"):
+        audit()
+    assert audit(favourable_outcome=1).groups["accuracy"].tolist() == [1, 1]
+    assert "Check which values" in words(audit(favourable_outcome=0))
+    assert "Check which values" not in words(audit(favourable_outcome=1))
+
+
+def test_the_summary_says_what_it_left_out_and_assumed(data):
+    data.loc[:9, "job"] = "pilot"
+    data["hired"] = data.hired.astype(float).where(data.index >= 7)
+    said = words(fs.fair_audit(data, prediction="score", outcome="hired", sensitive="job", weights="w"))
+    for phrase in ("(missing in 7 rows)", "2% of the weight: 'job: pilot'", "threshold=0.5", "the outcome is 1"):
+        assert phrase in said
+
+
+def test_a_fit_knows_its_training_frame_with_the_rows_it_dropped(data):
+    data.loc[:4, "y"] = np.nan
+    fit = fs.fair_ols(data=data, **MODEL)
+    assert fit.audit(data).training
+    assert "Rows that the fit dropped are audited too" in words(fit.audit(data))
+    assert not fit.audit(data[10:]).training
+
+
+def test_new_rows_whose_outcomes_are_not_yet_known(data, tmp_path):
+    fit, new = fs.fair_ols(data=data, **MODEL), people(300, seed=1)
+    assert fit.audit(new.assign(y=np.nan)).groups.equals(fit.audit(new.drop(columns="y")).groups)
+    assert fit.report(tmp_path / "new.html", new.assign(y=np.nan)).exists()
+
+
+def test_zero_can_be_a_fits_favourable_response(data):
+    fit = fs.fair_glm("hired ~ x1 + x3", data.astype({"hired": int}), sensitive="sex")
+    assert fit.audit(favourable=0).groups.equals(fit.audit(favourable="low").groups)
+
+
+def test_attributes_from_other_libraries(data):
+    frame = data[["sex", "job"]]
+    expected = fs.fair_audit(data, prediction="score", sensitive="sex + job", intersections=None).groups
+    for sensitive in (pl.from_pandas(frame), pa.Table.from_pandas(frame), [data.sex, data.job]):
+        found = fs.fair_audit(prediction=pa.array(data.score), sensitive=sensitive, intersections=np.False_)
+        assert found.groups.equals(expected)
+    lazy = dd.from_pandas(data, npartitions=2)
+    for given in ({"prediction": lazy.score, "sensitive": data.sex}, {"prediction": "score", "sensitive": lazy.sex}):
+        with pytest.raises(fs.InputError, match="Dask collection"):
+            fs.fair_audit(**given)
+
+
+@pytest.mark.parametrize("options", [{"bins": {"age": "45"}}, {"intersections": 3}, {"intersections": [3]}])
+def test_options_of_the_wrong_shape(data, options):
+    with pytest.raises(fs.InputError, match="must be"):
+        fs.fair_audit(data, prediction="score", sensitive="sex + age", **options)
+
+
+def test_the_gap_plot_keeps_long_labels_apart(data):
+    data["unit"] = "a" * 40 + data.job + "z" * 40
+    audit = fs.fair_audit(data, prediction="score", sensitive="unit")
+    assert len({label.get_text() for label in audit.plot(ax=Figure().add_subplot()).get_yticklabels()}) == 3
+    with pytest.raises(fs.InputError, match="ax must be"):
+        audit.plot(ax="x")

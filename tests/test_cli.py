@@ -2,6 +2,7 @@ import io
 import subprocess
 import sys
 
+import numpy as np
 import pandas as pd
 import pytest
 from helpers import WAGE
@@ -189,3 +190,29 @@ def test_as_a_module():
         subprocess.check_output([sys.executable, "-m", "fairstats", "--version"], text=True)
         == f"fairstats {fs.__version__}\n"
     )
+
+
+def test_sensitive_may_be_repeated(run):
+    repeated = run("ols", WAGE, "wages.csv", "--sensitive", "gender", "--sensitive", "age", "--eps", "0.05")
+    assert repeated == run(*ols("wages.csv"))
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"), [(["--thousands", "."], "must differ"), (["--threshold", "0"], "needs --report")]
+)
+def test_flags_that_cannot_act_are_refused(run, flags, cause):
+    status, _, error = run(*ols("wages.csv", *flags))
+    assert status == 1
+    assert cause in error
+
+
+def test_predict_keeps_labels_that_look_like_numbers_and_the_decimal_mark(run, wages):
+    wages = wages.assign(zone=(wages.age % 3).map({0: "02", 1: "2", 2: "x"}))
+    fit = fs.fair_ols("wage ~ education + C(zone)", wages, sensitive="gender")
+    fit.save("model")
+    new = wages[wages.zone == "02"]
+    new.to_csv("new.csv", index=False, sep=";", decimal=",")
+    status, output, _ = run("predict", "model", "new.csv", "--sep", ";", "--decimal", ",")
+    written = pd.read_csv(io.StringIO(output), sep=";", decimal=",")
+    assert status == 0
+    assert_allclose(np.c_[written.wage, written.iloc[:, -1]], np.c_[new.wage, fit.predict(new)])

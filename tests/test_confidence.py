@@ -72,3 +72,10 @@ def test_everything_combines(family, blind, criterion, extra, tmp_path):
     assert fit.bound < 0.04 if fit.binding else fit.bound <= 0.04
     loaded = fs.load(fit.save(tmp_path / "fit"))
     assert loaded.audit(data).groups.equals(fit.audit().groups)
+
+
+def test_a_group_of_a_few_rows_gets_a_caution():
+    data = people(3000)
+    data.loc[:4, "sex"] = "x"
+    with pytest.warns(fs.FairstatsWarning, match="equivalent of only 5 rows"):
+        fs.fair_ols(data=data, eps=0.1, confidence=0.9, **MODEL)

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from helpers import MODEL, columns, people, r_squared
 from numpy.testing import assert_allclose
-from sklearn.model_selection import TimeSeriesSplit
+from sklearn.model_selection import PredefinedSplit, RepeatedKFold, TimeSeriesSplit
 
 import fairstats as fs
 
@@ -42,9 +42,11 @@ def test_against_a_loop_of_single_fits(data, options):
             errors.append(-2 * np.log(predicted.where(test.hired, 1 - predicted)).mean())
             predicted = np.log(predicted / (1 - predicted))
         else:
-            errors.append(np.average((predicted - test.y) ** 2, weights=weights) ** 0.5)
+            errors.append(np.average((predicted - test.y) ** 2, weights=weights))
         cods.append(r_squared(predicted, columns("sex + age", test), weights, given))
     expected = [statistic for values in (errors, cods) for statistic in (np.mean(values), np.std(values, ddof=1) / 2)]
+    if not family:
+        expected[:2] = expected[0] ** 0.5, expected[1] / (2 * expected[0] ** 0.5)
     assert_allclose(cv.table.iloc[0, 1:5].astype(float), expected, rtol=1e-6)
 
 
@@ -82,8 +84,9 @@ def test_the_test_fold_is_never_touched(data):
 
 def test_a_rare_level_does_not_end_the_run(data):
     data.loc[0, "job"], data["veteran"] = "pilot", data.index == 1
-    with pytest.warns(fs.FairstatsWarning, match="2 test rows had a level"):
+    with pytest.warns(fs.FairstatsWarning, match="2 test rows had a level|give no CoD") as caught:
         cv = fs.fair_cv("y ~ x1 + C(job, Treatment('pilot'))", data, sensitive="sex + veteran", ridge=[0, 1])
+    assert len(caught) == 2
     assert cv.table[["rmse", "cod"]].notna().all(axis=None)
     assert cv.predictions.index[cv.predictions.isna().any(axis=1)].tolist() == [0, 1]
 
@@ -146,3 +149,26 @@ def test_fold_columns_are_not_predictors(data):
 def test_bad_arguments(data, options, message):
     with pytest.raises(fs.InputError, match=message):
         fs.fair_cv(data=data, **MODEL, **options)
+
+
+def test_tiny_folds_do_not_shrink_the_error_or_look_fair(data):
+    data = data[:40]
+    with pytest.warns(fs.FairstatsWarning, match="give no CoD"):
+        table = fs.fair_cv("y ~ x1", data, sensitive="sex", eps=[1], folds=np.arange(40) // 2).folds
+    assert table["cod"].isna().tolist() == (data.sex.groupby(np.arange(40) // 2).nunique() == 1).tolist()
+    cv = fs.fair_cv("y ~ x1", data, sensitive="age", eps=[1], folds=np.arange(40) // 2)
+    assert cv.table["rmse"].iloc[0] == pytest.approx(((cv.predictions[1] - data.y) ** 2).mean() ** 0.5)
+
+
+def test_a_splitter_that_repeats_itself_does_not_shrink_the_standard_error(data):
+    once = list(RepeatedKFold(n_splits=4, n_repeats=1, random_state=0).split(data))
+    single, thrice = (fs.fair_cv(data=data, eps=[0.1], folds=folds, **MODEL) for folds in (once, once * 3))
+    assert_allclose(thrice.table[["rmse", "rmse_se", "cod_se"]], single.table[["rmse", "rmse_se", "cod_se"]])
+
+
+def test_a_predefined_split_counts_the_dropped_rows(data):
+    data.loc[3, "x1"] = np.nan
+    found, expected = (
+        fs.fair_cv(data=data, eps=[0.1], folds=folds, **MODEL) for folds in (PredefinedSplit(data.part), "part")
+    )
+    assert_allclose(found.table["rmse"], expected.table["rmse"])

@@ -403,3 +403,69 @@ class TestNewData:
             predicted = fit.predict(new).to_numpy()
             assert_allclose(np.diff(predicted) / [1e-6, 1, 4], predicted[2] - predicted[1], rtol=1e-4)
             assert fit.predict(new[3:]).item() == pytest.approx(predicted[3])
+
+
+def test_an_ordered_category_compares_by_its_order(data):
+    grades = ["low", "mid", "high"]
+    data["grade"] = pd.Categorical.from_codes(data.firm % 3, grades, ordered=True)
+    fit = fit_to(data, 'y ~ x1 + I(grade >= "mid")')
+    assert_allclose(fit.params, fit_to(data.assign(up=data.firm % 3 > 0), "y ~ x1 + up").params.to_numpy())
+    assert_allclose(fit.predict(data.astype({"grade": str})), fit.fittedvalues)
+    with pytest.raises(fs.InputError, match="'grade' has values with no place"):
+        fit.predict(data.assign(grade="top"))
+
+
+@pytest.mark.parametrize(
+    "term", ['I(job == "Nurse")', 'I(job.isin(["Nurse"]))', "I(job == wanted)", 'C(job, Treatment("Nurse"))']
+)
+def test_a_label_in_a_formula_finds_every_spelling(data, term):
+    wanted = "Nurse"  # noqa: F841
+    messy = data.assign(job=data.job.mask((data.job == "nurse") & (data.index % 4 == 0), "Nurse"))
+    with pytest.warns(fs.FairstatsWarning, match="Nurse"):
+        fit = fs.fair_ols(f"y ~ x1 + {term}", messy, sensitive="sex")
+    clean = fs.fair_ols(f"y ~ x1 + {term}", data.replace("nurse", "Nurse"), sensitive="sex")
+    assert_allclose(fit.params, clean.params)
+
+
+def test_identifiers_too_long_for_floats(data):
+    data["id"] = (data.firm + 10**17).where(data.index > 0)
+    for options in ({"cluster": "id"}, {"formula": "y ~ x1 + C(id)"}):
+        with pytest.raises(fs.InputError, match="too long to tell apart"):
+            fit_to(data, **options)
+
+
+@pytest.mark.parametrize("kind", [pd.SparseDtype(float, 0), "float16"])
+def test_sparse_and_half_precision_columns(data, kind):
+    assert_allclose(fit_to(data.astype({"claims": kind}), "y ~ claims").params, fit_to(data, "y ~ claims").params)
+
+
+def test_new_rows_may_hold_flags_as_numbers_and_dates_as_text(data):
+    data["day"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(data.firm, unit="D")
+    fit = fit_to(data, "y ~ I(~hired * x1) + I(day > pd.Timestamp('2020-01-20'))")
+    assert_allclose(fit.predict(data.astype({"hired": int, "day": str})), fit.fittedvalues)
+    with pytest.raises(fs.InputError, match="'hired' held True or False"):
+        fit.predict(data.assign(hired=2))
+
+
+def test_two_numbers_stored_as_text_are_not_taken_for_labels(data):
+    with pytest.raises(fs.InputError, match="'y'"):
+        fit_to(data.assign(y=np.where(data.hired, "100", "20")))
+
+
+def test_changing_a_borrowed_object_does_not_change_the_fit(data):
+    rates = pd.Series({"clerk": 1.0, "nurse": 3.0, "smith": 2.0})
+    fit = fs.fair_ols("y ~ x1 + I(job.map(rates))", data, sensitive="sex")
+    before = fit.predict(data)
+    rates["clerk"] = 9.0
+    assert_allclose(fit.predict(data), before)
+
+
+def test_one_exposure_for_all_new_rows(data):
+    fit = fs.fair_glm("claims ~ x1 + x3", data, sensitive="sex", family="poisson", exposure="hours")
+    assert_allclose(fit.predict(data, exposure=1), fit.predict(data) / data.hours)
+
+
+def test_a_path_that_is_no_path(data):
+    for call in (fit_to(data).save, fs.load):
+        with pytest.raises(fs.InputError, match="must be a file's name"):
+            call(None)

@@ -92,3 +92,7 @@ def test_no_coefficients_are_shown():
     assert "50 random Fourier features" in str(fit.summary())
     with pytest.raises(fs.InputError, match="no meaningful coefficients"):
         _ = fit.params
+
+
+def test_the_largest_seed():
+    assert fs.fair_ols(data=people(), kernel=fs.Kernel("rff", seed=2**32 - 1), **MODEL).cod <= 0.1 + 1e-10

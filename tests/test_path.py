@@ -89,3 +89,12 @@ def test_what_a_path_leaves_out_is_said():
     with pytest.warns(fs.FairstatsWarning, match="3 held-out rows"):
         path = fs.fair_path(data=people(), test=test, **MODEL)
     assert_allclose(path.table["test_rmse"], fs.fair_path(data=people(), test=test[3:], **MODEL).table["test_rmse"])
+
+
+def test_held_out_rows_of_one_group_give_no_cod():
+    data = people()
+    with pytest.warns(fs.FairstatsWarning, match="'sex' has only one value in the held-out rows"):
+        path = fs.fair_path("y ~ x1", data, sensitive="sex", test=data[data.sex == "f"])
+        assert path.table["test_cod"].isna().all()
+    with pytest.warns(fs.FairstatsWarning), pytest.raises(fs.InputError, match="give no cod"):
+        path.select(cod=0.05)

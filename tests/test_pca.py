@@ -234,3 +234,11 @@ def test_the_audit_says_when_trees_succeed():
     assert "do not hide sex" in audit.findings[0]
     assert audit.attributes.loc["age", "cod"] == pytest.approx(share_explained(pca.scores, data.age))
     assert r_squared(pca.scores.PC1, data.sex == "m") < 0.01
+
+
+def test_probes_work_on_few_rows_and_own_up_to_groups_left_out():
+    data = people(44).assign(x1=lambda frame: frame.x1 + 20 * (frame.sex == "m"))
+    data.loc[:1, "sex"] = "x"
+    audit = fs.fair_pca(data, sensitive="sex", formula="x1 + x2 + x3", d=2, beta=0).audit()
+    assert audit.attributes.loc["sex", ["recovered_by", "unprobed"]].tolist() == ["trees", 1]
+    assert "leaves out 1 of the groups" in audit.findings[1]

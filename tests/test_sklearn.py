@@ -76,3 +76,12 @@ def test_a_missing_value_is_never_classified():
     classifier = FairClassifier("sex").fit(data[COLUMNS], data.hired)
     with pytest.raises(fs.InputError, match="missing values"):
         classifier.predict(data[COLUMNS].assign(x1=np.nan))
+
+
+def test_numbered_columns_are_not_confused():
+    data = people()
+    frame = data[["x1", "x2", "age"]].set_axis([0, 1, 2], axis=1)
+    with pytest.raises(fs.InputError, match="another order"):
+        FairRegressor(sensitive=2).fit(frame, data.y).predict(frame[[1, 0, 2]])
+    with pytest.raises(fs.InputError, match="name of one column of X and the position of another"):
+        FairRegressor(sensitive=2).fit(frame[[2, 0, 1]], data.y)

@@ -216,3 +216,57 @@ def test_only_small_summaries_leave_a_partition():
     with Sizes():
         assert fs.fair_ols(data=dd.from_pandas(people(100_000), npartitions=2), **MODEL).bse.notna().all()
     assert 0 < max(sizes) < 3000
+
+
+@pytest.mark.parametrize(
+    "label",
+    [
+        lambda data: data.sample(frac=1, random_state=0),
+        lambda data: data[100:],
+        lambda data: data.set_index(["hours", "w"]),
+        lambda data: data.set_axis(pd.Index([f"id{row}" for row in data.index], name="id")),
+    ],
+)
+def test_predictions_keep_a_stored_index(label, tmp_path):
+    data = label(people())
+    data.to_parquet(tmp_path / "rows.parquet", row_group_size=70)
+    expected = fs.fair_ols(data=data, **MODEL).fittedvalues
+    for stored in (tmp_path / "rows.parquet", pa.Table.from_pandas(data)):
+        fit = fs.fair_ols(data=stored, **MODEL)
+        pd.testing.assert_series_equal(fit.fittedvalues, expected)
+        pd.testing.assert_series_equal(fit.predict(stored), expected, check_names=False)
+
+
+def test_a_partition_column_is_a_category_as_in_pandas(tmp_path):
+    people().assign(zone=lambda data: (data.firm % 3).map({0: "01", 1: "02", 2: "10"})).to_parquet(
+        tmp_path / "rows", partition_cols=["zone"]
+    )
+    found, expected = (
+        fs.fair_ols("y ~ x1 + zone", rows, sensitive="sex").params
+        for rows in (tmp_path / "rows", pd.read_parquet(tmp_path / "rows"))
+    )
+    assert len(found) == 5
+    pd.testing.assert_series_equal(found, expected)
+
+
+def test_an_audit_notices_that_a_dask_frames_files_changed(tmp_path):
+    people().to_csv(tmp_path / "rows.csv", index=False)
+    fit = fs.fair_ols(data=dd.read_csv(tmp_path / "rows.csv", blocksize=None), **MODEL)
+    people(seed=1).to_csv(tmp_path / "rows.csv", index=False)
+    with pytest.raises(fs.InputError, match="has changed"):
+        fit.audit()
+
+
+def test_inverse_transform_stays_lazy_and_reads_labels():
+    data = people()
+    fit = fs.fair_pca(data, sensitive="sex", formula="x1 + x2 + x3", d=2)
+    expected = fit.inverse_transform(fit.scores)
+    assert_allclose(fit.inverse_transform(fit.transform(dd.from_pandas(data, npartitions=3))).compute(), expected)
+    assert_allclose(fit.inverse_transform(fit.scores.iloc[0][::-1]), expected[:1])
+
+
+def test_a_polars_type_that_arrow_lacks():
+    if not hasattr(pl, "Int128"):
+        pytest.skip("this Polars has no 128-bit integers")
+    with pytest.raises(fs.InputError, match="'claims' holds 128-bit"):
+        fs.fair_ols("y ~ claims", pl.from_pandas(people()).cast({"claims": pl.Int128}), sensitive="sex")

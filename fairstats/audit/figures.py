@@ -25,6 +25,7 @@ class Setting:
     weights: str | None
     rows: int
     dropped: int
+    unobserved: int
     options: Options
     n_attributes: int
     rough_ranks: bool

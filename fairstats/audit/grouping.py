@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -111,7 +111,13 @@ def binned(name: str, values: Distribution, bins: Any) -> Attribute:
         edges = np.array(list(bins.values() if isinstance(bins, Mapping) else bins), dtype=float)
     except (TypeError, ValueError):
         edges = np.array([])
-    if edges.ndim != 1 or not len(edges) or np.isnan(edges).any() or (edges[1:] <= edges[:-1]).any():
+    if (
+        isinstance(bins, str)
+        or edges.ndim != 1
+        or not len(edges)
+        or np.isnan(edges).any()
+        or (edges[1:] <= edges[:-1]).any()
+    ):
         raise InputError(
             f'The bins of {name!r} must be rising cut points, as in [40, 60], or {{"young": 40, "older": math.inf}}.'
         )
@@ -129,11 +135,11 @@ def binned(name: str, values: Distribution, bins: Any) -> Attribute:
 def groupings(attributes: Sequence[Attribute], intersections: Any) -> list[Grouping]:
     """Each attribute, then every pair of them, or the intersections named."""
     by_name = {attribute.name: attribute for attribute in attributes}
-    if isinstance(intersections, bool):
+    if intersections is None or isinstance(intersections, bool | np.bool_):
         intersections = itertools.combinations(by_name, 2) if intersections else []
     found = [Grouping((attribute,)) for attribute in attributes]
-    for names in intersections:
-        if isinstance(names, str) or len(set(names)) < 2 or not set(names) <= set(by_name):
+    for names in intersections if isinstance(intersections, Iterable) else [""]:
+        if not isinstance(names, list | tuple) or len(set(names)) < 2 or not set(names) <= set(by_name):
             raise InputError(
                 f"intersections must be True, False, or a list of tuples of two or more of {listing(by_name, 12)}."
             )

@@ -15,9 +15,9 @@ MAX_ROWS = 20_000
 # A probe succeeds when it passes this and beats chance by two standard errors.
 SUCCESS = {"AUC": 0.6, "R2": 0.05}
 CHANCE = {"AUC": 0.5, "R2": 0.0}
-# Rarer groups cannot be spread over the folds. Beyond the commonest few, more only add time.
+# Rarer groups cannot be spread over the folds. Each group costs its own trees, so only the commonest are tried.
 MIN_GROUP = 2 * FOLDS
-MOST_GROUPS = 8
+MOST_GROUPS = 20
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,7 @@ class Probe:
     metric: str
     score: float = np.nan
     error: float = np.nan
+    left_out: int = 0
 
     @property
     def succeeds(self) -> bool:
@@ -37,20 +38,23 @@ def probe(scores: Array, target: Array, categorical: bool, trees: bool, seed: in
     from sklearn import ensemble, exceptions, linear_model, metrics, pipeline, preprocessing
 
     scores, target = scores[~np.isnan(target)], target[~np.isnan(target)]
+    left_out, leaf = 0, min(len(target) // 20, 20)
     if categorical:
         groups, counts = np.unique(target, return_counts=True)
         common = [group for count, group in sorted(zip(-counts, groups, strict=True)) if -count >= MIN_GROUP][
             :MOST_GROUPS
         ]
         scores, target = scores[np.isin(target, common)], target[np.isin(target, common)].astype(int)
+        left_out, leaf = len(groups) - len(common), min([leaf, *counts[np.isin(groups, common)] // 2])
     metric = "AUC" if categorical else "R2"
     if len(target) < 2 * MIN_GROUP or np.ptp(target) == 0:
-        return Probe(metric)
+        return Probe(metric, left_out=left_out)
     if trees:
         booster = ensemble.HistGradientBoostingClassifier if categorical else ensemble.HistGradientBoostingRegressor
         model = booster(
             max_iter=60,
             max_leaf_nodes=15,
+            min_samples_leaf=max(leaf, 2),
             learning_rate=0.15,
             l2_regularization=1.0,
             early_stopping=False,
@@ -71,4 +75,4 @@ def probe(scores: Array, target: Array, categorical: bool, trees: bool, seed: in
         else:
             results.append([metrics.r2_score(target[test], model.predict(scores[test]))])
     easiest = np.array(results)[:, np.mean(results, axis=0).argmax()]
-    return Probe(metric, float(easiest.mean()), float(easiest.std(ddof=1) / np.sqrt(FOLDS)))
+    return Probe(metric, float(easiest.mean()), float(easiest.std(ddof=1) / np.sqrt(FOLDS)), left_out)

@@ -44,7 +44,7 @@ class ReductionAudit:
     @property
     def attributes(self) -> pd.DataFrame:
         """A row for each attribute: cod, the probes' metric, linear_probe, tree_probe, the same three for plain
-        PCA, and whether the boosted trees recovered it."""
+        PCA, whether it was `recovered` and by which probe, and how many groups were too rare and went `unprobed`."""
         return self._attributes.copy()
 
     @property
@@ -64,13 +64,24 @@ class ReductionAudit:
             )
             if np.isnan(row["tree_probe"]):
                 lines.append(f"There are too few rows to probe for {name}.")
-            elif row["recovered"]:
+                continue
+            if row["recovered_by"] == "trees":
                 lines.append(
                     f"The scores do not hide {name}: boosted trees recover it from them ({trees}). "
                     f"A linear probe reaches {row['linear_probe']:.2f}."
                 )
+            elif row["recovered"]:
+                lines.append(
+                    f"The scores do not hide {name}: a linear probe recovers it from them ({metric} "
+                    f"{row['linear_probe']:.2f}), although boosted trees did not ({trees})."
+                )
             else:
                 lines.append(f"Boosted trees did not recover {name} from the scores ({trees}).")
+            if row["unprobed"]:
+                lines.append(
+                    f"That leaves out {row['unprobed']:,} of the groups of {name}: probes try only the "
+                    f"{probes.MOST_GROUPS} commonest, and only those with at least {probes.MIN_GROUP} rows."
+                )
         return lines
 
     def _blocks(self) -> list[Block]:
@@ -157,6 +168,8 @@ def audit_scores(
                 for kind in (False, True)
             )
             row |= {"metric": trees.metric, f"{prefix}linear_probe": linear.score, f"{prefix}tree_probe": trees.score}
-            row.setdefault("recovered", trees.succeeds)
+            if not prefix:
+                by = "trees" if trees.succeeds else "linear" if linear.succeeds else ""
+                row |= {"recovered": bool(by), "recovered_by": by, "unprobed": trees.left_out}
         table.append(row)
     return pd.DataFrame(table, index=pd.Index([attribute.name for attribute in attributes], name="attribute"))

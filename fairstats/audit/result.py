@@ -50,7 +50,10 @@ class Audit:
 
     @property
     def cutoffs(self) -> pd.DataFrame:
-        """Rates and impact ratios by (attribute, group, share of all rows favoured). Empty for decisions."""
+        """Rates and impact ratios by (attribute, group, share of all rows to favour). Empty for decisions.
+
+        Tied scores stay together, so `overall_rate`, the share that is in fact favoured, can be less.
+        """
         return self._figures.cutoffs.copy()
 
     @property

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -17,14 +19,18 @@ from fairstats.design.sources import Source
 from fairstats.errors import InputError, listing
 
 
+def _require(found: Sums, names: Sequence[str]) -> None:
+    for name in names:
+        if name not in found:
+            raise InputError(f"{name!r} is missing in every row that has a prediction.")
+
+
 def scan(source: Source, layout: Layout, options: Options) -> tuple[Sums, list[grouping.Attribute]]:
     """The first pass, and the groups that it finds."""
     found = total(source, partial(layout.scan, limit=None if source.in_memory else SKETCH_SIZE))
     if not found.get(1):
         raise InputError("No row has a prediction to audit." if found.get(0) else "The data has no rows.")
-    for name in (*layout.attributes, layout.outcome):
-        if name is not None and name not in found:
-            raise InputError(f"{name!r} is missing in every row that has a prediction.")
+    _require(found, layout.attributes)
     bins = options.bins or {}
     numeric = [name for name in layout.attributes if isinstance(found[name], Distribution)]
     if stray := [name for name in bins if name not in numeric]:
@@ -51,7 +57,10 @@ def run(
         raise InputError(f"reference names {listing(stray)}, but the audit's attributes are {listing(names, 12)}.")
     predictions = [scales.prediction_scale(name, found[name], options, modelled) for name in layout.predictions]
     outcome, errors = None, False
+    if modelled and layout.outcome not in found:  # new rows, whose outcomes are not yet known
+        layout = replace(layout, outcome=None)
     if layout.outcome is not None:
+        _require(found, [layout.outcome])
         outcome = scales.outcome_scale(layout.outcome, found[layout.outcome], predictions[0], options)
         zero_or_one = outcome.threshold == 0.5
         errors = modelled or outcome.kind == "scores" or (predictions[0].kind == "probabilities" and zero_or_one)
@@ -78,6 +87,7 @@ def run(
             layout.weights,
             found[1],
             found[0] - found[1],
+            found.get(2, 0),
             options,
             len(attributes),
             scale.grid is not None,
@@ -107,7 +117,7 @@ def _figures(parts: list[Tabulator], position: int, layout: Layout, ranks: bool)
     cutoff_table = pd.DataFrame(
         [values for _, values in cutoffs],
         index=labelled_index([key for key, _ in cutoffs], "favoured") if cutoffs else None,
-        columns=["threshold", "rate", "impact_ratio", "impact_ratio_low", "impact_ratio_high"],
+        columns=["threshold", "rate", "impact_ratio", "impact_ratio_low", "impact_ratio_high", "overall_rate"],
     )
     quantiles = pd.DataFrame([row for part in parts for row in part.quantiles()], index=index if ranks else None)
     return Figures(groups, attributes, cutoff_table, quantiles, cod, rmse, accuracy)

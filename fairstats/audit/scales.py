@@ -29,6 +29,7 @@ class Scale:
     kind : "scores", "probabilities" or "decisions"
     high : whether values above the threshold are the favourable ones, or values below it
     centre : a typical value, taken off before squares are summed
+    pair : for decisions given as numbers, the two
     grid : on a streamed source with many values, the only ones kept for ranking
     """
 
@@ -42,6 +43,7 @@ class Scale:
     chosen: int = 0
     cutoffs: tuple[float, ...] = ()
     grid: Array | None = None
+    pair: tuple[float, float] | None = None
 
     def numbers(self, chunk: Chunk) -> Array:
         """NaN where the value is missing."""
@@ -68,6 +70,11 @@ def _by_label(profile: Profile, favourable: Any, argument: str) -> Scale:
     attribute = labelled(profile)
     keys = [fold(label) if attribute.text else label for label in attribute.labels]
     wanted = fold(label_of(favourable)) if attribute.text else label_of(favourable)
+    if favourable is not None and wanted not in keys and len(keys) == 1:
+        raise InputError(
+            f"{profile.name!r} is {attribute.labels[0]!r} in every row, and never {favourable!r}. "
+            "If that is right, pass it as True and False values instead of labels."
+        )
     if favourable is None or wanted not in keys:
         problem = (
             "Say which is favourable" if favourable is None else f"None is {favourable!r}. Name the favourable one"
@@ -92,6 +99,7 @@ def _is_high(name: str, favourable: Any, pair: tuple[float, float] | None, argum
         return favourable != "low"
     if pair is None or favourable not in pair:
         values = "" if pair is None else f", {pair[0]:g} or {pair[1]:g}"
+        name = name.rstrip("=")
         raise InputError(f'{name!r} holds numbers, so {argument} must be "high", "low"{values}, not {favourable!r}.')
     return bool(favourable == pair[1])
 
@@ -114,7 +122,7 @@ def prediction_scale(name: str, found: Profile | Distribution, options: Options,
             raise InputError(
                 f"{name!r} holds only {pair[0]:g} and {pair[1]:g}, and threshold={threshold:g} is not between them."
             )
-        return Scale(name, "decisions", high, threshold, f"is {pair[high]:g}", median)
+        return Scale(name, "decisions", high, threshold, f"is {pair[high]:g}", median, pair=pair)
     kind = "probabilities" if found.values[0] >= 0 and found.values[-1] <= 1 else "scores"
     grid = None if found.exact else np.unique(np.r_[found.values, threshold, cutoffs])
     return Scale(name, kind, high, threshold, rule, median, cutoffs=tuple(cutoffs), grid=grid)
@@ -126,14 +134,15 @@ def outcome_scale(name: str, found: Profile | Distribution, prediction: Scale, o
     if isinstance(found, Profile):
         inherited = options.favourable if favourable is None and prediction.labels is not None else favourable
         return _by_label(found, inherited, "favourable_outcome")
-    pair = _two_values(found)
+    shared = prediction.pair is not None and np.isin(found.values, prediction.pair).all()
+    pair = prediction.pair if shared else _two_values(found)
     if pair is None:
         if prediction.kind == "decisions" or favourable is not None:
             raise InputError(f"The outcome {name!r} must have two values to be compared with decisions, but has more.")
         return Scale(name, "scores", prediction.high, np.nan, "")
-    if favourable is None and prediction.labels is not None:
+    if favourable is None and prediction.kind == "decisions" and not shared:
         raise InputError(
-            f"The prediction holds labels but the outcome {name!r} does not. "
+            f"The outcome {name!r} is not coded as the prediction is. "
             f"Pass favourable_outcome={pair[1]:g} or {pair[0]:g}."
         )
     high = prediction.high if favourable is None else _is_high(name, favourable, pair, "favourable_outcome")

@@ -159,8 +159,8 @@ class Tabulator:
         return row
 
     def cutoffs(self) -> list[tuple[tuple[Any, ...], Array]]:
-        """For each group and cutoff, its key and (threshold, rate, impact ratio, low, high)."""
-        by_share = {}
+        """For each group and cutoff, its key and (threshold, rate, impact ratio, low, high, rate of all rows)."""
+        by_share, everyone = {}, [*self.distributions, *filter(None, [self._raw(self.grouping.size)])]
         for share, threshold in zip(CUTOFF_SHARES, self.scale.cutoffs, strict=False):
             sums = self.means("rate").sums.copy()
             for group, found in enumerate(self.distributions):
@@ -169,7 +169,9 @@ class Tabulator:
                 sums[5:, group] = found.squares[favoured].sum()
             rates = Means(sums)
             ratios = self._ratios(rates, self.reference(rates)).values()
-            by_share[share] = np.column_stack([np.full(len(self.keys), threshold), rates.mean, *ratios])
+            overall = sum(found.weights[self.scale.favours(found.values, threshold)].sum() for found in everyone)
+            overall /= self._raw("mean").weight.sum()
+            by_share[share] = np.column_stack(np.broadcast_arrays(threshold, rates.mean, *ratios, overall))
         return [((*key, share), rows[group]) for group, key in enumerate(self.keys) for share, rows in by_share.items()]
 
     def overall(self, statistic: str) -> Means | None:

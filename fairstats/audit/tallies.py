@@ -55,13 +55,15 @@ class Layout:
         return chunk, roles.weights_of(chunk)
 
     def scan(self, chunk: Chunk, limit: int | None) -> Sums:
-        """By name, each column's Distribution or Profile; under 0 and 1, the numbers of rows given and used."""
+        """Each column's Distribution or Profile; under 0, 1 and 2, counts of rows given, used, and with no outcome."""
         found: Sums = {0: len(chunk)}
         chunk, weights = self.usable(chunk)
         found[1] = len(chunk)
         for name in (*self.predictions, *self.attributes, *([] if self.outcome is None else [self.outcome])):
             known = ~chunk.columns[name].missing()
             column = chunk.columns[name][known]
+            if name == self.outcome:
+                found[2] = len(chunk) - len(column)
             check_finite(name, column)
             if not len(column):
                 continue

@@ -39,7 +39,8 @@ def facts(setting: Setting, figures: Figures, context: Context | None) -> Facts:
     pairs = [("Prediction", f"{_bare(setting.prediction)} ({setting.kind})"), ("Favourable", f"when it {setting.rule}")]
     if setting.outcome is not None:
         rule = f", positive when it {setting.outcome_rule}" if setting.outcome_rule else ""
-        pairs.append(("Outcome", _bare(setting.outcome) + rule))
+        gaps = f" (missing in {setting.unobserved:,} rows)" * bool(setting.unobserved)
+        pairs.append(("Outcome", _bare(setting.outcome) + rule + gaps))
     pairs += [("Rows", rows), *([("Weights", _bare(setting.weights))] if setting.weights else [])]
     return Facts([*pairs, ("Joint CoD", f"{figures.cod:.4f}")])
 
@@ -81,9 +82,21 @@ def findings(setting: Setting, figures: Figures, context: Context | None) -> lis
     unsure = compared[~compared["flag"] & (compared["impact_ratio"] < limit)]
     if len(unsure):
         lines.append(f"The ratio is below {limit:g}, but within what chance could give, for {_names(unsure)}.")
-    lines.append(
-        f"Taken linearly, the sensitive attributes together explain {figures.cod:.1%} of the predictions' variance."
-    )
+    unsure = compared[~compared["flag"] & (compared["impact_ratio"] > 1 / limit)]
+    if len(unsure):
+        lines.append(f"The ratio is above {1 / limit:.3g}, but within what chance could give, for {_names(unsure)}.")
+    small = groups.loc[list(figures.attributes.index[: setting.n_attributes])].query("small and not reference")
+    if len(small):
+        lines.append(f"Not tested, being under {_min_share(setting)}: {_names(small)}.")
+    if _backwards(figures):
+        lines.append(
+            "Favourable predictions are commoner where the outcome was unfavourable. "
+            "Check which values are set as favourable."
+        )
+    if np.isfinite(figures.cod):
+        lines.append(
+            f"Taken linearly, the sensitive attributes together explain {figures.cod:.1%} of the predictions' variance."
+        )
     if context is not None:
         mine = figures.worst()["impact_ratio"]
         others = {name: each.worst()["impact_ratio"] for name, each in context.baselines.items()}
@@ -92,6 +105,22 @@ def findings(setting: Setting, figures: Figures, context: Context | None) -> lis
             lines.append(f"The lowest impact ratio of any group or intersection is {mine:.2f}, against {beside}.")
         lines.append(rows_statement(context))
     return lines
+
+
+def _backwards(figures: Figures) -> bool:
+    """Whether the false positive rate is past the true one by more than chance allows."""
+    if "tpr" not in figures.groups:
+        return False
+    groups = figures.groups.loc[figures.attributes.index[0]]
+    positives, negatives = groups["positives"], groups["negatives"]
+    if not positives.sum() or not negatives.sum():
+        return False
+    excess = (groups["fpr"] * negatives).sum() / negatives.sum() - (groups["tpr"] * positives).sum() / positives.sum()
+    return bool(excess > np.sqrt(1 / positives.sum() + 1 / negatives.sum()))
+
+
+def _min_share(setting: Setting) -> str:
+    return f"{100 * setting.options.min_share:g}% of the {'weight' if setting.weights else 'rows'}"
 
 
 def _names(groups: pd.DataFrame) -> str:
@@ -111,9 +140,15 @@ def notes(setting: Setting, figures: Figures, context: Context | None) -> list[s
         )
     if groups["small"].any():
         lines.append(
-            f"Groups under {100 * options.min_share:g}% of the rows are shown, "
-            "but kept out of the ratios, delta SP and delta EO."
+            f"Groups under {_min_share(setting)} are shown, but kept out of the ratios, delta SP and delta EO."
         )
+    if "tpr" in groups and setting.kind != "decisions":
+        cut = f"Accuracy and error rates are those of deciding favourably when the prediction {setting.rule}."
+        usual = setting.kind == "probabilities" and options.threshold is None
+        lines.append(cut + " For a classifier's usual cut, pass threshold=0.5." * usual)
+    if "bias" in groups and "tpr" in groups and setting.kind == "probabilities":
+        rule = setting.outcome_rule if setting.high else setting.outcome_rule.replace("is", "is not", 1)
+        lines.append(f"Bias and RMSE take the prediction as the chance that the outcome {rule}.")
     if setting.rough_ranks:
         lines.append(
             "The rows were streamed, so AUC, the median and the cutoffs are approximate. "
@@ -181,7 +216,7 @@ def tables(setting: Setting, figures: Figures, context: Context | None) -> list[
         overall["delta EO"] = with_interval(attributes, "delta_eo")
     blocks.append(Table("By attribute", pd.DataFrame(overall), {"CoD": 4, "correlation": 3}))
     if len(figures.cutoffs):
-        shares_favoured = figures.cutoffs.index.get_level_values("favoured").unique()
+        shares_favoured = figures.cutoffs["overall_rate"].iloc[: len(figures.cutoffs) // len(groups)]
         moved = pd.DataFrame(
             figures.cutoffs["impact_ratio"].to_numpy().reshape(len(groups), -1),
             groups.index,
@@ -190,7 +225,7 @@ def tables(setting: Setting, figures: Figures, context: Context | None) -> list[
         blocks.append(
             Table(
                 "Impact ratio if this share of all rows were favoured",
-                moved[~groups["small"].to_numpy()],
+                moved.loc[~groups["small"].to_numpy(), ~moved.columns.duplicated()],
                 dict.fromkeys(moved, 2),
             )
         )

@@ -87,6 +87,9 @@ def _fit(formula: str | None, table: pd.DataFrame, command: str, arguments: dict
 
 
 def _model(flags: argparse.Namespace) -> str:
+    idle = [name for name in ("threshold", "favourable", "reference", "bins") if getattr(flags, name, None) is not None]
+    if idle and not flags.report:
+        raise InputError(f"--{idle[0]} is for the report's audit, so it needs --report.")
     table, reduction = _training_table(flags), flags.command == "pca"
     extra = ("family", "offset", "exposure") if flags.command == "glm" else ()
     fit = _fit(flags.formula, table, flags.command, _pick(flags, *(_REDUCTION if reduction else _REGRESSION), *extra))
@@ -95,7 +98,7 @@ def _model(flags: argparse.Namespace) -> str:
         response = table.get(str(flags.formula).partition("~")[0].strip())
         fit.report(flags.report, **({} if reduction else _audit_options(flags, response)))
     if reduction and flags.output:
-        spreadsheet.write_csv(flags.output, _with_input(flags, fit.scores))
+        spreadsheet.write_csv(flags.output, _with_input(flags, fit.scores), flags.decimal)
     if flags.save:
         fit.save(flags.save)
     return summary + "\n"
@@ -118,6 +121,11 @@ def _audit(flags: argparse.Namespace) -> str:
 
 def _predict(flags: argparse.Namespace) -> str:
     model, table = load(flags.model, trusted=flags.trusted), read_table(flags)
+    design = (model._record.projection if isinstance(model, PCAResults) else model._record).map.design
+    texts = [name for name, variable in design.variables.items() if variable.kind == "text" and name in table]
+    misread = [name for name in texts if table[name].dtype.kind in "biuf"]
+    if misread:  # labels such as "02", in a file where none has a letter
+        table[misread] = read_table(flags, verbatim=True)[misread].where(table[misread].notna())
     if isinstance(model, PCAResults):
         added = model.transform(table, unseen=flags.unseen)
     else:
@@ -125,8 +133,8 @@ def _predict(flags: argparse.Namespace) -> str:
     if gaps := int(added.isna().any(axis=1).sum()):
         warn(f"{gaps:,} of {len(added):,} rows have a missing value or an unseen level, and get no result.")
     if not flags.output:
-        return spreadsheet.as_csv(_with_input(flags, added))
-    spreadsheet.write_csv(flags.output, _with_input(flags, added))
+        return spreadsheet.as_csv(_with_input(flags, added), flags.decimal)
+    spreadsheet.write_csv(flags.output, _with_input(flags, added), flags.decimal)
     return ""
 
 
@@ -168,6 +176,8 @@ def _say(kind: str, message: object, flags: argparse.Namespace) -> None:
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command line, and return its exit status."""
     flags = make_parser().parse_args(arguments)
+    if "sensitive" in flags:
+        flags.sensitive = " + ".join(flags.sensitive)
     try:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)

@@ -50,7 +50,9 @@ def _file(command: argparse.ArgumentParser) -> None:
 
 def _common(command: argparse.ArgumentParser) -> None:
     _file(command)
-    command.add_argument("--sensitive", required=True, help='the sensitive columns, as in "race + age"')
+    command.add_argument(
+        "--sensitive", required=True, action="append", help='the sensitive columns, as in "race + age"; repeatable'
+    )
     command.add_argument("--weights", metavar="COLUMN", help="sampling weights")
     command.add_argument("--report", metavar="R.html", help="write a one-page report")
 

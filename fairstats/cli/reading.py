@@ -23,6 +23,8 @@ def _load(path: Path, flags: argparse.Namespace, verbatim: bool) -> pd.DataFrame
     suffix = path.suffix.lower()
     shared: dict[str, Any] = {"skiprows": flags.skip_rows, "decimal": flags.decimal, "thousands": flags.thousands}
     shared |= {"keep_default_na": False, "na_values": [""] if verbatim else ["", *(flags.na or MISSING)]}
+    if flags.thousands == flags.decimal:
+        raise InputError("--thousands must differ from the decimal mark. For 1.234,5 pass --thousands . --decimal ,")
     if suffix in TEXT:
         sep = "\t" if flags.sep in ("tab", "\\t") else flags.sep or ("\t" if suffix in (".tsv", ".tab") else ",")
         if len(sep) != 1 or sep == flags.decimal:

@@ -92,7 +92,7 @@ class Features:
         gamma = float(gamma or 1 / max(int(np.count_nonzero(sd)), 1))
         scale = np.divide(1.0, sd, out=np.zeros_like(sd), where=sd > 0)
         if landmarks is None:
-            sampler = approximations.RBFSampler(gamma=gamma, n_components=count, random_state=seed)
+            sampler = approximations.RBFSampler(gamma=gamma, n_components=count, random_state=seed % 2**32)
             sampler.fit(np.zeros((1, len(mean))))
             return cls(mean, scale, gamma, sampler.random_weights_, sampler.random_offset_)
         from sklearn.metrics.pairwise import rbf_kernel

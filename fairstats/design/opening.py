@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from fairstats.design.columns import SHARED_ROWS, read_column, sorted_unless_ordered
-from fairstats.design.parquet import Parquet, data_columns
+from fairstats.design.parquet import Parquet, data_columns, index_of, stored_index
 from fairstats.design.partitions import Partitions
 from fairstats.design.sources import Memory, Source, Unread
 from fairstats.errors import InputError, require
@@ -31,7 +31,28 @@ def caller_namespace() -> Mapping[str, Any]:
 def is_vector(value: object) -> bool:
     if isinstance(value, np.ndarray):
         return value.ndim == 1
-    return isinstance(value, VECTORS) or (_library(value) == "polars" and type(value).__name__ == "Series")
+    foreign = _library(value) in ("polars", "pyarrow") and type(value).__name__.endswith(("Series", "Array"))
+    return foreign or isinstance(value, VECTORS)
+
+
+def loose_columns(value: object) -> dict[str, Any] | None:
+    """The columns of a frame or mapping in memory, or of a list of named Series."""
+    if isinstance(value, pd.DataFrame | Mapping):
+        return {str(name): values for name, values in value.items()}
+    if _library(value) in ("polars", "pyarrow") and type(value).__name__ in ("DataFrame", "Table"):
+        return {name: value[name] for name in open_source(value).names}  # type: ignore[index]
+    if isinstance(value, list | tuple) and value and all(isinstance(each, pd.Series) for each in value):
+        named = {str(each.name): each for each in value if each.name is not None}
+        if len(named) < len(value):
+            raise InputError("Series in a list need distinct names. Name them, or pass a dict.")
+        return named
+    check_not_lazy(value, "sensitive")
+    return None
+
+
+def check_not_lazy(value: object, name: str) -> None:
+    if _library(value) in ("dask", "dask_expr"):
+        raise InputError(f"{name} is a Dask collection. Make it a column of the data, and pass the column's name.")
 
 
 def _library(value: object) -> str:
@@ -57,15 +78,22 @@ def open_source(data: Any) -> Source:
         return Unread(
             data.columns,
             pd.RangeIndex(len(data)),
-            lambda at: [sorted_unless_ordered(data.to_series(i).to_pandas()) for i in at],
+            lambda at: [_from_polars(data.to_series(i)) for i in at],
         )
     if library == "pyarrow" and kind in ("Table", "RecordBatch"):
         table = data.select([i for i, name in enumerate(data.schema.names) if name in data_columns(data.schema)])
-        return Unread(table.schema.names, pd.RangeIndex(len(data)), lambda at: [table[i].to_pandas() for i in at])
+        index = index_of(data, stored_index([data.schema], len(data)))
+        return Unread(table.schema.names, index, lambda at: [table[i].to_pandas() for i in at])
     raise InputError(
         "The data must be a pandas, Polars or Dask frame, an Arrow table, "
         f"a dict of columns or a Parquet path, not {kind}."
     )
+
+
+def _from_polars(series: Any) -> pd.Series:
+    if str(series.dtype) in ("Int128", "UInt128"):  # Arrow has no such type
+        raise InputError(f"{series.name!r} holds 128-bit integers. Cast it to Int64, Float64 or String.")
+    return sorted_unless_ordered(series.to_pandas())
 
 
 def _from_pandas(frame: pd.DataFrame) -> Unread:
@@ -86,6 +114,8 @@ def _from_pandas(frame: pd.DataFrame) -> Unread:
 
 def frame_of(vectors: Mapping[Any, Any]) -> pd.DataFrame:
     """Loose columns as a frame, on the index of the first Series among them. Single values make one row."""
+    for name, value in vectors.items():
+        check_not_lazy(value, str(name))
     if not any(map(is_vector, vectors.values())):
         return pd.DataFrame([dict(vectors)])
     columns = [value for value in vectors.values() if is_vector(value)]
@@ -101,6 +131,7 @@ def aligned(values: Any, index: pd.Index, name: str) -> pd.Series:
     if name in ("offset=", "exposure=") and isinstance(values, numbers.Real):
         return pd.Series(values, index=index)
     if not is_vector(values):
+        check_not_lazy(values, name)
         shape = f" of shape {values.shape}" if hasattr(values, "shape") else ""
         raise InputError(
             f"{name} must be a column's name or one value for each row, not a {type(values).__name__}{shape}."
@@ -110,6 +141,8 @@ def aligned(values: Any, index: pd.Index, name: str) -> pd.Series:
             raise InputError(f"{name} has {len(values):,} values, but the data has {len(index):,} rows.")
         if isinstance(values, np.ma.MaskedArray):
             return pd.Series(values, index=index, copy=True)
+        if _library(values) == "pyarrow":
+            values = values.to_pandas().array
         return pd.Series(values.to_list() if _library(values) == "polars" else values, index=index, copy=True)
     if values.index.equals(index):
         return values.copy()

@@ -12,7 +12,7 @@ from fairstats.audit.options import Options
 from fairstats.audit.result import Audit
 from fairstats.audit.tallies import Layout
 from fairstats.design import formulas
-from fairstats.design.opening import attach, column_or_extra, frame_of, is_vector, open_source
+from fairstats.design.opening import attach, column_or_extra, frame_of, is_vector, loose_columns, open_source
 from fairstats.design.scope import Scope
 from fairstats.errors import InputError, listing
 
@@ -107,8 +107,8 @@ def fair_audit(
 
 
 def _loose_attributes(sensitive: Any, no_data: bool) -> dict[str, Any]:
-    if isinstance(sensitive, pd.DataFrame | Mapping):
-        return {str(name): values for name, values in sensitive.items()}
+    if (columns := loose_columns(sensitive)) is not None:
+        return columns
     if is_vector(sensitive) and (no_data or not isinstance(sensitive, list | tuple | pd.Index)):
         return {str(getattr(sensitive, "name", None) or "group"): sensitive}
     return {}

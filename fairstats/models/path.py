@@ -149,5 +149,5 @@ class _Engine:
         if found.skipped:
             warn(f"{found.skipped:,} held-out rows have a level that training did not see, and are left out.")
         if found.constant:
-            warn(f"{listing(found.constant)} has only one value in the held-out rows, so they give no CoD.")
+            warn(f"{listing(found.constant)} has only one value in the held-out rows, so no CoD there covers it.")
         return found.table

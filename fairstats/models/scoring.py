@@ -23,7 +23,7 @@ from fairstats.models.study import Study, constant_attributes
 class Score:
     """`table` has a row for each of a map's outputs. Rows with an unseen level are `skipped`.
 
-    The CoD is NaN if any sensitive attribute is `constant` on these rows.
+    The CoD cannot cover a sensitive attribute that is `constant` on these rows, and is NaN if all are.
     """
 
     table: pd.DataFrame
@@ -71,7 +71,7 @@ def score(study: Study, linear: LinearMap, source: Source) -> Score:
     # Rows of one group show nothing about fairness. A CoD of 0 would say that they show it to be perfect.
     constant = constant_attributes(design, moments.sd)
     table = study.frame(
-        np.where(bool(constant), np.nan, cods),
+        np.where(moments.sd[:n_linear].any(), cods, np.nan),
         moments.mean[predicted + outputs],
         np.where(moments.sd[:n_linear, None] > 0, correlations, np.nan),
     )

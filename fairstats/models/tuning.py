@@ -33,6 +33,7 @@ class Outcome:
     table: pd.DataFrame
     predictions: Array
     failures: list[Exception]
+    constant: list[str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +90,7 @@ class Task:
         failures: list[Exception] = []
         test = self.chunk.take(split.test)
         predictions, rows = np.full((len(test), len(self.grid)), np.nan), {}
+        constant: list[str] = []
         try:
             for study, wanted in self._chosen(split, failures).items():
                 fits = self._fits(study, wanted, failures, calibrated=True)
@@ -96,6 +98,7 @@ class Task:
                     continue
                 linear = study.linear_map(list(fits.values()))
                 found, features = score(study, linear, Memory(test)), study.rows.design.predictors.features
+                constant = found.constant
                 predictions[:, list(fits)] = mean_of(self.settings.family, linear.apply(test, strict=False))
                 for (position, estimate), figures in zip(fits.items(), found.table.to_dict("records"), strict=True):
                     chosen = {"ridge": study.settings.ridge, **({"gamma": features.gamma} if features else {})}
@@ -112,7 +115,7 @@ class Task:
             {"repeat": split.repeat, "fold": split.fold, "eps": eps, **rows.get(at, {"n": 0, "skipped": 0})}
             for at, eps in enumerate(self.grid)
         ]
-        return Outcome(pd.DataFrame(table), predictions, failures)
+        return Outcome(pd.DataFrame(table), predictions, failures, constant)
 
     def _chosen(self, split: Split, failures: list[Exception]) -> dict[Study, list[int]]:
         """Each study to fit, with the positions of the bounds that it serves."""

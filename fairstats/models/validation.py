@@ -151,9 +151,10 @@ def fair_cv(
         if table[error_name(settings)].isna().any()
         else []
     )
-    if (table["cod"].isna() & table[error_name(settings)].notna()).any():
+    if constant := dict.fromkeys(name for outcome in outcomes for name in outcome.constant):
         notes.append(
-            "Test folds in which a sensitive attribute has one value give no CoD, and its mean leaves them out."
+            f"{listing(constant)} has one value in some test folds. Their CoD covers only the attributes that vary. "
+            "If none does they give no CoD, and its mean leaves them out."
         )
     if skipped := sum(int(outcome.table["skipped"].max()) for outcome in outcomes):
         notes.append(f"{skipped:,} test rows had a level that their training fold lacked, and were skipped.")

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from fairstats.errors import require
+from fairstats.errors import InputError, require
 from fairstats.render.blocks import Picture
 from fairstats.render.text import printable
 
@@ -28,7 +28,7 @@ SIZE = (7.0, 4.2)
 def _text(label: object, most: int = 48) -> str:
     """A user's label, shortened, and with its dollar signs kept out of matplotlib's mathematics."""
     plain = printable(str(label))
-    return (plain if len(plain) <= most else plain[: most - 3] + "...").replace("$", r"\$")
+    return (plain if len(plain) <= most else f"{plain[: most // 2 - 2]}...{plain[1 - most // 2 :]}").replace("$", r"\$")
 
 
 def _styles() -> Iterator[dict[str, Any]]:
@@ -40,6 +40,8 @@ def _styles() -> Iterator[dict[str, Any]]:
 
 def _axes(ax: Axes | None, x: str, y: str, rows: int | None = None) -> Axes:
     """The caller's axes or new ones, tall enough for `rows` labels."""
+    if ax is not None and not hasattr(ax, "spines"):
+        raise InputError(f"ax must be one matplotlib Axes, not {type(ax).__name__}.")
     own = ax is None or ax.get_gid() == "report"
     if ax is None:
         ax = require("matplotlib.pyplot", "plot", "Plotting").subplots(figsize=SIZE, layout="constrained")[1]
@@ -61,7 +63,10 @@ def _legend(ax: Axes, handles: Mapping[Any, Any], outside: bool = False) -> None
 
 def _label_groups(ax: Axes, index: pd.MultiIndex) -> None:
     """One row for each (attribute, group), with a rule between attributes."""
-    ax.set_yticks(range(len(index)), [_text(f"{name}: {group}") for name, group in index])
+    labels = [_text(f"{name}: {group}") for name, group in index]
+    if len(set(labels)) < len(labels):  # shortening has made some alike
+        labels = [f"{label} (row {row})" for row, label in enumerate(labels, 1)]
+    ax.set_yticks(range(len(index)), labels)
     ax.set_ylim(len(index) - 0.4, -0.6)
     for position in np.flatnonzero(np.diff(index.codes[0])):
         ax.axhline(position + 0.5, color="#bbbbbb", linewidth=0.7)
@@ -107,7 +112,7 @@ def gaps(table: pd.DataFrame, column: str, label: str, even: float, limit: float
             handles[name] = ax.plot(part[column], rows, marker, color=colour)[0]
     for row in np.flatnonzero(table[column].isna()):
         ax.annotate(
-            "too few to compare",
+            "too few to compare" if table["small"].iloc[row] else "not defined: see the table",
             (0.01, row),
             xycoords=ax.get_yaxis_transform(),
             va="center",

@@ -17,8 +17,9 @@ from fairstats.core.irls import mean_of
 from fairstats.core.moments import Moments
 from fairstats.design.rows import Roles
 from fairstats.design.sources import Chunk
+from fairstats.errors import InputError
 from fairstats.results.records import Baseline, Regression
-from fairstats.results.sensitivity import sensitivity
+from fairstats.results.sensitivity import MOST_LEVELS, sensitivity
 from fairstats.results.subjects import Subjects, favourable_options
 
 
@@ -32,7 +33,7 @@ def audit_fit(
 ) -> Audit:
     """A `brief` audit has only what a plot needs."""
     design, family, linear = record.map.design, record.settings.family, record.map
-    options = Options.of(favourable_options(design, given))
+    options = Options.of(favourable_options(design, family, given))
     maps = [replace(baseline.map, relations=None) for baseline in baselines]
 
     def predict(chunk: Chunk) -> Array:
@@ -48,12 +49,20 @@ def audit_fit(
     (setting, figures), *others = running.run(source, layout, options, modelled=True)
     if brief:
         return Audit(setting, figures)
+    training = _is_training(record, subjects)
+    levels = max((len(design.factors[position].levels or ()) for position in design.sensitive.factors), default=0)
     notes = [note for note, applies in (
         ("The audit's intervals treat rows as independent, "
         "although the fit's errors are clustered.", record.roles.cluster),
         ("These rows are unweighted, although the fit was weighted.", record.roles.weights and not subjects.weights),
         ("Predictions here include the offset or exposure, which the bound leaves out.", record.roles.offsets),
         ("The bound is on the linear predictor. The CoD here is that of the predicted mean.", family),
+        ("Rows that the fit dropped are audited too, where they have a prediction.",
+         training and setting.rows > record.census.used),
+        ("Where an attribute is unknown, the plain fit without the attributes stands in for the one with them.",
+         linear.blind and baselines and figures.attributes["unknown"].any()),
+        (f"Changes of attribute are shown for its first {MOST_LEVELS} levels only.",
+         levels > MOST_LEVELS and not linear.blind),
     ) if applies]  # fmt: skip
     assumption = None
     if options.favourable is None and (design.outcome.levels is not None or family is not None):
@@ -62,7 +71,7 @@ def audit_fit(
             'If it is not, pass favourable="low".'
         )
     context = Context(
-        subjects.training or (setting.rows == record.census.used and _matches_training(record, subjects)),
+        training,
         {baseline.name: found for baseline, (_, found) in zip(baselines, others, strict=True)},
         sensitivity(subjects, linear, family),
         tuple(notes),
@@ -76,21 +85,31 @@ def response_label(record: Regression) -> str:
     return outcome.name if outcome.levels is None else f"{outcome.name} = {outcome.levels[1]!r}"
 
 
+def _is_training(record: Regression, subjects: Subjects) -> bool:
+    if subjects.training and subjects.source.in_memory:
+        return True
+    matches = _matches_training(record, subjects)
+    if subjects.training and not matches:  # Dask reads its files afresh in each pass
+        raise InputError("The data has changed since the model was fitted to it. Fit again, or pass it as data=.")
+    return matches
+
+
 def _matches_training(record: Regression, subjects: Subjects) -> bool:
-    """Rows passed as new are the training rows if their predictions have the training mean and spread."""
+    """Whether the rows that a fit could use are as many as in training, with the same mean and spread of prediction."""
     linear, roles = replace(record.map, roles=Roles(), relations=None), Roles(weights=subjects.weights)
+    design = linear.design
+    names = [*design.reads(design.sensitive, design.predictors, *[design.response] * subjects.observed), *roles.names]
 
     def summarise(chunk: Chunk) -> Moments | None:
-        chunk = roles.usable(chunk, [*linear.names, *roles.names])
+        chunk = roles.usable(chunk, names)
         values, weights = linear.apply(chunk, False), roles.weights_of(chunk)
         known = ~np.isnan(values[:, 0])
         return Moments.of([(values[known], None if weights is None else weights[known])])
 
     found = subjects.source.reduce(summarise)
-    if found is None or not record.spread:
+    if found is None or found.count != record.census.used:
         return False
-    return bool(
-        np.allclose(
-            [found.mean[0] - linear.level[0], found.sd[0]], [0, record.spread], rtol=0, atol=1e-7 * record.spread
-        )
-    )
+    if not record.spread:
+        return subjects.training
+    slack = 1e-6 * record.spread + 1e-13 * abs(linear.level[0])
+    return bool(abs(found.mean[0] - linear.level[0]) <= slack and abs(found.sd[0] - record.spread) <= slack)

@@ -97,7 +97,7 @@ class PathResults(base.Printable):
         subjects = Subjects.of(rows.design, rows.reader.roles, rows, data)
         if not subjects.observed:
             raise InputError(f"Judging a path on other rows needs their response, {rows.design.outcome.name}.")
-        options = Options.of({"intersections": False, **favourable_options(rows.design, given)})
+        options = Options.of({"intersections": False, **favourable_options(rows.design, family, given)})
         worst = []
         for start in range(0, len(linear.level), BATCH):
             part = slice(start, start + BATCH)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -113,19 +114,9 @@ class PCAResults(base.Printable):
         record, names = self._record, self._components
         if record.kernel is not None:
             raise InputError("Scores of a kernel reduction cannot be mapped back to the original columns.")
-        if isinstance(scores, pd.DataFrame) and set(names) <= set(scores.columns):
-            scores = scores[names]
-        try:
-            values = np.atleast_2d(np.asarray(scores, dtype=float))
-        except (TypeError, ValueError):
-            raise InputError("scores must be numbers.") from None
-        if values.ndim != 2 or values.shape[1] != len(names):
-            raise InputError(f"scores must have {len(names)} columns, but has shape {values.shape}.")
-        linear = record.projection.map
-        rebuilt = values @ record.projection.loadings.T / record.scales + linear.centre[-len(record.scales) :]
-        return pd.DataFrame(
-            rebuilt, scores.index if isinstance(scores, pd.DataFrame) else None, linear.design.predictors.names
-        )
+        if hasattr(scores, "map_partitions"):
+            return scores.map_partitions(_rebuild, record, names, meta=_rebuild(scores._meta, record, names))
+        return _rebuild(scores, record, names)
 
     def summary(self) -> Summary:
         """Each component beside plain PCA's, and the error by group, as text, HTML or LaTeX."""
@@ -209,3 +200,21 @@ class PCAResults(base.Printable):
             path,
             (self._record, SavedReductionDetails(self._details.plain, self._details.errors, self._details.frontier)),
         )
+
+
+def _rebuild(scores: Any, record: Reduction, names: Sequence[str]) -> pd.DataFrame:
+    if isinstance(scores, pd.Series):
+        scores = scores.to_frame() if len(names) == 1 else scores.to_frame().T
+    if isinstance(scores, pd.DataFrame) and set(names) <= set(scores.columns):
+        scores = scores[list(names)]
+    try:
+        values = np.atleast_2d(np.asarray(scores, dtype=float))
+    except (TypeError, ValueError):
+        raise InputError("scores must be numbers.") from None
+    if values.ndim != 2 or values.shape[1] != len(names):
+        raise InputError(f"scores must have {len(names)} columns, but has shape {values.shape}.")
+    linear = record.projection.map
+    rebuilt = values @ record.projection.loadings.T / record.scales + linear.centre[-len(record.scales) :]
+    return pd.DataFrame(
+        rebuilt, scores.index if isinstance(scores, pd.DataFrame) else None, linear.design.predictors.names
+    )

@@ -58,8 +58,8 @@ def audit_reduction(
         f"Probes are unweighted and {probes.FOLDS}-fold cross-validated, "
         f"on a random {probes.MAX_ROWS:,} rows if there are more. "
         "With several groups, the AUC is that of the one easiest to tell from the rest.",
-        f"An attribute counts as recovered when the trees pass AUC {probes.SUCCESS['AUC']} or R2 "
-        f"{probes.SUCCESS['R2']}, and beat chance "
+        f"An attribute counts as recovered when a probe passes AUC {probes.SUCCESS['AUC']} or R2 "
+        f"{probes.SUCCESS['R2']}, and beats chance "
         "by two standard errors. Cross-validation can put a linear probe below chance on exactly decorrelated rows.",
     ]
     return ReductionAudit(table, errors.frame(), tuple(notes))

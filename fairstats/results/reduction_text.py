@@ -117,9 +117,9 @@ def report(
 ) -> Path:
     mine, plain = record.projection, details.plain
     findings = [
-        f"{len(mine.variance)} components keep {_kept(record, mine):.1%} of the variance, "
+        f"On the training rows, {len(mine.variance)} components keep {_kept(record, mine):.1%} of the variance, "
         f"against {_kept(record, plain):.1%} for plain PCA.",
-        f"Linearly, the sensitive attributes explain {mine.cod:.2%} of the scores' variance, "
+        f"There, taken linearly, the sensitive attributes explain {mine.cod:.2%} of the scores' variance, "
         f"against {plain.cod:.2%} for plain PCA.",
         f"Scoring a new row {base.reads_statement(mine.map)}.",
     ]

@@ -309,7 +309,8 @@ class RegressionResults(base.Printable):
 
         `data` and the other options go to `audit`. A loaded fit needs `data`.
         """
-        audit, observed = self.audit(data, **options), self._subjects(data).observed
+        audit = self.audit(data, **options)
+        observed = "bias" in audit.groups
         residuals = (
             partial(self.plot, "residuals", data=data, unseen=options.get("unseen", "raise")) if observed else None
         )

@@ -99,11 +99,12 @@ def factor_values(design: Design, factor: Factor, chunk: Chunk, strict: bool) ->
     return values
 
 
-def favourable_options(design: Design, options: Mapping[str, Any]) -> dict[str, Any]:
+def favourable_options(design: Design, family: str | None, options: Mapping[str, Any]) -> dict[str, Any]:
     """Turn a response's label, given as `favourable`, into "high" or "low"."""
     levels, given = design.outcome.levels, options.get("favourable")
     if "favourable_outcome" in options:
         raise InputError("A fit's outcome is favourable in the way that its prediction is. Pass favourable= alone.")
+    levels = levels or ((0, 1) if family == "binomial" else None)
     if levels is not None and given is not None and given in levels:
         return {**options, "favourable": "high" if given == levels[1] else "low"}
     return dict(options)
