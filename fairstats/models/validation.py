@@ -21,6 +21,7 @@ from fairstats.errors import (
     check_flag,
     check_integer,
     check_number,
+    listing,
     require,
     warn,
 )
