@@ -32,7 +32,7 @@ vignettes: $(VIGNETTES)
 docs/pages/vignettes/%.html: vignettes/%.py $(shell find fairstats -name '*.py') | $(VENV)/has-all $(VENV)/has-docs
 	mkdir -p build/vignettes
 	$(BIN)/jupytext --quiet --to ipynb --output build/vignettes/$*.ipynb $<
-	TQDM_DISABLE=1 $(BIN)/jupyter-nbconvert --log-level ERROR --execute --to html --no-prompt --output-dir docs/pages/vignettes build/vignettes/$*.ipynb
+	TQDM_DISABLE=1 PYTHONWARNINGS=ignore:IProgress $(BIN)/jupyter-nbconvert --log-level ERROR --execute --to html --no-prompt --output-dir docs/pages/vignettes build/vignettes/$*.ipynb
 
 docs: vignettes $(VENV)/has-docs
 	$(BIN)/mkdocs build --quiet --strict --config-file docs/mkdocs.yml

@@ -54,7 +54,7 @@ def test_regression_paper(run):
 
 def test_pca_paper(run):
     gaps = run("pca_paper")["by_run"].mean()["ΔSP"]
-    assert len(gaps) == 5
+    assert len(gaps) == 6
     assert gaps[5, "FairDR, whitened", "1"] < gaps[5, "PCA", ""]
 
 

@@ -14,6 +14,7 @@ import warnings
 
 import pandas as pd
 from joblib import Parallel, delayed
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import ShuffleSplit
 from sklearn.neural_network import MLPClassifier
 
@@ -50,11 +51,13 @@ print(f"{name}: {len(data):,} rows")
 # paper gives neither the layer's width nor what counts as progress; we take 32 units and a fall of 0.001 in the loss.
 #
 # "FairDR, raw" is the paper's algorithm with its 0/1 coding. "FairDR, whitened" is fairstats' default, whose result
-# does not depend on which group is coded 1. "Minimax" is the paper's baseline, by Samadi et al.
+# does not depend on which group is coded 1. "Minimax" is the paper's baseline, by Samadi et al. "Blind" is
+# `blind=True`, which the paper does not have. We also add "linear ΔSP", the gap of a logistic regression on the same
+# scores.
 
 # %%
 BETAS = [1] if QUICK else [0.0001, 0.1, 1, 10]
-REDUCTIONS = {("PCA", ""): {"beta": 0}, ("Minimax", ""): {"method": "minimax"}}
+REDUCTIONS = {("PCA", ""): {"beta": 0}, ("Minimax", ""): {"method": "minimax"}, ("Blind", ""): {"blind": True}}
 for coding in ("raw", "whitened"):
     REDUCTIONS |= {(f"FairDR, {coding}", f"{beta:g}"): {"beta": beta, "coding": coding} for beta in BETAS}
 
@@ -72,10 +75,14 @@ def trial(train, test, d, method, seed):
     network = MLPClassifier(
         (32,), learning_rate_init=0.01, max_iter=1000, tol=0.01 if QUICK else 0.001, random_state=seed
     )
-    decisions = network.fit(columns.iloc[train], labels.iloc[train]).predict(columns.iloc[test])
-    truth = labels.iloc[test]
-    gaps = fs.fair_audit(data.iloc[test], prediction=decisions, outcome=truth, sensitive=sensitive).attributes.iloc[0]
-    figures = {"accuracy": (decisions == truth).mean(), "ΔSP": gaps["delta_sp"], "ΔEO": gaps["delta_eo"]}
+
+    def judged(model):
+        decisions = model.fit(columns.iloc[train], labels.iloc[train]).predict(columns.iloc[test])
+        truth = labels.iloc[test]
+        gaps = fs.fair_audit(data.iloc[test], prediction=decisions, outcome=truth, sensitive=sensitive).attributes
+        return {"accuracy": (decisions == truth).mean(), "ΔSP": gaps["delta_sp"].item(), "ΔEO": gaps["delta_eo"].item()}
+
+    figures = judged(network) | {"linear ΔSP": judged(LogisticRegression(solver="newton-cholesky"))["ΔSP"]}
     return {"d": d or "all", "method": method[0], "beta": method[1]} | {
         key: 100 * value for key, value in figures.items()
     }
@@ -98,8 +105,8 @@ table[table.index.get_level_values("beta").isin(["", "1"])].droplevel("beta")
 # %% [markdown]
 # ## Table III: the sweep over beta
 #
-# About 1 / (1 + beta n) of the correlation remains, so with this many rows only a far smaller beta than the paper's
-# leaves any. We add 0.0001 to show one.
+# With the default coding about 1 / (1 + beta n) of the correlation remains, so with this many rows only a far smaller
+# beta than the paper's leaves any. We add 0.0001 to show one.
 
 # %%
 table[table.index.get_level_values("method").str.contains("PCA|FairDR")]
@@ -118,3 +125,20 @@ reduction.plot("scores");
 
 # %%
 reduction.plot("frontier");
+
+# %% [markdown]
+# ## What we find on adult
+#
+# On CelebA at d = 25, the paper reports that FairDR lowers the network's ΔSP from PCA's 44.0% to 38.0%, for about one
+# point of accuracy. We have no figure of our own on CelebA. On adult:
+#
+# - **The network's gaps do not clearly fall.** ΔSP stays between 16% and 20% for every method, with an SD of about two
+#   points. Accuracy stays near 84%.
+# - **A linear model's gap does fall**: from 18–20% with PCA to 6–7% with the default coding, and to 2–3% with blind
+#   components.
+# - **The paper's coding does little here.** A 0/1 column that is not centred leaves a share of each gap in means equal
+#   to the share of rows coded 1, and 68% of these rows are men.
+# - **Beta from 0.1 to 10 is one setting.** The linear column is the same for all three, so the differences between
+#   the network's rows come from its training.
+# - **The scores still reveal sex.** Trees recover it better from the fair scores (AUC 0.99) than from plain PCA's
+#   (0.92). Shifting each group by its own mean moves the clusters that indicator columns form, and a tree can see that.

@@ -65,11 +65,12 @@ def experiment(name, model):
     for position, column in enumerate(SHOWN[name].values(), 1):
         table[f"corr{position}"] = table[f"corr[{column}]"].abs()
     table = table.join(pd.DataFrame([gaps(data, cv.predictions[eps], list(SHOWN[name])) for eps in EPS]))
-    return table.assign(data=name, model=model, skipped=cv.folds.groupby("eps")["skipped"].sum().max())
+    return table.assign(data=name, model=model), cv.folds.assign(data=name, model=model)
 
 
-results = pd.concat([experiment(name, model) for name in SHOWN for model in MODELS], ignore_index=True)
-results.groupby("data", sort=False)["skipped"].max().to_frame("test rows skipped")
+runs = [experiment(name, model) for name in SHOWN for model in MODELS]
+results, folds = (pd.concat(tables, ignore_index=True) for tables in zip(*runs, strict=True))
+folds.query("model == 'linear' and eps == 1").groupby("data")["skipped"].sum().to_frame("test rows skipped")
 
 # %% [markdown]
 # ## Figure 2
@@ -88,6 +89,7 @@ def figure(labels):
                 part = results[(results["data"] == name) & (results["model"] == model)]
                 ax.plot(part[column], part["rmse"], style, color=colour, markersize=4, label=model)
             ax.set_xlabel(label.format(*attributes, *attributes.values()))
+            ax.locator_params(axis="x", nbins=5)
         row[0].set_ylabel(f"RMSE on {name}")
     axes[0, 0].legend()
 
@@ -105,6 +107,8 @@ figure({"md1": "mean difference, {0}", "md2": "mean difference, {1}", "auc1": "A
 
 # %% [markdown]
 # ## The numbers
+#
+# Held-out RMSE at every bound, then the details at eps = 0.05 and at eps = 1.
 
 # %%
 results.pivot(index=["data", "model"], columns="eps", values="rmse").round(3)
@@ -114,3 +118,35 @@ results[results["eps"] == 0.05].set_index(["data", "model"])[["rmse", "rmse_se",
 
 # %%
 results[results["eps"] == 1].set_index(["data", "model"])[["rmse", "train_cod", "corr1", "corr2"]].round(3)
+
+# %% [markdown]
+# The models share their folds, so they are best compared fold by fold. This is the fall in RMSE, in per cent, as mean
+# ± standard error. The folds' training rows overlap, which makes that standard error somewhat too small.
+
+# %%
+errors = folds[folds["eps"].isin([0.05, 1])].pivot(index=["data", "eps", "fold"], columns="model", values="rmse")
+falls = {"linear to half": errors["half"] / errors["linear"], "half to full": errors["full"] / errors["half"]}
+falls = (100 * (1 - pd.DataFrame(falls))).groupby(["data", "eps"])
+falls.mean().map("{:.1f}".format) + " ± " + falls.sem().map("{:.1f}".format)
+
+# %% [markdown]
+# ## The paper's five observations
+#
+# The paper's are in bold. Ours, from the full run, follow each.
+#
+# 1. **Error and fairness trade off on every data set.** We agree. From eps = 1 to 0 the linear model's RMSE rises by
+#    53% on communities, 6% on nlsy, 4% on lsac and 2% on compas.
+# 2. **Kernels help on compas and lsac, but not on communities or nlsy.** We mostly agree. At eps = 0.05 they cut the
+#    RMSE by 5% on compas, by 1% on lsac, and by nothing clear on the others. Without a bound they also gain about 2.5%
+#    on communities.
+# 3. **The correlations level off once the attributes are fully used.** We agree. That happens at the unconstrained
+#    CoD, which runs from about 0.1 on compas to 0.7 on communities.
+# 4. **The full kernel clearly beats the half one on lsac, and only there.** We find the same direction, but a small
+#    gain: 0.2% at eps = 0.05 and 0.8% without a bound. It comes with wider gaps between age groups, which the
+#    correlation with age does not show.
+# 5. **Attributes differ in their correlation: on nlsy, gender's exceeds age's.** We agree: 0.20 against 0.09 at
+#    eps = 0.05.
+#
+# The held-out CoD at eps = 0.05 is above 0.05 in every row, most of all for the full kernel on communities. The bound
+# holds on training rows, and a CoD measured on a small test fold is itself biased upward, more so the more sensitive
+# columns it covers.
