@@ -1,5 +1,6 @@
 """Ordinary data that breaks formula libraries."""
 
+import pickle
 from decimal import Decimal
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 import statsmodels.api as sm
+import statsmodels.formula.api as smf
 from helpers import MODEL, columns, people, r_squared
 from numpy.testing import assert_allclose
 
@@ -340,6 +342,29 @@ def test_an_array_overwritten_behind_pandas_is_noticed():
     else:
         with pytest.raises(fs.InputError, match="'x' was overwritten"):
             _ = fit.bse
+
+
+@pytest.mark.parametrize("dtype", [float, np.float32])
+def test_a_pickled_copy_is_not_taken_for_an_overwritten_array(dtype):
+    values = np.random.default_rng(0).normal(size=(20_000, 4)) * 1e6
+    data = pd.DataFrame((values - values.mean(axis=0)).astype(dtype), columns=list("yabs"), copy=False)
+    fit = fit_to(data, "y ~ a + b", "s")
+    assert_allclose(pickle.loads(pickle.dumps(fit)).bse, fit.bse, rtol=1e-10)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("seed", range(4))
+def test_the_layout_in_memory_does_not_matter(order, seed):
+    rng = np.random.default_rng(seed)
+    values = np.array(rng.normal(size=(24_000, 40)) + np.arange(40), order=order)
+    values[rng.integers(24_000, size=9 * (seed % 2)), 7] = np.nan
+    data = pd.DataFrame(values[:: (1, 2, -1, -2)[seed]], copy=False).add_prefix("x")
+    chosen = [*range(2, 22), *range(39, 30, -2), *rng.permutation(range(22, 30))]
+    formula = "x0 ~ " + " + ".join(f"x{j}" for j in chosen)
+    fit, expected = fit_to(data, formula, "x1", eps=1), smf.ols(formula + " + x1", data).fit(cov_type="HC1")
+    assert_allclose(fit.params, expected.params[fit.params.index], atol=1e-10)
+    assert_allclose(fit.bse, expected.bse[fit.bse.index], rtol=1e-9)
+    assert_allclose(fit.predict(data), expected.predict(data), atol=1e-10)
 
 
 def test_limits():

@@ -17,6 +17,8 @@ from joblib import Parallel, delayed
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import ShuffleSplit
 from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import fairstats as fs
 
@@ -82,7 +84,8 @@ def trial(train, test, d, method, seed):
         gaps = fs.fair_audit(data.iloc[test], prediction=decisions, outcome=truth, sensitive=sensitive).attributes
         return {"accuracy": (decisions == truth).mean(), "ΔSP": gaps["delta_sp"].item(), "ΔEO": gaps["delta_eo"].item()}
 
-    figures = judged(network) | {"linear ΔSP": judged(LogisticRegression(solver="newton-cholesky"))["ΔSP"]}
+    linear = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
+    figures = judged(network) | {"linear ΔSP": judged(linear)["ΔSP"]}
     return {"d": d or "all", "method": method[0], "beta": method[1]} | {
         key: 100 * value for key, value in figures.items()
     }

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from fairstats.errors import InputError
@@ -53,3 +56,23 @@ def ratio(top: Any, bottom: Any, otherwise: float = np.nan) -> Array:
     """top / bottom, and `otherwise` where the bottom is not positive."""
     top, bottom = np.broadcast_arrays(np.asarray(top, dtype=float), np.asarray(bottom, dtype=float))
     return np.divide(top, bottom, out=np.full(top.shape, otherwise), where=bottom > 0)
+
+
+def runs(vectors: Sequence[Array]) -> Iterator[Array]:
+    """Vectors of one length as the rows of a few views, in order and without a copy.
+
+    A frame keeps like columns in one array, which is far quicker to read whole than a column at a time.
+    """
+    for _, alike in groupby(vectors, lambda vector: (id(vector.base), vector.dtype, vector.strides)):
+        group = list(alike)
+        if len(group) < 3 or group[0].base is None:
+            yield from (vector[None] for vector in group)
+            continue
+        steps = np.diff([vector.ctypes.data for vector in group]).tolist()
+        start = 0
+        while start < len(group):
+            first, stop, step = group[start], start + 1, steps[min(start, len(steps) - 1)]
+            while stop < len(group) and steps[stop - 1] == step:
+                stop += 1
+            yield as_strided(first, (stop - start, len(first)), (step, first.strides[0]), writeable=False)
+            start = stop

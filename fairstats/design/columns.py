@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import datetime
+import math
 import numbers
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -13,7 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairstats.core.arrays import Array
+from fairstats.core.arrays import Array, runs
 from fairstats.errors import InputError
 
 Label = str | int | float | bool
@@ -117,6 +118,17 @@ def in_order(labels: Iterable[Label], orders: Iterable[Sequence[Label]] = ()) ->
     return sorted(present, key=lambda label: (isinstance(label, str), fold(label), label))
 
 
+def read_columns(given: Mapping[str, Any]) -> dict[str, Column]:
+    """`read_column` for Series or arrays of one length."""
+    floats = {name: np.asarray(values) for name, values in given.items() if _is_float(values.dtype)}
+    read = dict(zip(floats, number_columns(list(floats.values())), strict=True))
+    return {name: read[name] if name in read else read_column(values, name) for name, values in given.items()}
+
+
+def _is_float(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.char in "fd"
+
+
 def read_column(values: Any, name: str) -> Column:
     """Classify a Series or array. Long columns of numbers are not copied."""
     if isinstance(values.dtype, pd.SparseDtype) or values.dtype == np.float16:
@@ -174,13 +186,47 @@ def sorted_unless_ordered(series: pd.Series) -> pd.Series:
 
 
 def number_column(values: Array) -> Column:
-    if len(values) < SHARED_ROWS:
-        return Column("number", values.copy(), bool(np.isfinite(values).all()))
+    return number_columns([values])[0]
+
+
+def number_columns(arrays: Sequence[Array]) -> list[Column]:
+    if not arrays or len(arrays[0]) < SHARED_ROWS:
+        return [Column("number", values.copy(), bool(np.isfinite(values).all())) for values in arrays]
+    columns = []
     with np.errstate(all="ignore"):  # an overflow only sends the column down the careful path
-        total = float(np.einsum("i->", values))
-        clean = bool(np.isfinite(total))
-        total = total if clean else float(values.sum(where=np.isfinite(values)))
-    return Column("number", values, clean, checksum=(total, zlib.crc32(values[:: len(values) // 64].tobytes())))
+        totals = np.concatenate([np.einsum("ij->i", run, dtype=_summed(run)) for run in runs(arrays)], dtype=float)
+        for values, total in zip(arrays, totals.tolist(), strict=True):
+            clean = math.isfinite(total)
+            total = total if clean else float(values.sum(where=np.isfinite(values), dtype=float))
+            columns.append(Column("number", values, clean, checksum=(total, zlib.crc32(_probe(values).tobytes()))))
+    return columns
+
+
+def _summed(values: Array) -> type | None:
+    """Whole numbers sum exactly, even when they wrap round."""
+    return float if values.dtype.kind == "f" else None
+
+
+def _probe(values: Array) -> Array:
+    return values[:: len(values) // 64]
+
+
+def overwritten(columns: Mapping[str, Column]) -> list[str]:
+    """The columns whose arrays no longer match their checksums."""
+    shared = {name: column for name, column in columns.items() if column.checksum}
+    again = number_columns([column.values for column in shared.values()])
+    return [name for (name, then), now in zip(shared.items(), again, strict=True) if not _alike(then, now)]
+
+
+def _alike(then: Column, now: Column) -> bool:
+    assert then.checksum
+    assert now.checksum
+    if then.checksum == now.checksum:
+        return True
+    # A copy, as pickling makes, may be summed in another order. That rounds on the scale of the values, not the sum.
+    size = len(now) * float(np.abs(np.nan_to_num(_probe(now.values).astype(float), posinf=0, neginf=0)).max())
+    (old, old_hash), (new, new_hash) = then.checksum, now.checksum
+    return old_hash == new_hash and math.isclose(old, new, rel_tol=1e-11, abs_tol=1e-11 * size)
 
 
 def _coded(kind: str, codes: Array, labels: Sequence[Label], dates: Any = None, ordered: bool = False) -> Column:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -15,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from fairstats.core.arrays import Array
-from fairstats.design.columns import Column, number_column, read_column
+from fairstats.design.columns import Column, overwritten, read_columns
 from fairstats.errors import InputError, unknown_column
 
 T = TypeVar("T")
@@ -33,7 +32,7 @@ class Chunk:
 
     @classmethod
     def of(cls, frame: pd.DataFrame) -> Chunk:
-        return cls(frame.index, {str(name): read_column(series, str(name)) for name, series in frame.items()})
+        return cls(frame.index, read_columns({str(name): series for name, series in frame.items()}))
 
     def __len__(self) -> int:
         return len(self.index)
@@ -139,13 +138,8 @@ class Memory(Sequential):
         return self.chunk
 
     def verify(self) -> None:
-        for name, column in self.chunk.columns.items():
-            then = column.checksum
-            now = then and number_column(column.values).checksum
-            if then and now and not (now[1] == then[1] and math.isclose(now[0], then[0], rel_tol=1e-11, abs_tol=1e-9)):
-                raise InputError(
-                    f"The array behind {name!r} was overwritten after the fit, bypassing pandas. Fit again."
-                )
+        for name in overwritten(self.chunk.columns):
+            raise InputError(f"The array behind {name!r} was overwritten after the fit, bypassing pandas. Fit again.")
 
     def derive(self, change: Callable[[Chunk], Chunk]) -> Memory:
         return Memory(change(self.chunk), self.owner)
@@ -164,8 +158,7 @@ class Unread(Source):
     def select(self, names: Iterable[str]) -> Memory:
         wanted, positions = self.check(names), {name: position for position, name in enumerate(self.names)}
         held = self.fetch([positions[name] for name in wanted])
-        columns = {name: read_column(series, name) for name, series in zip(wanted, held, strict=True)}
-        return Memory(Chunk(self.index.view(), columns), held)
+        return Memory(Chunk(self.index.view(), read_columns(dict(zip(wanted, held, strict=True)))), held)
 
     def reduce(self, summarise: Callable[[Chunk], T | None], merge: Callable[[T, T], T] = operator.add) -> T | None:
         return self.select(self.names).reduce(summarise, merge)

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
 
 import numpy as np
 
-from fairstats.core.arrays import Array
+from fairstats.core.arrays import Array, runs
 from fairstats.core.kernels import Features
 from fairstats.design.columns import Label, check_exact
 from fairstats.design.expressions import Expression
@@ -68,10 +69,15 @@ class Piece:
     contrasts: tuple[Array | None, ...]
     names: tuple[str, ...]
 
+    @property
+    def plain(self) -> bool:
+        """Whether the columns are one factor's own numbers."""
+        return len(self.factors) == 1 and self.contrasts[0] is None
+
     def columns(self, values: Mapping[int, Array], rows: slice) -> Array:
-        """(columns, rows), or (rows,) for a plain number."""
-        if len(self.factors) == 1 and self.contrasts[0] is None:
-            return values[self.factors[0]][rows].T
+        """(columns, rows)."""
+        if self.plain:
+            return np.atleast_2d(values[self.factors[0]][rows].T)
         product = None
         for factor, contrast in zip(self.factors, self.contrasts, strict=True):
             value = values[factor][rows]
@@ -102,14 +108,25 @@ class Side:
     def width(self) -> int:
         return len(self.names) * self.keep + (self.features.width if self.features else 0)
 
-    def fill(self, values: Mapping[int, Array], rows: slice, centre: Array, out: Array) -> None:
+    def parts(self, values: Mapping[int, Array]) -> list[Array | Piece]:
+        """The pieces, with those that are a vector of numbers joined into (columns, rows) views."""
+        parts: list[Array | Piece] = []
+        for ready, group in groupby(self.pieces, lambda piece: piece.plain and values[piece.factors[0]].ndim == 1):
+            pieces = list(group)
+            parts += runs([values[piece.factors[0]] for piece in pieces]) if ready else pieces
+        return parts
+
+    def fill(
+        self, values: Mapping[int, Array], parts: Sequence[Array | Piece], rows: slice, centre: Array, out: Array
+    ) -> None:
         """Write the columns less `centre` (columns, 1) into `out` (columns, rows), in one trip through memory."""
         linear = out if self.features is None else np.empty((len(self.names), out.shape[1]))
         shift = centre if self.features is None else np.zeros((len(self.names), 1))
         start = 0
-        for piece in self.pieces:
-            stop = start + len(piece.names)
-            np.subtract(piece.columns(values, rows), shift[start:stop], out=linear[start:stop])
+        for part in parts:
+            columns = part.columns(values, rows) if isinstance(part, Piece) else part[:, rows]
+            stop = start + len(columns)
+            np.subtract(columns, shift[start:stop], out=linear[start:stop])
             start = stop
         if self.features:
             np.subtract(np.vstack([linear[: start * self.keep], self.features(linear.T).T]), centre, out=out)
@@ -153,11 +170,16 @@ def blocks(
     width = sum(side.width for side in sides)
     size = min(max(BLOCK_CELLS // max(width, 1), 4096), count)
     buffer, shift = np.empty(width * size), np.zeros((width, 1)) if centre is None else centre[:, None]
+    parts = [side.parts(values) for side in sides]
+    # The buffer follows a frame that was laid out a row at a time, since transposing costs more than copying.
+    views = [part for each in parts for part in each if not isinstance(part, Piece)]
+    by_row = 2 * sum(len(view) for view in views if 0 < view.strides[0] < view.strides[1]) > max(width, 16)
     for start in range(0, count, max(size, 1)):
         rows = slice(start, min(start + size, count))
-        out, first = buffer[: width * (rows.stop - start)].reshape(width, rows.stop - start), 0
-        for side in sides:
-            side.fill(values, rows, shift[first : first + side.width], out[first : first + side.width])
+        shape, first = (width, rows.stop - start), 0
+        out = buffer[: width * shape[1]].reshape(shape, order="F" if by_row else "C")
+        for side, its in zip(sides, parts, strict=True):
+            side.fill(values, its, rows, shift[first : first + side.width], out[first : first + side.width])
             first += side.width
         yield rows, out.T
 
