@@ -26,7 +26,7 @@ plugins:
             show_root_heading: true
             show_source: false
 nav:
-  - index.md
+  - Overview: index.md
   - Guide: [choosing.md, data.md, audits.md, command-line.md, saving.md, scale.md, scikit-learn.md, migrating.md]
   - Vignettes:
       - A pay analysis: vignettes/pay.html
