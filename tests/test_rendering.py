@@ -90,16 +90,34 @@ def test_users_text_stays_text(odd, tmp_path):
         assert not re.search(r"\\oops|(?<!\\)[%#_]", result.summary().as_latex())
 
 
+@pytest.fixture
+def long_fit():
+    data = people().assign(branch=lambda frame: [f"branch office number {row % 80:02}" for row in range(len(frame))])
+    return fs.fair_ols("y ~ x1 + branch", data, sensitive="job", eps=0.01)
+
+
+def test_a_long_latex_table_is_split_with_every_row_kept(long_fit):
+    source = long_fit.summary().as_latex()
+    parts = [part for part in re.findall(r"\\begin{tabular}.*?\\end{tabular}", source, re.DOTALL) if "std err" in part]
+    rows = [part.split("\\midrule\n")[1].split("\\bottomrule")[0].splitlines() for part in parts]
+    assert len(rows) == 3
+    assert source.count("Coefficients (continued)") == 2
+    shown = [float(row.split(" & ")[1].replace("$-$", "-")) for part in rows for row in part]
+    assert_allclose(shown, long_fit.params, atol=5e-5)
+
+
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
-def test_latex_compiles(odd, tmp_path):
-    body = "\n".join(result.summary().as_latex() for result in results_on(odd))
+@pytest.mark.parametrize(("packages", "overflow"), [("booktabs", r"Overfull \vbox"), ("booktabs,graphicx", "Overfull")])
+def test_latex_compiles_and_stays_on_the_page(odd, long_fit, tmp_path, packages, overflow):
+    body = "\n".join(result.summary().as_latex() for result in [*results_on(odd), long_fit])
     (tmp_path / "paper.tex").write_text(
-        rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{body}\end{{document}}"
+        rf"\documentclass[12pt]{{article}}\usepackage{{{packages}}}\begin{{document}}{body}\end{{document}}"
     )
     run = subprocess.run(
         ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "paper.tex"], cwd=tmp_path, capture_output=True
     )
     assert run.returncode == 0, run.stdout.decode()[-800:]
+    assert overflow not in run.stdout.decode()
 
 
 def test_exported_csv_runs_no_formula(odd, tmp_path):

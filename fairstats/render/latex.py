@@ -1,9 +1,11 @@
-"""Blocks as LaTeX, for a document that loads booktabs."""
+"""Blocks as LaTeX, for a document that loads booktabs, and graphicx if wide tables are to shrink."""
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from fairstats.render.blocks import Block, Facts, Notes, Table
 from fairstats.render.text import printable
@@ -15,6 +17,10 @@ _ESCAPES = str.maketrans({
     "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}",
     ">": r"\textgreater{}", "|": r"\textbar{}", '"': r"\texttt{\char34}", "`": r"\textasciigrave{}",
 })  # fmt: skip
+
+# A tabular cannot break across pages. This many rows fit on a page of a 12-point article.
+MAX_ROWS = 35
+_SHOW_BOX = r"\ifdefined\resizebox\ifdim\wd0>\linewidth\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi\fi\usebox0"
 
 
 def escape(text: str) -> str:
@@ -29,8 +35,36 @@ def _tabular(columns: str, lines: Sequence[str]) -> list[str]:
     return [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", *lines, r"\bottomrule", r"\end{tabular}"]
 
 
+def _parts(table: Table) -> list[Table]:
+    """A long table as several of about equal length."""
+    length = len(table.frame)
+    if length <= MAX_ROWS:
+        return [table]
+    step = math.ceil(length / math.ceil(length / MAX_ROWS))
+    return [
+        replace(
+            table, caption=table.caption + " (continued)" * bool(start), frame=table.frame.iloc[start : start + step]
+        )
+        for start in range(0, length, step)
+    ]
+
+
+def _table(table: Table) -> list[str]:
+    stubs = table.stubs
+    header, *rows = (
+        " & ".join([*map(escape, row[:stubs]), *map(_figure, row[stubs:])]) + r" \\"
+        for row in (table.header, *table.rows)
+    )
+    return [
+        escape(table.caption) + r"\par\nopagebreak\smallskip",
+        r"\leavevmode\sbox0{\ignorespaces",
+        *_tabular("l" * stubs + "r" * (len(table.header) - stubs), [header, r"\midrule", *rows]),
+        r"\unskip}" + _SHOW_BOX + r"\par\medskip",
+    ]
+
+
 def as_latex(title: str, blocks: Sequence[Block]) -> str:
-    lines = [r"\begin{center}", rf"\textbf{{{escape(title)}}}", r"\par\small"]
+    lines = [r"\begin{center}", rf"\textbf{{{escape(title)}}}", r"\par\small\setlength{\tabcolsep}{4pt}"]
     for block in blocks:
         lines.append(r"\par\medskip")
         if isinstance(block, Facts):
@@ -38,13 +72,7 @@ def as_latex(title: str, blocks: Sequence[Block]) -> str:
                 r"lp{0.62\linewidth}", [rf"{escape(label)} & {escape(value)} \\" for label, value in block.pairs]
             )
         elif isinstance(block, Table):
-            stubs = block.stubs
-            rows = [
-                " & ".join([*map(escape, row[:stubs]), *map(_figure, row[stubs:])]) + r" \\"
-                for row in (block.header, *block.rows)
-            ]
-            lines.append(escape(block.caption) + r"\par\nopagebreak\smallskip")
-            lines += _tabular("l" * stubs + "r" * (len(block.header) - stubs), [rows[0], r"\midrule", *rows[1:]])
+            lines += [line for part in _parts(block) for line in _table(part)]
         elif isinstance(block, Notes):
             lines += [r"{\footnotesize\raggedright", *(escape(note) + r"\par" for note in block.lines), "}"]
     return "\n".join([*lines, r"\end{center}", ""])
