@@ -216,3 +216,42 @@ def test_predict_keeps_labels_that_look_like_numbers_and_the_decimal_mark(run, w
     written = pd.read_csv(io.StringIO(output), sep=";", decimal=",")
     assert status == 0
     assert_allclose(np.c_[written.wage, written.iloc[:, -1]], np.c_[new.wage, fit.predict(new)])
+
+
+def labelled_stata(frame, name):
+    frame.to_stata(name, write_index=False, value_labels={"education": {-99: "Refused"}})
+
+
+@pytest.mark.parametrize(
+    ("name", "save", "code"),
+    [
+        ("a.csv", lambda frame, name: frame.to_csv(name, index=False), "-99"),
+        ("a.xlsx", lambda frame, name: frame.to_excel(name, index=False), "-99"),
+        ("a.parquet", lambda frame, name: frame.astype({"union": "category"}).to_parquet(name), "-99"),
+        ("a.parquet", lambda frame, name: frame.convert_dtypes().set_axis([7] * len(frame)).to_parquet(name), "-99.0"),
+        ("a.dta", lambda frame, name: frame.to_stata(name, write_index=False), "-99"),
+        ("a.dta", lambda frame, name: frame.replace(-99, -9.9).astype({"education": "f4"}).to_stata(name), "-9.9"),
+        ("a.dta", labelled_stata, "-99"),
+        ("a.dta", labelled_stata, "Refused"),
+    ],
+)
+def test_missing_codes_apply_in_every_format(run, wages, name, save, code):
+    wages = wages.astype({"union": object})
+    wages.loc[::25, "education"], wages.loc[1:3, "union"] = -99, "unknown"
+    save(wages, name)
+    codes = "--na", code, "--na", "unknown"
+    assert run(*ols(name, *codes, "--save", "fit"))[0] == 0
+    known = (wages.education != -99) & (wages.union != "unknown")
+    expected, fit = fs.fair_ols(WAGE, wages[known], sensitive="gender + age", eps=0.05), fs.load("fit")
+    assert fit.nobs == 509
+    assert_allclose(fit.params, expected.params, atol=1e-9)
+    predicted = pd.read_csv(io.StringIO(run("predict", "fit", name, *codes)[1])).iloc[:, -1]
+    assert_allclose(predicted, expected.fittedvalues.reindex(wages.index))
+
+
+def test_several_sensitive_flags_take_names_as_they_stand(run, wages):
+    wages.rename(columns={"gender": "Sex at birth"}).to_csv("a.csv", index=False)
+    names = "--sensitive", "Sex at birth", "--sensitive", "age"
+    assert run("ols", WAGE, "a.csv", *names, "--save", "fit")[0] == 0
+    assert_allclose(fs.load("fit").params, fs.fair_ols(WAGE, wages, sensitive="gender + age").params)
+    assert "Sex at birth:age" in run("audit", "a.csv", "--prediction", "wage", *names)[1]

@@ -16,6 +16,7 @@ from helpers import MODEL, people
 from numpy.testing import assert_allclose
 
 import fairstats as fs
+from fairstats.cli import main
 
 FORMULA = " ~ center(x1) + bs(x2, knots=[1.5]) + I(x3 > 0) + job + C(np.minimum(firm, 2)) + x3"
 
@@ -270,3 +271,32 @@ def test_a_polars_type_that_arrow_lacks():
         pytest.skip("this Polars has no 128-bit integers")
     with pytest.raises(fs.InputError, match="'claims' holds 128-bit"):
         fs.fair_ols("y ~ claims", pl.from_pandas(people()).cast({"claims": pl.Int128}), sensitive="sex")
+
+
+@pytest.mark.parametrize("writer", ["polars", "enum", "pandas"])
+def test_row_order_does_not_decide_which_label_is_one(tmp_path, writer):
+    data = people().assign(hired=lambda frame: np.where(frame.y > frame.y.median(), "yes", "no"))
+    data = data.sort_values(["hired", "sex"], ascending=False)[["hired", "x1", "sex"]]
+    path, backwards = tmp_path / "a.parquet", data.assign(hired=pd.Categorical(data.hired, ["yes", "no"]))
+    if writer == "pandas":
+        backwards.to_parquet(path)
+        sources, kept = [path, pa.Table.from_pandas(backwards)], True
+    else:
+        kind = pl.Enum(["yes", "no"]) if writer == "enum" else pl.Categorical
+        polars = pl.from_pandas(data).cast({"hired": kind, "sex": pl.Categorical})
+        polars.write_parquet(path, row_group_size=150)
+        sources = [path, polars, polars.to_arrow(), polars.rechunk().to_arrow().to_batches()[0]]
+        kept = polars.to_arrow()["hired"].type.ordered  # an older Polars does not mark an Enum as ordered
+    expected = fs.fair_glm("hired ~ x1", backwards if kept else data, sensitive="sex").params
+    assert main(["glm", "hired ~ x1", str(path), "--sensitive", "sex", "--save", str(tmp_path / "fit")]) == 0
+    for fit in [*(fs.fair_glm("hired ~ x1", source, sensitive="sex") for source in sources), fs.load(tmp_path / "fit")]:
+        pd.testing.assert_series_equal(fit.params, expected, atol=1e-9)
+
+
+def test_rows_in_the_folder_of_a_missing_value_are_dropped(tmp_path):
+    data = people().astype({"job": object})
+    data.loc[:4, "job"] = None
+    data.to_parquet(tmp_path, partition_cols=["job"])
+    fit = fs.fair_ols(data=tmp_path, **MODEL)
+    pd.testing.assert_series_equal(fit.params, fs.fair_ols(data=data, **MODEL).params, atol=1e-9)
+    assert fit.predict(tmp_path).isna().sum() == 5

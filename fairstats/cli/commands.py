@@ -15,6 +15,7 @@ import pandas as pd
 
 from fairstats.cli.parser import make_parser
 from fairstats.cli.reading import read_table, unnamed_columns
+from fairstats.design.formulas import sensitive_text
 from fairstats.errors import FairstatsError, InputError, listing, warn
 from fairstats.models.auditing import fair_audit
 from fairstats.models.pca import fair_pca
@@ -24,23 +25,17 @@ from fairstats.render.text import printable
 from fairstats.results.loading import load
 from fairstats.results.reduction import PCAResults
 
-_REGRESSION = (
-    "sensitive",
-    "eps",
-    "ridge",
-    "method",
-    "criterion",
-    "blind",
-    "confidence",
-    "kernel",
-    "weights",
-    "cluster",
-)
-_REDUCTION = ("sensitive", "d", "formula", "beta", "eps", "coding", "scale", "blind", "kernel", "method", "weights")
+_REGRESSION = ("eps", "ridge", "method", "criterion", "blind", "confidence", "kernel", "weights", "cluster")
+_REDUCTION = ("d", "formula", "beta", "eps", "coding", "scale", "blind", "kernel", "method", "weights")
 
 
 def _pick(flags: argparse.Namespace, *names: str) -> dict[str, Any]:
     return {name: getattr(flags, name) for name in names}
+
+
+def _sensitive(flags: argparse.Namespace, table: pd.DataFrame) -> str:
+    """Each --sensitive is a column's name as it stands, or a formula's right side."""
+    return " + ".join(sensitive_text(text, table.columns) for text in flags.sensitive)
 
 
 def _label(text: str | None, column: pd.Series | None) -> Any:
@@ -92,7 +87,8 @@ def _model(flags: argparse.Namespace) -> str:
         raise InputError(f"--{idle[0]} is for the report's audit, so it needs --report.")
     table, reduction = _training_table(flags), flags.command == "pca"
     extra = ("family", "offset", "exposure") if flags.command == "glm" else ()
-    fit = _fit(flags.formula, table, flags.command, _pick(flags, *(_REDUCTION if reduction else _REGRESSION), *extra))
+    arguments = _pick(flags, *(_REDUCTION if reduction else _REGRESSION), *extra)
+    fit = _fit(flags.formula, table, flags.command, {**arguments, "sensitive": _sensitive(flags, table)})
     summary = fit.summary().as_text()
     if flags.report:
         response = table.get(str(flags.formula).partition("~")[0].strip())
@@ -109,7 +105,8 @@ def _audit(flags: argparse.Namespace) -> str:
     audit = fair_audit(
         table,
         favourable_outcome=_label(flags.favourable_outcome, table.get(flags.outcome)),
-        **_pick(flags, "prediction", "sensitive", "outcome", "weights"),
+        sensitive=_sensitive(flags, table),
+        **_pick(flags, "prediction", "outcome", "weights"),
         **_audit_options(flags, table.get(flags.prediction)),
     )
     if flags.report:
@@ -176,8 +173,6 @@ def _say(kind: str, message: object, flags: argparse.Namespace) -> None:
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command line, and return its exit status."""
     flags = make_parser().parse_args(arguments)
-    if "sensitive" in flags:
-        flags.sensitive = " + ".join(flags.sensitive)
     try:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)

@@ -44,7 +44,7 @@ def _file(command: argparse.ArgumentParser) -> None:
         "--na",
         action="append",
         metavar="TEXT",
-        help=f"text that means missing; repeatable (default: {', '.join(MISSING)})",
+        help=f"a value that means missing; repeatable (default: {', '.join(MISSING)})",
     )
 
 

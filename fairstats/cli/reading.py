@@ -10,6 +10,8 @@ from typing import Any
 
 import pandas as pd
 
+from fairstats.design.columns import sorted_unless_ordered
+from fairstats.design.parquet import Parquet
 from fairstats.errors import FairstatsError, InputError, listing, require, warn
 
 # pandas' own list also has "None" and "nan", which are ordinary labels.
@@ -39,12 +41,38 @@ def _load(path: Path, flags: argparse.Namespace, verbatim: bool) -> pd.DataFrame
     if suffix in (".parquet", ".pq") or path.is_dir():
         require("pyarrow", "parquet", "Reading Parquet")
         frame = pd.read_parquet(path)
+        frame = frame.assign(**{name: sorted_unless_ordered(frame[name]) for name in Parquet(path).unsorted})
         return frame.reset_index(drop=not any(frame.index.names))
     if suffix == ".dta":
         return pd.read_stata(path)
     raise InputError(
         f"Cannot tell what {path} is from its name. Save it as {', '.join(TEXT)}, .xlsx, .parquet or .dta."
     )
+
+
+def _coded_missing(column: pd.Series, codes: list[str], decimal: str) -> pd.Series:
+    numbers = pd.to_numeric([code.replace(decimal, ".") for code in codes], errors="coerce")
+    numbers = numbers[pd.notna(numbers)]
+    if column.dtype.kind == "f":  # -99.9 in single precision is not -99.9 in double
+        return column.isin([*numbers.astype(float), *numbers.astype("float32").astype(float)])
+    return column.isin(numbers) if column.dtype.kind in "iu" else column.astype(object).isin([*codes, *numbers])
+
+
+def _blank_codes(frame: pd.DataFrame, path: Path, flags: argparse.Namespace) -> pd.DataFrame:
+    """Apply --na to stored values. Only the CSV reader does all of that itself."""
+    # Stata's labelled values have a number as well as a label.
+    views = [frame, *([pd.read_stata(path, convert_categoricals=False)] if path.suffix.lower() == ".dta" else [])]
+    for name in frame.columns[[dtype.kind not in "bmM" for dtype in frame.dtypes]]:
+        hits = pd.concat([_coded_missing(view[name], flags.na, flags.decimal) for view in views], axis=1).any(axis=1)
+        if not hits.any():
+            continue
+        column = frame[name].mask(hits)
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            column = column.cat.remove_unused_categories()
+            if len(views) > 1 and not any(isinstance(label, str) for label in column.cat.categories):
+                column = column.astype(float)  # a number whose only labels were for its missing codes
+        frame[name] = column
+    return frame
 
 
 def read_table(flags: argparse.Namespace, verbatim: bool = False) -> pd.DataFrame:
@@ -56,6 +84,8 @@ def read_table(flags: argparse.Namespace, verbatim: bool = False) -> pd.DataFram
         with warnings.catch_warnings():
             warnings.simplefilter("error", pd.errors.ParserWarning)  # pandas would cut long lines short
             frame = _load(path, flags, verbatim)
+        if flags.na and not verbatim and path.suffix.lower() not in TEXT:
+            frame = _blank_codes(frame, path, flags)
     except FairstatsError:
         raise
     except UnicodeError:

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from fairstats.design.columns import SHARED_ROWS, read_column, sorted_unless_ordered
-from fairstats.design.parquet import Parquet, data_columns, index_of, stored_index
+from fairstats.design.parquet import Parquet, data_columns, index_of, stored_index, unsorted_categories
 from fairstats.design.partitions import Partitions
 from fairstats.design.sources import Memory, Source, Unread
 from fairstats.errors import InputError, require
@@ -83,11 +83,22 @@ def open_source(data: Any) -> Source:
     if library == "pyarrow" and kind in ("Table", "RecordBatch"):
         table = data.select([i for i, name in enumerate(data.schema.names) if name in data_columns(data.schema)])
         index = index_of(data, stored_index([data.schema], len(data)))
-        return Unread(table.schema.names, index, lambda at: [table[i].to_pandas() for i in at])
+        unsorted = unsorted_categories(data.schema)
+        return Unread(table.schema.names, index, lambda at: [_from_arrow(table, i, unsorted) for i in at])
     raise InputError(
         "The data must be a pandas, Polars or Dask frame, an Arrow table, "
         f"a dict of columns or a Parquet path, not {kind}."
     )
+
+
+def _from_arrow(table: Any, position: int, unsorted: list[str]) -> pd.Series:
+    import pyarrow
+
+    column = table[position]
+    if pyarrow.types.is_dictionary(kind := column.type):  # an older pyarrow cannot convert Polars' unsigned codes
+        column = column.cast(pyarrow.dictionary(pyarrow.int32(), kind.value_type, kind.ordered))
+    series = column.to_pandas()
+    return sorted_unless_ordered(series) if table.field(position).name in unsorted else series
 
 
 def _from_polars(series: Any) -> pd.Series:

@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 
 from fairstats.core.arrays import Array
+from fairstats.design.columns import sorted_unless_ordered
 from fairstats.design.sources import CHUNK_CELLS, CHUNK_ROWS, Chunk, Sequential
 from fairstats.errors import InputError, require
 from fairstats.files import PathLike
@@ -43,6 +44,7 @@ class Parquet(Sequential):
                 "Read other formats with pandas and pass the frame."
             ) from error
         self.names = data_columns(self.schema)
+        self.unsorted = {name for schema in schemas[1:] for name in unsorted_categories(schema)}
         self.index = stored_index(schemas, self.rows)
         self.stamps = self._stamps()
 
@@ -64,6 +66,21 @@ class Parquet(Sequential):
         reader.labelled = True
         return Sequential.map(reader, compute, columns)
 
+    def _frame(self, batch: Any) -> pd.DataFrame:
+        import pyarrow
+
+        # The folder of a missing value puts a null among the categories, where pandas allows none.
+        arrays = [
+            array.dictionary_decode().dictionary_encode()
+            if pyarrow.types.is_dictionary(array.type) and array.dictionary.null_count
+            else array
+            for array in batch.columns
+        ]
+        frame = pyarrow.record_batch(arrays, self.names).to_pandas(split_blocks=True, date_as_object=False)
+        for name in self.unsorted.intersection(self.names):
+            frame[name] = sorted_unless_ordered(frame[name])
+        return frame
+
     def chunks(self) -> Iterator[Chunk]:
         import pyarrow
         from tqdm import tqdm
@@ -80,9 +97,7 @@ class Parquet(Sequential):
                     # A row group at a time, because pyarrow's read-ahead otherwise grows with the file.
                     for group in fragment.split_by_row_group():
                         for batch in group.to_batches(self.schema, names, batch_size=size, batch_readahead=1):
-                            frame = batch.select(self.names).to_pandas(
-                                split_blocks=True, ignore_metadata=True, date_as_object=False
-                            )
+                            frame = self._frame(batch.select(self.names))
                             frame.index = index_of(batch, index, start)
                             start += len(frame)
                             yield Chunk.of(frame)
@@ -94,6 +109,14 @@ class Parquet(Sequential):
 def data_columns(schema: Any) -> list[str]:
     """An Arrow schema's columns, without those that only store a pandas index."""
     return [name for name in schema.names if name not in _index_entries(schema)]
+
+
+def unsorted_categories(schema: Any) -> list[str]:
+    """Dictionary columns that pandas did not write, and whose order is therefore only that of their rows."""
+    described = (schema.pandas_metadata or {}).get("columns", [])
+    chosen = {column.get("field_name") for column in described if column.get("pandas_type") == "categorical"}
+    coded = {field.name for field in schema if str(field.type).startswith("dictionary")}
+    return [name for name in data_columns(schema) if name in coded - chosen]
 
 
 def _index_entries(schema: Any) -> list[Any]:
