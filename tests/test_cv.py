@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from helpers import MODEL, columns, people, r_squared
 from numpy.testing import assert_allclose
-from sklearn.model_selection import PredefinedSplit, RepeatedKFold, TimeSeriesSplit
+from sklearn.model_selection import PredefinedSplit, RepeatedKFold, ShuffleSplit, StratifiedKFold, TimeSeriesSplit
 
 import fairstats as fs
 
@@ -172,3 +172,11 @@ def test_a_predefined_split_counts_the_dropped_rows(data):
         fs.fair_cv(data=data, eps=[0.1], folds=folds, **MODEL) for folds in (PredefinedSplit(data.part), "part")
     )
     assert_allclose(found.table["rmse"], expected.table["rmse"])
+
+
+def test_what_a_splitter_lacks_is_said(data):
+    with pytest.raises(fs.InputError, match="StratifiedKFold needs labels to balance"):
+        fs.fair_cv(data=data, folds=StratifiedKFold(3), **MODEL)
+    with pytest.warns(fs.FairstatsWarning, match="no standard errors"):
+        cv = fs.fair_cv(data=data, eps=0.1, folds=ShuffleSplit(3, test_size=0.3, random_state=0), **MODEL)
+    assert cv.table["rmse_se"].isna().all()

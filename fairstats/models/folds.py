@@ -91,6 +91,8 @@ def _drawn(
         splitter = getattr(selection, name)(
             check_integer("folds", folds, 2), shuffle=True, random_state=int(generator.integers(2**31))
         )
+    elif strata is None and type(splitter).__name__.removeprefix("Repeated").startswith("Stratified"):
+        raise InputError(f"{type(splitter).__name__} needs labels to balance. Pass stratify= too.")
     try:
         return list(
             splitter.split(np.zeros((count, 1)), strata, groups if "Group" in type(splitter).__name__ else None)

@@ -159,6 +159,8 @@ def fair_cv(
         )
     if skipped := sum(int(outcome.table["skipped"].max()) for outcome in outcomes):
         notes.append(f"{skipped:,} test rows had a level that their training fold lacked, and were skipped.")
+    if len(parts) > 1 and not any(part.fold for part in parts):
+        notes.append("There are no standard errors: they need at least two test folds that share no rows.")
     for note in notes:
         warn(note)
     predictions = np.full((len(chunk), len(grid)), np.nan)

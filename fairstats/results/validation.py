@@ -45,7 +45,7 @@ class CVResults(base.Printable):
     def table(self) -> pd.DataFrame:
         """A row for each eps: held-out rmse (the root of the folds' mean squared error; for a GLM, mean_deviance)
         and the folds' mean cod, with their standard errors, train_cod, the commonest ridge and gamma, the folds that
-        gave a fit, and ``corr[...]``."""
+        gave a fit, and ``corr[...]``. Chance alone adds about (sensitive columns) / (a fold's rows) to cod."""
         folds, error = self._folds, error_name(self._settings)
         if error == "rmse":  # the mean of the folds' roots would shrink with the folds, to the mean absolute error
             folds = folds.assign(rmse=folds["rmse"] ** 2)
