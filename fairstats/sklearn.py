@@ -133,7 +133,7 @@ class _FairLinear(_Fair):
         self.kernel = kernel
         self.seed = seed
 
-    def _fit(self, function: Any, frame: pd.DataFrame, y: Array, sample_weight: Any) -> Self:
+    def _fit(self, function: Any, frame: pd.DataFrame, y: Array | pd.Categorical, sample_weight: Any) -> Self:
         validation.check_consistent_length(frame, y)
         response, arguments = "y", self._arguments()
         while response in frame:
@@ -238,7 +238,7 @@ class FairClassifier(base.ClassifierMixin, _FairLinear):
         weights = _weights(sample_weight)
         if weights is not None and weights.shape == codes.shape and np.ptp(codes[weights != 0]) == 0:
             raise InputError("Only one class has any sample weight.")
-        self._fit(fair_glm, frame, codes, sample_weight)
+        self._fit(fair_glm, frame, pd.Categorical.from_codes(codes, classes), sample_weight)
         self.classes_ = classes
         return self
 

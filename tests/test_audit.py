@@ -361,3 +361,22 @@ def test_the_gap_plot_keeps_long_labels_apart(data):
     assert len({label.get_text() for label in audit.plot(ax=Figure().add_subplot()).get_yticklabels()}) == 3
     with pytest.raises(fs.InputError, match="ax must be"):
         audit.plot(ax="x")
+
+
+@pytest.mark.parametrize("labels", [("high", "low"), ("High", "Low"), ("high", "usual")])
+def test_a_label_called_high_is_a_label(wages, labels):
+    wages["pay"], wages["well_paid"] = np.where(wages.wage > 8, *labels), wages.wage > 8
+    fit, plain = (fs.fair_glm(f"{name} ~ education", wages, sensitive="gender") for name in ("pay", "well_paid"))
+    assert f"pass favourable={labels[0]!r}" in fit.audit().findings[0]
+    for word in (labels[0], "high"):
+        assert_allclose(fit.audit(favourable=word).groups["rate"], plain.audit().groups["rate"])
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32", "Float32"])
+def test_a_value_at_a_cut_is_a_tie_in_any_precision(dtype):
+    data = pd.DataFrame({"score": np.tile([0.1, 0.3, 0.7, 0.9], 50), "share": np.repeat([0.1, 0.7], 100)}, dtype=dtype)
+    for threshold, favourable, rate in ((0.3, "high", 0.5), (0.7, "low", 0.5), (0.3 - 1e-9, "high", 0.75)):
+        options = {"threshold": threshold, "favourable": favourable, "bins": {"share": [0.7]}}
+        audit = fs.fair_audit(data, prediction="score", sensitive="share", **options)
+        assert audit.threshold == threshold
+        assert audit.groups[["n", "rate"]].to_numpy().tolist() == [[100, rate]] * 2

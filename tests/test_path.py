@@ -47,7 +47,7 @@ def test_each_point_is_a_single_fit(options, family):
             assert row["test_cod"] == pytest.approx(r_squared(linear, columns("sex + age", test), weights, given))
         groups = fit.audit(test, intersections=False).groups
         assert (judged["smd"], judged["impact_ratio"]) == pytest.approx(
-            (groups["smd"].abs().max(), groups["impact_ratio"].min())
+            (groups["smd"].groupby("attribute").agg(np.ptp).max(), groups["impact_ratio"].min())
         )
 
 
@@ -98,3 +98,14 @@ def test_held_out_rows_of_one_group_give_no_cod():
         assert path.table["test_cod"].isna().all()
     with pytest.warns(fs.FairstatsWarning), pytest.raises(fs.InputError, match="give no cod"):
         path.select(cod=0.05)
+
+
+def test_the_worst_gap_is_between_any_two_groups_unless_one_is_named(wages):
+    path = fs.fair_path("wage ~ education + occupation + union", wages, sensitive="ethnicity")
+    fitted = [path.at(eps).fittedvalues for eps in path.table["eps"]]
+    means = [values.groupby(wages.ethnicity, observed=True).mean() / values.std(ddof=0) for values in fitted]
+    assert_allclose(path.audit()["smd"], [np.ptp(each) for each in means], atol=1e-9)
+    named = path.audit(reference={"ethnicity": "other"})
+    assert_allclose(named["smd"], [(each - each["other"]).abs().max() for each in means], atol=1e-9)
+    chosen = path.select(smd=0.3)
+    assert np.ptp(chosen.audit().groups["smd"]) <= 0.3

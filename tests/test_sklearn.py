@@ -85,3 +85,14 @@ def test_numbered_columns_are_not_confused():
         FairRegressor(sensitive=2).fit(frame, data.y).predict(frame[[1, 0, 2]])
     with pytest.raises(fs.InputError, match="name of one column of X and the position of another"):
         FairRegressor(sensitive=2).fit(frame[[2, 0, 1]], data.y)
+
+
+@pytest.mark.parametrize("labels", [(1, 2), (2, 1), (-1, 1), (0.0, 1.0), (True, False), ("approved", "denied")])
+def test_a_classifiers_audit_knows_the_classes(labels):
+    loans = fs.datasets.load("mortgages")
+    X, y = loans[["pirat", "lvrat", "afam"]], np.where(loans.deny == "no", *labels)
+    model = FairClassifier("afam").fit(X, y)
+    approval = model.predict_proba(X)[:, model.classes_.tolist().index(labels[0])]
+    expected = [np.mean(approval[loans.afam == group] > np.median(approval)) for group in ("no", "yes")]
+    for rows in (None, X.assign(y=y)):
+        assert_allclose(model.result_.audit(rows, favourable=labels[0]).groups["rate"], expected)

@@ -71,6 +71,15 @@ class Distribution:
         above = np.searchsorted(self._cumulative[1:], targets * (1 + 1e-12))
         return (self.values[np.minimum(below, last)] + self.values[np.minimum(above, last)]) / 2
 
+    def as_stored(self, cuts: Array) -> Array:
+        """Cut points as this column would hold them: in single precision, its 0.3 is not above a cut at 0.3."""
+        with np.errstate(over="ignore"):
+            single = cuts.astype(np.float32)
+            if (self.values.astype(np.float32) != self.values).any():
+                return cuts
+        # A cut with more digits than single precision holds is meant to lie between its values.
+        return np.where([float(str(cut)) for cut in single] == cuts, single, cuts)
+
     def placement(self, values: Array) -> Array:
         """The share of this distribution below each value, with ties counting half."""
         below, through = np.searchsorted(self.values, values), np.searchsorted(self.values, values, side="right")

@@ -41,17 +41,28 @@ class Figures:
     cod: float
     rmse: float
     accuracy: float
+    named: frozenset[str]  # the attributes whose reference the caller chose
+
+    def _spans(self) -> pd.Series:
+        """Each large group's standardised gap to a named reference, or else to the large group furthest from it.
+
+        The reference picked from the data has the highest rate, but its mean may lie between the others'.
+        """
+        smd = self.groups["smd"].mask(self.groups["small"])
+        ends = smd.groupby(level=0, sort=False)
+        spans = np.fmax(ends.transform("max") - smd, smd - ends.transform("min"))
+        return smd.abs().where(smd.index.get_level_values(0).isin(self.named), spans)
 
     def worst(self) -> dict[str, object]:
         """The widest gaps among the groups that are large enough to compare, and whose they are."""
-        compared = self.groups[~self.groups["small"] & ~self.groups["reference"]]
+        compared = self.groups.assign(span=self._spans())[~self.groups["small"] & ~self.groups["reference"]]
         ratios = compared["impact_ratio"].to_numpy()
         with np.errstate(divide="ignore"):
             # A named reference can itself be the worst off, and a rate of 0 there leaves no ratio.
             ratios = np.where(np.isnan(ratios) & (compared["rate_diff"] > 0), 0.0, np.minimum(ratios, 1 / ratios))
         found: dict[str, object] = {}
         for name, values, pick in (
-            ("smd", compared["smd"].abs().to_numpy(), np.nanargmax),
+            ("smd", compared["span"].to_numpy(), np.nanargmax),
             ("impact_ratio", ratios, np.nanargmin),
         ):
             at = None if np.isnan(values).all() else pick(values)

@@ -80,7 +80,7 @@ def run(
             scale.name,
             scale.kind,
             scale.high,
-            scale.threshold,
+            scale.threshold if options.threshold is None else float(options.threshold),
             scale.rule,
             layout.outcome,
             outcome.rule if outcome else "",
@@ -120,4 +120,6 @@ def _figures(parts: list[Tabulator], position: int, layout: Layout, ranks: bool)
         columns=["threshold", "rate", "impact_ratio", "impact_ratio_low", "impact_ratio_high", "overall_rate"],
     )
     quantiles = pd.DataFrame([row for part in parts for row in part.quantiles()], index=index if ranks else None)
-    return Figures(groups, attributes, cutoff_table, quantiles, cod, rmse, accuracy)
+    return Figures(
+        groups, attributes, cutoff_table, quantiles, cod, rmse, accuracy, frozenset(first.options.reference or ())
+    )

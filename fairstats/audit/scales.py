@@ -115,7 +115,7 @@ def prediction_scale(name: str, found: Profile | Distribution, options: Options,
     median, *cutoffs = found.quantile([0.5, *(1 - share if high else share for share in CUTOFF_SHARES)]).tolist()
     threshold, origin = (median, " (the median)") if pair is None else (sum(pair) / 2, "")
     if options.threshold is not None:
-        threshold, origin = float(options.threshold), ""
+        threshold, origin = found.as_stored(np.array([options.threshold], dtype=float)).item(), ""
     rule = f"is {'above' if high else 'below'} {threshold:.6g}{origin}"
     if pair is not None and not modelled:
         if not pair[0] < threshold < pair[1]:

@@ -66,9 +66,10 @@ def audit_fit(
     ) if applies]  # fmt: skip
     assumption = None
     if options.favourable is None and (design.outcome.levels is not None or family is not None):
+        other = "low" if design.outcome.levels is None else design.outcome.levels[0]
         assumption = (
             f"A high prediction of {response_label(record)} is taken as favourable. "
-            'If it is not, pass favourable="low".'
+            f"If it is not, pass favourable={other!r}."
         )
     context = Context(
         training,

@@ -127,8 +127,9 @@ class PathResults(base.Printable):
         Returns
         -------
         pandas.DataFrame
-            `smd` is the largest standardised mean difference in size and `impact_ratio` the smallest ratio;
-            `smd_group` and `impact_ratio_group` say whose they are.
+            `smd` is the largest standardised mean difference in size, between any two groups of an attribute or
+            against its named `reference`, and `impact_ratio` the smallest ratio. `smd_group` and
+            `impact_ratio_group` say whose they are.
         """
         return pd.concat([self._table[["eps"]], self._audit(self._map, data, options)], axis=1)
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from fairstats.audit.tallies import Layout
 from fairstats.core.arrays import Array
-from fairstats.design.columns import Column, number_column
+from fairstats.design.columns import Column, fold, number_column
 from fairstats.design.opening import attach, column_or_extra, open_source
 from fairstats.design.rows import Roles, Rows
 from fairstats.design.sources import Chunk, Source
@@ -100,11 +100,15 @@ def factor_values(design: Design, factor: Factor, chunk: Chunk, strict: bool) ->
 
 
 def favourable_options(design: Design, family: str | None, options: Mapping[str, Any]) -> dict[str, Any]:
-    """Turn a response's label, given as `favourable`, into "high" or "low"."""
+    """Turn a response's label, given as `favourable`, into "high" or "low". A label of that name comes first."""
     levels, given = design.outcome.levels, options.get("favourable")
     if "favourable_outcome" in options:
         raise InputError("A fit's outcome is favourable in the way that its prediction is. Pass favourable= alone.")
     levels = levels or ((0, 1) if family == "binomial" else None)
-    if levels is not None and given is not None and given in levels:
-        return {**options, "favourable": "high" if given == levels[1] else "low"}
+    if levels is not None and given is not None:
+        named = (
+            [level == given for level in levels] if given in levels else [fold(each) == fold(given) for each in levels]
+        )
+        if sum(named) == 1:
+            return {**options, "favourable": "high" if named[1] else "low"}
     return dict(options)
