@@ -255,3 +255,39 @@ def test_several_sensitive_flags_take_names_as_they_stand(run, wages):
     assert run("ols", WAGE, "a.csv", *names, "--save", "fit")[0] == 0
     assert_allclose(fs.load("fit").params, fs.fair_ols(WAGE, wages, sensitive="gender + age").params)
     assert "Sex at birth:age" in run("audit", "a.csv", "--prediction", "wage", *names)[1]
+
+
+@pytest.mark.parametrize(
+    ("cell", "flags"),
+    [
+        ("9,999", ["--thousands", ",", "--na", "9999"]),
+        ("9999", ["--thousands", ",", "--na", "9,999"]),
+        ("-9,90", ["--decimal", ",", "--na=-9,9"]),
+        ("-099", ["--na", "-99"]),
+    ],
+)
+def test_a_missing_code_matches_by_value(run, wages, cell, flags):
+    wages.assign(age=wages.age.astype(str).mask(wages.index < 10, cell)).to_csv(
+        "a.tsv", sep="\t", index=False, decimal="," if "--decimal" in flags else "."
+    )
+    assert run(*ols("a.tsv", *flags, "--save", "fit"))[::2] == (0, "")
+    assert_allclose(fs.load("fit").params, fs.fair_ols(WAGE, wages[10:], sensitive="gender + age", eps=0.05).params)
+
+
+def test_flags_that_do_nothing_are_named(run, wages):
+    wages.assign(union=wages.union.astype(str).mask(wages.index < 9, "Unknown "), region="NA").to_csv("a.csv")
+    _, out, err = run(*ols("a.csv", "--na=-99,-98", "--na", "unknown", "--sheet", "pay"))
+    assert "525 used" in out
+    expected = "'-99,-98' matches no cell", "'NA' is a label", "--sheet does not"
+    assert [phrase for phrase in expected if phrase not in err] == []
+    audit = "audit", "wages.csv", "--prediction", "wage", "--sensitive", "age"
+    assert "more than once for 'age'" in run(*audit, "--bins", "age=40", "--bins", "age=60")[2]
+
+
+def test_a_stata_number_with_a_few_labels_is_a_number(run, wages):
+    labels = {"education": {-99: "Refused"}, "age": {64: "64 or over"}}
+    wages.to_stata("a.dta", write_index=False, value_labels=labels)
+    status, _, err = run(*ols("a.dta", "--save", "fit"))
+    assert status == 0
+    assert "'age = 64 or over'" in err
+    assert_allclose(fs.load("fit").params, fs.fair_ols(WAGE, wages, sensitive="gender + age", eps=0.05).params)

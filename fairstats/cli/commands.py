@@ -49,6 +49,10 @@ def _label(text: str | None, column: pd.Series | None) -> Any:
 
 def _audit_options(flags: argparse.Namespace, predicted: pd.Series | None) -> dict[str, Any]:
     favourable = _label(flags.favourable, predicted)
+    for flag in ("reference", "bins"):
+        names = [name for name, _ in getattr(flags, flag) or ()]
+        if repeated := {name for name in names if names.count(name) > 1}:
+            raise InputError(f"--{flag} is given more than once for {listing(sorted(repeated))}.")
     return {
         "threshold": flags.threshold,
         "favourable": favourable,
@@ -112,7 +116,7 @@ def _audit(flags: argparse.Namespace) -> str:
     if flags.report:
         audit.report(flags.report)
     if flags.output:
-        audit.to_csv(flags.output)
+        spreadsheet.write_csv(flags.output, audit.groups.reset_index(), flags.decimal)
     return audit.summary().as_text() + "\n"
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from typing import NoReturn
 
-from fairstats.cli.reading import MISSING
+from fairstats.cli.codes import MISSING
 from fairstats.core.irls import FAMILIES
 from fairstats.core.solve import METHODS
 from fairstats.version import __version__

@@ -10,13 +10,13 @@ from typing import Any
 
 import pandas as pd
 
+from fairstats.cli.codes import MISSING, blank_codes, restore_numbers
 from fairstats.design.columns import sorted_unless_ordered
 from fairstats.design.parquet import Parquet
 from fairstats.errors import FairstatsError, InputError, listing, require, warn
 
-# pandas' own list also has "None" and "nan", which are ordinary labels.
-MISSING = ("NA", "N/A", "n/a", "#N/A", "NaN", "NULL", ".")
 TEXT = (".csv", ".tsv", ".tab", ".txt")
+EXCEL = (".xlsx", ".xlsm")
 _SEPARATORS = {";": "';'", "\t": "tab", "|": "'|'", ",": "','"}
 _TITLE = "If there are lines above the column names, pass --skip-rows with their number."
 
@@ -35,7 +35,7 @@ def _load(path: Path, flags: argparse.Namespace, verbatim: bool) -> pd.DataFrame
             path, sep=sep, encoding=flags.encoding, index_col=False, skipinitialspace=True, low_memory=False,
             dtype=object if verbatim else None, **shared,
         )  # fmt: skip
-    if suffix in (".xlsx", ".xlsm"):
+    if suffix in EXCEL:
         require("openpyxl", "excel", "Reading Excel")
         return pd.read_excel(path, flags.sheet or 0, engine="openpyxl", dtype=object if verbatim else None, **shared)
     if suffix in (".parquet", ".pq") or path.is_dir():
@@ -50,29 +50,16 @@ def _load(path: Path, flags: argparse.Namespace, verbatim: bool) -> pd.DataFrame
     )
 
 
-def _coded_missing(column: pd.Series, codes: list[str], decimal: str) -> pd.Series:
-    numbers = pd.to_numeric([code.replace(decimal, ".") for code in codes], errors="coerce")
-    numbers = numbers[pd.notna(numbers)]
-    if column.dtype.kind == "f":  # -99.9 in single precision is not -99.9 in double
-        return column.isin([*numbers.astype(float), *numbers.astype("float32").astype(float)])
-    return column.isin(numbers) if column.dtype.kind in "iu" else column.astype(object).isin([*codes, *numbers])
-
-
-def _blank_codes(frame: pd.DataFrame, path: Path, flags: argparse.Namespace) -> pd.DataFrame:
-    """Apply --na to stored values. Only the CSV reader does all of that itself."""
-    # Stata's labelled values have a number as well as a label.
-    views = [frame, *([pd.read_stata(path, convert_categoricals=False)] if path.suffix.lower() == ".dta" else [])]
-    for name in frame.columns[[dtype.kind not in "bmM" for dtype in frame.dtypes]]:
-        hits = pd.concat([_coded_missing(view[name], flags.na, flags.decimal) for view in views], axis=1).any(axis=1)
-        if not hits.any():
-            continue
-        column = frame[name].mask(hits)
-        if isinstance(column.dtype, pd.CategoricalDtype):
-            column = column.cat.remove_unused_categories()
-            if len(views) > 1 and not any(isinstance(label, str) for label in column.cat.categories):
-                column = column.astype(float)  # a number whose only labels were for its missing codes
-        frame[name] = column
-    return frame
+def _decode(frame: pd.DataFrame, path: Path, flags: argparse.Namespace) -> None:
+    suffix = path.suffix.lower()
+    for flag, formats in (("sep", TEXT), ("sheet", EXCEL), ("skip_rows", TEXT + EXCEL)):
+        if getattr(flags, flag) and suffix not in formats:
+            warn(f"--{flag.replace('_', '-')} does not apply to {path}, and is ignored.")
+    stored = pd.read_stata(path, convert_categoricals=False) if suffix == ".dta" else frame
+    if flags.na:
+        blank_codes(frame, _load(path, flags, True) if suffix in TEXT + EXCEL else stored, flags)
+    if suffix == ".dta":
+        restore_numbers(frame, stored)
 
 
 def read_table(flags: argparse.Namespace, verbatim: bool = False) -> pd.DataFrame:
@@ -84,8 +71,8 @@ def read_table(flags: argparse.Namespace, verbatim: bool = False) -> pd.DataFram
         with warnings.catch_warnings():
             warnings.simplefilter("error", pd.errors.ParserWarning)  # pandas would cut long lines short
             frame = _load(path, flags, verbatim)
-        if flags.na and not verbatim and path.suffix.lower() not in TEXT:
-            frame = _blank_codes(frame, path, flags)
+        if not verbatim:
+            _decode(frame, path, flags)
     except FairstatsError:
         raise
     except UnicodeError:
