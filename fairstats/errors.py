@@ -111,3 +111,9 @@ def check_integer(name: str, value: Any, low: int) -> int:
     if not isinstance(value, numbers.Integral) or isinstance(value, bool) or int(value) < low:
         raise InputError(f"{name} must be a whole number of at least {low}, not {value!r}.")
     return int(value)
+
+
+def refuse_options(call: str, /, **given: object) -> None:
+    """For options that another kind of the same call takes, and that this one would ignore."""
+    if idle := [name for name, value in given.items() if value is not None]:
+        raise InputError(f"{call} does not take {listing(idle)}.")

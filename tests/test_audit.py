@@ -380,3 +380,20 @@ def test_a_value_at_a_cut_is_a_tie_in_any_precision(dtype):
         audit = fs.fair_audit(data, prediction="score", sensitive="share", **options)
         assert audit.threshold == threshold
         assert audit.groups[["n", "rate"]].to_numpy().tolist() == [[100, rate]] * 2
+
+
+@pytest.mark.parametrize("term", ["I(age >= 60)", "pd.cut(age, [0, 20, 24, 100])"])
+def test_sensitivity_crosses_every_band(wages, term):
+    fit = fs.fair_ols("wage ~ education", wages, sensitive=term, eps=1)
+    by_age = fit.predict(pd.DataFrame({"education": 12, "age": range(18, 65)}, index=range(18, 65)))
+    assert set(fit.audit().sensitivity["mean"].round(9)) == set((by_age - by_age[28]).round(9))
+
+
+def test_a_fits_audit_names_the_outcome_and_the_rows_truly(wages):
+    wages["grade"], weights = pd.Categorical(np.where(wages.wage > 8, 1, 2)), np.linspace(1, 2, len(wages))
+    fit = fs.fair_glm("grade ~ education", wages, sensitive="gender")
+    for favourable in (1, 2, "1"):
+        assert f"grade, positive when it is {favourable}" in str(fit.audit(favourable=favourable))
+    assert fit.audit(wages, weights=weights).training
+    weighted = fs.fair_ols("wage ~ education", wages, sensitive="gender", weights=weights)
+    assert "could not be checked" in weighted.audit(wages).findings[-1]

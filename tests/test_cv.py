@@ -177,6 +177,8 @@ def test_a_predefined_split_counts_the_dropped_rows(data):
 def test_what_a_splitter_lacks_is_said(data):
     with pytest.raises(fs.InputError, match="StratifiedKFold needs labels to balance"):
         fs.fair_cv(data=data, folds=StratifiedKFold(3), **MODEL)
+    with pytest.raises(fs.InputError, match="ShuffleSplit would ignore stratify"):
+        fs.fair_cv(data=data, folds=ShuffleSplit(3), stratify="job", **MODEL)
     with pytest.warns(fs.FairstatsWarning, match="no standard errors"):
         cv = fs.fair_cv(data=data, eps=0.1, folds=ShuffleSplit(3, test_size=0.3, random_state=0), **MODEL)
     assert cv.table["rmse_se"].isna().all()

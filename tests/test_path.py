@@ -25,7 +25,7 @@ def test_each_point_is_a_single_fit(options, family):
     path = fs.fair_path(data=train, eps=[1, 0.03, 0.06], test=test, **model)
     assert path.table["eps"].tolist() == [0.03, 0.06, 1]
     weights = test.w if "weights" in options else None
-    for (_, row), (_, judged) in zip(path.table.iterrows(), path.audit().iterrows(), strict=True):
+    for (_, row), (_, judged) in zip(path.table.iterrows(), path.audit(favourable="high").iterrows(), strict=True):
         fit = (fs.fair_glm if family else fs.fair_ols)(data=train, eps=row["eps"], **model)
         assert_allclose(path.at(row["eps"]).fittedvalues, fit.fittedvalues, atol=1e-8)
         assert_allclose(
@@ -109,3 +109,17 @@ def test_the_worst_gap_is_between_any_two_groups_unless_one_is_named(wages):
     assert_allclose(named["smd"], [(each - each["other"]).abs().max() for each in means], atol=1e-9)
     chosen = path.select(smd=0.3)
     assert np.ptp(chosen.audit().groups["smd"]) <= 0.3
+
+
+def test_a_path_says_what_its_gaps_assume_and_leave_out():
+    data = people().assign(denied=lambda frame: np.where(frame.y > 0, "yes", "no"))
+    path = fs.fair_path("denied ~ x1", data, sensitive="sex", family="binomial", eps=[0, 1])
+    for call in (path.audit, lambda: path.select(impact_ratio=0.1)):
+        with pytest.warns(fs.FairstatsWarning, match="denied = 'yes' is taken as favourable.*favourable='no'"):
+            call()
+    assert path.select(smd=9).eps == 1
+    data.loc[:3, "sex"] = "x"
+    with pytest.warns(fs.FairstatsWarning, match="Not tested.*sex: x.*min_share=0"):
+        fs.fair_path("y ~ x1", data, sensitive="sex + job", eps=[0, 1]).select(smd=9)
+    with pytest.warns(fs.FairstatsWarning, match="unweighted"):
+        fs.fair_path("y ~ x1", data, sensitive="job", weights="w", eps=[0, 1]).audit(data.drop(columns="w"))

@@ -242,3 +242,13 @@ def test_probes_work_on_few_rows_and_own_up_to_groups_left_out():
     audit = fs.fair_pca(data, sensitive="sex", formula="x1 + x2 + x3", d=2, beta=0).audit()
     assert audit.attributes.loc["sex", ["recovered_by", "unprobed"]].tolist() == ["trees", 1]
     assert "leaves out 1 of the groups" in audit.findings[1]
+
+
+def test_probes_find_a_numbers_bins_where_its_mean_is_hidden():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(800, 3)), columns=list("abc")).assign(age=rng.uniform(20, 60, 800))
+    hidden = fs.fair_pca(data, sensitive="age", d=2).audit().attributes.loc["age"]
+    assert (hidden["recovered"], hidden["metric"]) == (False, "R2")
+    fit = fs.fair_pca(data.assign(a=data.a + (data.age - 40).abs()), sensitive="age", d=2)
+    assert "do not hide age" in fit.audit().findings[0]
+    assert fit.audit(bins={"age": [30, 50]}).attributes.loc["age", "tree_probe"] > 0.95

@@ -188,3 +188,13 @@ def test_plots_draw_the_figures_on_the_given_axes():
     assert [ax.get_title() for ax in pca.plot("scores")] == ["Plain PCA, by sex", "Fair reduction, by sex"]
     with pytest.raises(fs.InputError, match="kind must be one of"):
         fit.plot("pie")
+
+
+def test_a_plot_refuses_options_that_it_would_ignore():
+    data = people()
+    fit, pca = fs.fair_ols(data=data, **MODEL), fs.fair_pca(data[["x1", "x2", "sex"]], sensitive="sex", d=1)
+    for result, kind in ((fit, "frontier"), (pca, "scree"), (fs.fair_path(data=data, **MODEL), "coefficients")):
+        with pytest.raises(fs.InputError, match="does not take 'data'"):
+            result.plot(kind, data=data)
+    with pytest.raises(fs.InputError, match="does not take 'threshold'"):
+        fit.plot("qq", threshold=1)

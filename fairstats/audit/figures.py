@@ -92,3 +92,4 @@ class Context:
     sensitivity: pd.DataFrame | None = None
     notes: tuple[str, ...] = ()
     assumption: str | None = None
+    checked: bool = True  # rows can be matched to the training rows only under the fit's weights

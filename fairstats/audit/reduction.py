@@ -126,6 +126,11 @@ def _continuous(attribute: Attribute) -> bool:
     return attribute.edges is not None and isinstance(attribute.labels[0], str)
 
 
+def _probes(scores: Array, target: Array, grouped: bool, seed: int) -> list[probes.Probe]:
+    """The linear probe, then the trees."""
+    return [probes.probe(scores, target, grouped, trees, seed) for trees in (False, True)]
+
+
 def audit_scores(
     source: Source,
     attributes: Sequence[Attribute],
@@ -134,7 +139,7 @@ def audit_scores(
     weights: str | None,
     seed: int,
 ) -> pd.DataFrame:
-    """The table of attributes. Each of `scorers` gives the scores for one prefix of its columns."""
+    """The table of attributes. Each of `scorers` is for one prefix of its columns, the empty one first."""
 
     def together(chunk: Chunk) -> Array:
         mass = np.ones(len(chunk)) if weights is None else chunk.columns[weights].values
@@ -160,13 +165,19 @@ def audit_scores(
     for position, attribute in enumerate(attributes, 1):
         row: dict[str, object] = {}
         summary = totals[attribute.name]
-        for prefix, columns in zip(scorers, np.split(np.arange(-sum(widths), 0), np.cumsum(widths)[:-1]), strict=True):
+        parts = np.split(np.arange(-sum(widths), 0), np.cumsum(widths)[:-1])
+        target, grouped = sample[:, position], not _continuous(attribute)
+        own = _probes(sample[:, parts[0]], target, grouped, seed)
+        if not grouped and attribute.edges is not None and not any(each.succeeds for each in own):
+            # Scores can show which bin a number is in and leave its mean alone.
+            bins = np.where(np.isnan(target), np.nan, np.searchsorted(attribute.edges, target, side="right"))
+            binned = _probes(sample[:, parts[0]], bins, True, seed)
+            if any(each.succeeds for each in binned):
+                target, grouped, own = bins, True, binned
+        for prefix, columns in zip(scorers, parts, strict=True):
             shares = summary.cod(np.arange(len(summary.mean) - sum(widths)), columns)
             row[f"{prefix}cod"] = float(ratio(shares @ summary.sd[columns] ** 2, (summary.sd[columns] ** 2).sum(), 0.0))
-            linear, trees = (
-                probes.probe(sample[:, columns], sample[:, position], not _continuous(attribute), kind, seed)
-                for kind in (False, True)
-            )
+            linear, trees = _probes(sample[:, columns], target, grouped, seed) if prefix else own
             row |= {"metric": trees.metric, f"{prefix}linear_probe": linear.score, f"{prefix}tree_probe": trees.score}
             if not prefix:
                 by = "trees" if trees.succeeds else "linear" if linear.succeeds else ""

@@ -29,11 +29,15 @@ def _bare(name: str) -> str:
 def rows_statement(context: Context) -> str:
     if context.training:
         return "These are the training rows, on which a model looks fairer and more accurate than on new ones."
+    if not context.checked:
+        return "These rows lack the fit's weights, so whether they are the training rows could not be checked."
     return "These are not the training rows. Whether some of them were among those was not checked."
 
 
 def facts(setting: Setting, figures: Figures, context: Context | None) -> Facts:
-    rows = f"{setting.rows:,}" + ("" if context is None else " training rows" if context.training else " new rows")
+    rows = f"{setting.rows:,}"
+    if context is not None and context.checked:
+        rows += " training rows" if context.training else " new rows"
     if setting.dropped:
         rows += f" ({setting.dropped:,} more left out: no prediction{' or no weight' * bool(setting.weights)})"
     pairs = [("Prediction", f"{_bare(setting.prediction)} ({setting.kind})"), ("Favourable", f"when it {setting.rule}")]
@@ -85,9 +89,7 @@ def findings(setting: Setting, figures: Figures, context: Context | None) -> lis
     unsure = compared[~compared["flag"] & (compared["impact_ratio"] > 1 / limit)]
     if len(unsure):
         lines.append(f"The ratio is above {1 / limit:.3g}, but within what chance could give, for {_names(unsure)}.")
-    small = groups.loc[list(figures.attributes.index[: setting.n_attributes])].query("small and not reference")
-    if len(small):
-        lines.append(f"Not tested, being under {_min_share(setting)}: {_names(small)}.")
+    lines += filter(None, [untested(setting, figures)])
     if _backwards(figures):
         lines.append(
             "Favourable predictions are commoner where the outcome was unfavourable. "
@@ -102,9 +104,16 @@ def findings(setting: Setting, figures: Figures, context: Context | None) -> lis
         others = {name: each.worst()["impact_ratio"] for name, each in context.baselines.items()}
         if others and not pd.isna([mine, *others.values()]).any():
             beside = " and ".join(f"{value:.2f} for a {name}" for name, value in others.items())
-            lines.append(f"The lowest impact ratio of any group or intersection is {mine:.2f}, against {beside}.")
+            which = "any group or intersection" + " large enough to compare" * bool(groups["small"].any())
+            turned = ", with a ratio above 1 inverted," * bool((compared["impact_ratio"] > 1).any())
+            lines.append(f"The lowest impact ratio of {which}{turned} is {mine:.2f}, against {beside}.")
         lines.append(rows_statement(context))
     return lines
+
+
+def untested(setting: Setting, figures: Figures) -> str | None:
+    small = figures.groups.loc[list(figures.attributes.index[: setting.n_attributes])].query("small and not reference")
+    return f"Not tested, being under {_min_share(setting)}: {_names(small)}." if len(small) else None
 
 
 def _backwards(figures: Figures) -> bool:

@@ -93,12 +93,18 @@ def _drawn(
         )
     elif strata is None and type(splitter).__name__.removeprefix("Repeated").startswith("Stratified"):
         raise InputError(f"{type(splitter).__name__} needs labels to balance. Pass stratify= too.")
+    elif strata is not None and "Stratified" not in type(splitter).__name__ and _is_sklearns(splitter):
+        raise InputError(f"{type(splitter).__name__} would ignore stratify. Use a stratified splitter, or a number.")
     try:
         return list(
             splitter.split(np.zeros((count, 1)), strata, groups if "Group" in type(splitter).__name__ else None)
         )
     except (ValueError, TypeError) as error:
         raise InputError(f"The folds cannot be made (see folds, stratify and groups): {error}") from None
+
+
+def _is_sklearns(splitter: Any) -> bool:
+    return type(splitter).__module__.startswith("sklearn.")
 
 
 def _given(folds: Any, usable: Array) -> list[Pair]:

@@ -20,7 +20,7 @@ from fairstats.design.sources import Chunk
 from fairstats.errors import InputError
 from fairstats.results.records import Baseline, Regression
 from fairstats.results.sensitivity import MOST_LEVELS, sensitivity
-from fairstats.results.subjects import Subjects, favourable_options
+from fairstats.results.subjects import Subjects, assumed_direction, favourable_options, response_label
 
 
 def audit_fit(
@@ -44,9 +44,11 @@ def audit_fit(
             values[gaps, column] = values[gaps, (column + 1) % values.shape[1]]
         return mean_of(family, values)
 
-    names = [f"predicted {response_label(record)}=", *(f"{baseline.name}=" for baseline in baselines)]
+    names = [f"predicted {response_label(design)}=", *(f"{baseline.name}=" for baseline in baselines)]
     source, layout = subjects.with_predictions(names, predict)
     (setting, figures), *others = running.run(source, layout, options, modelled=True)
+    if design.outcome.levels is not None and setting.outcome is not None:
+        setting = replace(setting, outcome_rule=f"is {design.outcome.levels[setting.high]!r}")
     if brief:
         return Audit(setting, figures)
     training = _is_training(record, subjects)
@@ -64,26 +66,15 @@ def audit_fit(
         (f"Changes of attribute are shown for its first {MOST_LEVELS} levels only.",
          levels > MOST_LEVELS and not linear.blind),
     ) if applies]  # fmt: skip
-    assumption = None
-    if options.favourable is None and (design.outcome.levels is not None or family is not None):
-        other = "low" if design.outcome.levels is None else design.outcome.levels[0]
-        assumption = (
-            f"A high prediction of {response_label(record)} is taken as favourable. "
-            f"If it is not, pass favourable={other!r}."
-        )
     context = Context(
         training,
         {baseline.name: found for baseline, (_, found) in zip(baselines, others, strict=True)},
         sensitivity(subjects, linear, family),
         tuple(notes),
-        assumption,
+        assumed_direction(design, family, given),
+        training or record.roles.weights in (None, subjects.weights),
     )
     return Audit(setting, figures, context)
-
-
-def response_label(record: Regression) -> str:
-    outcome = record.map.design.outcome
-    return outcome.name if outcome.levels is None else f"{outcome.name} = {outcome.levels[1]!r}"
 
 
 def _is_training(record: Regression, subjects: Subjects) -> bool:
@@ -97,7 +88,10 @@ def _is_training(record: Regression, subjects: Subjects) -> bool:
 
 def _matches_training(record: Regression, subjects: Subjects) -> bool:
     """Whether the rows that a fit could use are as many as in training, with the same mean and spread of prediction."""
-    linear, roles = replace(record.map, roles=Roles(), relations=None), Roles(weights=subjects.weights)
+    linear, roles = (
+        replace(record.map, roles=Roles(), relations=None),
+        Roles(weights=record.roles.weights and subjects.weights),
+    )
     design = linear.design
     names = [*design.reads(design.sensitive, design.predictors, *[design.response] * subjects.observed), *roles.names]
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol
@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 import pandas as pd
 
-from fairstats.audit import running
+from fairstats.audit import running, wording
 from fairstats.audit.options import Options
 from fairstats.core.arrays import Array
 from fairstats.core.irls import mean_of
 from fairstats.design.maps import LinearMap
 from fairstats.design.rows import Rows
 from fairstats.design.sources import Chunk, Source
-from fairstats.errors import InputError, check_choice, check_number
+from fairstats.errors import InputError, check_choice, check_number, refuse_options, warn
 from fairstats.render import plots
 from fairstats.render.blocks import Facts, Notes, Table
 from fairstats.render.summary import Summary
@@ -25,7 +25,7 @@ from fairstats.results import base
 from fairstats.results.records import Baseline, Settings
 from fairstats.results.regression import RegressionResults
 from fairstats.results.regression_text import cod_label, error_label
-from fairstats.results.subjects import Subjects, favourable_options
+from fairstats.results.subjects import Subjects, assumed_direction, favourable_options
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -91,7 +91,8 @@ class PathResults(base.Printable):
         """The full result at any bound, on the path's grid or not."""
         return self._engine.result(check_number("eps", eps, 0, 1))
 
-    def _audit(self, linear: LinearMap, data: Any, given: dict[str, Any]) -> pd.DataFrame:
+    def _audit(self, linear: LinearMap, data: Any, given: dict[str, Any], uses: Collection[str]) -> pd.DataFrame:
+        """`uses` names the figures that the caller will show, whose assumptions a bare table or curve cannot state."""
         rows, family = self._engine.rows, self._engine.settings.family
         data = self._test if data is None else data
         subjects = Subjects.of(rows.design, rows.reader.roles, rows, data)
@@ -104,12 +105,14 @@ class PathResults(base.Printable):
             batch = replace(linear, coefficients=linear.coefficients[:, part], level=linear.level[part], relations=None)
             names = [f"prediction {position}=" for position in range(len(batch.level))]
             source, layout = subjects.with_predictions(names, partial(_predict, batch, family))
-            worst += [
-                figures.worst()
-                for _, figures in running.run(
-                    source, replace(layout, outcome=None), options, modelled=True, ranks=False
-                )
-            ]
+            audits = running.run(source, replace(layout, outcome=None), options, modelled=True, ranks=False)
+            worst += [figures.worst() for _, figures in audits]
+        if "impact_ratio" in uses and (assumption := assumed_direction(rows.design, family, given)):
+            warn(assumption)
+        if ("impact_ratio" in uses or "smd" in uses) and (small := wording.untested(*audits[0])):
+            warn(f"{small} Pass min_share=0 to count them among the worst gaps.")
+        if uses and rows.reader.roles.weights and not subjects.weights:
+            warn("These rows are unweighted, although the fit was weighted. Give both a weights column.")
         return pd.concat(
             [self._engine.score(linear, None if data is None else subjects.source), pd.DataFrame(worst)], axis=1
         )
@@ -131,7 +134,7 @@ class PathResults(base.Printable):
             against its named `reference`, and `impact_ratio` the smallest ratio. `smd_group` and
             `impact_ratio_group` say whose they are.
         """
-        return pd.concat([self._table[["eps"]], self._audit(self._map, data, options)], axis=1)
+        return pd.concat([self._table[["eps"]], self._audit(self._map, data, options, ["impact_ratio"])], axis=1)
 
     def select(
         self,
@@ -151,7 +154,7 @@ class PathResults(base.Printable):
         given = {name: check_number(name, value, 0) for name, value in targets.items() if value is not None}
         if not given:
             raise InputError("Give select() a target: impact_ratio=, smd= or cod=.")
-        table = self.audit(data, **options)
+        table = self._audit(self._map, data, options, given).assign(eps=self._table["eps"])
         meets = pd.Series(True, table.index)
         for name, value in given.items():
             if table[name].isna().all():
@@ -184,6 +187,7 @@ class PathResults(base.Printable):
         }
         check_choice("kind", kind, [*labels, "coefficients"])
         if kind == "coefficients":
+            refuse_options(f"plot({kind!r})", data=data, **options)
             design = self._map.design
             params = self.params.drop(columns="Intercept").dropna(axis=1)
             scaled = (
@@ -194,10 +198,11 @@ class PathResults(base.Printable):
             return plots.lines(scaled[moving], "eps", "Coefficient times its column's SD", ax)
         columns = [kind, error_name(settings)]
         held_out = data is not None or self._test is not None
-        curve = self._audit(self._map, data, options)[columns]
+        curve = self._audit(self._map, data, options, [kind])[columns]
         curve.columns = [labels[kind], error_label(settings) + (" (held out)" if held_out else "")]
         marks = {
-            each.name: tuple(self._audit(each.map, data, options)[columns].iloc[0]) for each in self._engine.baselines
+            each.name: tuple(self._audit(each.map, data, options, ())[columns].iloc[0])
+            for each in self._engine.baselines
         }
         return plots.frontier(curve, marks, "fair fits, by eps", ax)
 

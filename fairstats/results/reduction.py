@@ -16,7 +16,7 @@ from fairstats.audit.reduction import ReductionAudit
 from fairstats.core.arrays import Array
 from fairstats.design.sampling import sample_rows
 from fairstats.design.sources import Chunk
-from fairstats.errors import InputError, check_choice, check_integer
+from fairstats.errors import InputError, check_choice, check_integer, refuse_options
 from fairstats.files import PathLike
 from fairstats.render import plots
 from fairstats.render.summary import Summary
@@ -150,6 +150,7 @@ class PCAResults(base.Printable):
         """
         check_choice("kind", kind, ("scree", "scores", "frontier"))
         if kind != "scores":
+            refuse_options(f"plot({kind!r})", data=data, by=by)
             return (reduction_text.plot_scree if kind == "scree" else reduction_text.plot_frontier)(
                 self._record, self._details, ax
             )

@@ -57,7 +57,8 @@ def audit_reduction(
         else "These rows were passed in; they may or may not be training rows.",
         f"Probes are unweighted and {probes.FOLDS}-fold cross-validated, "
         f"on a random {probes.MAX_ROWS:,} rows if there are more. "
-        "With several groups, the AUC is that of the one easiest to tell from the rest.",
+        "With several groups, the AUC is that of the one easiest to tell from the rest. "
+        "A number has an AUC when its bins were recovered and its value was not.",
         f"An attribute counts as recovered when a probe passes AUC {probes.SUCCESS['AUC']} or R2 "
         f"{probes.SUCCESS['R2']}, and beats chance "
         "by two standard errors. Cross-validation can put a linear probe below chance on exactly decorrelated rows.",

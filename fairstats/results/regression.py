@@ -22,14 +22,14 @@ from fairstats.design.opening import column_or_extra
 from fairstats.design.rows import Roles
 from fairstats.design.sampling import sample_rows
 from fairstats.design.sources import Chunk
-from fairstats.errors import InputError, check_choice, check_number, listing, warn
+from fairstats.errors import InputError, check_choice, check_number, listing, refuse_options, warn
 from fairstats.files import PathLike
 from fairstats.render import plots
 from fairstats.render.summary import Summary
 from fairstats.results import base, regression_text, storage
 from fairstats.results.fit_audit import audit_fit
 from fairstats.results.records import Regression, RegressionDetails, SavedRegressionDetails
-from fairstats.results.subjects import Subjects, factor_values
+from fairstats.results.subjects import Subjects, assumed_direction, factor_values
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -286,15 +286,19 @@ class RegressionResults(base.Printable):
         """
         check_choice("kind", kind, ("groups", "gaps", "residuals", "qq", "frontier"))
         if kind == "frontier":
+            refuse_options("plot('frontier') shows the training rows, and", data=data, **options)
             return regression_text.plot_frontier(self._record, self._details, ax)
         subjects, strict = (
             self._subjects(data, options.pop("weights", None)),
             base.is_strict(options.pop("unseen", "raise")),
         )
+        if kind == "gaps" and (assumption := assumed_direction(subjects.design, self._record.settings.family, options)):
+            warn(assumption)
         if kind in ("groups", "gaps"):
             return audit_fit(self._record, subjects, (), strict, options, brief=True).plot(
                 "groups" if kind == "groups" else "impact_ratio", ax
             )
+        refuse_options(f"plot({kind!r})", **options)
         if not subjects.observed:
             raise InputError(f"Residuals need the response, {self._record.map.design.outcome.name}, in the data.")
         compute = self._fitted_and_residual(strict)

@@ -17,8 +17,8 @@ from fairstats.render import html, plots
 from fairstats.render.blocks import Block, Facts, Notes, Table, fixed, number
 from fairstats.render.summary import Summary
 from fairstats.results import base
-from fairstats.results.fit_audit import response_label
 from fairstats.results.records import Baseline, Regression, RegressionDetails, Settings
+from fairstats.results.subjects import response_label
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -171,8 +171,9 @@ def _findings(record: Regression, details: RegressionDetails) -> list[str]:
     given = "Among people with the same outcome, the" if record.settings.odds else "The"
     scores = "linear predictor" if record.settings.family else "predictions"
     lines = [
-        f"The model predicts {response_label(record)}. {given} sensitive attributes explain {record.cod:.1%} of the "
-        f"variance of its {scores} on the training rows; the limit set was {100 * record.eps:g}%."
+        f"The model predicts {response_label(record.map.design)}. {given} sensitive attributes explain "
+        f"{record.cod:.1%} of the variance of its {scores} on the training rows; "
+        f"the limit set was {100 * record.eps:g}%."
     ]
     accuracy = f"It accounts for {1 - record.deviance / details.null_deviance:.1%} of the outcome's {measure}"
     if plain is not None:

@@ -16,14 +16,35 @@ from fairstats.core.irls import mean_of
 from fairstats.design.columns import Column, Label, label_of
 from fairstats.design.maps import LinearMap
 from fairstats.design.sources import Chunk
+from fairstats.design.spec import Design
 from fairstats.errors import InputError
-from fairstats.results.subjects import Subjects
+from fairstats.results.subjects import Subjects, factor_values
 
 MOST_LEVELS = 20
 
 
+def _numbers_to_try(design: Design, name: str, found: Distribution) -> list[float]:
+    """The quartiles. A curve or band can be level between those, so it adds the extremes and a value in each band."""
+    values, quartiles = found.values, found.quantile([0.25, 0.75])
+    if len(values) <= FEW_VALUES:
+        return list(values)
+    tried = list(quartiles if quartiles[0] < quartiles[1] else values[[0, -1]])
+    for factor in (design.factors[position] for position in design.sensitive.factors):
+        if factor.expression is None or name not in factor.variables:
+            continue
+        tried += [values[0], values[-1]]
+        if factor.levels is not None and len(factor.variables) == 1:
+            try:
+                bands = factor_values(design, factor, Chunk.of(pd.DataFrame({name: values})), False)
+            except InputError:  # undefined at a value that only a dropped row has
+                continue
+            members = (values[bands == band] for band in range(len(factor.levels)) if band not in bands[[0, -1]])
+            tried += [each[len(each) // 2] for each in members if len(each)]
+    return list(dict.fromkeys(tried))[:MOST_LEVELS]
+
+
 def _values_to_try(subjects: Subjects) -> dict[str, list[Label]]:
-    """An attribute's levels; for a number with many values, its quartiles."""
+    """An attribute's levels; for a number with many values, a few."""
     design = subjects.design
     known = {factor.column: factor.levels for factor in design.factors if factor.levels is not None}
     names = [name for name in design.reads(design.sensitive) if design.variables[name].kind != "date"]
@@ -35,10 +56,7 @@ def _values_to_try(subjects: Subjects) -> dict[str, list[Label]]:
         if name in known:
             tried[name] = list(known[name][:MOST_LEVELS])
         elif isinstance(found.get(name), Distribution):
-            values, quartiles = found[name].values, found[name].quantile([0.25, 0.75])
-            if len(values) > FEW_VALUES:
-                values = quartiles if quartiles[0] < quartiles[1] else values[[0, -1]]
-            tried[name] = [label_of(value) for value in values]
+            tried[name] = [label_of(value) for value in _numbers_to_try(design, name, found[name])]
         elif name in found:
             tried[name] = list(labelled(found[name]).labels[:MOST_LEVELS])
     return tried

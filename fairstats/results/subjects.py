@@ -107,8 +107,24 @@ def favourable_options(design: Design, family: str | None, options: Mapping[str,
     levels = levels or ((0, 1) if family == "binomial" else None)
     if levels is not None and given is not None:
         named = (
-            [level == given for level in levels] if given in levels else [fold(each) == fold(given) for each in levels]
+            [level == given for level in levels]
+            if given in levels
+            else [fold(str(each)) == fold(str(given)) for each in levels]
         )
         if sum(named) == 1:
             return {**options, "favourable": "high" if named[1] else "low"}
     return dict(options)
+
+
+def response_label(design: Design) -> str:
+    outcome = design.outcome
+    return outcome.name if outcome.levels is None else f"{outcome.name} = {outcome.levels[1]!r}"
+
+
+def assumed_direction(design: Design, family: str | None, options: Mapping[str, Any]) -> str | None:
+    """What is taken for granted where the response is an event, which is as often a denial as an approval."""
+    if options.get("favourable") is not None or (design.outcome.levels is None and family is None):
+        return None
+    other = "low" if design.outcome.levels is None else design.outcome.levels[0]
+    taken = f"A high prediction of {response_label(design)} is taken as favourable."
+    return f"{taken} If it is not, pass favourable={other!r}."
