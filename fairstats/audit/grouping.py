@@ -121,15 +121,16 @@ def binned(name: str, values: Distribution, bins: Any) -> Attribute:
         raise InputError(
             f'The bins of {name!r} must be rising cut points, as in [40, 60], or {{"young": 40, "older": math.inf}}.'
         )
+    stored = values.as_stored(edges)
     if isinstance(bins, Mapping):
-        if values.values[-1] >= values.as_stored(edges)[-1]:
+        if values.values[-1] >= stored[-1]:
             raise InputError(
                 f"The last bin of {name!r} ends before {values.values[-1]:g}, which occurs. End it at math.inf."
             )
-        return Attribute(name, tuple(map(str, bins)), values.as_stored(edges[:-1]))
+        return Attribute(name, tuple(map(str, bins)), stored[:-1])
     shown = [f"{edge:.12g}" for edge in edges]
     middle = (f"{low} to under {high}" for low, high in itertools.pairwise(shown))
-    return Attribute(name, (f"under {shown[0]}", *middle, f"{shown[-1]} and over"), values.as_stored(edges))
+    return Attribute(name, (f"under {shown[0]}", *middle, f"{shown[-1]} and over"), stored)
 
 
 def groupings(attributes: Sequence[Attribute], intersections: Any) -> list[Grouping]:

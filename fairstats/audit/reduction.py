@@ -161,11 +161,11 @@ def audit_scores(
 
     totals = source.reduce(moments, add_sums) or {}
     sample = sample_rows(source, together, probes.MAX_ROWS, seed)
+    parts = np.split(np.arange(-sum(widths), 0), np.cumsum(widths)[:-1])
     table = []
     for position, attribute in enumerate(attributes, 1):
         row: dict[str, object] = {}
         summary = totals[attribute.name]
-        parts = np.split(np.arange(-sum(widths), 0), np.cumsum(widths)[:-1])
         target, grouped = sample[:, position], not _continuous(attribute)
         own = _probes(sample[:, parts[0]], target, grouped, seed)
         if not grouped and attribute.edges is not None and not any(each.succeeds for each in own):

@@ -38,7 +38,9 @@ def blank_codes(frame: pd.DataFrame, stored: pd.DataFrame, flags: argparse.Names
     """Apply --na in place. `stored` has the same cells before the reader blanked or labelled any."""
     used, labels = np.zeros(len(flags.na), dtype=bool), set[str]()
     for name in frame.columns[[dtype.kind not in "bmM" for dtype in frame.dtypes]]:
-        hits = _matches(stored[name], flags) | _matches(frame[name], flags)
+        hits = _matches(frame[name], flags)
+        if stored is not frame:
+            hits |= _matches(stored[name], flags)
         used |= hits.any(axis=0)
         if hits.any():
             frame[name] = frame[name].mask(hits.any(axis=1))

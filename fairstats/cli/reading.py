@@ -55,10 +55,11 @@ def _decode(frame: pd.DataFrame, path: Path, flags: argparse.Namespace) -> None:
     for flag, formats in (("sep", TEXT), ("sheet", EXCEL), ("skip_rows", TEXT + EXCEL)):
         if getattr(flags, flag) and suffix not in formats:
             warn(f"--{flag.replace('_', '-')} does not apply to {path}, and is ignored.")
-    stored = pd.read_stata(path, convert_categoricals=False) if suffix == ".dta" else frame
+    labelled = suffix == ".dta" and any(isinstance(dtype, pd.CategoricalDtype) for dtype in frame.dtypes)
+    stored = pd.read_stata(path, convert_categoricals=False) if labelled else frame
     if flags.na:
         blank_codes(frame, _load(path, flags, True) if suffix in TEXT + EXCEL else stored, flags)
-    if suffix == ".dta":
+    if labelled:
         restore_numbers(frame, stored)
 
 

@@ -81,7 +81,8 @@ def open_source(data: Any) -> Source:
             lambda at: [_from_polars(data.to_series(i)) for i in at],
         )
     if library == "pyarrow" and kind in ("Table", "RecordBatch"):
-        table = data.select([i for i, name in enumerate(data.schema.names) if name in data_columns(data.schema)])
+        names = set(data_columns(data.schema))
+        table = data.select([i for i, name in enumerate(data.schema.names) if name in names])
         index = index_of(data, stored_index([data.schema], len(data)))
         unsorted = unsorted_categories(data.schema)
         return Unread(table.schema.names, index, lambda at: [_from_arrow(table, i, unsorted) for i in at])

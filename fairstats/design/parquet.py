@@ -108,15 +108,16 @@ class Parquet(Sequential):
 
 def data_columns(schema: Any) -> list[str]:
     """An Arrow schema's columns, without those that only store a pandas index."""
-    return [name for name in schema.names if name not in _index_entries(schema)]
+    index = _index_entries(schema)
+    return [name for name in schema.names if name not in index]
 
 
 def unsorted_categories(schema: Any) -> list[str]:
     """Dictionary columns that pandas did not write, and whose order is therefore only that of their rows."""
     described = (schema.pandas_metadata or {}).get("columns", [])
     chosen = {column.get("field_name") for column in described if column.get("pandas_type") == "categorical"}
-    coded = {field.name for field in schema if str(field.type).startswith("dictionary")}
-    return [name for name in data_columns(schema) if name in coded - chosen]
+    unsorted = {field.name for field in schema if str(field.type).startswith("dictionary")} - chosen
+    return [name for name in data_columns(schema) if name in unsorted]
 
 
 def _index_entries(schema: Any) -> list[Any]:

@@ -138,8 +138,10 @@ class Memory(Sequential):
         return self.chunk
 
     def verify(self) -> None:
-        for name in overwritten(self.chunk.columns):
-            raise InputError(f"The array behind {name!r} was overwritten after the fit, bypassing pandas. Fit again.")
+        if names := overwritten(self.chunk.columns):
+            raise InputError(
+                f"The array behind {names[0]!r} was overwritten after the fit, bypassing pandas. Fit again."
+            )
 
     def derive(self, change: Callable[[Chunk], Chunk]) -> Memory:
         return Memory(change(self.chunk), self.owner)
