@@ -6,6 +6,7 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
@@ -494,3 +495,31 @@ def test_a_path_that_is_no_path(data):
     for call in (fit_to(data).save, fs.load):
         with pytest.raises(fs.InputError, match="must be a file's name"):
             call(None)
+
+
+def _parquet(table, folder):
+    pq.write_table(table, folder / "coded.parquet")
+    return folder / "coded.parquet"
+
+
+@pytest.mark.parametrize("codes", [pa.int8(), pa.uint8(), pa.uint32()], ids=str)
+@pytest.mark.parametrize(
+    "route",
+    [
+        lambda table, folder: table,
+        lambda table, folder: table.to_pandas(types_mapper=pd.ArrowDtype),
+        lambda table, folder: {name: table[name] for name in table.schema.names},
+        lambda table, folder: {name: table[name].combine_chunks() for name in table.schema.names},
+        _parquet,
+    ],
+    ids=["table", "pandas", "chunked arrays", "arrays", "parquet"],
+)
+def test_arrow_dictionaries_fit_as_their_text_whichever_label_comes_first(data, tmp_path, route, codes):
+    plain = data.assign(y=np.where(data.hired, "yes", "no")).sort_values(["y", "job"], ascending=False)
+    coded = {name: pa.array(plain[name].tolist()).dictionary_encode() for name in ("y", "job", "sex")}
+    coded = {name: values.cast(pa.dictionary(codes, pa.string())) for name, values in coded.items()}
+    source = route(pa.table({**coded, "x1": plain.x1.to_numpy(), "age": plain.age.to_numpy()}), tmp_path)
+    expected, fit = fit_to(plain, "y ~ x1 + job"), fit_to(source, "y ~ x1 + job")
+    assert fit.params.index.equals(expected.params.index)
+    assert_allclose(fit.params, expected.params)
+    assert_allclose(expected.predict(source), expected.fittedvalues)

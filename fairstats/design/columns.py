@@ -143,7 +143,7 @@ def read_column(values: Any, name: str) -> Column:
     if isinstance(dtype, pd.ArrowDtype) and str(dtype).startswith("dictionary"):
         import pyarrow
 
-        series = sorted_unless_ordered(pyarrow.array(series).to_pandas())
+        series = sorted_unless_ordered(arrow_series(pyarrow.array(series)))
     if isinstance(series.dtype, pd.CategoricalDtype):
         levels = [label_of(level) for level in series.dtype.categories]
         return _coded("category", series.array.codes, levels, ordered=bool(series.dtype.ordered))
@@ -176,6 +176,14 @@ def read_column(values: Any, name: str) -> Column:
     if any(blank):
         codes = np.where(np.r_[blank, True][codes], -1, codes)
     return _coded("text", codes, labels)
+
+
+def arrow_series(array: Any) -> pd.Series:
+    import pyarrow
+
+    if pyarrow.types.is_dictionary(kind := array.type):  # an older pyarrow cannot convert Polars' unsigned codes
+        array = array.cast(pyarrow.dictionary(pyarrow.int32(), kind.value_type, kind.ordered))
+    return array.to_pandas()
 
 
 def sorted_unless_ordered(series: pd.Series) -> pd.Series:

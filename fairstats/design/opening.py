@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairstats.design.columns import SHARED_ROWS, read_column, sorted_unless_ordered
+from fairstats.design.columns import SHARED_ROWS, arrow_series, read_column, sorted_unless_ordered
 from fairstats.design.parquet import Parquet, data_columns, index_of, stored_index, unsorted_categories
 from fairstats.design.partitions import Partitions
 from fairstats.design.sources import Memory, Source, Unread
@@ -93,12 +93,7 @@ def open_source(data: Any) -> Source:
 
 
 def _from_arrow(table: Any, position: int, unsorted: list[str]) -> pd.Series:
-    import pyarrow
-
-    column = table[position]
-    if pyarrow.types.is_dictionary(kind := column.type):  # an older pyarrow cannot convert Polars' unsigned codes
-        column = column.cast(pyarrow.dictionary(pyarrow.int32(), kind.value_type, kind.ordered))
-    series = column.to_pandas()
+    series = arrow_series(table[position])
     return sorted_unless_ordered(series) if table.field(position).name in unsorted else series
 
 
@@ -154,7 +149,7 @@ def aligned(values: Any, index: pd.Index, name: str) -> pd.Series:
         if isinstance(values, np.ma.MaskedArray):
             return pd.Series(values, index=index, copy=True)
         if _library(values) == "pyarrow":
-            values = values.to_pandas().array
+            values = sorted_unless_ordered(arrow_series(values)).array
         return pd.Series(values.to_list() if _library(values) == "polars" else values, index=index, copy=True)
     if values.index.equals(index):
         return values.copy()
