@@ -397,3 +397,12 @@ def test_a_fits_audit_names_the_outcome_and_the_rows_truly(wages):
     assert fit.audit(wages, weights=weights).training
     weighted = fs.fair_ols("wage ~ education", wages, sensitive="gender", weights=weights)
     assert "could not be checked" in weighted.audit(wages).findings[-1]
+
+
+def test_a_category_that_spells_the_favourable_label_twice_is_pointed_out():
+    frame = pd.DataFrame({"d": pd.Categorical(["yes", "Yes", "no", "no"] * 50), "g": np.repeat(["a", "b"], 100)})
+    with pytest.warns(fs.FairstatsWarning, match="only 'yes' counts as favourable, and not 'Yes'"):
+        apart = fs.fair_audit(frame, prediction="d", sensitive="g", favourable="yes")
+    with pytest.warns(fs.FairstatsWarning, match="were merged"):
+        merged = fs.fair_audit(frame.astype(str), prediction="d", sensitive="g", favourable="yes")
+    assert_allclose(np.c_[apart.groups["mean"], merged.groups["mean"]], [[0.25, 0.5]] * 2)

@@ -14,7 +14,7 @@ from fairstats.core.arrays import Array
 from fairstats.design.columns import fold, label_of
 from fairstats.design.sources import Chunk
 from fairstats.design.survey import Profile
-from fairstats.errors import InputError, listing
+from fairstats.errors import InputError, listing, warn
 
 # The table of cutoffs: the share of all rows that each would favour.
 CUTOFF_SHARES = (0.9, 0.75, 0.5, 0.25, 0.1)
@@ -81,6 +81,11 @@ def _by_label(profile: Profile, favourable: Any, argument: str) -> Scale:
         )
         raise InputError(f"{profile.name!r} holds the labels {listing(attribute.labels)}. {problem}, with {argument}=.")
     chosen = keys.index(wanted)
+    if twins := [key for key in keys if key != wanted and fold(key) == fold(wanted)]:
+        warn(
+            f"{profile.name!r} is a category, so only {wanted!r} counts as favourable, and not {listing(twins)}. "
+            "To count them together, make the column text."
+        )
     return Scale(
         profile.name, "decisions", True, 0.5, f"is {attribute.labels[chosen]!r}", labels=attribute, chosen=chosen
     )
