@@ -12,6 +12,7 @@ import pandas as pd
 from fairstats.core.arrays import Array
 from fairstats.core.irls import mean_of
 from fairstats.core.kernels import Kernel
+from fairstats.design.opening import from_polars
 from fairstats.errors import InputError, listing, require
 from fairstats.models.pca import fair_pca
 from fairstats.models.regression import fair_glm, fair_ols
@@ -22,6 +23,10 @@ from sklearn import base  # noqa: E402
 from sklearn.utils import multiclass, validation  # noqa: E402
 
 __all__ = ["FairClassifier", "FairPCA", "FairRegressor"]
+
+
+def _as_pandas(X: Any) -> pd.DataFrame:
+    return X if isinstance(X, pd.DataFrame) else pd.DataFrame({name: from_polars(X[name]) for name in X.columns})
 
 
 class _Fair(base.BaseEstimator):
@@ -41,9 +46,9 @@ class _Fair(base.BaseEstimator):
                 and not set(self._columns) <= set(map(str, X.columns))
                 and hasattr(self, "feature_names_in_")
             ):
-                return X if isinstance(X, pd.DataFrame) else X.to_pandas()
+                return _as_pandas(X)
             validation.validate_data(self, X, reset=fitting, skip_check_array=True)
-            frame = X if isinstance(X, pd.DataFrame) else X.to_pandas()
+            frame = _as_pandas(X)
         else:
             least = 2 if fitting else 1
             frame = pd.DataFrame(

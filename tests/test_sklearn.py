@@ -1,4 +1,6 @@
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 from helpers import MODEL, people
 from numpy.testing import assert_allclose
@@ -96,3 +98,14 @@ def test_a_classifiers_audit_knows_the_classes(labels):
     expected = [np.mean(approval[loans.afam == group] > np.median(approval)) for group in ("no", "yes")]
     for rows in (None, X.assign(y=y)):
         assert_allclose(model.result_.audit(rows, favourable=labels[0]).groups["rate"], expected)
+
+
+def test_a_polars_frames_row_order_does_not_choose_the_reference_level():
+    wages = fs.datasets.load("wages").astype({"occupation": str, "gender": str})
+    wages = wages.sort_values(["occupation", "gender"], ascending=False)
+    X, y = wages[["education", "occupation", "gender"]], wages.wage > 8
+    polars = pl.DataFrame(X.to_dict("list")).cast({"occupation": pl.Categorical, "gender": pl.Categorical})
+    expected, model = (FairClassifier("gender", blind=True).fit(frame, y) for frame in (X, polars))
+    pd.testing.assert_series_equal(model.result_.params, expected.result_.params, atol=1e-9)
+    for rows in (polars, polars.drop("gender")):
+        assert_allclose(model.predict_proba(rows), expected.predict_proba(X))

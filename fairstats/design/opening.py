@@ -78,7 +78,7 @@ def open_source(data: Any) -> Source:
         return Unread(
             data.columns,
             pd.RangeIndex(len(data)),
-            lambda at: [_from_polars(data.to_series(i)) for i in at],
+            lambda at: [from_polars(data.to_series(i)) for i in at],
         )
     if library == "pyarrow" and kind in ("Table", "RecordBatch"):
         names = set(data_columns(data.schema))
@@ -97,7 +97,7 @@ def _from_arrow(table: Any, position: int, unsorted: list[str]) -> pd.Series:
     return sorted_unless_ordered(series) if table.field(position).name in unsorted else series
 
 
-def _from_polars(series: Any) -> pd.Series:
+def from_polars(series: Any) -> pd.Series:
     if str(series.dtype) in ("Int128", "UInt128"):  # Arrow has no such type
         raise InputError(f"{series.name!r} holds 128-bit integers. Cast it to Int64, Float64 or String.")
     return sorted_unless_ordered(series.to_pandas())
