@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 
 import fairstats as fs
 
-FIXTURES = Path(__file__).with_name("fixtures")
+FIXTURES = Path(__file__).with_name("released") / "format-1"
 RICH = (
     "np.log(hours) ~ bs(x1, df=4) + cr(x2, df=3, constraints='center'):hired + standardize(x3) + C(job, Sum)"
     " + I(claims > cutoff) + pd.cut(w, [0, 1, np.inf]) + I(job.isin(['nurse']) * x3)"
