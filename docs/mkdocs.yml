@@ -34,4 +34,4 @@ nav:
       - Lending: vignettes/lending.html
       - The regression paper: vignettes/regression_paper.html
       - The PCA paper: vignettes/pca_paper.html
-  - Look up: [methods.md, performance.md, reference.md, development.md]
+  - Look up: [methods.md, performance.md, reference.md, format.md, development.md]

@@ -1,7 +1,5 @@
 """The exception and warning classes, and the helpers that word them."""
 
-from __future__ import annotations
-
 import difflib
 import importlib
 import numbers
@@ -9,16 +7,58 @@ import os
 import sys
 import warnings
 from collections.abc import Collection, Hashable, Iterable
+from dataclasses import dataclass
 from types import FrameType
-from typing import Any
+from typing import Any, Self
+
+
+@dataclass(frozen=True)
+class Argument:
+    """An argument that a message mentions, perhaps with a value. The command line shows its flag instead."""
+
+    name: str
+    value: object = ""
+
+    def __str__(self) -> str:
+        quoted = self.value and isinstance(self.value, str)
+        return f'{self.name}="{self.value}"' if quoted else f"{self.name}={self.value}"
+
+
+class Message(str):
+    """Text that keeps the `parts` it was joined from, so that the arguments in it can be spelt another way."""
+
+    parts: list[str | Argument]
+
+    def __new__(cls, *parts: str | Argument) -> Self:
+        message = super().__new__(cls, "".join(map(str, parts)))
+        message.parts = [each for part in parts for each in (part.parts if isinstance(part, Message) else [part])]
+        return message
+
+
+def advice(template: str, **arguments: object) -> Message:
+    """Text with an argument in place of each {}. The template is the package's own, and never holds a user's text."""
+    first, *rest = template.split("{}")
+    named = zip(arguments.items(), rest, strict=True)
+    return Message(first, *(part for (name, value), text in named for part in (Argument(name, value), text)))
 
 
 class FairstatsError(Exception):
     """The root of every error that fairstats raises."""
 
+    def __init__(self, *parts: str) -> None:
+        super().__init__(Message(*parts))
+
 
 class InputError(FairstatsError, ValueError):
     """The data, the formula or an argument cannot be used as given."""
+
+
+class UnknownColumnError(InputError):
+    """No column has the name that was given, or a name like it."""
+
+
+class NumbersAsTextError(InputError):
+    """A column of numbers was read as text."""
 
 
 class FileFormatError(InputError):
@@ -49,10 +89,10 @@ def warn(message: str) -> None:
     """Warn, pointing at the first caller outside the package."""
     package = os.path.dirname(__file__) + os.sep
     frame: FrameType | None = sys._getframe()
-    level = 1
+    depth = 1
     while frame is not None and frame.f_code.co_filename.startswith(package):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, FairstatsWarning, stacklevel=level)
+        frame, depth = frame.f_back, depth + 1
+    warnings.warn(message, FairstatsWarning, stacklevel=depth)
 
 
 def require(module: str, extra: str, purpose: str) -> Any:
@@ -73,12 +113,13 @@ def listing(values: Iterable[object], most: int = 5) -> str:
     return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
 
 
-def unknown_column(name: str, columns: Collection[str], where: str = "the data") -> InputError:
+def unknown_column(name: str, columns: Collection[str]) -> InputError:
     """The error for a column that is not there, with the nearest name."""
     folded = {column.strip().casefold(): column for column in columns}
-    near = difflib.get_close_matches(name.strip().casefold(), folded, n=1)
-    hint = f"Did you mean {folded[near[0]]!r}?" if near else f"Its columns are {listing(columns, 8) or 'none'}."
-    return InputError(f"There is no column {name!r} in {where}. {hint}")
+    problem = f"There is no column {name!r} in the data."
+    if near := difflib.get_close_matches(name.strip().casefold(), folded, n=1):
+        return InputError(f"{problem} Did you mean {folded[near[0]]!r}?")
+    return UnknownColumnError(f"{problem} Its columns are {listing(columns, 8) or 'none'}.")
 
 
 def check_choice(name: str, value: object, options: Collection[str]) -> None:

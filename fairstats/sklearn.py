@@ -1,21 +1,21 @@
 """scikit-learn estimators over `fair_ols`, `fair_glm` and `fair_pca`."""
 
-from __future__ import annotations
-
 import numbers
 from collections.abc import Iterable
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from fairstats.api.glm import fair_glm
+from fairstats.api.ols import fair_ols
+from fairstats.api.pca import fair_pca
 from fairstats.core.arrays import Array
-from fairstats.core.irls import mean_of
 from fairstats.core.kernels import Kernel
-from fairstats.design.opening import from_polars
+from fairstats.data.frames import from_polars, is_frame
 from fairstats.errors import InputError, listing, require
-from fairstats.models.pca import fair_pca
-from fairstats.models.regression import fair_glm, fair_ols
+from fairstats.families.links import Logit
 
 require("sklearn", "sklearn", "fairstats.sklearn")
 
@@ -38,14 +38,10 @@ class _Fair(base.BaseEstimator):
         """X under the column names that the model knows. Frames keep their text columns."""
         if not fitting:
             validation.check_is_fitted(self)
-        if isinstance(X, pd.DataFrame) or type(X).__module__.startswith("polars"):
+        if is_frame(X):
             # A blind model may be given new rows without the sensitive columns.
-            if (
-                not fitting
-                and getattr(self, "blind", False)
-                and not set(self._columns) <= set(map(str, X.columns))
-                and hasattr(self, "feature_names_in_")
-            ):
+            blind = not fitting and getattr(self, "blind", False) and hasattr(self, "feature_names_in_")
+            if blind and not set(self._columns) <= set(map(str, X.columns)):
                 return _as_pandas(X)
             validation.validate_data(self, X, reset=fitting, skip_check_array=True)
             frame = _as_pandas(X)
@@ -59,9 +55,8 @@ class _Fair(base.BaseEstimator):
             raise InputError("X has the columns of the fit in another order. Put them in the same order.")
         if fitting:
             self._labels = labels
-            self._columns = [
-                str(name) for name in getattr(self, "feature_names_in_", [f"x{at}" for at in range(frame.shape[1])])
-            ]
+            numbered = [f"x{at}" for at in range(frame.shape[1])]
+            self._columns = list(map(str, getattr(self, "feature_names_in_", numbered)))
         return frame.set_axis(self._columns, axis=1)
 
     def _arguments(self) -> dict[str, Any]:
@@ -72,23 +67,23 @@ class _Fair(base.BaseEstimator):
         if not isinstance(sensitive, str):
             given = list(sensitive) if isinstance(sensitive, Iterable) else [sensitive]
             count = len(self._columns)
-            if wrong := [
-                at
-                for at in given
-                if not isinstance(at, str)
-                and not (isinstance(at, numbers.Integral) and not isinstance(at, bool) and -count <= int(at) < count)
-            ]:
+            positions = [at for at in given if not isinstance(at, str)]
+            if wrong := [at for at in positions if not _is_position(at, count)]:
                 raise InputError(
                     f"sensitive has {listing(wrong)}, which is no name or position among the {count} columns of X."
                 )
-            for at in given:
-                if not isinstance(at, str) and at in self._labels and self._labels[at] != at:
+            for at in positions:
+                if at in self._labels and self._labels[at] != at:
                     raise InputError(
                         f"sensitive={at} is the name of one column of X and the position of another. "
                         "Name the columns with text, as by X.rename(columns=str), and pass a name."
                     )
             sensitive = [at if isinstance(at, str) else self._columns[at] for at in given]
         return {**self.get_params(deep=False), "sensitive": sensitive, "missing": "raise"}
+
+
+def _is_position(at: Any, count: int) -> bool:
+    return isinstance(at, numbers.Integral) and not isinstance(at, bool) and -count <= int(at) < count
 
 
 def _call(_function: Any, /, *_arguments: Any, **_options: Any) -> Any:
@@ -112,31 +107,19 @@ def _weights(sample_weight: Any) -> Array | None:
     return weights
 
 
+@dataclass(eq=False, repr=False)
 class _FairLinear(_Fair):
-    def __init__(
-        self,
-        sensitive: Any = None,
-        *,
-        eps: float = 0.1,
-        ridge: float | None = None,
-        formula: str = ".",
-        method: str = "qcqp",
-        criterion: str = "parity",
-        blind: bool = False,
-        confidence: float | None = None,
-        kernel: Kernel | str | None = None,
-        seed: int = 0,
-    ) -> None:
-        self.sensitive = sensitive
-        self.eps = eps
-        self.ridge = ridge
-        self.formula = formula
-        self.method = method
-        self.criterion = criterion
-        self.blind = blind
-        self.confidence = confidence
-        self.kernel = kernel
-        self.seed = seed
+    sensitive: Any = None
+    _: KW_ONLY
+    eps: float = 0.1
+    ridge: float | None = None
+    formula: str = "."
+    method: str = "qcqp"
+    criterion: str = "parity"
+    blind: bool = False
+    confidence: float | None = None
+    kernel: Kernel | str | None = None
+    seed: int = 0
 
     def _fit(self, function: Any, frame: pd.DataFrame, y: Array | pd.Categorical, sample_weight: Any) -> Self:
         validation.check_consistent_length(frame, y)
@@ -144,18 +127,16 @@ class _FairLinear(_Fair):
         while response in frame:
             response += "_"
         formula = f"{response} ~ {arguments.pop('formula')}"
-        self.result_ = _call(
-            function, formula, frame.assign(**{response: y}), weights=_weights(sample_weight), **arguments
-        )
+        frame = frame.assign(**{response: y})
+        self.result_ = _call(function, formula, frame, weights=_weights(sample_weight), **arguments)
         self.cod_ = self.result_.cod
         return self
 
     def _target(self, y: Any, dtype: Any) -> Array:
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
-        return validation.check_array(
-            validation.column_or_1d(y, warn=True), ensure_2d=False, dtype=dtype, input_name="y"
-        )
+        flat = validation.column_or_1d(y, warn=True)
+        return validation.check_array(flat, ensure_2d=False, dtype=dtype, input_name="y")
 
 
 class FairRegressor(base.RegressorMixin, _FairLinear):
@@ -196,6 +177,7 @@ class FairRegressor(base.RegressorMixin, _FairLinear):
         return _complete(self.result_.predict(frame))
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class FairClassifier(base.ClassifierMixin, _FairLinear):
     """Binomial `fair_glm` as a scikit-learn classifier of two classes.
 
@@ -212,24 +194,7 @@ class FairClassifier(base.ClassifierMixin, _FairLinear):
     ['no', 'yes']
     """
 
-    def __init__(
-        self,
-        sensitive: Any = None,
-        *,
-        eps: float = 0.1,
-        ridge: float | None = 1.0,
-        formula: str = ".",
-        method: str = "qcqp",
-        criterion: str = "parity",
-        blind: bool = False,
-        confidence: float | None = None,
-        kernel: Kernel | str | None = None,
-        seed: int = 0,
-    ) -> None:
-        super().__init__(
-            sensitive, eps=eps, ridge=ridge, formula=formula, method=method, criterion=criterion, blind=blind,
-            confidence=confidence, kernel=kernel, seed=seed,
-        )  # fmt: skip
+    ridge: float | None = 1.0
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to X of shape (n, columns) and two-valued y of shape (n,)."""
@@ -237,9 +202,7 @@ class FairClassifier(base.ClassifierMixin, _FairLinear):
         multiclass.check_classification_targets(labels)
         classes, codes = np.unique(labels, return_inverse=True)
         if len(classes) != 2:
-            raise InputError(
-                f"Only binary classification is supported, but y has {len(classes)} class{'es' * (len(classes) > 1)}."
-            )
+            raise InputError(f"Only binary classification is supported, but y has {len(classes)} class(es).")
         weights = _weights(sample_weight)
         if weights is not None and weights.shape == codes.shape and np.ptp(codes[weights != 0]) == 0:
             raise InputError("Only one class has any sample weight.")
@@ -255,7 +218,7 @@ class FairClassifier(base.ClassifierMixin, _FairLinear):
     def predict_proba(self, X: Any) -> Array:
         """Probabilities of shape (n, 2)."""
         odds = self.decision_function(X)
-        return mean_of("binomial", np.c_[-odds, odds])
+        return Logit().inverse(np.c_[-odds, odds])
 
     def predict(self, X: Any) -> Array:
         """The likelier class, of shape (n,)."""
@@ -268,6 +231,7 @@ class FairClassifier(base.ClassifierMixin, _FairLinear):
         return tags
 
 
+@dataclass(eq=False, repr=False)
 class FairPCA(base.ClassNamePrefixFeaturesOutMixin, base.TransformerMixin, _Fair):
     """`fair_pca` as a scikit-learn transformer.
 
@@ -293,30 +257,17 @@ class FairPCA(base.ClassNamePrefixFeaturesOutMixin, base.TransformerMixin, _Fair
     (2236, 3)
     """
 
-    def __init__(
-        self,
-        sensitive: Any = None,
-        *,
-        d: int = 1,
-        formula: str | None = None,
-        beta: float | None = None,
-        eps: float | None = None,
-        coding: str = "whitened",
-        scale: bool = False,
-        blind: bool = False,
-        kernel: Kernel | str | None = None,
-        method: str = "decorrelate",
-    ) -> None:
-        self.sensitive = sensitive
-        self.d = d
-        self.formula = formula
-        self.beta = beta
-        self.eps = eps
-        self.coding = coding
-        self.scale = scale
-        self.blind = blind
-        self.kernel = kernel
-        self.method = method
+    sensitive: Any = None
+    _: KW_ONLY
+    d: int = 1
+    formula: str | None = None
+    beta: float | None = None
+    eps: float | None = None
+    coding: str = "whitened"
+    scale: bool = False
+    blind: bool = False
+    kernel: Kernel | str | None = None
+    method: str = "decorrelate"
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to X of shape (n, columns)."""

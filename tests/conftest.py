@@ -1,9 +1,14 @@
 import os
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
+from helpers import ROOT, blocks
 
 import fairstats as fs
+from fairstats.constraints.base import CONSTRAINTS
+from fairstats.families.base import FAMILIES
+from fairstats.predictors.base import PREDICTORS
 
 os.environ["MPLBACKEND"] = "agg"
 
@@ -21,6 +26,20 @@ def dataset(monkeypatch):
         return fs.datasets.load(name)
 
     return load
+
+
+@pytest.fixture
+def registries():
+    """Forget any part that a test registers."""
+    with patch.dict(FAMILIES), patch.dict(CONSTRAINTS), patch.dict(PREDICTORS):
+        yield
+
+
+@pytest.fixture
+def new_parts(registries):
+    """The family and the criterion that the development page adds."""
+    for block in blocks(ROOT / "docs" / "pages" / "development.md", "python")[:2]:
+        exec(block, {})
 
 
 @pytest.fixture

@@ -1,10 +1,17 @@
 """Simulated data, and slow, plain calculations to check the package against."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import patsy
+from PIL import Image
 from scipy.optimize import minimize
 
+import fairstats as fs
+
+ROOT = Path(__file__).parents[1]
 WAGE = "wage ~ education + occupation + sector + union"
 MODEL = {"formula": "y ~ x1 + x2 + x3 + job", "sensitive": "sex + age"}
 
@@ -79,3 +86,45 @@ def best_of_many_starts(objective, constraint, size, starts=12):
         if constraint(result.x) > -1e-9:
             found.append(result.fun)
     return min(found)
+
+
+def make_celeba(folder, layout, n=3):
+    """Red backgrounds around a grey square, darker on its left half, where a face would be."""
+    pictures = folder / {"official": "Img/img_align_celeba", "kaggle": "img_align_celeba/img_align_celeba"}[layout]
+    pictures.mkdir(parents=True)
+    names = ["Attractive", "Male", *(f"Trait_{position}" for position in range(38))]
+    values = np.random.default_rng(0).choice([-1, 1], (n, 40))
+    files = [f"{row + 1:06}.jpg" for row in range(n)]
+    for row, file in enumerate(files):
+        image = np.full((218, 178, 3), (255, 0, 0), dtype=np.uint8)
+        image[50:200, 16:89], image[50:200, 89:162] = 10 * (row % 10), 200
+        Image.fromarray(image).save(pictures / file, quality=95)
+    if layout == "kaggle":
+        pd.DataFrame(values, pd.Index(files, name="image_id"), names).to_csv(folder / "list_attr_celeba.csv")
+    else:
+        lines = [f"{file} " + " ".join(f"{value:2}" for value in row) for file, row in zip(files, values, strict=True)]
+        (folder / "Anno").mkdir()
+        (folder / "Anno/list_attr_celeba.txt").write_bytes(
+            "\r\n".join([str(n), " ".join(names) + " ", *lines]).encode()
+        )
+    return pictures, values
+
+
+def fit_to(data, formula=MODEL["formula"], sensitive="sex + age", eps=0.05, **options):
+    return fs.fair_ols(formula, data, sensitive=sensitive, eps=eps, method="exact", **options)
+
+
+def text(result):
+    return " ".join(str(result.summary()).split())
+
+
+def blocks(path, language):
+    """A page's code blocks."""
+    return re.findall(rf"^```{language}\n(.*?)^```", path.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+
+
+def jackknife(fit, data, step=1e-4):
+    """The covariance that nudging each firm's weight and refitting gives, with no algebra at all."""
+    nudges = [data.w * step * (data.firm == firm) for firm in data.firm.unique()]
+    influence = np.array([(fit(data.w + nudge).params - fit(data.w - nudge).params) / (2 * step) for nudge in nudges])
+    return influence.T @ influence * len(nudges) / (len(nudges) - 1) * (len(data) - 1) / fit(data.w).df_resid

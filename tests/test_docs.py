@@ -1,14 +1,13 @@
 """The manual's examples run, and the README's summary is what its example prints."""
 
 import re
-from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pytest
+from helpers import ROOT, blocks
 
 import fairstats as fs
 
-ROOT = Path(__file__).parents[1]
 PAGES = [
     path
     for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/pages/*.md")))
@@ -16,12 +15,8 @@ PAGES = [
 ]
 
 
-def blocks(path, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", path.read_text("utf-8"), re.DOTALL | re.MULTILINE)
-
-
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
-def test_examples_run(page, tmp_path, monkeypatch, capsys):
+def test_examples_run(page, tmp_path, monkeypatch, capsys, registries):
     def steady(text):
         return re.sub(r"duality gap \S+", "", text)
 

@@ -1,7 +1,10 @@
 import ast
 import doctest
 import importlib
+import inspect
+import pickle
 import pkgutil
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -10,22 +13,16 @@ import pytest
 from helpers import MODEL, people
 
 import fairstats as fs
+from fairstats.errors import Argument
+from fairstats.families.base import FAMILIES
 
 SOURCE = Path(fs.__file__).parent
+# From the bottom up.
 LAYERS = [
-    "version",
-    "errors",
-    "files",
-    "core",
-    "design",
-    "render",
-    "audit",
-    "results",
-    "models",
-    "datasets",
-    "sklearn",
+    "version", "errors", "files", "core", "render", "data", "formula", "solvers", "families", "constraints",
+    "predictors", "inference", "audit", "estimators", "saving", "results", "selection", "api", "datasets", "sklearn",
     "cli",
-]
+]  # fmt: skip
 
 
 def imports():
@@ -44,9 +41,9 @@ def imports():
 def test_imports_run_one_way():
     for path, module in imports():
         layer = path.parts[0].removesuffix(".py")
-        if module[0] == "fairstats" and layer in LAYERS:
+        if module[0] == "fairstats" and not layer.startswith("__"):
             assert LAYERS.index(module[1]) <= LAYERS.index(layer), f"{path} imports {module}"
-    for library, owner in (("cvxpy", "core/programs.py"), ("patsy", "design/"), ("dask", "design/")):
+    for library, owner in (("cvxpy", "solvers/"), ("patsy", "formula/"), ("dask", "data/"), ("narwhals", "data/")):
         assert {path.as_posix().startswith(owner) for path, module in imports() if module[0] == library} == {True}
 
 
@@ -54,7 +51,9 @@ def test_heavy_libraries_load_only_when_needed():
     loaded = subprocess.check_output(
         [sys.executable, "-c", "import sys, fairstats; print(*sys.modules)"], text=True
     ).split()
-    assert not {"cvxpy", "matplotlib", "sklearn", "statsmodels", "dask", "jinja2", "scipy.stats"} & set(loaded)
+    assert not {"cvxpy", "matplotlib", "sklearn", "statsmodels", "dask", "jinja2", "narwhals", "scipy.stats"} & set(
+        loaded
+    )
 
 
 @pytest.mark.parametrize(
@@ -73,10 +72,39 @@ def test_a_missing_extra_gives_the_install_command(monkeypatch, module, extra, c
         call()
 
 
-def test_docstring_examples():
+def test_docstring_examples(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     names = [
         module.name for module in pkgutil.walk_packages([str(SOURCE)], "fairstats.") if "__main__" not in module.name
     ]
     results = [doctest.testmod(importlib.import_module(name)) for name in names]
     assert sum(result.failed for result in results) == 0
     assert sum(result.attempted for result in results) > 40
+
+
+def test_no_code_outside_families_names_a_family():
+    # An error about exposures suggests one, and the defaults and the migration must.
+    allowed = {"api/arguments.py", "api/glm.py", "cli/parser.py", "saving/version1.py"}
+    for path in SOURCE.rglob("*.py"):
+        name, nodes = path.relative_to(SOURCE).as_posix(), list(ast.walk(ast.parse(path.read_text("utf-8"))))
+        named = any(isinstance(node, ast.Constant) and node.value in set(FAMILIES) for node in nodes)
+        assert not named or name in allowed or name.startswith("families/"), name
+
+
+def test_every_public_method_documents_its_parameters_and_has_an_example():
+    results = fs.RegressionResults, fs.GLMResults, fs.PathResults, fs.CVResults, fs.PCAResults
+    for result in (*results, fs.Audit, fs.ReductionAudit, fs.Summary):
+        for name, method in inspect.getmembers(result, inspect.isfunction):
+            if not name.startswith("_"):
+                listed = re.findall(
+                    r"[\w]+", " ".join(re.findall(r"^([\w, *]+)(?: :.*)?$", inspect.getdoc(method), re.M))
+                )
+                assert set(inspect.signature(method).parameters) - {"self", *listed} == set(), method
+                assert ">>> " in method.__doc__, method
+
+
+def test_an_error_keeps_its_arguments_through_a_pickle():
+    with pytest.raises(fs.InputError, match='pass unseen="nan"') as caught:
+        fs.fair_ols(data=people(), **MODEL).predict(people().assign(job="pilot"))
+    copy = pickle.loads(pickle.dumps(caught.value))
+    assert (str(copy), copy.args[0].parts[-2]) == (str(caught.value), Argument("unseen", "nan"))

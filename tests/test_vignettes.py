@@ -7,7 +7,7 @@ from pathlib import Path
 import jupytext
 import matplotlib.pyplot as plt
 import pytest
-from test_datasets import make_celeba
+from helpers import make_celeba
 
 VIGNETTES = Path(__file__).parents[1] / "vignettes"
 

@@ -1,7 +1,5 @@
 """Which group each row is in: by label, by bin of a number, or by an intersection of those."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -12,10 +10,10 @@ import numpy as np
 
 from fairstats.audit.distribution import Distribution
 from fairstats.core.arrays import Array
-from fairstats.design.columns import Label, fold, in_order, label_of
-from fairstats.design.labels import check_not_numbers, date_error, merge_spellings
-from fairstats.design.sources import Chunk
-from fairstats.design.survey import BARE, Profile
+from fairstats.data.columns import Label, fold, in_order, label_of
+from fairstats.data.sources import Chunk
+from fairstats.data.summaries import BARE, ColumnSummary
+from fairstats.data.variables import check_not_numbers, date_error, merge_spellings
 from fairstats.errors import InputError, listing, warn
 
 # A number with no more values than this is grouped by them; with more, by its quartiles.
@@ -27,7 +25,7 @@ MAX_CELLS = 10_000
 class Attribute:
     """A sensitive column's groups. A numeric one has `edges`: group i is edges[i - 1] <= value < edges[i]."""
 
-    name: str
+    name: Any  # text, but for a prediction's own labels, whose column may be an added one
     labels: tuple[Label, ...]
     edges: Array | None = None
     text: bool = False
@@ -41,6 +39,12 @@ class Attribute:
         positions = {key(label): position for position, label in enumerate(self.labels)}
         codes, labels = column.coded()
         return np.array([*(positions.get(key(label), -1) for label in labels), -1])[codes]
+
+    def regressors(self, chunk: Chunk, codes: Array, rows: Array) -> Array:
+        """(columns, rows), for a CoD: a number's own values, or an indicator of each group but the first."""
+        if self.edges is None:
+            return np.arange(1, len(self.labels))[:, None] == codes[rows]
+        return chunk.columns[self.name].values[rows][None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,18 +85,18 @@ class Grouping:
         )
 
 
-def labelled(profile: Profile) -> Attribute:
-    counts = dict(profile.counts or ())
-    if profile.use == BARE and profile.kind == "date":
-        raise date_error(profile.name)
-    if profile.kind != "text":
-        return Attribute(profile.name, tuple(in_order(counts, profile.orders)))
-    if profile.use == BARE:
-        check_not_numbers(profile.name, counts)
-    spellings, note = merge_spellings(profile.name, counts)
+def labelled(summary: ColumnSummary) -> Attribute:
+    counts = dict(summary.counts or ())
+    if summary.use == BARE and summary.kind == "date":
+        raise date_error(summary.name)
+    if summary.kind != "text":
+        return Attribute(summary.name, tuple(in_order(counts, summary.orders)))
+    if summary.use == BARE:
+        check_not_numbers(summary.name, counts)
+    spellings, note = merge_spellings(summary.name, counts)
     if note:
         warn(note)
-    return Attribute(profile.name, tuple(in_order(spellings.values())), text=True)
+    return Attribute(summary.name, tuple(in_order(spellings.values())), text=True)
 
 
 def binned(name: str, values: Distribution, bins: Any) -> Attribute:
@@ -100,10 +104,8 @@ def binned(name: str, values: Distribution, bins: Any) -> Attribute:
     if bins is None and len(values.values) <= FEW_VALUES:
         return Attribute(name, tuple(label_of(value) for value in values.values), values.values[1:])
     if bins is None:
-        quartiles, span = (
-            values.quantile([0.25, 0.5, 0.75]),
-            np.ptp(values.quantile([0.05, 0.95])) or np.ptp(values.values),
-        )
+        quartiles = values.quantile([0.25, 0.5, 0.75])
+        span = np.ptp(values.quantile([0.05, 0.95])) or np.ptp(values.values)
         edges = np.unique(quartiles.round(2 - math.floor(math.log10(span))))  # so that the names are exact
         edges = edges[edges > values.values[0]]
         bins = edges if len(edges) else values.values[1:2]
@@ -111,13 +113,8 @@ def binned(name: str, values: Distribution, bins: Any) -> Attribute:
         edges = np.array(list(bins.values() if isinstance(bins, Mapping) else bins), dtype=float)
     except (TypeError, ValueError):
         edges = np.array([])
-    if (
-        isinstance(bins, str)
-        or edges.ndim != 1
-        or not len(edges)
-        or np.isnan(edges).any()
-        or (edges[1:] <= edges[:-1]).any()
-    ):
+    rising = edges.ndim == 1 and len(edges) and not np.isnan(edges).any() and (edges[1:] > edges[:-1]).all()
+    if isinstance(bins, str) or not rising:
         raise InputError(
             f'The bins of {name!r} must be rising cut points, as in [40, 60], or {{"young": 40, "older": math.inf}}.'
         )

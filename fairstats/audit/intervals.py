@@ -1,7 +1,5 @@
 """Intervals for gaps between groups. Each function gives (estimate, low, high), with error rate `alpha` apiece."""
 
-from __future__ import annotations
-
 import numpy as np
 import scipy
 
@@ -13,16 +11,15 @@ Interval = tuple[Array, Array, Array]
 
 
 def mean(groups: Means, alpha: float) -> Interval:
-    half = scipy.special.stdtrit(np.maximum(groups.kish - 1, 1), 1 - alpha / 2) * np.sqrt(groups.variance)
+    half = scipy.special.stdtrit(np.maximum(groups.kish - 1, 1), 1 - alpha / 2) * np.sqrt(groups.variance_of_mean)
     return groups.mean, groups.mean - half, groups.mean + half
 
 
 def mean_difference(first: Means, second: Means, alpha: float) -> Interval:
     """Welch's interval."""
-    gap, variance = first.mean - second.mean, first.variance + second.variance
-    freedom = ratio(
-        variance**2, ratio(first.variance**2, first.kish - 1) + ratio(second.variance**2, second.kish - 1), 1.0
-    )
+    gap, variance = first.mean - second.mean, first.variance_of_mean + second.variance_of_mean
+    parts = sum(ratio(group.variance_of_mean**2, group.kish - 1) for group in (first, second))
+    freedom = ratio(variance**2, parts, 1.0)
     half = scipy.special.stdtrit(np.maximum(freedom, 1), 1 - alpha / 2) * np.sqrt(variance)
     return gap, gap - half, gap + half
 

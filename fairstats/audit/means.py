@@ -55,8 +55,8 @@ class Means:
         return ratio(self.sums[3], self.weight)
 
     @property
-    def spread(self) -> Array:
-        """The variance of x within each group."""
+    def within_variance(self) -> Array:
+        """Of x in each group."""
         return np.maximum(self.mean_square - self.mean**2, 0)
 
     @property
@@ -70,8 +70,8 @@ class Means:
         return ratio(np.maximum(second - 2 * mean * first + mean**2 * squares, 0), self.weight**2)
 
     @property
-    def variance(self) -> Array:
-        """Of the mean; s² / n without weights."""
+    def variance_of_mean(self) -> Array:
+        """s² / n without weights."""
         return ratio(self._sandwich * self.kish, np.where(self.count > 1, self.kish - 1, 0))
 
     @property

@@ -10,8 +10,8 @@ from typing import Any
 from fairstats.errors import InputError, check_number, listing
 
 
-@dataclass(frozen=True, eq=False)
-class Options:
+@dataclass(frozen=True, eq=False, kw_only=True)
+class AuditOptions:
     """See `fair_audit` for their meanings."""
 
     threshold: float | None = None
@@ -35,7 +35,7 @@ class Options:
                 raise InputError(f"{name} must map attributes to values, as in {name}={example}.")
 
     @classmethod
-    def of(cls, given: Mapping[str, Any]) -> Options:
+    def of(cls, given: Mapping[str, Any]) -> AuditOptions:
         known = [option.name for option in fields(cls)]
         if unknown := [name for name in given if name not in known]:
             raise InputError(f"An audit has no option {listing(unknown)}. It takes {listing(known, 20)}.")

@@ -1,7 +1,5 @@
 """Can a sensitive attribute be recovered from a reduction's scores? Cross-validated attempts to do it."""
 
-from __future__ import annotations
-
 import warnings
 from dataclasses import dataclass
 
@@ -18,6 +16,7 @@ CHANCE = {"AUC": 0.5, "R2": 0.0}
 # Rarer groups cannot be spread over the folds. Each group costs its own trees, so only the commonest are tried.
 MIN_GROUP = 2 * FOLDS
 MOST_GROUPS = 20
+TREES = {"max_iter": 60, "max_leaf_nodes": 15, "learning_rate": 0.15, "l2_regularization": 1.0}
 
 
 @dataclass(frozen=True)
@@ -41,9 +40,7 @@ def probe(scores: Array, target: Array, categorical: bool, trees: bool, seed: in
     left_out, leaf = 0, min(len(target) // 20, 20)
     if categorical:
         groups, counts = np.unique(target, return_counts=True)
-        common = [group for count, group in sorted(zip(-counts, groups, strict=True)) if -count >= MIN_GROUP][
-            :MOST_GROUPS
-        ]
+        common = groups[np.argsort(-counts, kind="stable")[: min(MOST_GROUPS, (counts >= MIN_GROUP).sum())]]
         scores, target = scores[np.isin(target, common)], target[np.isin(target, common)].astype(int)
         left_out, leaf = len(groups) - len(common), min([leaf, *counts[np.isin(groups, common)] // 2])
     metric = "AUC" if categorical else "R2"
@@ -51,15 +48,7 @@ def probe(scores: Array, target: Array, categorical: bool, trees: bool, seed: in
         return Probe(metric, left_out=left_out)
     if trees:
         booster = ensemble.HistGradientBoostingClassifier if categorical else ensemble.HistGradientBoostingRegressor
-        model = booster(
-            max_iter=60,
-            max_leaf_nodes=15,
-            min_samples_leaf=max(leaf, 2),
-            learning_rate=0.15,
-            l2_regularization=1.0,
-            early_stopping=False,
-            random_state=seed,
-        )
+        model = booster(min_samples_leaf=max(leaf, 2), early_stopping=False, random_state=seed, **TREES)
     else:
         linear = linear_model.LogisticRegression(max_iter=500) if categorical else linear_model.Ridge()
         model = pipeline.make_pipeline(preprocessing.StandardScaler(), linear)

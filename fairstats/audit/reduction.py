@@ -1,26 +1,36 @@
 """The audit of a reduction: what its scores still reveal, and whose rows they represent worst."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from fairstats.audit import probes
+from fairstats.audit import probes, running
 from fairstats.audit.grouping import Attribute
-from fairstats.audit.tallies import add_sums
-from fairstats.core.arrays import Array, ratio
+from fairstats.audit.model_data import AuditData
+from fairstats.audit.options import AuditOptions
+from fairstats.core.arrays import Array
+from fairstats.core.determination import cod, cod_on_first
 from fairstats.core.moments import Moments
-from fairstats.design.sampling import sample_rows
-from fairstats.design.sources import Chunk, Source
+from fairstats.data.sources import Chunk, Source, merge_dicts, sample_rows
 from fairstats.files import PathLike
 from fairstats.render import html
 from fairstats.render.blocks import Block, Notes, Table
-from fairstats.render.summary import Summary
+from fairstats.render.summary import Printable, Summary
 
+# Gives each row's scores, and says how many they are.
+Scorer = tuple[Callable[[Chunk], Array], int]
+
+PROBE_NOTES = (
+    f"Probes are unweighted and {probes.FOLDS}-fold cross-validated, on a random {probes.MAX_ROWS:,} rows if there are "
+    "more. With several groups, the AUC is that of the one easiest to tell from the rest. A number has an AUC when its "
+    "bins were recovered and its value was not.",
+    f"An attribute counts as recovered when a probe passes AUC {probes.SUCCESS['AUC']} or R2 {probes.SUCCESS['R2']}, "
+    "and beats chance by two standard errors. Cross-validation can put a linear probe below chance on exactly "
+    "decorrelated rows.",
+)
 LIMITS = (
     "Zero correlation is not secrecy. A probe that fails shows only that this probe failed; a stronger one may not.",
     "Fairer inputs do not make a model that is trained on them fair. Audit that model's own predictions.",
@@ -34,7 +44,7 @@ def errors_table(groups: pd.DataFrame) -> Table:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ReductionAudit:
+class ReductionAudit(Printable):
     """Made by a reduction's `audit`."""
 
     _attributes: pd.DataFrame
@@ -92,11 +102,36 @@ class ReductionAudit:
         return [Table(caption, shown, dict.fromkeys(names.values(), 3)), errors_table(self._groups), Notes(self._notes)]
 
     def summary(self) -> Summary:
-        """The findings and tables, as text, HTML or LaTeX."""
+        """The findings and tables, as text, HTML or LaTeX.
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> people = fs.datasets.load("personality").dropna()[:300]
+        >>> audit = fs.fair_pca(people, sensitive="gender", d=2).audit()
+        >>> len(audit.summary().tables)
+        2
+        """
         return Summary("Audit of a fair reduction", [Notes(self.findings), *self._blocks()])
 
     def report(self, path: PathLike, *, title: str = "Audit of a fair reduction") -> Path:
-        """Write one self-contained HTML page, and return its path."""
+        """Write one self-contained HTML page.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write, which is returned.
+        title : str
+            The page's heading.
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> people = fs.datasets.load("personality").dropna()[:300]
+        >>> audit = fs.fair_pca(people, sensitive="gender", d=2).audit()
+        >>> audit.report("probes.html").name
+        'probes.html'
+        """
         sections: html.Sections = {
             "Findings": [Notes(self.findings)],
             "The audit": self._blocks(),
@@ -104,11 +139,21 @@ class ReductionAudit:
         }
         return html.write_report(path, title, sections)
 
-    def __repr__(self) -> str:
-        return self.summary().as_text()
 
-    def _repr_html_(self) -> str:
-        return self.summary().as_html()
+def group_errors(
+    audited: AuditData, measures: Sequence[Callable[[Chunk], Array]], options: AuditOptions
+) -> pd.DataFrame:
+    """Each group's count, and its means of two `measures` of error: a reduction's, then plain PCA's."""
+    source, columns = audited.with_predictions(
+        ["error", "plain error"], lambda chunk: np.hstack([each(chunk) for each in measures])
+    )
+    mine, plain = (tables.groups for _, tables in running.run(source, columns, options, modelled=True, ranks=False))
+    return pd.DataFrame({"n": mine["n"], "error": mine["mean"], "plain_error": plain["mean"]})
+
+
+def attributes_of(audited: AuditData, options: AuditOptions) -> tuple[Source, Sequence[Attribute]]:
+    source, columns = audited.with_predictions([], lambda chunk: np.empty((len(chunk), 0)))
+    return source, running.scan(source, replace(columns, outcome=None), options)[1]
 
 
 def targets(chunk: Chunk, attributes: Sequence[Attribute]) -> Array:
@@ -116,9 +161,8 @@ def targets(chunk: Chunk, attributes: Sequence[Attribute]) -> Array:
     columns = []
     for attribute in attributes:
         codes = attribute.codes(chunk)
-        columns.append(
-            np.where(codes < 0, np.nan, chunk.columns[attribute.name].values if _continuous(attribute) else codes)
-        )
+        values = chunk.columns[attribute.name].values if _continuous(attribute) else codes
+        columns.append(np.where(codes < 0, np.nan, values))
     return np.column_stack(columns)
 
 
@@ -131,41 +175,37 @@ def _probes(scores: Array, target: Array, grouped: bool, seed: int) -> list[prob
     return [probes.probe(scores, target, grouped, trees, seed) for trees in (False, True)]
 
 
-def audit_scores(
-    source: Source,
-    attributes: Sequence[Attribute],
-    scorers: Mapping[str, Callable[[Chunk], Array]],
-    widths: Sequence[int],
-    weights: str | None,
-    seed: int,
-) -> pd.DataFrame:
-    """The table of attributes. Each of `scorers` is for one prefix of its columns, the empty one first."""
+def audit_reduction(
+    audited: AuditData, options: AuditOptions, scorers: Mapping[str, Scorer], errors: pd.DataFrame, seed: int
+) -> ReductionAudit:
+    """Each of `scorers` gives the scores behind one prefix of the table's columns, the empty prefix first."""
+    (source, attributes), weights = attributes_of(audited, options), audited.weights
+    widths = [width for _, width in scorers.values()]
 
     def together(chunk: Chunk) -> Array:
         mass = np.ones(len(chunk)) if weights is None else chunk.columns[weights].values
-        rows = np.column_stack([mass, targets(chunk, attributes), *(score(chunk) for score in scorers.values())])
+        rows = np.column_stack([mass, targets(chunk, attributes), *(score(chunk) for score, _ in scorers.values())])
         return rows[~np.isnan(rows[:, -sum(widths) :]).any(axis=1) & (mass > 0)]
 
     def moments(chunk: Chunk) -> dict[str, Moments]:
         rows, found = together(chunk), {}
         for position, attribute in enumerate(attributes, 1):
             known = rows[~np.isnan(rows[:, position])]
-            on = (
-                known[:, [position]]
-                if attribute.edges is not None
-                else known[:, [position]] == np.arange(1, len(attribute.labels))
-            )
+            on = known[:, [position]]
+            on = on == np.arange(1, len(attribute.labels)) if attribute.edges is None else on
             if summary := Moments.of([(np.hstack([on, known[:, -sum(widths) :]]), known[:, 0])]):
                 found[attribute.name] = summary
         return found
 
-    totals = source.reduce(moments, add_sums) or {}
+    totals = source.reduce(moments, merge_dicts) or {}
     sample = sample_rows(source, together, probes.MAX_ROWS, seed)
     parts = np.split(np.arange(-sum(widths), 0), np.cumsum(widths)[:-1])
     table = []
     for position, attribute in enumerate(attributes, 1):
         row: dict[str, object] = {}
         summary = totals[attribute.name]
+        variances = summary.sd**2
+        explained = variances[-sum(widths) :] * cod_on_first(summary.rough_root(), len(variances) - sum(widths))
         target, grouped = sample[:, position], not _continuous(attribute)
         own = _probes(sample[:, parts[0]], target, grouped, seed)
         if not grouped and attribute.edges is not None and not any(each.succeeds for each in own):
@@ -175,12 +215,14 @@ def audit_scores(
             if any(each.succeeds for each in binned):
                 target, grouped, own = bins, True, binned
         for prefix, columns in zip(scorers, parts, strict=True):
-            shares = summary.cod(np.arange(len(summary.mean) - sum(widths)), columns)
-            row[f"{prefix}cod"] = float(ratio(shares @ summary.sd[columns] ** 2, (summary.sd[columns] ** 2).sum(), 0.0))
+            row[f"{prefix}cod"] = cod(explained[columns].sum(), variances[columns].sum())
             linear, trees = _probes(sample[:, columns], target, grouped, seed) if prefix else own
             row |= {"metric": trees.metric, f"{prefix}linear_probe": linear.score, f"{prefix}tree_probe": trees.score}
             if not prefix:
                 by = "trees" if trees.succeeds else "linear" if linear.succeeds else ""
                 row |= {"recovered": bool(by), "recovered_by": by, "unprobed": trees.left_out}
         table.append(row)
-    return pd.DataFrame(table, index=pd.Index([attribute.name for attribute in attributes], name="attribute"))
+    names = pd.Index([attribute.name for attribute in attributes], name="attribute")
+    passed = "These rows were passed in; they may or may not be training rows."
+    notes = ("These are the training rows." if audited.training else passed, *PROBE_NOTES)
+    return ReductionAudit(pd.DataFrame(table, names), errors, notes)

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from fairstats.audit import wording
-from fairstats.audit.figures import Context, Figures, Setting
+from fairstats.audit.tables import AuditSetup, AuditTables, ModelContext
 from fairstats.errors import InputError, check_choice
 from fairstats.files import PathLike
 from fairstats.render import html, plots, spreadsheet
 from fairstats.render.blocks import Block, Notes
-from fairstats.render.summary import Summary
+from fairstats.render.summary import Printable, Summary
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -31,22 +31,22 @@ _GAPS = {
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Audit:
+class Audit(Printable):
     """What some predictions do to each group. Made by `fair_audit` or by a fit's `audit`."""
 
-    _setting: Setting
-    _figures: Figures
-    _context: Context | None = None
+    _setup: AuditSetup
+    _tables: AuditTables
+    _context: ModelContext | None = None
 
     @property
     def groups(self) -> pd.DataFrame:
         """A row for each (attribute, group). Every gap and ratio has ``_low`` and ``_high`` columns."""
-        return self._figures.groups.copy()
+        return self._tables.groups.copy()
 
     @property
     def attributes(self) -> pd.DataFrame:
         """A row for each attribute and intersection: unknown, cod, correlation, delta_sp and delta_eo."""
-        return self._figures.attributes.copy()
+        return self._tables.attributes.copy()
 
     @property
     def cutoffs(self) -> pd.DataFrame:
@@ -54,22 +54,22 @@ class Audit:
 
         Tied scores stay together, so `overall_rate`, the share that is in fact favoured, can be less.
         """
-        return self._figures.cutoffs.copy()
+        return self._tables.cutoffs.copy()
 
     @property
     def cod(self) -> float:
         """The R² of the predictions on all sensitive attributes together, where all are known."""
-        return self._figures.cod
+        return self._tables.cod
 
     @property
     def threshold(self) -> float:
         """Predictions strictly past it, in the favourable direction, count as favourable."""
-        return self._setting.threshold
+        return self._setup.threshold
 
     @property
     def nobs(self) -> int:
         """The number of rows audited."""
-        return self._setting.rows
+        return self._setup.rows
 
     @property
     def training(self) -> bool | None:
@@ -79,9 +79,9 @@ class Audit:
     @property
     def findings(self) -> list[str]:
         """The main results, in plain words."""
-        return wording.findings(self._setting, self._figures, self._context)
+        return wording.findings(self._setup, self._tables, self._context)
 
-    def _of_fit(self) -> Context:
+    def _of_fit(self) -> ModelContext:
         if self._context is None:
             raise InputError("Only the audit of a fitted model has this: use fit.audit().")
         return self._context
@@ -89,21 +89,42 @@ class Audit:
     @property
     def comparison(self) -> pd.DataFrame:
         """For a fit: its headline figures beside plain regression's, with and without the sensitive attributes."""
-        return wording.comparison(self._figures, self._of_fit())
+        return wording.comparison(self._tables, self._of_fit())
 
     def compare(self, column: str = "impact_ratio") -> pd.DataFrame:
-        """For a fit: any column of `groups`, beside the same for the plain regressions."""
-        check_choice("column", column, list(self._figures.groups))
-        return wording.side_by_side(self._figures, self._of_fit(), column)
+        """For a fit: any column of `groups`, beside the same for the plain regressions.
+
+        Parameters
+        ----------
+        column : str
+            Such as "impact_ratio", "smd" or "rmse".
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> audit = fs.fair_ols("wage ~ education + union", fs.datasets.load("wages"), sensitive="gender").audit()
+        >>> list(audit.compare("smd").columns)
+        ['this model', 'plain fit with the attributes', 'plain fit without them']
+        """
+        check_choice("column", column, list(self._tables.groups))
+        return wording.side_by_side(self._tables, self._of_fit(), column)
 
     @property
     def sensitivity(self) -> pd.DataFrame:
         """For a fit: how far predictions move when one sensitive attribute changes and nothing else does."""
-        return pd.DataFrame(self._of_fit().sensitivity, copy=True)
+        return self._of_fit().sensitivity.copy()
 
     def summary(self) -> Summary:
-        """The findings and all tables, as text, HTML or LaTeX."""
-        parts = self._setting, self._figures, self._context
+        """The findings and all tables, as text, HTML or LaTeX.
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> audit = fs.fair_ols("wage ~ education + union", fs.datasets.load("wages"), sensitive="gender").audit()
+        >>> audit.summary().title
+        'Fairness audit'
+        """
+        parts = self._setup, self._tables, self._context
         blocks = [wording.facts(*parts), Notes(self.findings), *wording.tables(*parts)]
         return Summary("Fairness audit", [*blocks, Notes([*wording.notes(*parts), wording.LIMITS[0]])])
 
@@ -117,41 +138,70 @@ class Audit:
             with a two-valued outcome, ``"tpr_diff"`` or ``"fpr_diff"``.
         ax : matplotlib.axes.Axes, optional
             Where to draw. It is returned.
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> audit = fs.fair_ols("wage ~ education + union", fs.datasets.load("wages"), sensitive="gender").audit()
+        >>> audit.plot("smd").get_xlabel()
+        'Standardised mean difference, with its 95% interval'
         """
-        setting, groups = self._setting, self._figures.groups
+        setup, groups = self._setup, self._tables.groups
         check_choice("kind", kind, ["groups", *(name for name in _GAPS if name in groups)])
         # Small intersections can run to hundreds of rows. They stay in the tables.
-        singles = self._figures.attributes.index[: setting.n_attributes]
+        singles = self._tables.attributes.index[: len(setup.columns.attributes)]
         shown = (~groups["small"] | groups.index.get_level_values(0).isin(singles)).to_numpy()
         if kind == "groups":
-            return plots.boxes(self._figures.quantiles[shown], "Prediction", setting.threshold, ax)
+            return plots.boxes(self._tables.quantiles[shown], "Prediction", setup.threshold, ax)
         label, even = _GAPS[kind]
-        limit = setting.options.ratio_limit if kind == "impact_ratio" else None
+        limit = setup.options.ratio_limit if kind == "impact_ratio" else None
         return plots.gaps(
-            groups[shown], kind, f"{label}, with its {100 * setting.options.level:g}% interval", even, limit, ax
+            groups[shown], kind, f"{label}, with its {100 * setup.options.level:g}% interval", even, limit, ax
         )
 
     def to_csv(self, path: PathLike) -> Path:
-        """Write `groups`. A label that a spreadsheet would run as a formula gets a leading apostrophe."""
-        return spreadsheet.write_csv(path, self._figures.groups.reset_index())
+        """Write `groups`. A label that a spreadsheet would run as a formula gets a leading apostrophe.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write, which is returned.
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> audit = fs.fair_ols("wage ~ education + union", fs.datasets.load("wages"), sensitive="gender").audit()
+        >>> audit.to_csv("groups.csv").read_text()[:17]
+        'attribute,group,n'
+        """
+        return spreadsheet.write_csv(path, self._tables.groups.reset_index())
 
     def report(self, path: PathLike, *, title: str = "Fairness audit") -> Path:
-        """Write one self-contained HTML page, and return its path."""
+        """Write one self-contained HTML page.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write, which is returned.
+        title : str
+            The page's heading.
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> audit = fs.fair_ols("wage ~ education + union", fs.datasets.load("wages"), sensitive="gender").audit()
+        >>> audit.report("audit.html").name
+        'audit.html'
+        """
         facts, *audit = report_blocks(self)
         sections: html.Sections = {"Findings": [Notes(self.findings)], "Data": [facts], "The audit": audit}
         return html.write_report(path, title, sections | {"Limits of the claim": [Notes(wording.LIMITS)]})
 
-    def __repr__(self) -> str:
-        return self.summary().as_text()
-
-    def _repr_html_(self) -> str:
-        return self.summary().as_html()
-
 
 def report_blocks(audit: Audit) -> list[Block]:
     """An audit's facts, pictures, tables and notes."""
-    parts = audit._setting, audit._figures, audit._context
+    parts = audit._setup, audit._tables, audit._context
     pictures = [plots.picture("Each group's favourable rate over the reference group's.", lambda ax: audit.plot(ax=ax))]
-    if audit._setting.kind != "decisions":
+    if audit._setup.prediction.kind != "decisions":
         pictures.append(plots.picture("The predictions in each group.", lambda ax: audit.plot("groups", ax)))
     return [wording.facts(*parts), *pictures, *wording.tables(*parts), Notes(wording.notes(*parts))]

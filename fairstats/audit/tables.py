@@ -1,193 +1,83 @@
-"""From sums by group to the audit's tables."""
-
-from __future__ import annotations
+"""What an audit found, as plain tables."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fairstats.audit import intervals
-from fairstats.audit.distribution import Distribution
-from fairstats.audit.grouping import Grouping
-from fairstats.audit.means import Means
-from fairstats.audit.options import Options
-from fairstats.audit.scales import CUTOFF_SHARES, Scale
-from fairstats.core.arrays import Array, ratio
-from fairstats.errors import InputError
+from fairstats.audit.options import AuditOptions
+from fairstats.audit.scales import Scale
+from fairstats.audit.sums import AuditColumns
 
 
-@dataclass(frozen=True, eq=False)
-class Tabulator:
-    """One prediction's figures for one grouping. Only groups that have rows appear."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class AuditSetup:
+    """What was audited and how."""
 
-    sums: Mapping[Any, Any]
-    scale: Scale
-    grouping: Grouping
-    options: Options
-
-    def _raw(self, key: str | int) -> Any:
-        return self.sums.get((self.scale.name, self.grouping.name, key))
-
-    @cached_property
-    def present(self) -> Array:
-        return np.flatnonzero(self._raw("mean").count[:-1])
-
-    def means(self, statistic: str) -> Means:
-        return self._raw(statistic)[self.present]
-
-    @cached_property
-    def distributions(self) -> list[Distribution]:
-        return [found for found in map(self._raw, self.present.tolist()) if found is not None]
-
-    @cached_property
-    def keys(self) -> list[tuple[str, Any]]:
-        labels = self.grouping.labels
-        return [(self.grouping.name, labels[group]) for group in self.present]
-
-    @cached_property
-    def share(self) -> Array:
-        return ratio(self.means("mean").weight, self.means("mean").weight.sum())
-
-    @cached_property
-    def named(self) -> int | None:
-        """The position of the reference that the caller chose."""
-        chosen = self.options.reference or {}
-        if self.grouping.name not in chosen:
-            return None
-        found = np.flatnonzero(self.present == self.grouping.find(chosen[self.grouping.name]))
-        if not len(found):
-            raise InputError(f"The reference {chosen[self.grouping.name]!r} of {self.grouping.name!r} has no rows.")
-        return int(found[0])
-
-    @cached_property
-    def large(self) -> Array:
-        return self.share >= self.options.min_share * (1 - 1e-12)
+    columns: AuditColumns
+    options: AuditOptions
+    prediction: Scale
+    outcome: Scale | None
+    rows: int
+    dropped: int
+    unobserved: int
+    rough_bins: tuple[str, ...]
 
     @property
-    def alpha(self) -> float:
-        """A reference picked from the data could have been any large group, so all such pairs share the error rate."""
-        large, small = int(self.large.sum()), int((~self.large).sum())
-        pairs = 1 if self.named is not None else max(large * (large - 1) // 2 + large * small, 1)
-        return (1 - self.options.level) / pairs
-
-    def reference(self, rates: Means) -> int | None:
-        if self.named is not None or not self.large.any():
-            return self.named
-        return int(np.where(self.large, rates.mean, -1.0).argmax())
-
-    def _against(self, name: str, compare: Any, means: Means, reference: int | None) -> dict[str, Array]:
-        """A gap's three columns. The reference has no interval against itself."""
-        figures = np.full((3, len(self.present)), np.nan)
-        if reference is not None:
-            figures[:] = compare(means, means[np.array([reference])], self.alpha)
-            figures[1:, reference] = np.nan
-        return dict(zip((name, f"{name}_low", f"{name}_high"), figures, strict=True))
-
-    def _ratios(self, rates: Means, reference: int | None) -> dict[str, Array]:
-        columns = self._against("impact_ratio", intervals.rate_ratio, rates, reference)
-        compared = self.large | (np.arange(len(self.large)) == reference)
-        return {name: np.where(compared, values, np.nan) for name, values in columns.items()}
-
-    def _auc(self, first: Means, second: Means, alpha: float) -> Array:
-        reference = self.distributions[self.reference(self.means("rate")) or 0]
-        return np.array([intervals.auc(group, reference, alpha) for group in self.distributions]).T
-
-    def groups(self) -> dict[str, Array]:
-        scores, rates, limit = self.means("mean"), self.means("rate"), self.options.ratio_limit
-        reference = self.reference(rates)
-        table = {"n": scores.count, "share": self.share, "mean": scores.mean + self.scale.centre}
-        differences = self._against("mean_diff", intervals.mean_difference, scores, reference)
-        sd = np.sqrt(self._raw("mean").pooled().spread)
-        table |= differences
-        table |= {name.replace("mean_diff", "smd"): gap * ratio(1.0, sd, 0.0) for name, gap in differences.items()}
-        if self.distributions:
-            table |= self._against("auc", self._auc, scores, reference)
-        table |= {"rate": rates.mean, **self._against("rate_diff", intervals.rate_difference, rates, reference)}
-        table |= self._ratios(rates, reference)
-        # Above 1 / limit it is the named reference that is at a disadvantage.
-        low = (table["impact_ratio"] < limit) & (table["impact_ratio_high"] < 1)
-        high = (table["impact_ratio"] > 1 / limit) & (table["impact_ratio_low"] > 1)
-        unmatched = (
-            self.large & np.isnan(table["impact_ratio"]) & (table["rate_diff_low"] > 0)
-        )  # the reference's rate is 0
-        table |= {
-            "reference": np.arange(len(self.present)) == reference,
-            "small": ~self.large,
-            "flag": low | high | unmatched,
-        }
-        if self._raw("error") is not None:
-            errors = self.means("error")
-            table |= dict(
-                zip(("bias", "bias_low", "bias_high"), intervals.mean(errors, 1 - self.options.level), strict=True)
-            )
-            table["rmse"] = np.sqrt(errors.mean_square)
-        if self._raw("tpr") is not None:
-            table |= {"positives": self.means("tpr").count, "negatives": self.means("fpr").count}
-            table |= {name: self.means(name).mean for name in ("tpr", "fpr", "precision", "accuracy")}
-            for name in ("tpr", "fpr"):
-                table |= self._against(f"{name}_diff", intervals.rate_difference, self.means(name), reference)
-        return table
-
-    def attribute(self, position: int, predictions: int) -> dict[str, float]:
-        """`position` is this prediction's among the `predictions` that share the moments."""
-        scores, correlation = self.means("mean"), np.nan
-        moments = self.sums.get(((self.grouping.name,), "moments"))
-        if moments is not None:
-            correlation = float(moments.correlation(np.array([0]), np.array([position - predictions]))[0, 0])
-            cod = correlation**2
-        else:
-            pooled = scores.pooled()
-            cod = min(float(ratio(self.share @ (scores.mean - pooled.mean) ** 2, pooled.spread[0], 0.0)), 1.0)
-            if len(self.present) == 2 and len(self.grouping.parts) == 1:
-                correlation = float(np.sign(scores.mean[1] - scores.mean[0]) * np.sqrt(cod))
-        row = {
-            "groups": len(self.present),
-            "unknown": int(self._raw("mean").count[-1]),
-            "cod": cod,
-            "correlation": correlation,
-        }
-        for name, statistic in (("delta_sp", "rate"), ("delta_eo", "tpr")):
-            gap = (np.nan,) * 3
-            if self._raw(statistic) is not None:
-                rates = self.means(statistic)
-                gap = intervals.largest_gap(rates[self.large & (rates.count > 0)], 1 - self.options.level)
-            row |= dict(zip((name, f"{name}_low", f"{name}_high"), gap, strict=True))
-        return row
-
-    def cutoffs(self) -> list[tuple[tuple[Any, ...], Array]]:
-        """For each group and cutoff, its key and (threshold, rate, impact ratio, low, high, rate of all rows)."""
-        by_share, everyone = {}, [*self.distributions, *filter(None, [self._raw(self.grouping.size)])]
-        for share, threshold in zip(CUTOFF_SHARES, self.scale.cutoffs, strict=False):
-            sums = self.means("rate").sums.copy()
-            for group, found in enumerate(self.distributions):
-                favoured = self.scale.favours(found.values, threshold)
-                sums[2:4, group] = min(found.weights[favoured].sum(), sums[1, group])
-                sums[5:, group] = found.squares[favoured].sum()
-            rates = Means(sums)
-            ratios = self._ratios(rates, self.reference(rates)).values()
-            overall = sum(found.weights[self.scale.favours(found.values, threshold)].sum() for found in everyone)
-            overall /= self._raw("mean").weight.sum()
-            by_share[share] = np.column_stack(np.broadcast_arrays(threshold, rates.mean, *ratios, overall))
-        return [((*key, share), rows[group]) for group, key in enumerate(self.keys) for share, rows in by_share.items()]
-
-    def overall(self, statistic: str) -> Means | None:
-        """Over all rows, those of unknown group too."""
-        return None if self._raw(statistic) is None else self._raw(statistic).pooled()
-
-    def quantiles(self) -> list[Array]:
-        return [found.quantile([0.05, 0.25, 0.5, 0.75, 0.95]) for found in self.distributions]
+    def threshold(self) -> float:
+        """As it was given, where the prediction's own is rounded to that column's precision."""
+        return self.prediction.threshold if self.options.threshold is None else float(self.options.threshold)
 
 
-def labelled_index(keys: list[tuple[Any, ...]], *more: str) -> pd.MultiIndex:
-    """An (attribute, group) index in the order given. Labels of mixed types cannot be sorted."""
-    levels, codes = [], []
-    for values in zip(*keys, strict=True):
-        distinct = list(dict.fromkeys(values))
-        positions = {value: position for position, value in enumerate(distinct)}
-        levels.append(pd.Index(distinct, dtype=object, tupleize_cols=False))
-        codes.append([positions[value] for value in values])
-    return pd.MultiIndex(levels, codes, names=["attribute", "group", *more])
+@dataclass(frozen=True, eq=False, kw_only=True)
+class AuditTables:
+    groups: pd.DataFrame
+    attributes: pd.DataFrame
+    cutoffs: pd.DataFrame
+    quantiles: pd.DataFrame
+    cod: float
+    rmse: float
+    accuracy: float
+    named: frozenset[str]  # the attributes whose reference the caller chose
+
+    def _spans(self) -> pd.Series:
+        """Each large group's standardised gap to a named reference, or else to the large group furthest from it.
+
+        The reference picked from the data has the highest rate, but its mean may lie between the others'.
+        """
+        smd = self.groups["smd"].mask(self.groups["small"])
+        ends = smd.groupby(level=0, sort=False)
+        spans = np.fmax(ends.transform("max") - smd, smd - ends.transform("min"))
+        return smd.abs().where(smd.index.get_level_values(0).isin(self.named), spans)
+
+    def worst(self) -> dict[str, object]:
+        """The widest gaps among the groups that are large enough to compare, and whose they are."""
+        compared = self.groups.assign(span=self._spans())[~self.groups["small"] & ~self.groups["reference"]]
+        spans, ratios = compared[["span", "impact_ratio"]].to_numpy().T
+        with np.errstate(divide="ignore"):
+            # A named reference can itself be the worst off, and a rate of 0 there leaves no ratio.
+            ratios = np.where(np.isnan(ratios) & (compared["rate_diff"] > 0), 0.0, np.minimum(ratios, 1 / ratios))
+        found: dict[str, object] = {}
+        for name, values, pick in (("smd", spans, np.nanargmax), ("impact_ratio", ratios, np.nanargmin)):
+            at = None if np.isnan(values).all() else pick(values)
+            found[name] = np.nan if at is None else float(values[at])
+            found[f"{name}_group"] = None if at is None else "{}: {}".format(*compared.index[at])
+        return found
+
+    def headline(self) -> dict[str, object]:
+        worst = {name: value for name, value in self.worst().items() if name in ("smd", "impact_ratio")}
+        gaps = self.attributes[["delta_sp", "delta_eo"]].max().to_dict()
+        return {"rmse": self.rmse, "accuracy": self.accuracy, "cod": self.cod, **worst, **gaps}
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ModelContext:
+    """What a fitted model adds to its audit: plain models' figures, and the effect of changing an attribute."""
+
+    training: bool
+    baselines: Mapping[str, AuditTables]
+    sensitivity: pd.DataFrame
+    notes: tuple[str, ...]
+    assumption: str | None
+    checked: bool  # rows can be matched to the training rows only under the fit's weights

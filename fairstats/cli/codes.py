@@ -1,7 +1,5 @@
 """Stored values that stand for something else: codes for missing, and Stata's labelled numbers."""
 
-from __future__ import annotations
-
 import argparse
 from collections.abc import Sequence
 
@@ -9,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fairstats.core.arrays import Array
-from fairstats.design.columns import fold
+from fairstats.data.columns import fold
 from fairstats.errors import listing, warn
 
 # pandas' own list also has "None" and "nan", which are ordinary labels.

@@ -1,10 +1,7 @@
 """Running a command."""
 
-from __future__ import annotations
-
 import argparse
 import os
-import re
 import sys
 import warnings
 from collections.abc import Sequence
@@ -13,16 +10,27 @@ from typing import Any
 
 import pandas as pd
 
+from fairstats.api.audit import fair_audit
+from fairstats.api.glm import fair_glm
+from fairstats.api.load import load
+from fairstats.api.ols import fair_ols
+from fairstats.api.pca import fair_pca
 from fairstats.cli.parser import make_parser
 from fairstats.cli.reading import read_table, unnamed_columns
-from fairstats.design.formulas import sensitive_text
-from fairstats.errors import FairstatsError, InputError, listing, warn
-from fairstats.models.auditing import fair_audit
-from fairstats.models.pca import fair_pca
-from fairstats.models.regression import fair_glm, fair_ols
+from fairstats.errors import (
+    Argument,
+    FairstatsError,
+    FairstatsWarning,
+    InputError,
+    Message,
+    NumbersAsTextError,
+    UnknownColumnError,
+    listing,
+    warn,
+)
+from fairstats.formula.parsing import sensitive_text
 from fairstats.render import spreadsheet
 from fairstats.render.text import printable
-from fairstats.results.loading import load
 from fairstats.results.reduction import PCAResults
 
 _REGRESSION = ("eps", "ridge", "method", "criterion", "blind", "confidence", "kernel", "weights", "cluster")
@@ -53,12 +61,8 @@ def _audit_options(flags: argparse.Namespace, predicted: pd.Series | None) -> di
         names = [name for name, _ in getattr(flags, flag) or ()]
         if repeated := {name for name in names if names.count(name) > 1}:
             raise InputError(f"--{flag} is given more than once for {listing(sorted(repeated))}.")
-    return {
-        "threshold": flags.threshold,
-        "favourable": favourable,
-        "reference": dict(flags.reference or ()),
-        "bins": dict(flags.bins or ()),
-    }
+    by_attribute = {flag: dict(getattr(flags, flag) or ()) for flag in ("reference", "bins")}
+    return {"threshold": flags.threshold, "favourable": favourable, **by_attribute}
 
 
 def _training_table(flags: argparse.Namespace) -> pd.DataFrame:
@@ -122,7 +126,7 @@ def _audit(flags: argparse.Namespace) -> str:
 
 def _predict(flags: argparse.Namespace) -> str:
     model, table = load(flags.model, trusted=flags.trusted), read_table(flags)
-    design = (model._record.projection if isinstance(model, PCAResults) else model._record).map.design
+    design = model._fit.predictor.design
     texts = [name for name, variable in design.variables.items() if variable.kind == "text" and name in table]
     misread = [name for name in texts if table[name].dtype.kind in "biuf"]
     if misread:  # labels such as "02", in a file where none has a letter
@@ -154,24 +158,25 @@ def _check_outputs(flags: argparse.Namespace) -> None:
             used.add(path)
 
 
-def _say(kind: str, message: object, flags: argparse.Namespace) -> None:
+def _spelt(part: str | Argument, flags: argparse.Namespace) -> str:
+    """An argument that this command has a flag for is shown as that flag."""
+    if isinstance(part, str) or part.name not in vars(flags):
+        return str(part)
+    flag = f"--{part.name.replace('_', '-')}"
+    return flag if part.value is True or part.value == "" else f"{flag} {part.value}"
+
+
+def _say(kind: str, problem: Exception | str, flags: argparse.Namespace) -> None:
     """One line, with the library's advice put in terms of flags."""
-    text = printable(str(message))
-    if "pd.to_numeric" in text:
-        text = text.replace(" and convert it with pd.to_numeric", " in the file")
-        text += " For decimal commas pass --decimal , and for thousands --thousands; for words that mean missing, --na."
-    if text.startswith("There is no column") and "Did you mean" not in text:
-        text += " If those are not its column names, see --skip-rows, --sheet and --sep."
-
-    def as_flag(match: re.Match[str]) -> str:
-        if match["name"] not in vars(flags):
-            return match.group()
-        value = match["value"].strip('"')
-        return f"--{match['name'].replace('_', '-')}" + (f" {value}" if value not in ("", "True") else "")
-
-    print(
-        f"fairstats: {kind}: " + re.sub(r'(?<= )(?P<name>[a-z_]+)=(?P<value>"\w+"|\w*)', as_flag, text), file=sys.stderr
-    )
+    parts = Message(problem if isinstance(problem, str) else problem.args[0]).parts
+    if isinstance(problem, NumbersAsTextError):
+        parts[-1] = (
+            "Mend it in the file, or wrap it in C() if the values are labels. For decimal commas pass --decimal , and "
+            "for thousands --thousands; for words that mean missing, --na."
+        )
+    if isinstance(problem, UnknownColumnError):
+        parts.append(" If those are not its column names, see --skip-rows, --sheet and --sep.")
+    print(f"fairstats: {kind}: {printable(''.join(_spelt(part, flags) for part in parts))}", file=sys.stderr)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -182,8 +187,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             warnings.simplefilter("always", UserWarning)
             _check_outputs(flags)
             output = {"audit": _audit, "predict": _predict}.get(flags.command, _model)(flags)
-        for message in dict.fromkeys(str(warning.message) for warning in caught):
-            _say("warning", message, flags)
+        for warning in {str(each.message): each.message for each in caught}.values():
+            _say("warning", warning if isinstance(warning, FairstatsWarning) else str(warning), flags)
         sys.stdout.write(output)
         sys.stdout.flush()
     except FairstatsError as error:

@@ -1,13 +1,12 @@
 """The commands and their flags."""
 
-from __future__ import annotations
-
 import argparse
 from typing import NoReturn
 
 from fairstats.cli.codes import MISSING
-from fairstats.core.irls import FAMILIES
-from fairstats.core.solve import METHODS
+from fairstats.constraints.base import CONSTRAINTS
+from fairstats.families.base import glm_families
+from fairstats.solvers.quadratic import METHODS
 from fairstats.version import __version__
 
 
@@ -40,12 +39,8 @@ def _file(command: argparse.ArgumentParser) -> None:
     group.add_argument("--encoding", default="utf-8-sig", help="such as cp1252 or utf-16 (default: UTF-8)")
     group.add_argument("--skip-rows", type=int, default=0, metavar="N", help="lines above the column names")
     group.add_argument("--sheet", help="an Excel sheet's name (default: the first)")
-    group.add_argument(
-        "--na",
-        action="append",
-        metavar="TEXT",
-        help=f"a value that means missing; repeatable (default: {', '.join(MISSING)})",
-    )
+    missing = f"a value that means missing; repeatable (default: {', '.join(MISSING)})"
+    group.add_argument("--na", action="append", metavar="TEXT", help=missing)
 
 
 def _common(command: argparse.ArgumentParser) -> None:
@@ -83,23 +78,18 @@ def make_parser() -> argparse.ArgumentParser:
         # Abbreviations would break as flags are added.
         return commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
 
-    for name, purpose in (
-        ("ols", "fit a fair linear regression"),
-        ("glm", "fit a fair logistic or Poisson regression"),
-    ):
-        command = add(name, purpose)
+    for name, model in (("ols", "linear"), ("glm", "logistic or Poisson")):
+        command = add(name, f"fit a fair {model} regression")
         command.add_argument("formula", metavar="FORMULA", help='as in "y ~ x1 + x2"')
         _model(command)
         command.add_argument("--eps", type=float, default=0.1, help="the bound on the CoD (default: 0.1)")
         command.add_argument("--ridge", type=float, help="the ridge penalty")
         command.add_argument("--method", choices=METHODS, default="qcqp", help="the solver")
-        command.add_argument(
-            "--criterion", choices=("parity", "equalized_odds"), default="parity", help="what is bounded"
-        )
+        command.add_argument("--criterion", choices=CONSTRAINTS, default="parity", help="what is bounded")
         command.add_argument("--confidence", type=float, help="make the bound hold in the population this often")
         command.add_argument("--cluster", metavar="COLUMN", help="cluster the standard errors")
         if name == "glm":
-            command.add_argument("--family", choices=FAMILIES, default="binomial", help="default: binomial")
+            command.add_argument("--family", choices=glm_families(), default="binomial", help="default: binomial")
             command.add_argument("--offset", metavar="COLUMN", help="added to the linear predictor")
             command.add_argument("--exposure", metavar="COLUMN", help="for Poisson counts")
         _audit(command, "the report's audit")

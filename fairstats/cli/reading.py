@@ -1,7 +1,5 @@
 """Reading a table from a file, and naming the flag that would mend a misreading. Nothing is guessed."""
 
-from __future__ import annotations
-
 import argparse
 import re
 import warnings
@@ -11,8 +9,8 @@ from typing import Any
 import pandas as pd
 
 from fairstats.cli.codes import MISSING, blank_codes, restore_numbers
-from fairstats.design.columns import sorted_unless_ordered
-from fairstats.design.parquet import Parquet
+from fairstats.data.columns import sorted_unless_ordered
+from fairstats.data.parquet import Parquet
 from fairstats.errors import FairstatsError, InputError, listing, require, warn
 
 TEXT = (".csv", ".tsv", ".tab", ".txt")

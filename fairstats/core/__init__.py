@@ -1,1 +1,1 @@
-"""Arrays only: moments, constraints, solvers, eigenproblems and covariance."""
+"""Moments, the CoD and small linear algebra. Arrays only."""

@@ -1,7 +1,5 @@
 """Array types, size limits and small linear algebra shared by the core."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any
@@ -40,13 +38,9 @@ def invert_triangle(upper: Array) -> Array:
     return np.linalg.inv(upper)
 
 
-def whitener(covariance: Array, sizes: Array | None = None) -> Array:
-    """A matrix M, one column for each direction that varies, with M' covariance M = I.
-
-    `sizes` are the standard deviations to judge "varies" against; the default is the columns' own.
-    """
-    spread = np.sqrt(np.maximum(np.diag(covariance), 0)) if sizes is None else sizes
-    scale = np.divide(1.0, spread, out=np.zeros_like(spread), where=spread > 0)
+def whitener(covariance: Array) -> Array:
+    """A matrix M, one column for each direction that varies, with M' covariance M = I."""
+    scale = ratio(1.0, np.sqrt(np.maximum(np.diag(covariance), 0)), 0.0)
     values, vectors = np.linalg.eigh(covariance * np.outer(scale, scale))
     kept = values > 1e-13 * values.max(initial=1.0)
     return scale[:, None] * vectors[:, kept] / np.sqrt(values[kept])

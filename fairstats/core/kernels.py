@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairstats.core.arrays import Array
+from fairstats.core.arrays import Array, ratio
 from fairstats.errors import InputError, check_choice, check_integer, check_number, require
 
 FEATURES_PER_COLUMN = 10
@@ -32,7 +32,7 @@ class Kernel:
 
     Notes
     -----
-    The sensitive side always takes the default `gamma` and `n_components`. They define what counts as unfair,
+    The sensitive columns always take the default `gamma` and `n_components`. They define what counts as unfair,
     so tuning them for accuracy would only weaken the bound.
 
     Examples
@@ -90,7 +90,7 @@ class Features:
         """Nyström features if there are `landmarks`, which are unstandardised rows; else Fourier features."""
         approximations = require("sklearn.kernel_approximation", "sklearn", "A kernel")
         gamma = float(gamma or 1 / max(int(np.count_nonzero(sd)), 1))
-        scale = np.divide(1.0, sd, out=np.zeros_like(sd), where=sd > 0)
+        scale = ratio(1.0, sd, 0.0)
         if landmarks is None:
             sampler = approximations.RBFSampler(gamma=gamma, n_components=count, random_state=seed % 2**32)
             sampler.fit(np.zeros((1, len(mean))))

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg.lapack import dpocon
 
-from fairstats.core.arrays import Array, ratio, triangle, whitener
+from fairstats.core.arrays import Array, ratio, triangle
 from fairstats.errors import InputError
 
 # Cross-products lose about this factor of the 16 digits. Past it the rows are read again by QR.
@@ -29,14 +29,14 @@ class Moments:
     """The first two moments of k columns.
 
     The mean is kept in two parts, `origin + offset`, so that a mean of 1e9 costs no digits in a merge.
-    `spread` (k, k) is the centred sum of squares and products, or its triangular root when `factored`.
+    `products` (k, k) is the centred sum of squares and products, or its triangular root when `factored`.
     """
 
     count: int
     weight: float
     origin: Array
     offset: Array
-    spread: Array
+    products: Array
     factored: bool = False
 
     @classmethod
@@ -48,14 +48,14 @@ class Moments:
         `shift` is a `rough_mean` that has been taken off the values already.
         """
         count, weight = 0, 0.0
-        origin = sums = spread = np.empty(0)
+        origin = sums = products = np.empty(0)
         for values, weights in blocks:
             if not len(values):
                 continue
             if not count:
                 origin = rough_mean(values, weights) if shift is None else shift
                 side = len(origin) + factored
-                sums, spread = np.zeros(len(origin)), np.zeros((0 if factored else side, side))
+                sums, products = np.zeros(len(origin)), np.zeros((0 if factored else side, side))
             if shift is None:
                 values -= origin
             roots = np.ones(len(values)) if weights is None else np.sqrt(weights)
@@ -63,29 +63,29 @@ class Moments:
                 values *= roots[:, None]
             count, weight = count + len(values), weight + float(roots @ roots)
             if factored:
-                spread = triangle(np.block([[spread], [roots[:, None], values]]))
+                products = triangle(np.block([[products], [roots[:, None], values]]))
                 continue
             with np.errstate(over="ignore", invalid="ignore"):
                 sums += roots @ values
-                spread += values.T @ values
+                products += values.T @ values
         if not count:
             return None
-        if not np.isfinite(spread).all():
+        if not np.isfinite(products).all():
             raise InputError("Some values are so large that their squares overflow. Express them in larger units.")
         if factored:
-            return cls(count, weight, origin, spread[0, 1:] / spread[0, 0], spread[1:, 1:], True)
-        return cls(count, weight, origin, sums / weight, spread - np.outer(sums, sums / weight))
+            return cls(count, weight, origin, products[0, 1:] / products[0, 0], products[1:, 1:], True)
+        return cls(count, weight, origin, sums / weight, products - np.outer(sums, sums / weight))
 
     def __add__(self, other: Moments) -> Moments:
         weight = self.weight + other.weight
         gap = (other.origin - self.origin) + (other.offset - self.offset)
         between = gap * np.sqrt(self.weight * (other.weight / weight))
         if self.factored:
-            spread = triangle(np.vstack([self.spread, other.spread, between]))
+            products = triangle(np.vstack([self.products, other.products, between]))
         else:
-            spread = self.spread + other.spread + np.outer(between, between)
+            products = self.products + other.products + np.outer(between, between)
         offset = self.offset + gap * (other.weight / weight)
-        return Moments(self.count + other.count, weight, self.origin, offset, spread, self.factored)
+        return Moments(self.count + other.count, weight, self.origin, offset, products, self.factored)
 
     @property
     def mean(self) -> Array:
@@ -99,7 +99,7 @@ class Moments:
     @cached_property
     def covariance(self) -> Array:
         """With the total weight as divisor."""
-        return (self.spread.T @ self.spread if self.factored else self.spread) / self.weight
+        return (self.products.T @ self.products if self.factored else self.products) / self.weight
 
     @property
     def sd(self) -> Array:
@@ -110,7 +110,7 @@ class Moments:
     def root(self) -> Array | None:
         """Upper-triangular R with R'R the covariance, or None if cross-products cannot give it accurately."""
         if self.factored:
-            return self.spread / np.sqrt(self.weight)
+            return self.products / np.sqrt(self.weight)
         sd = self.sd
         if not (sd > 1e-140).all():
             return None
@@ -120,15 +120,11 @@ class Moments:
             return None
         return upper * sd if dpocon(upper, 1.0)[0] * MAX_INFLATION > 1 else None
 
-    def cod(self, on: Array, of: Array, given: int | None = None) -> Array:
-        """The R² of each column in `of` on the columns `on`; with `given`, the partial R² given that column."""
-        covariance, sd = self.covariance, self.sd
-        if given is not None and sd[given] > 0:
-            covariance = covariance - np.outer(covariance[given], covariance[given]) / sd[given] ** 2
-        explained = whitener(covariance[np.ix_(on, on)], sd[on]).T @ covariance[np.ix_(on, of)]
-        total = np.diag(covariance)[of]
-        total = np.where((sd[of] > 0) & (total > 1e-13 * sd[of] ** 2), total, 0.0)
-        return np.minimum(ratio((explained**2).sum(axis=0), total, 0.0), 1.0)
+    def rough_root(self) -> Array:
+        """Some R with R'R the covariance, whatever its rank. Directions that vary only by rounding are left out."""
+        scale = ratio(1.0, self.sd, 0.0)
+        values, vectors = np.linalg.eigh(self.covariance * np.outer(scale, scale))
+        return (vectors * np.sqrt(np.where(values > 1e-13 * values.max(initial=1.0), values, 0.0))).T * self.sd
 
     def correlation(self, first: Array, second: Array) -> Array:
         """Correlations (first, second); 0 where either column is constant."""

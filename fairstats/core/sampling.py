@@ -9,6 +9,18 @@ import numpy as np
 from fairstats.core.arrays import Array
 
 
+def row_hashes(rows: Array, start: int = 0) -> Array:
+    """A 64-bit hash of each row of numbers. Saved files hold sums of these, so the formula is fixed."""
+    # Single precision, so that a last-digit difference in a learned mean does not change the hash.
+    with np.errstate(over="ignore"):
+        bits = (rows.astype(np.float32) + np.float32(0)).view(np.uint32)
+    keys = np.full(len(rows), start, dtype=np.uint64)
+    for column in bits.T:
+        keys = (keys ^ column) * np.uint64(0x9E3779B97F4A7C15)
+        keys ^= keys >> np.uint64(29)
+    return keys * np.uint64(0xBF58476D1CE4E5B9)
+
+
 @dataclass(frozen=True, eq=False)
 class Sample:
     """The `size` rows with the smallest hashes, so the same whatever the rows' order or partitioning."""
@@ -20,14 +32,7 @@ class Sample:
     @classmethod
     def of(cls, rows: Array, size: int, seed: int) -> Sample:
         """Equal rows have equal hashes and count once."""
-        # Single precision, so that a last-digit difference in a learned mean does not change the draw.
-        with np.errstate(over="ignore"):
-            bits = (rows.astype(np.float32) + np.float32(0)).view(np.uint32)
-        keys = np.full(len(rows), np.random.default_rng(seed).integers(2**63), dtype=np.uint64)
-        for column in bits.T:
-            keys = (keys ^ column) * np.uint64(0x9E3779B97F4A7C15)
-            keys ^= keys >> np.uint64(29)
-        return cls.smallest(keys * np.uint64(0xBF58476D1CE4E5B9), rows, size)
+        return cls.smallest(row_hashes(rows, int(np.random.default_rng(seed).integers(2**63))), rows, size)
 
     @classmethod
     def smallest(cls, keys: Array, rows: Array, size: int) -> Sample:

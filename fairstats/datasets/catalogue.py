@@ -1,7 +1,5 @@
 """The data sets, where they come from, and how they are fetched."""
 
-from __future__ import annotations
-
 import os
 import warnings
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """A user's own copy of CelebA, prepared as Kose and Shen describe."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import numpy as np

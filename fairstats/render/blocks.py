@@ -1,7 +1,5 @@
 """The parts that summaries and reports are made of. All text in them is plain; each format escapes it."""
 
-from __future__ import annotations
-
 import math
 import numbers
 from collections.abc import Mapping, Sequence

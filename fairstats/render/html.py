@@ -1,7 +1,5 @@
 """Blocks as HTML: a fragment for notebooks, or a whole self-contained page."""
 
-from __future__ import annotations
-
 import platform
 from collections.abc import Sequence
 from datetime import date
@@ -12,6 +10,8 @@ from typing import Any
 from fairstats.files import PathLike, write_whole
 from fairstats.render.blocks import Block, Facts
 from fairstats.version import __version__
+
+LIBRARIES = ("numpy", "scipy", "pandas", "patsy", "statsmodels", "cvxpy")
 
 Sections = dict[str, Sequence[Block]]
 
@@ -34,14 +34,8 @@ def write_report(path: PathLike, title: str, sections: Sections) -> Path:
     """Write the sections that have content, then the versions that made them."""
     from importlib.metadata import version
 
-    versions = [
-        ("Written", date.today().isoformat()),
-        ("fairstats", __version__),
-        ("Python", platform.python_version()),
-    ]
-    libraries = ", ".join(
-        f"{name} {version(name)}" for name in ("numpy", "scipy", "pandas", "patsy", "statsmodels", "cvxpy")
-    )
+    versions = {"Written": date.today().isoformat(), "fairstats": __version__, "Python": platform.python_version()}
+    libraries = ", ".join(f"{name} {version(name)}" for name in LIBRARIES)
     shown = {heading: blocks for heading, blocks in sections.items() if blocks}
-    shown["Versions"] = [Facts([*versions, ("Libraries", libraries)])]
+    shown["Versions"] = [Facts([*versions.items(), ("Libraries", libraries)])]
     return write_whole(path, _template("report.html").render(title=title, sections=shown).encode(errors="replace"))

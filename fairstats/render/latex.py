@@ -1,7 +1,5 @@
 """Blocks as LaTeX, for a document that loads booktabs, and graphicx if wide tables are to shrink."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Sequence
@@ -41,12 +39,8 @@ def _parts(table: Table) -> list[Table]:
     if length <= MAX_ROWS:
         return [table]
     step = math.ceil(length / math.ceil(length / MAX_ROWS))
-    return [
-        replace(
-            table, caption=table.caption + " (continued)" * bool(start), frame=table.frame.iloc[start : start + step]
-        )
-        for start in range(0, length, step)
-    ]
+    parts = [replace(table, frame=table.frame.iloc[start : start + step]) for start in range(0, length, step)]
+    return [parts[0], *(replace(part, caption=f"{table.caption} (continued)") for part in parts[1:])]
 
 
 def _table(table: Table) -> list[str]:

@@ -32,10 +32,8 @@ def _text(label: object, most: int = 48) -> str:
 
 
 def _styles() -> Iterator[dict[str, Any]]:
-    return (
-        {"color": colour, "marker": marker}
-        for colour, marker in zip(itertools.cycle(COLOURS), itertools.cycle(MARKERS))
-    )
+    pairs = zip(itertools.cycle(COLOURS), itertools.cycle(MARKERS))
+    return ({"color": colour, "marker": marker} for colour, marker in pairs)
 
 
 def _axes(ax: Axes | None, x: str, y: str, rows: int | None = None) -> Axes:
@@ -111,14 +109,8 @@ def gaps(table: pd.DataFrame, column: str, label: str, even: float, limit: float
             ax.hlines(rows, part[f"{column}_low"], part[f"{column}_high"], color=colour, linewidth=1.6)
             handles[name] = ax.plot(part[column], rows, marker, color=colour)[0]
     for row in np.flatnonzero(table[column].isna()):
-        ax.annotate(
-            "too few to compare" if table["small"].iloc[row] else "not defined: see the table",
-            (0.01, row),
-            xycoords=ax.get_yaxis_transform(),
-            va="center",
-            color=GREY,
-            fontsize="small",
-        )
+        why = "too few to compare" if table["small"].iloc[row] else "not defined: see the table"
+        ax.annotate(why, (0.01, row), xycoords=ax.get_yaxis_transform(), va="center", color=GREY, fontsize="small")
     if limit is not None:
         handles[f"ratio of {limit:g}"] = ax.axvline(limit, color=GREY, linestyle="--", linewidth=1)
     _legend(ax, handles, outside=True)
@@ -126,12 +118,11 @@ def gaps(table: pd.DataFrame, column: str, label: str, even: float, limit: float
     return ax
 
 
-def lines(table: pd.DataFrame, x: str, y: str, ax: Axes | None, errors: pd.DataFrame | None = None) -> Axes:
+def lines(table: pd.DataFrame, x: str, y: str, ax: Axes | None) -> Axes:
     """Each column against the index."""
     ax, handles = _axes(ax, x, y), {}
     for (name, values), style in zip(table.items(), _styles(), strict=False):
-        spread = None if errors is None else errors[name]
-        handles[name] = ax.errorbar(table.index, values, spread, markersize=4, linewidth=1.3, **style)[0]
+        handles[name] = ax.errorbar(table.index, values, markersize=4, linewidth=1.3, **style)[0]
     if table.index.dtype.kind == "i":
         ax.locator_params(axis="x", integer=True)
     if len(handles) > 1:

@@ -1,7 +1,5 @@
 """CSV in which a spreadsheet finds no formula."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,6 @@
 """The object that every `summary()` returns."""
 
-from __future__ import annotations
-
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -13,15 +12,7 @@ from fairstats.render.blocks import Block, Table
 
 @dataclass(frozen=True, repr=False)
 class Summary:
-    """A result's summary. It prints as text, and shows as HTML in a notebook.
-
-    Examples
-    --------
-    >>> import fairstats as fs
-    >>> summary = fs.fair_ols("wage ~ education", fs.datasets.load("wages"), sensitive="gender").summary()
-    >>> summary.as_latex().splitlines()[0]
-    '\\\\begin{center}'
-    """
+    """A result's summary. It prints as text, and shows as HTML in a notebook."""
 
     title: str
     blocks: Sequence[Block]
@@ -32,19 +23,52 @@ class Summary:
         return [block.frame.copy() for block in self.blocks if isinstance(block, Table)]
 
     def as_text(self) -> str:
-        """Plain text for a terminal."""
+        """Plain text for a terminal.
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> summary = fs.fair_ols("wage ~ education", fs.datasets.load("wages"), sensitive="gender").summary()
+        >>> summary.as_text().splitlines()[0].strip()
+        'Fair least squares'
+        """
         return text.as_text(self.title, self.blocks)
 
     def as_html(self) -> str:
-        """An HTML fragment."""
+        """An HTML fragment.
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> summary = fs.fair_ols("wage ~ education", fs.datasets.load("wages"), sensitive="gender").summary()
+        >>> "<table" in summary.as_html()
+        True
+        """
         return html.as_html(self.title, self.blocks)
 
     def as_latex(self) -> str:
-        """A LaTeX fragment. The document must load the booktabs package."""
+        """A LaTeX fragment. The document must load the booktabs package.
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> summary = fs.fair_ols("wage ~ education", fs.datasets.load("wages"), sensitive="gender").summary()
+        >>> "toprule" in summary.as_latex()
+        True
+        """
         return latex.as_latex(self.title, self.blocks)
 
+    __repr__, _repr_html_ = as_text, as_html
+
+
+class Printable(ABC):
+    """Shows its summary in a terminal and in a notebook."""
+
+    @abstractmethod
+    def summary(self) -> Summary: ...
+
     def __repr__(self) -> str:
-        return self.as_text()
+        return self.summary().as_text()
 
     def _repr_html_(self) -> str:
-        return self.as_html()
+        return self.summary().as_html()

@@ -1,7 +1,5 @@
 """Blocks as plain text."""
 
-from __future__ import annotations
-
 import re
 import textwrap
 from collections.abc import Sequence
@@ -38,7 +36,8 @@ def as_text(title: str, blocks: Sequence[Block]) -> str:
     width = max([MIN_WIDTH, *(len(line) for lines in tables.values() for line in lines)])
     lines = [printable(title).center(width).rstrip(), "=" * width]
     for position, block in enumerate(blocks):
-        lines += ["-" * width] * bool(position)
+        if position:
+            lines.append("-" * width)
         if isinstance(block, Facts):
             indent = max(len(label) for label, _ in block.pairs) + 3
             for label, value in block.pairs:

@@ -1,1 +1,1 @@
-"""Immutable results, their summaries, and saving and loading."""
+"""Immutable results, and their summaries and reports."""

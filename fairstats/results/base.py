@@ -1,53 +1,88 @@
-"""What the results of a regression and of a reduction share."""
+"""What every fitted model can do: apply its predictor to rows, and be saved."""
 
-from __future__ import annotations
-
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Generic, TypeVar
 
 import pandas as pd
 
+from fairstats.audit.model_data import AuditData
 from fairstats.core.arrays import Array
 from fairstats.core.kernels import Kernel
-from fairstats.design.maps import LinearMap
-from fairstats.design.opening import attach, open_source
-from fairstats.design.rows import Census, Roles, Rows
-from fairstats.design.sources import Chunk
-from fairstats.design.spec import Design
-from fairstats.errors import InputError, check_choice, warn
-from fairstats.render.summary import Summary
+from fairstats.data.columns import AddedColumn, Key
+from fairstats.data.frames import attach, open_source
+from fairstats.data.roles import Roles, RowCounts
+from fairstats.data.sources import Chunk
+from fairstats.errors import advice, check_choice, warn
+from fairstats.estimators.details import RegressionDetails
+from fairstats.estimators.fits import Fit, SavedPCADetails, SavedRegressionDetails
+from fairstats.estimators.pca import PCADetails
+from fairstats.files import PathLike
+from fairstats.formula.design import Design
+from fairstats.formula.model_data import require_training
+from fairstats.predictors.base import Predictor
+from fairstats.render.summary import Printable
+from fairstats.saving import archive
+from fairstats.saving.models import model_to_data
+
+AnyRegressionDetails = RegressionDetails | SavedRegressionDetails
+AnyPCADetails = PCADetails | SavedPCADetails
+F = TypeVar("F", bound=Fit)
+D = TypeVar("D", bound=AnyRegressionDetails | AnyPCADetails)
 
 
-class Printable(ABC):
-    """Shows its summary in a terminal and in a notebook."""
+@dataclass(frozen=True, eq=False, repr=False)
+class Results(Printable, Generic[F, D]):
+    """`_details` are worked out from the training rows when first asked for, or else were saved."""
 
-    @abstractmethod
-    def summary(self) -> Summary: ...
+    _fit: F
+    _details: D
 
-    def __repr__(self) -> str:
-        return self.summary().as_text()
+    @property
+    def nobs(self) -> int:
+        """The number of rows used."""
+        return self._fit.counts.used
 
-    def _repr_html_(self) -> str:
-        return self.summary().as_html()
+    @property
+    def dropped(self) -> int:
+        """The number of rows dropped for a missing value or a zero weight."""
+        return self._fit.counts.dropped
 
+    def save(self, path: PathLike) -> Path:
+        """Write the model, without its training rows, for `fairstats.load`. The file appears whole or not at all.
 
-def training_rows(rows: Rows | None, purpose: str) -> Rows:
-    if rows is None:
-        raise InputError(f"A loaded model holds no training rows, so {purpose} needs data. Pass the rows to use.")
-    rows.source.verify()
-    return rows
+        Parameters
+        ----------
+        path : str or path
+            The file to write, which is returned.
 
+        Examples
+        --------
+        >>> import tempfile, fairstats as fs
+        >>> fit = fs.fair_ols("wage ~ education", fs.datasets.load("wages"), sensitive="gender")
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     fs.load(fit.save(f"{folder}/wage.fairstats")).nobs
+        534
+        """
+        if self._fit.kernel is not None and self._fit.kernel.kind == "nystroem":
+            held = "Nystroem landmarks are training rows, and the saved file holds them. To save none, use {}."
+            warn(advice(held, kernel="rff"))
+        return archive.write(path, model_to_data(self._fit, self._details))
 
-def on_training(rows: Rows, compute: Callable[[Chunk], Array], columns: Sequence[str]) -> Any:
-    """A frame of `compute` on the rows that the fit used, under their index."""
-    reader = rows.reader
+    def _on_training(self, purpose: str, compute: Callable[[Chunk], Array], columns: Sequence[str]) -> Any:
+        """A frame of `compute` on the rows that the fit used, under their index."""
+        data = require_training(self._details.data, purpose)
+        usable, names = data.roles.usable, list(data.design.variables)
 
-    def each(chunk: Chunk) -> tuple[pd.Index, Array]:
-        chunk = reader.usable(chunk)
-        return chunk.index, compute(chunk)
+        def each(chunk: Chunk) -> tuple[pd.Index, Array]:
+            chunk = usable(chunk, names)
+            return chunk.index, compute(chunk)
 
-    return rows.source.map(each, columns)
+        return data.source.map(each, columns)
+
+    def _audited(self, data: Any, weights: Any = None) -> AuditData:
+        return AuditData.of(self._fit.predictor.design, self._fit.roles, self._details.data, data, weights)
 
 
 def is_strict(unseen: str) -> bool:
@@ -57,35 +92,27 @@ def is_strict(unseen: str) -> bool:
 
 def on_new(
     data: Any,
-    linear: LinearMap,
+    predictor: Predictor,
     unseen: str,
     columns: Sequence[str],
     finish: Callable[[Array], Array] = lambda values: values,
-    extras: Mapping[str, Any] | None = None,
+    extras: Mapping[Key, Any] | None = None,
 ) -> Any:
-    """A frame of the map's outputs for every row of `data`."""
+    """A frame of the predictor's outputs for every row of `data`."""
     strict, source = is_strict(unseen), open_source(data)
-    names = linear.names or source.names[:1]  # a constant model still needs the rows counted
+    names = predictor.reads or source.names[:1]  # a constant model still needs the rows counted
     source = attach(source, names, extras or {})
-    return source.map(lambda chunk: (chunk.index, finish(linear.apply(chunk, strict))), columns)
+    return source.map(lambda chunk: (chunk.index, finish(predictor.predict(chunk, strict))), columns)
 
 
-def warn_of_landmarks(kernel: Kernel | None) -> None:
-    if kernel is not None and kernel.kind == "nystroem":
-        warn('Nystroem landmarks are training rows, and the saved file holds them. To save none, use kernel="rff".')
-
-
-def data_facts(
-    design: Design, census: Census, roles: Roles, kernel: Kernel | None, label: str
-) -> list[tuple[str, str]]:
-    formula = design.formula if len(design.formula) <= 400 else design.formula[:400] + " ..."
+def data_facts(design: Design, counts: RowCounts, roles: Roles, kernel: Kernel | None) -> list[tuple[str, str]]:
     pairs = [
-        (label, formula),
+        ("Formula", design.formula if len(design.formula) <= 400 else design.formula[:400] + " ..."),
         ("Sensitive", design.sensitive_formula),
-        ("Rows", f"{census.used:,} used, {census.dropped:,} dropped"),
+        ("Rows", f"{counts.used:,} used, {counts.dropped:,} dropped"),
     ]
     pairs += [
-        (role.capitalize(), name.rstrip("=") if name != f"{role}=" else "given as values")
+        (role.capitalize(), "given as values" if isinstance(name, AddedColumn) else name)
         for role, name in vars(roles).items()
         if name and role != "cluster"
     ]
@@ -97,5 +124,5 @@ def data_facts(
     return pairs
 
 
-def reads_statement(linear: LinearMap) -> str:
-    return "does not read the sensitive attributes" if linear.blind else "reads the sensitive attributes"
+def reads_statement(predictor: Predictor) -> str:
+    return "does not read the sensitive attributes" if predictor.blind else "reads the sensitive attributes"

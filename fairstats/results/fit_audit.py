@@ -1,110 +1,92 @@
 """The audit of a fitted regression: the common audit, with plain regression beside it."""
 
-from __future__ import annotations
-
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from fairstats.audit import running
-from fairstats.audit.figures import Context
-from fairstats.audit.options import Options
+from fairstats.audit.model_data import AuditData, assumed_direction, favourable_options, response_label
+from fairstats.audit.options import AuditOptions
 from fairstats.audit.result import Audit
+from fairstats.audit.sensitivity import MOST_LEVELS, sensitivity_table
+from fairstats.audit.tables import ModelContext
 from fairstats.core.arrays import Array
-from fairstats.core.irls import mean_of
-from fairstats.core.moments import Moments
-from fairstats.design.rows import Roles
-from fairstats.design.sources import Chunk
-from fairstats.errors import InputError
-from fairstats.results.records import Baseline, Regression
-from fairstats.results.sensitivity import MOST_LEVELS, sensitivity
-from fairstats.results.subjects import Subjects, assumed_direction, favourable_options, response_label
+from fairstats.data.sources import Chunk
+from fairstats.estimators.details import RegressionDetails
+from fairstats.estimators.fits import RegressionFit
+from fairstats.formula.design import Terms
+from fairstats.formula.model_data import ModelData
+from fairstats.results.base import AnyRegressionDetails
 
 
 def audit_fit(
-    record: Regression,
-    subjects: Subjects,
-    baselines: Sequence[Baseline],
-    strict: bool,
-    given: Mapping[str, Any],
-    brief: bool = False,
+    fit: RegressionFit, details: AnyRegressionDetails | None, audited: AuditData, strict: bool, given: Mapping[str, Any]
 ) -> Audit:
-    """A `brief` audit has only what a plot needs."""
-    design, family, linear = record.map.design, record.settings.family, record.map
-    options = Options.of(favourable_options(design, family, given))
-    maps = [replace(baseline.map, relations=None) for baseline in baselines]
+    """Without `details`, the audit has only what a plot needs."""
+    predictor, design, family, roles = fit.predictor, fit.predictor.design, fit.family, fit.roles
+    options = AuditOptions.of(favourable_options(design, family, given))
+    baselines = details.baselines if details else ()
 
     def predict(chunk: Chunk) -> Array:
-        values = np.hstack([linear.apply(chunk, strict), *(each.apply(chunk, False) for each in maps)])
+        plain = [each.predictor.predict(chunk, strict=False, quiet=True) for each in baselines]
+        values = np.hstack([predictor.predict(chunk, strict), *plain])
         # A blind model scores rows whose attributes are unknown. There, a plain fit borrows the next one's.
-        for column in range(len(maps), 0, -1):
+        for column in range(len(plain), 0, -1):
             gaps = np.isnan(values[:, column])
             values[gaps, column] = values[gaps, (column + 1) % values.shape[1]]
-        return mean_of(family, values)
+        return family.mean(values)
 
-    names = [f"predicted {response_label(design)}=", *(f"{baseline.name}=" for baseline in baselines)]
-    source, layout = subjects.with_predictions(names, predict)
-    (setting, figures), *others = running.run(source, layout, options, modelled=True)
-    if design.outcome.levels is not None and setting.outcome is not None:
-        setting = replace(setting, outcome_rule=f"is {design.outcome.levels[setting.high]!r}")
-    if brief:
-        return Audit(setting, figures)
-    training = _is_training(record, subjects)
+    names = [baseline.name for baseline in baselines]
+    source, columns = audited.with_predictions([f"predicted {response_label(design)}", *names], predict)
+    (setup, tables), *others = running.run(source, columns, options, modelled=True)
+    if design.outcome.levels is not None and setup.outcome is not None:
+        rule = f"is {design.outcome.levels[setup.prediction.high]!r}"
+        setup = replace(setup, outcome=replace(setup.outcome, rule=rule))
+    if details is None:
+        return Audit(setup, tables)
+    training = _are_training_rows(fit, details, audited)
     levels = max((len(design.factors[position].levels or ()) for position in design.sensitive.factors), default=0)
-    notes = [note for note, applies in (
-        ("The audit's intervals treat rows as independent, "
-        "although the fit's errors are clustered.", record.roles.cluster),
-        ("These rows are unweighted, although the fit was weighted.", record.roles.weights and not subjects.weights),
-        ("Predictions here include the offset or exposure, which the bound leaves out.", record.roles.offsets),
-        ("The bound is on the linear predictor. The CoD here is that of the predicted mean.", family),
-        ("Rows that the fit dropped are audited too, where they have a prediction.",
-         training and setting.rows > record.census.used),
-        ("Where an attribute is unknown, the plain fit without the attributes stands in for the one with them.",
-         linear.blind and baselines and figures.attributes["unknown"].any()),
-        (f"Changes of attribute are shown for its first {MOST_LEVELS} levels only.",
-         levels > MOST_LEVELS and not linear.blind),
-    ) if applies]  # fmt: skip
-    context = Context(
-        training,
-        {baseline.name: found for baseline, (_, found) in zip(baselines, others, strict=True)},
-        sensitivity(subjects, linear, family),
-        tuple(notes),
-        assumed_direction(design, family, given),
-        training or record.roles.weights in (None, subjects.weights),
+    notes = {
+        "The audit's intervals treat rows as independent, although the fit's errors are clustered.": roles.cluster,
+        "These rows are unweighted, although the fit was weighted.": roles.weights and not audited.weights,
+        "Predictions here include the offset or exposure, which the bound leaves out.": roles.offsets.names,
+        "The bound is on the linear predictor. The CoD here is that of the predicted mean.": not family.least_squares,
+        "Rows that the fit dropped are audited too, where they have a prediction.": (
+            training and setup.rows > fit.counts.used
+        ),
+        "Where an attribute is unknown, the plain fit without the attributes stands in for the one with them.": (
+            predictor.blind and baselines and tables.attributes["unknown"].any()
+        ),
+        f"Changes of attribute are shown for its first {MOST_LEVELS} levels only.": (
+            levels > MOST_LEVELS and not predictor.blind
+        ),
+    }
+    context = ModelContext(
+        training=training,
+        baselines={name: found for name, (_, found) in zip(names, others, strict=True)},
+        sensitivity=sensitivity_table(audited, predictor, family),
+        notes=tuple(note for note, applies in notes.items() if applies),
+        assumption=assumed_direction(design, family, given),
+        checked=training or roles.weights in (None, audited.weights),
     )
-    return Audit(setting, figures, context)
+    return Audit(setup, tables, context)
 
 
-def _is_training(record: Regression, subjects: Subjects) -> bool:
-    if subjects.training and subjects.source.in_memory:
+def _are_training_rows(fit: RegressionFit, details: AnyRegressionDetails, audited: AuditData) -> bool:
+    """Whether the rows that a fit could use have exactly the training rows' attributes and predictors, in any order."""
+    if audited.training:
+        assert isinstance(details, RegressionDetails)
+        details.verify()
         return True
-    matches = _matches_training(record, subjects)
-    if subjects.training and not matches:  # Dask reads its files afresh in each pass
-        raise InputError("The data has changed since the model was fitted to it. Fit again, or pass it as data=.")
-    return matches
-
-
-def _matches_training(record: Regression, subjects: Subjects) -> bool:
-    """Whether the rows that a fit could use are as many as in training, with the same mean and spread of prediction."""
-    linear, roles = (
-        replace(record.map, roles=Roles(), relations=None),
-        Roles(weights=record.roles.weights and subjects.weights),
-    )
-    design = linear.design
-    names = [*design.reads(design.sensitive, design.predictors, *[design.response] * subjects.observed), *roles.names]
-
-    def summarise(chunk: Chunk) -> Moments | None:
-        chunk = roles.usable(chunk, names)
-        values, weights = linear.apply(chunk, False), roles.weights_of(chunk)
-        known = ~np.isnan(values[:, 0])
-        return Moments.of([(values[known], None if weights is None else weights[known])])
-
-    found = subjects.source.reduce(summarise)
-    if found is None or found.count != record.census.used:
+    if fit.roles.weights and not audited.weights:  # a weight of 0 would have dropped a row
         return False
-    if not record.spread:
-        return subjects.training
-    slack = 1e-6 * record.spread + 1e-13 * abs(linear.level[0])
-    return bool(abs(found.mean[0] - linear.level[0]) <= slack and abs(found.sd[0] - record.spread) <= slack)
+    design = audited.design if audited.observed else replace(audited.design, response=Terms(()))
+    roles = replace(fit.roles.offsets, weights=fit.roles.weights and audited.weights)
+    data = ModelData(audited.source, design, roles, strict=False)
+    count, digest = data.digest()
+    if count != fit.counts.used:
+        return False
+    # A file of format 1 has no digest, but its linear predictor is centred on the training rows' means.
+    return digest == details.digest if details.digest else data.has_means(count, fit.predictor.centre)  # type: ignore[attr-defined]

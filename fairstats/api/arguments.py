@@ -1,0 +1,68 @@
+"""Checking the arguments that all regressions share."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from fairstats.constraints.base import CONSTRAINTS
+from fairstats.core.kernels import as_kernel
+from fairstats.data.frames import is_vector
+from fairstats.data.sources import Source
+from fairstats.errors import InputError, advice, check_choice, check_flag, check_integer, check_number
+from fairstats.estimators.linear import RegressionOptions
+from fairstats.families.base import Family
+from fairstats.families.links import Log
+from fairstats.formula.specification import Specification, specify
+from fairstats.solvers.quadratic import METHODS
+
+# Kernel features have a total variance below 1 a row, so this prior weighs about as much as one row.
+KERNEL_RIDGE = 1.0
+MAX_CONFIDENCE = 0.999
+
+
+def ridge_for(ridge: Any, kernel: Any) -> float:
+    if ridge is None:
+        return 0.0 if kernel is None else KERNEL_RIDGE
+    if check_number("ridge", ridge, 0) == 0 and kernel is not None:
+        raise InputError(f"A kernel needs a ridge above 0. Leave ridge out for the default, {KERNEL_RIDGE:g}.")
+    return float(ridge)
+
+
+def regression_options(
+    family: Family, criterion: Any, *, ridge: Any, method: Any, blind: Any, confidence: Any, kernel: Any, seed: Any
+) -> RegressionOptions:
+    check_choice("method", method, METHODS)
+    check_choice("criterion", criterion, CONSTRAINTS)
+    return RegressionOptions(
+        family=family, constraint=CONSTRAINTS[criterion](), ridge=ridge_for(ridge, kernel), method=method,
+        blind=check_flag("blind", blind),
+        confidence=None if confidence is None else check_number("confidence", confidence, 0.5, MAX_CONFIDENCE),
+        kernel=None if kernel is None else as_kernel(kernel), seed=check_integer("seed", seed, 0),
+    )  # fmt: skip
+
+
+def specify_regression(
+    formula: str, data: Any, sensitive: Any, namespace: Mapping[str, Any], options: RegressionOptions, **roles: Any
+) -> tuple[Specification, Source]:
+    """`specify`, for roles and a source that suit the options."""
+    if roles.get("exposure") is not None and not isinstance(options.family.link, Log):
+        raise InputError(advice("exposure applies only to {}, or another with the log link.", family="poisson"))
+    if roles.get("offset") is not None and options.family.least_squares:
+        raise InputError("offset applies only to a GLM. For least squares, subtract it from the response.")
+    spec, source = specify(formula, data, sensitive, namespace, response=True, blind=options.blind, **roles)
+    if options.confidence is not None:
+        source.whole("confidence=, which resamples,")
+    return spec, source
+
+
+def as_list(name: str, values: Any) -> list[Any]:
+    """One value, or several."""
+    found = list(values) if is_vector(values) else [values]
+    if not found:
+        raise InputError(f"{name} is empty. Give it at least one value.")
+    return found
+
+
+def eps_grid(eps: Any) -> list[float]:
+    return np.unique([check_number("eps", value, 0, 1) for value in as_list("eps", eps)]).tolist()

@@ -1,0 +1,125 @@
+"""`fair_audit`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from fairstats.audit import running
+from fairstats.audit.options import AuditOptions
+from fairstats.audit.result import Audit
+from fairstats.audit.sums import AuditColumns
+from fairstats.data.columns import Key
+from fairstats.data.frames import attach, column_or_extra, frame_of, is_vector, loose_columns, open_source
+from fairstats.errors import InputError, listing
+from fairstats.formula import parsing
+from fairstats.formula.specification import Scope
+
+
+def fair_audit(
+    data: Any = None,
+    *,
+    prediction: Any,
+    sensitive: Any,
+    outcome: Any = None,
+    threshold: float | None = None,
+    reference: Mapping[str, Any] | None = None,
+    favourable: Any = None,
+    favourable_outcome: Any = None,
+    bins: Mapping[str, Any] | None = None,
+    intersections: bool | Sequence[Sequence[str]] = True,
+    weights: Any = None,
+    min_share: float = 0.02,
+    ratio_limit: float = 0.8,
+    level: float = 0.95,
+) -> Audit:
+    """Audit any model's scores, probabilities or decisions by group, with intervals.
+
+    Parameters
+    ----------
+    data : optional
+        Any source that `fair_ols` takes. It may be left out if the other arguments are arrays.
+    prediction : str or array of shape (n,)
+        Scores, probabilities, or decisions: two numbers, booleans, or labels. A Series is aligned by its index.
+    sensitive : str, list of str, array, frame or dict
+        Columns, as in ``"race + age"``, with ``C()`` around numbers that are labels; or the values themselves.
+    outcome : str or array of shape (n,), optional
+        What really happened. Numbers give bias and RMSE; two values give error rates.
+    threshold : float, optional
+        Scores strictly past it are favourable. The default is the median.
+    reference : dict, optional
+        From attribute to the group that others are compared with. The default is the group with the highest
+        favourable rate, and the intervals are then simultaneous.
+    favourable : "high", "low" or a label, optional
+        The default for numbers is "high". Labels need one to be named.
+    favourable_outcome : optional
+        The same for the outcome, if it is not like the prediction. The favourable outcome is the positive one.
+    bins : dict, optional
+        From a numeric attribute to its cut points, as in ``{"age": [40]}``, or to its bins' names and ends, as in
+        ``{"age": {"young": 40, "older": math.inf}}``. The default is quartiles.
+    intersections : bool or list of tuples
+        Every pair of attributes, none, or those listed.
+    weights : str or array of shape (n,), optional
+        Sampling weights.
+    min_share : float
+        Groups with a smaller share of the rows are shown, but kept out of the ratios.
+    ratio_limit : float
+        A group is flagged when its impact ratio is below this and significantly below 1.
+    level : float
+        Of the intervals.
+
+    Returns
+    -------
+    Audit
+
+    Examples
+    --------
+    >>> import fairstats as fs
+    >>> audit = fs.fair_audit(fs.datasets.load("mortgages"), prediction="deny", favourable="no", sensitive="afam")
+    >>> round(float(audit.groups.loc[("afam", "yes"), "impact_ratio"]), 3)
+    0.79
+    """
+    options = AuditOptions(
+        threshold=threshold, reference=reference, favourable=favourable, favourable_outcome=favourable_outcome,
+        bins=bins, intersections=intersections, min_share=min_share, ratio_limit=ratio_limit, level=level,
+    )  # fmt: skip
+    loose = _loose_attributes(sensitive, data is None)
+    extras = dict[Key, Any](loose.items())
+    given = {"prediction": prediction, "outcome": outcome, "weights": weights}
+    keys = [column_or_extra(name, value, extras) for name, value in given.items()]
+    if keys[0] is None:
+        raise InputError("prediction must be a column's name or one value for each row.")
+    if data is None:
+        if not loose or any(key is not None and key not in extras for key in keys):
+            raise InputError("Columns were named, but no data was given.")
+        data, extras = frame_of(extras), {}
+    source = open_source(data)
+    attributes, coded = (list(loose), []) if loose else _named_attributes(sensitive, list(map(str, source.names)))
+    names = [*attributes, *filter(None, keys)]
+    if repeated := [name for name in dict.fromkeys(names) if names.count(name) > 1]:
+        raise InputError(
+            f"{listing(repeated)} is given for more than one of prediction, outcome, sensitive and weights."
+        )
+    columns = AuditColumns([keys[0]], attributes, keys[1], keys[2], coded)
+    return Audit(*running.run(attach(source, names, extras), columns, options)[0])
+
+
+def _loose_attributes(sensitive: Any, no_data: bool) -> dict[str, Any]:
+    if (columns := loose_columns(sensitive)) is not None:
+        return columns
+    if is_vector(sensitive) and (no_data or not isinstance(sensitive, list | tuple | pd.Index)):
+        return {str(getattr(sensitive, "name", None) or "group"): sensitive}
+    return {}
+
+
+def _named_attributes(sensitive: Any, columns: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The columns, and those of them that are inside C()."""
+    scope = Scope(dict.fromkeys(columns), {}, None, False)
+    terms, _ = parsing.signed_terms(parsing.sensitive_text(sensitive, columns))
+    factors = [scope.parse(code) for adding, term in terms for code in term if adding]
+    if not factors or not all(adding for adding, _ in terms) or any(factor.column is None for factor in factors):
+        raise InputError(
+            'An audit\'s sensitive attributes must be columns, as in "race + age". Group a number with bins=.'
+        )
+    coded = [str(factor.column) for factor in factors if factor.coding]
+    return list(dict.fromkeys(str(factor.column) for factor in factors)), coded

@@ -1,0 +1,75 @@
+"""`fair_glm`."""
+
+from typing import Any, cast
+
+from fairstats.api.arguments import regression_options, specify_regression
+from fairstats.core.kernels import Kernel
+from fairstats.data.frames import caller_namespace
+from fairstats.errors import check_number
+from fairstats.estimators.glm import GLM
+from fairstats.families.base import as_family
+from fairstats.formula.learning import learn
+from fairstats.results.regression import GLMResults
+from fairstats.selection.calibration import fit_within
+
+
+def fair_glm(
+    formula: str,
+    data: Any = None,
+    *,
+    sensitive: Any,
+    family: Any = "binomial",
+    eps: float = 0.1,
+    offset: Any = None,
+    exposure: Any = None,
+    ridge: float | None = None,
+    method: str = "qcqp",
+    criterion: str = "parity",
+    blind: bool = False,
+    confidence: float | None = None,
+    kernel: Kernel | str | None = None,
+    weights: Any = None,
+    cluster: Any = None,
+    missing: str = "drop",
+    seed: int = 0,
+) -> GLMResults:
+    """Logistic or Poisson regression, with a bound on the CoD of the linear predictor.
+
+    Under a binding bound the result is a local optimum. Arguments not listed are as in `fair_ols`; the ridge is
+    added to the deviance.
+
+    Parameters
+    ----------
+    family : {"binomial", "poisson"} or a statsmodels family
+        With its default link. A binomial response is 0 or 1, a bool, or two labels, of which the later is 1.
+    offset : str or array of shape (n,), optional
+        Added to the linear predictor. The bound leaves it out.
+    exposure : str or array of shape (n,), optional
+        For Poisson counts; its logarithm is an offset.
+
+    Returns
+    -------
+    GLMResults
+
+    Raises
+    ------
+    SeparationError
+        If some columns predict the response perfectly on some rows.
+    ConvergenceError
+        If the iteration does not settle.
+
+    Examples
+    --------
+    >>> import fairstats as fs
+    >>> loans = fs.datasets.load("mortgages")
+    >>> fit = fs.fair_glm("deny ~ pirat + lvrat + chist + phist", loans, sensitive="afam", eps=0.02)
+    >>> round(fit.cod, 6), bool(fit.predict(loans).between(0, 1).all())
+    (0.02, True)
+    """
+    eps, family = check_number("eps", eps, 0, 1), as_family(family)
+    options = regression_options(
+        family, criterion, ridge=ridge, method=method, blind=blind, confidence=confidence, kernel=kernel, seed=seed
+    )
+    roles = {"weights": weights, "cluster": cluster, "offset": offset, "exposure": exposure}
+    spec, source = specify_regression(formula, data, sensitive, caller_namespace(), options, **roles)
+    return cast(GLMResults, fit_within(GLM.of(learn(spec, source, missing), options), eps))

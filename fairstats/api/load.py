@@ -1,0 +1,43 @@
+"""`load`."""
+
+from fairstats.data.frames import caller_namespace
+from fairstats.errors import check_flag
+from fairstats.files import PathLike
+from fairstats.results.reduction import PCAResults
+from fairstats.results.regression import RegressionResults, results_for
+from fairstats.saving import archive, models
+
+
+def load(path: PathLike, *, trusted: bool = False) -> RegressionResults | PCAResults:
+    """Open a result written by its `save` method.
+
+    Parameters
+    ----------
+    path : str or path
+    trusted : bool
+        A formula is code. By default only arithmetic, comparisons and common row-wise functions may run.
+        Pass True, for a file that you trust, to allow any; your own functions are then taken from where you call.
+
+    Returns
+    -------
+    RegressionResults, GLMResults or PCAResults
+        It predicts, summarises and audits new rows as before. It holds no training rows.
+
+    Examples
+    --------
+    >>> import tempfile, fairstats as fs
+    >>> fit = fs.fair_ols("wage ~ education", fs.datasets.load("wages"), sensitive="gender")
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     loaded = fs.load(fit.save(f"{folder}/wage.fairstats"))
+    >>> loaded.params.equals(fit.params)
+    True
+    """
+    namespace = caller_namespace() if check_flag("trusted", trusted) else None
+    with archive.opened(path) as data:
+        result: RegressionResults | PCAResults
+        if data["kind"] == "pca":
+            result = PCAResults(*models.pca_from_data(data, namespace))
+        else:
+            result = results_for(*models.regression_from_data(data, namespace))
+        result.summary().as_text()  # fails now, not later, if the parts do not fit together
+    return result

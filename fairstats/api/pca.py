@@ -1,0 +1,99 @@
+"""`fair_pca`."""
+
+from typing import Any
+
+import numpy as np
+
+from fairstats.core.kernels import Kernel, as_kernel
+from fairstats.data.frames import caller_namespace
+from fairstats.errors import InputError, check_choice, check_flag, check_integer, check_number
+from fairstats.estimators.pca import PCADetails, PCAEstimator
+from fairstats.formula.learning import learn
+from fairstats.formula.specification import specify
+from fairstats.results.reduction import PCAResults
+
+
+def fair_pca(
+    data: Any,
+    *,
+    sensitive: Any,
+    d: int,
+    formula: str | None = None,
+    beta: float | None = None,
+    eps: float | None = None,
+    coding: str = "whitened",
+    scale: bool = False,
+    blind: bool = False,
+    kernel: Kernel | str | None = None,
+    method: str = "decorrelate",
+    weights: Any = None,
+    missing: str = "drop",
+) -> PCAResults:
+    """Principal components whose scores are not correlated with the sensitive attributes, after Kose and Shen.
+
+    Parameters
+    ----------
+    data
+        Any source that `fair_ols` takes.
+    sensitive : str or list of str
+        A formula's right side, or column names. They may be numeric or have many levels.
+    d : int
+        The number of components.
+    formula : str, optional
+        The columns to reduce, as a right side. The default is all others. Every level gets an indicator.
+    beta : float, optional
+        The paper's penalty, from 0 (plain PCA) to infinity. The default is 1. About 1 / (1 + beta n) of a
+        correlation remains, so most values remove nearly all of it; `eps` is easier to steer by.
+    eps : float, optional
+        Instead of `beta`: the largest share of the scores' total variance that the attributes may explain.
+    coding : {"whitened", "raw"}
+        "whitened" gives the same scores whatever the labels or units of the attributes. "raw" is the paper's 0/1.
+    scale : bool
+        Standardise the columns.
+    blind : bool
+        Find components that new rows get without their sensitive attributes. Their CoD is 0, or at most `eps`.
+    kernel : Kernel or {"rff", "nystroem"}, optional
+        Reduce kernel features of the columns. ``on="both"`` also removes non-linear dependence on the attributes.
+    method : {"decorrelate", "minimax"}
+        "minimax" is Samadi et al.'s fair PCA, which evens out the groups' reconstruction losses. When its optimum
+        is not a projection it returns more than `d` components, the last ones shrunk, and warns.
+    weights, missing
+        As in `fair_ols`.
+
+    Returns
+    -------
+    PCAResults
+
+    Examples
+    --------
+    >>> import fairstats as fs
+    >>> pca = fs.fair_pca(fs.datasets.load("personality"), sensitive="gender", d=25)
+    >>> pca.scores.shape, bool(pca.cod < 1e-6)
+    ((2236, 25), True)
+    """
+    d, kernel = check_integer("d", d, 1), as_kernel(kernel)
+    scale, blind = check_flag("scale", scale), check_flag("blind", blind)
+    _check_combination(beta, eps, coding, blind, kernel, method)
+    eps = None if eps is None else check_number("eps", eps, 0, 1)
+    beta = 1.0 if beta is None else check_number("beta", beta, 0, np.inf)
+    spec, source = specify(formula, data, sensitive, caller_namespace(), response=False, blind=blind, weights=weights)
+    estimator = PCAEstimator.of(learn(spec, source, missing), scale, kernel)
+    fit = estimator.fit(d, method=method, beta=beta, eps=eps, coding=coding, blind=blind)
+    return PCAResults(fit, PCADetails(estimator, fit))
+
+
+def _check_combination(beta: Any, eps: Any, coding: str, blind: bool, kernel: Kernel | None, method: str) -> None:
+    check_choice("coding", coding, ("whitened", "raw"))
+    check_choice("method", method, ("decorrelate", "minimax"))
+    if beta is not None and eps is not None:
+        raise InputError("Give beta or eps, not both: eps chooses a beta.")
+    if method == "minimax" and (beta is not None or eps is not None or blind or coding == "raw"):
+        raise InputError(
+            'method="minimax" takes no beta, eps, blind or coding. Its transform never reads the attributes.'
+        )
+    if blind and (beta is not None or coding == "raw"):
+        raise InputError("blind=True takes no beta or coding. To leave some correlation, give eps.")
+    if coding == "raw" and kernel is not None and kernel.on == "both":
+        raise InputError(
+            'coding="raw" has no meaning for kernel features of the attributes. Use Kernel(on="predictors").'
+        )

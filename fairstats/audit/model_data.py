@@ -1,0 +1,107 @@
+"""The rows that a fitted model is audited on, with its attributes and its response as the audit wants them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fairstats.audit.sums import AuditColumns
+from fairstats.core.arrays import Array
+from fairstats.data.columns import AddedColumn, Column, Key, fold, number_column
+from fairstats.data.frames import attach, column_or_extra, open_source
+from fairstats.data.roles import Roles
+from fairstats.data.sources import Chunk, Source
+from fairstats.errors import InputError
+from fairstats.families.base import Family
+from fairstats.formula.design import Design
+from fairstats.formula.model_data import TrainingData, factor_values, require_training
+
+
+@dataclass(frozen=True, eq=False)
+class AuditData:
+    """`source` has the columns that the model reads, and the response's if `observed`."""
+
+    design: Design
+    source: Source
+    weights: Key | None
+    observed: bool
+    training: bool
+
+    @classmethod
+    def of(
+        cls, design: Design, roles: Roles, training: TrainingData | None, data: Any, weights: Any = None
+    ) -> AuditData:
+        """The training rows, or `data`. The fit's weights apply to new rows that have their column."""
+        response = design.reads(design.response.factors)
+        if data is None:
+            if weights is not None:
+                raise InputError("The training rows keep the fit's weights. Pass the data too, to use others.")
+            return cls(design, require_training(training, "this").usable, roles.weights, bool(response), True)
+        for name in (name for name in roles.offsets.names if isinstance(name, AddedColumn)):
+            raise InputError(f"The fit's {name} was given as values. To use new rows here, fit with its column's name.")
+        source, extras = open_source(data), dict[Key, Any]()
+        key = column_or_extra("weights", weights, extras) or (roles.weights if roles.weights in source.names else None)
+        observed = bool(response) and set(response) <= set(source.names)
+        names = [*design.reads([*design.sensitive.factors, *design.predictors.factors]), *roles.offsets.names]
+        names += [*(response if observed else []), *filter(None, [key])]
+        return cls(design, attach(source, names, extras), key, observed, False)
+
+    @property
+    def _attributes(self) -> dict[str, int | None]:
+        """A categorical term is audited as it is coded, and has its factor's position; a number, by its columns."""
+        found: dict[str, int | None] = {}
+        for position in self.design.sensitive.factors:
+            factor = self.design.factors[position]
+            if factor.levels is not None:
+                found[factor.column or factor.name] = position
+            else:
+                found |= {name: found.get(name) for name in factor.variables}
+        return found
+
+    def with_predictions(self, labels: Sequence[str], predict: Callable[[Chunk], Array]) -> tuple[Source, AuditColumns]:
+        """Add the columns that `predict` gives, the outcome, and any attribute that is an expression."""
+        design, attributes, names = self.design, self._attributes, list(map(AddedColumn, labels))
+        outcome = AddedColumn(design.outcome.name) if self.observed else None
+        coded = {name: position for name, position in attributes.items() if position is not None}
+
+        def change(chunk: Chunk) -> Chunk:
+            columns = (number_column(np.ascontiguousarray(values)) for values in predict(chunk).T)
+            added: dict[Key, Column] = dict(zip(names, columns, strict=True))
+            for name, position in coded.items():
+                if design.factors[position].expression is not None:
+                    codes = np.nan_to_num(factor_values(chunk, design, position, False), nan=-1).astype(int)
+                    added[name] = Column("category", codes, False, design.factors[position].levels or ())
+            if outcome is not None:
+                added[outcome] = number_column(factor_values(chunk, design, design.response.factors[0], True))
+            return chunk.replacing(added)
+
+        return self.source.derive(change), AuditColumns(names, list(attributes), outcome, self.weights, coded)
+
+
+def favourable_options(design: Design, family: Family, options: Mapping[str, Any]) -> dict[str, Any]:
+    """Turn a response's label, given as `favourable`, into "high" or "low". A label of that name comes first."""
+    levels, given = design.outcome.levels or family.outcomes, options.get("favourable")
+    if "favourable_outcome" in options:
+        raise InputError("A fit's outcome is favourable in the way that its prediction is. Pass favourable= alone.")
+    if levels is not None and given is not None:
+        named = [level == given if given in levels else fold(str(level)) == fold(str(given)) for level in levels]
+        if sum(named) == 1:
+            return {**options, "favourable": "high" if named[1] else "low"}
+    return dict(options)
+
+
+def response_label(design: Design) -> str:
+    outcome = design.outcome
+    return outcome.name if outcome.levels is None else f"{outcome.name} = {outcome.levels[1]!r}"
+
+
+def assumed_direction(design: Design, family: Family, options: Mapping[str, Any]) -> str | None:
+    """What is taken for granted where the response is an event, which is as often a denial as an approval."""
+    if options.get("favourable") is not None or (design.outcome.levels is None and family.least_squares):
+        return None
+    other = "low" if design.outcome.levels is None else design.outcome.levels[0]
+    taken = f"A high prediction of {response_label(design)} is taken as favourable."
+    return f"{taken} If it is not, pass favourable={other!r}."

@@ -1,0 +1,186 @@
+"""From sums by group to the audit's tables."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairstats.audit import intervals
+from fairstats.audit.distribution import Distribution
+from fairstats.audit.grouping import Grouping
+from fairstats.audit.means import Means
+from fairstats.audit.options import AuditOptions
+from fairstats.audit.scales import CUTOFF_SHARES, Scale
+from fairstats.audit.sums import GroupSums, Statistic
+from fairstats.core.arrays import Array, ratio
+from fairstats.core.determination import cod, cod_on_first
+from fairstats.core.moments import Moments
+from fairstats.errors import InputError
+
+GAPS: dict[str, Statistic] = {"delta_sp": "rate", "delta_eo": "tpr"}
+
+
+@dataclass(frozen=True, eq=False)
+class Tabulator:
+    """One prediction's figures for one grouping. Only groups that have rows appear."""
+
+    sums: GroupSums
+    scale: Scale
+    grouping: Grouping
+    options: AuditOptions
+
+    @property
+    def everyone(self) -> Means:
+        """The scores in every group, the empty ones and the unknown one too."""
+        return self.sums.means["mean"]
+
+    @cached_property
+    def present(self) -> Array:
+        return np.flatnonzero(self.everyone.count[:-1])
+
+    def means(self, statistic: Statistic) -> Means:
+        return self.sums.means[statistic][self.present]
+
+    @cached_property
+    def distributions(self) -> list[Distribution]:
+        return [self.sums.distributions[group] for group in self.present.tolist() if self.sums.distributions]
+
+    @cached_property
+    def keys(self) -> list[tuple[str, Any]]:
+        labels = self.grouping.labels
+        return [(self.grouping.name, labels[group]) for group in self.present]
+
+    @cached_property
+    def share(self) -> Array:
+        return ratio(self.means("mean").weight, self.means("mean").weight.sum())
+
+    @cached_property
+    def named(self) -> int | None:
+        """The position of the reference that the caller chose."""
+        chosen = self.options.reference or {}
+        if self.grouping.name not in chosen:
+            return None
+        found = np.flatnonzero(self.present == self.grouping.find(chosen[self.grouping.name]))
+        if not len(found):
+            raise InputError(f"The reference {chosen[self.grouping.name]!r} of {self.grouping.name!r} has no rows.")
+        return int(found[0])
+
+    @cached_property
+    def large(self) -> Array:
+        return self.share >= self.options.min_share * (1 - 1e-12)
+
+    @property
+    def alpha(self) -> float:
+        """A reference picked from the data could have been any large group, so all such pairs share the error rate."""
+        large, small = int(self.large.sum()), int((~self.large).sum())
+        pairs = 1 if self.named is not None else max(large * (large - 1) // 2 + large * small, 1)
+        return (1 - self.options.level) / pairs
+
+    def reference(self, rates: Means) -> int | None:
+        if self.named is not None or not self.large.any():
+            return self.named
+        return int(np.where(self.large, rates.mean, -1.0).argmax())
+
+    def _against(self, name: str, compare: Any, means: Means, reference: int | None) -> dict[str, Array]:
+        """A gap's three columns. The reference has no interval against itself."""
+        figures = np.full((3, len(self.present)), np.nan)
+        if reference is not None:
+            figures[:] = compare(means, means[np.array([reference])], self.alpha)
+            figures[1:, reference] = np.nan
+        return dict(zip((name, f"{name}_low", f"{name}_high"), figures, strict=True))
+
+    def _ratios(self, rates: Means, reference: int | None) -> dict[str, Array]:
+        columns = self._against("impact_ratio", intervals.rate_ratio, rates, reference)
+        compared = self.large | (np.arange(len(self.large)) == reference)
+        return {name: np.where(compared, values, np.nan) for name, values in columns.items()}
+
+    def _auc(self, first: Means, second: Means, alpha: float) -> Array:
+        reference = self.distributions[self.reference(self.means("rate")) or 0]
+        return np.array([intervals.auc(group, reference, alpha) for group in self.distributions]).T
+
+    def groups(self) -> dict[str, Array]:
+        scores, rates, limit = self.means("mean"), self.means("rate"), self.options.ratio_limit
+        reference = self.reference(rates)
+        table = {"n": scores.count, "share": self.share, "mean": scores.mean + self.scale.centre}
+        differences = self._against("mean_diff", intervals.mean_difference, scores, reference)
+        sd = np.sqrt(self.everyone.pooled().within_variance)
+        table |= differences
+        table |= {name.replace("mean_diff", "smd"): gap * ratio(1.0, sd, 0.0) for name, gap in differences.items()}
+        if self.distributions:
+            table |= self._against("auc", self._auc, scores, reference)
+        table |= {"rate": rates.mean, **self._against("rate_diff", intervals.rate_difference, rates, reference)}
+        table |= self._ratios(rates, reference)
+        # Above 1 / limit it is the named reference that is at a disadvantage.
+        low = (table["impact_ratio"] < limit) & (table["impact_ratio_high"] < 1)
+        high = (table["impact_ratio"] > 1 / limit) & (table["impact_ratio_low"] > 1)
+        # Where the reference's rate is 0 there is no ratio.
+        unmatched = self.large & np.isnan(table["impact_ratio"]) & (table["rate_diff_low"] > 0)
+        table["reference"] = np.arange(len(self.present)) == reference
+        table |= {"small": ~self.large, "flag": low | high | unmatched}
+        if "error" in self.sums.means:
+            errors = self.means("error")
+            table["bias"], table["bias_low"], table["bias_high"] = intervals.mean(errors, 1 - self.options.level)
+            table["rmse"] = np.sqrt(errors.mean_square)
+        if "tpr" in self.sums.means:
+            table |= {"positives": self.means("tpr").count, "negatives": self.means("fpr").count}
+            table |= {name: self.means(name).mean for name in ("tpr", "fpr", "precision", "accuracy")}
+            for name in ("tpr", "fpr"):
+                table |= self._against(f"{name}_diff", intervals.rate_difference, self.means(name), reference)
+        return table
+
+    def attribute(self, moments: Moments | None, position: int) -> dict[str, float]:
+        """A number has `moments` with the predictions, among which this one has `position`, counted from the end."""
+        scores, correlation = self.means("mean"), np.nan
+        if moments is not None:
+            correlation = float(moments.correlation(np.array([0]), np.array([position]))[0, 0])
+            explained = float(cod_on_first(moments.rough_root(), 1)[position])
+        else:
+            pooled = scores.pooled()
+            explained = cod(self.share @ (scores.mean - pooled.mean) ** 2, pooled.within_variance[0])
+            if len(self.present) == 2 and len(self.grouping.parts) == 1:
+                correlation = float(np.sign(scores.mean[1] - scores.mean[0]) * np.sqrt(explained))
+        unknown = int(self.everyone.count[-1])
+        row = {"groups": len(self.present), "unknown": unknown, "cod": explained, "correlation": correlation}
+        for name, statistic in GAPS.items():
+            gap = (np.nan,) * 3
+            if statistic in self.sums.means:
+                rates = self.means(statistic)
+                gap = intervals.largest_gap(rates[self.large & (rates.count > 0)], 1 - self.options.level)
+            row |= dict(zip((name, f"{name}_low", f"{name}_high"), gap, strict=True))
+        return row
+
+    def cutoffs(self) -> list[tuple[tuple[Any, ...], Array]]:
+        """For each group and cutoff, its key and (threshold, rate, impact ratio, low, high, rate of all rows)."""
+        by_share, everyone = {}, self.sums.distributions.values()
+        for share, threshold in zip(CUTOFF_SHARES, self.scale.cutoffs, strict=False):
+            sums = self.means("rate").sums.copy()
+            for group, found in enumerate(self.distributions):
+                favoured = self.scale.favours(found.values, threshold)
+                sums[2:4, group] = min(found.weights[favoured].sum(), sums[1, group])
+                sums[5:, group] = found.squares[favoured].sum()
+            rates = Means(sums)
+            ratios = self._ratios(rates, self.reference(rates)).values()
+            overall = sum(found.weights[self.scale.favours(found.values, threshold)].sum() for found in everyone)
+            overall /= self.everyone.weight.sum()
+            by_share[share] = np.column_stack(np.broadcast_arrays(threshold, rates.mean, *ratios, overall))
+        return [((*key, share), rows[group]) for group, key in enumerate(self.keys) for share, rows in by_share.items()]
+
+    def overall(self, statistic: Statistic) -> Means | None:
+        """Over all rows, those of unknown group too."""
+        return self.sums.means[statistic].pooled() if statistic in self.sums.means else None
+
+    def quantiles(self) -> list[Array]:
+        return [found.quantile([0.05, 0.25, 0.5, 0.75, 0.95]) for found in self.distributions]
+
+
+def labelled_index(keys: list[tuple[Any, ...]], *more: str) -> pd.MultiIndex:
+    """An (attribute, group) index in the order given. Labels of mixed types cannot be sorted."""
+    levels, codes = [], []
+    for values in zip(*keys, strict=True):
+        distinct = list(dict.fromkeys(values))
+        positions = {value: position for position, value in enumerate(distinct)}
+        levels.append(pd.Index(distinct, dtype=object, tupleize_cols=False))
+        codes.append([positions[value] for value in values])
+    return pd.MultiIndex(levels, codes, names=["attribute", "group", *more])

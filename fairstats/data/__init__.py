@@ -1,0 +1,1 @@
+"""Columns, and sources of rows that can be read many times: frames, Parquet and Dask."""

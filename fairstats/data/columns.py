@@ -1,0 +1,274 @@
+"""Any pandas or numpy column as one of five plain kinds."""
+
+from __future__ import annotations
+
+import datetime
+import math
+import numbers
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairstats.core.arrays import Array, runs
+from fairstats.errors import InputError
+
+Label = str | int | float | bool
+
+SHARED_ROWS = 10_000
+
+_NUMERIC = {"floating", "integer", "mixed-integer-float", "decimal", "empty"}
+_DATES = {"datetime64", "datetime", "date", "time", "timedelta64", "timedelta", "period"}
+
+
+@dataclass(frozen=True, repr=False)
+class AddedColumn:
+    """The key of a column that is not the data's own: values passed as an argument, or computed ones.
+
+    It shows as its `label`, but never equals a column of the data that has that name.
+    """
+
+    label: str
+
+    def __str__(self) -> str:
+        return self.label
+
+    def __repr__(self) -> str:
+        return repr(self.label)
+
+
+Key = str | AddedColumn
+
+
+@dataclass(eq=False, slots=True)
+class Column:
+    """A column of kind "number", "flag", "text", "category" or "date".
+
+    Numbers keep their dtype in `values`, with NaN for missing. The other kinds hold codes into `labels`, with
+    -1 for missing; dates also keep the original values of those labels in `dates`. `clean` promises that
+    nothing is missing or infinite. `checksum` shows whether a large array shared with the caller has changed:
+    it is the sum, and a hash of a few values to catch a shuffle.
+    """
+
+    kind: str
+    values: Array
+    clean: bool
+    labels: Sequence[Label] = ()
+    dates: Any = None
+    ordered: bool = False
+    checksum: tuple[float, int] | None = None
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: slice | Array) -> Column:
+        return Column(self.kind, self.values[rows], self.clean, self.labels, self.dates, self.ordered)
+
+    def missing(self) -> Array:
+        return np.isnan(self.values) if self.kind == "number" else self.values < 0
+
+    def coded(self) -> tuple[Array, Sequence[Label]]:
+        """Codes and labels, whatever the kind."""
+        if self.kind != "number":
+            return self.values, self.labels
+        codes, uniques = pd.factorize(self.values)
+        return codes, [label_of(value) for value in uniques.tolist()]
+
+    def clusters(self) -> tuple[Array, pd.Index]:
+        """Each row's position among the values that occur, and labels for those that are the same in every chunk."""
+        codes, present = pd.factorize(self.values)
+        if self.kind == "number":
+            return codes, pd.Index(present)
+        labels = [self.labels[code] for code in present]
+        merged, keys = pd.factorize(pd.Index(list(map(fold, labels)) if self.kind == "text" else labels, dtype=object))
+        return merged[codes], keys
+
+    def counts(self) -> dict[Label, int]:
+        """How often each label occurs."""
+        codes, labels = self.coded()
+        tally = np.bincount(codes if self.clean else codes[codes >= 0], minlength=len(labels))
+        found: dict[Label, int] = {}
+        for code in np.flatnonzero(tally).tolist():
+            found[labels[code]] = found.get(labels[code], 0) + int(tally[code])
+        return found
+
+    def series(self) -> pd.Series:
+        """The column as a formula's expression sees it. It must have no missing values."""
+        if self.kind == "number":
+            return pd.Series(self.values, dtype=float, copy=True)
+        if self.kind == "date":
+            return pd.Series(self.dates.take(self.values))
+        if self.kind == "category" and not stand_for_numbers(self.labels, self.ordered):
+            return pd.Series(pd.Categorical.from_codes(self.values, self.labels, self.ordered))
+        return pd.Series(pd.Index(self.labels, dtype=bool if self.kind == "flag" else None).take(self.values))
+
+
+def label_of(value: Any) -> Label:
+    """A level as a plain value that prints well and survives JSON."""
+    if isinstance(value, np.generic) and value.dtype.kind in "biufU":
+        value = value.item()
+    if isinstance(value, float):
+        return int(value) if value.is_integer() else value
+    if isinstance(value, datetime.datetime) and value.tzinfo is None and value.time() == datetime.time():
+        return value.date().isoformat()
+    return value if isinstance(value, str | int) else str(value)
+
+
+def stand_for_numbers(labels: Sequence[Any], ordered: bool) -> bool:
+    """Whether a category's labels are numbers, with no order but their own."""
+    return not any(isinstance(label, str) for label in labels) and (not ordered or list(labels) == sorted(labels))
+
+
+def check_exact(name: Key, column: Column) -> None:
+    """Refuse to take floats for labels where neighbouring whole numbers have become one."""
+    if column.values.dtype.kind == "f" and (np.abs(column.values) >= 2.0**53).any():
+        raise InputError(
+            f"{name!r} has numbers too long to tell apart as floats, which a missing value makes them. "
+            "Convert the column to text."
+        )
+
+
+def fold(label: Label) -> Label:
+    """What all spellings of a label have in common."""
+    return label.strip().casefold() if isinstance(label, str) else label
+
+
+def in_order(labels: Iterable[Label], orders: Iterable[Sequence[Label]] = ()) -> list[Label]:
+    """In a categorical's own order where one of `orders` covers them all, else sorted without regard to case."""
+    present = set(labels)
+    for order in sorted(orders, key=lambda order: (-len(order), repr(order))):
+        if present.issubset(order):
+            return [label for label in dict.fromkeys(order) if label in present]
+    return sorted(present, key=lambda label: (isinstance(label, str), fold(label), label))
+
+
+def read_columns(given: Mapping[Key, Any]) -> dict[Key, Column]:
+    """`read_column` for Series or arrays of one length."""
+    floats = {name: np.asarray(values) for name, values in given.items() if _is_float(values.dtype)}
+    read = dict(zip(floats, number_columns(list(floats.values())), strict=True))
+    return {name: read[name] if name in read else read_column(values, name) for name, values in given.items()}
+
+
+def _is_float(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.char in "fd"
+
+
+def read_column(values: Any, name: Key) -> Column:
+    """Classify a Series or array. Long columns of numbers are not copied."""
+    if isinstance(values.dtype, pd.SparseDtype) or values.dtype == np.float16:
+        values = np.asarray(values, dtype=float if values.dtype.kind == "f" else None)
+    dtype = values.dtype
+    if isinstance(dtype, np.dtype):
+        if dtype.kind in "fiu":
+            return number_column(values.to_numpy() if isinstance(values, pd.Series) else values)
+        if dtype.kind == "b":
+            return Column("flag", np.asarray(values).astype(np.int8), True, (False, True))
+    series = values if isinstance(values, pd.Series) else pd.Series(values)
+    if isinstance(dtype, pd.ArrowDtype) and str(dtype).startswith("dictionary"):
+        import pyarrow
+
+        series = sorted_unless_ordered(arrow_series(pyarrow.array(series)))
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        levels = [label_of(level) for level in series.dtype.categories]
+        return _coded("category", series.array.codes, levels, ordered=bool(series.dtype.ordered))
+    if isinstance(dtype, pd.ArrowDtype) and str(dtype).startswith("null"):
+        return number_column(np.full(len(series), np.nan))
+    inferred = pd.api.types.infer_dtype(series, skipna=True)
+    if dtype.kind == "c" or inferred in ("complex", "bytes"):
+        raise InputError(
+            f"{name!r} holds {'bytes' if inferred == 'bytes' else 'complex'} values. "
+            "Convert it to real numbers or text."
+        )
+    if inferred in _NUMERIC or (inferred.startswith("mixed") and _all_numbers(series)):
+        if inferred == "integer" and not series.hasnans and dtype.kind in "iu":
+            return number_column(series.to_numpy(dtype=dtype.numpy_dtype))
+        known, floats = series.notna().to_numpy(), np.full(len(series), np.nan)
+        floats[known] = series[known].to_numpy(dtype=float)
+        return number_column(floats)
+    try:
+        codes, uniques = pd.factorize(series)
+    except (TypeError, NotImplementedError) as error:
+        raise InputError(f"{name!r} holds lists or other containers. Give it one value for each row.") from error
+    labels = uniques.tolist()
+    if inferred == "boolean":
+        return _coded("flag", np.r_[np.array(labels, dtype=int), -1][codes], (False, True))
+    if inferred in _DATES or dtype.kind in "mM":
+        dates = pd.to_datetime(uniques) if inferred == "date" else uniques
+        return _coded("date", codes, [label_of(label) for label in labels], dates)
+    labels = [str(label_of(label)) for label in labels] if inferred != "string" else labels
+    blank = [not label.strip() for label in labels]
+    if any(blank):
+        codes = np.where(np.r_[blank, True][codes], -1, codes)
+    return _coded("text", codes, labels)
+
+
+def arrow_series(array: Any) -> pd.Series:
+    import pyarrow
+
+    if pyarrow.types.is_dictionary(kind := array.type):  # an older pyarrow cannot convert Polars' unsigned codes
+        array = array.cast(pyarrow.dictionary(pyarrow.int32(), kind.value_type, kind.ordered))
+    return array.to_pandas()
+
+
+def sorted_unless_ordered(series: pd.Series) -> pd.Series:
+    """Arrow and Polars list categories as they first appear, which would let row order pick the reference level."""
+    if not isinstance(series.dtype, pd.CategoricalDtype) or series.dtype.ordered:
+        return series
+    return series.cat.reorder_categories(sorted(series.dtype.categories, key=fold))
+
+
+def number_column(values: Array) -> Column:
+    return number_columns([values])[0]
+
+
+def number_columns(arrays: Sequence[Array]) -> list[Column]:
+    if not arrays or len(arrays[0]) < SHARED_ROWS:
+        return [Column("number", values.copy(), bool(np.isfinite(values).all())) for values in arrays]
+    columns = []
+    with np.errstate(all="ignore"):  # an overflow only sends the column down the careful path
+        totals = np.concatenate([np.einsum("ij->i", run, dtype=_summed(run)) for run in runs(arrays)], dtype=float)
+        for values, total in zip(arrays, totals.tolist(), strict=True):
+            clean = math.isfinite(total)
+            total = total if clean else float(values.sum(where=np.isfinite(values), dtype=float))
+            columns.append(Column("number", values, clean, checksum=(total, zlib.crc32(_probe(values).tobytes()))))
+    return columns
+
+
+def _summed(values: Array) -> type | None:
+    """Whole numbers sum exactly, even when they wrap round."""
+    return float if values.dtype.kind == "f" else None
+
+
+def _probe(values: Array) -> Array:
+    return values[:: len(values) // 64]
+
+
+def overwritten(columns: Mapping[Key, Column]) -> list[Key]:
+    """The columns whose arrays no longer match their checksums."""
+    shared = {name: column for name, column in columns.items() if column.checksum}
+    again = number_columns([column.values for column in shared.values()])
+    return [name for (name, then), now in zip(shared.items(), again, strict=True) if not _alike(then, now)]
+
+
+def _alike(then: Column, now: Column) -> bool:
+    assert then.checksum
+    assert now.checksum
+    if then.checksum == now.checksum:
+        return True
+    # A copy, as pickling makes, may be summed in another order. That rounds on the scale of the values, not the sum.
+    size = len(now) * float(np.abs(np.nan_to_num(_probe(now.values).astype(float), posinf=0, neginf=0)).max())
+    (old, old_hash), (new, new_hash) = then.checksum, now.checksum
+    return old_hash == new_hash and math.isclose(old, new, rel_tol=1e-11, abs_tol=1e-11 * size)
+
+
+def _coded(kind: str, codes: Array, labels: Sequence[Label], dates: Any = None, ordered: bool = False) -> Column:
+    compact = codes.astype(np.min_scalar_type(-len(labels) - 1), copy=False)
+    return Column(kind, compact, bool(compact.min(initial=0) >= 0), labels, dates, ordered)
+
+
+def _all_numbers(series: pd.Series) -> bool:
+    return all(isinstance(value, numbers.Real | Decimal) for value in series.dropna())

@@ -1,0 +1,204 @@
+"""From whatever the caller passed to a source, and from loose arrays to its columns."""
+
+import numbers
+import os
+import re
+import sys
+from collections import ChainMap
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairstats.data.columns import SHARED_ROWS, AddedColumn, Key, arrow_series, read_column, sorted_unless_ordered
+from fairstats.data.parquet import Parquet, data_columns, index_of, stored_index, unsorted_categories
+from fairstats.data.partitions import Partitions
+from fairstats.data.sources import InMemoryTable, Memory, Source
+from fairstats.errors import InputError, require
+
+VECTORS = (pd.Series, pd.Index, np.ndarray, pd.api.extensions.ExtensionArray, list, tuple, range)
+
+
+def caller_namespace() -> Mapping[str, Any]:
+    """The variables of whoever called the function that calls this."""
+    frame = sys._getframe(2)
+    return ChainMap(dict(frame.f_locals), frame.f_globals)
+
+
+def is_vector(value: object) -> bool:
+    if isinstance(value, np.ndarray):
+        return value.ndim == 1
+    return isinstance(value, VECTORS) or _foreign(value) in ("polars series", "arrow array")
+
+
+def loose_columns(value: object) -> dict[str, Any] | None:
+    """The columns of a frame or mapping in memory, or of a list of named Series."""
+    if isinstance(value, pd.DataFrame | Mapping):
+        return {str(name): values for name, values in value.items()}
+    if _foreign(value) in ("polars frame", "arrow table"):
+        return {str(name): value[name] for name in open_source(value).names}  # type: ignore[index]
+    if isinstance(value, list | tuple) and value and all(isinstance(each, pd.Series) for each in value):
+        named = {str(each.name): each for each in value if each.name is not None}
+        if len(named) < len(value):
+            raise InputError("Series in a list need distinct names. Name them, or pass a dict.")
+        return named
+    check_not_lazy(value, "sensitive")
+    return None
+
+
+def check_not_lazy(value: object, name: str) -> None:
+    if hasattr(value, "__dask_graph__"):
+        raise InputError(f"{name} is a Dask collection. Make it a column of the data, and pass the column's name.")
+
+
+def _foreign(value: object) -> str | None:
+    """What a frame or column of a library other than pandas is."""
+    from narwhals import dependencies as libraries
+
+    arrow = libraries.get_pyarrow()
+    kinds = {
+        "dask frame": libraries.is_dask_dataframe(value),
+        "polars frame": libraries.is_polars_dataframe(value),
+        "polars query": libraries.is_polars_lazyframe(value),
+        "polars series": libraries.is_polars_series(value),
+        "arrow table": arrow and isinstance(value, arrow.Table | arrow.RecordBatch),
+        "arrow array": arrow and isinstance(value, arrow.Array | arrow.ChunkedArray),
+    }
+    return next((kind for kind, matches in kinds.items() if matches), None)
+
+
+def open_source(data: Any) -> Source:
+    if isinstance(data, Source):
+        return data
+    if isinstance(data, Mapping):
+        data = frame_of(data)
+    if isinstance(data, pd.DataFrame):
+        return _from_pandas(data)
+    if isinstance(data, str | os.PathLike):
+        return Parquet(data)
+    match _foreign(data):
+        case "dask frame":
+            return Partitions(data)
+        case "polars query":
+            raise InputError("A Polars LazyFrame cannot be streamed. Call .collect(), or pass the Parquet path itself.")
+        case "polars frame":
+            require("pyarrow", "polars", "Reading a Polars frame")
+            index = pd.RangeIndex(len(data))
+            return InMemoryTable(data.columns, index, lambda at: [from_polars(data.to_series(i)) for i in at])
+        case "arrow table":
+            names = set(data_columns(data.schema))
+            table = data.select([i for i, name in enumerate(data.schema.names) if name in names])
+            index = index_of(data, stored_index([data.schema], len(data)))
+            unsorted = unsorted_categories(data.schema)
+            return InMemoryTable(table.schema.names, index, lambda at: [_from_arrow(table, i, unsorted) for i in at])
+    raise InputError(
+        "The data must be a pandas, Polars or Dask frame, an Arrow table, "
+        f"a dict of columns or a Parquet path, not {type(data).__name__}."
+    )
+
+
+def is_frame(value: object) -> bool:
+    """Whether it is a pandas or Polars frame."""
+    return isinstance(value, pd.DataFrame) or _foreign(value) == "polars frame"
+
+
+def _from_arrow(table: Any, position: int, unsorted: list[str]) -> pd.Series:
+    series = arrow_series(table[position])
+    return sorted_unless_ordered(series) if table.field(position).name in unsorted else series
+
+
+def from_polars(series: Any) -> pd.Series:
+    if str(series.dtype) in ("Int128", "UInt128"):  # Arrow has no such type
+        raise InputError(f"{series.name!r} holds 128-bit integers. Cast it to Int64, Float64 or String.")
+    return sorted_unless_ordered(series.to_pandas())
+
+
+def _from_pandas(frame: pd.DataFrame) -> InMemoryTable:
+    # Under copy-on-write a view is as good as a copy: pandas copies the data if the caller later writes to it.
+    shared = not pd.__version__.startswith("2.") or pd.options.mode.copy_on_write is True
+    labels = frame.columns.tolist()
+
+    def fetch(positions: list[int]) -> list[Any]:
+        together = {}
+        if len(positions) > 50 and len(frame) < SHARED_ROWS:  # short and wide: a Series for each column would dominate
+            floats = np.intersect1d(positions, np.flatnonzero(frame.dtypes == np.float64))
+            together = dict(zip(floats.tolist(), frame.iloc[:, floats].to_numpy().T, strict=True))
+        held = [together[position] if position in together else frame[labels[position]] for position in positions]
+        return held if shared else [column.copy() for column in held]
+
+    return InMemoryTable([name if isinstance(name, AddedColumn) else str(name) for name in labels], frame.index, fetch)
+
+
+def frame_of(vectors: Mapping[Any, Any]) -> pd.DataFrame:
+    """Loose columns as a frame, on the index of the first Series among them. Single values make one row."""
+    for name, value in vectors.items():
+        check_not_lazy(value, str(name))
+    if not any(map(is_vector, vectors.values())):
+        return pd.DataFrame([dict(vectors)])
+    columns = [value for value in vectors.values() if is_vector(value)]
+    index = next((value.index for value in columns if isinstance(value, pd.Series)), pd.RangeIndex(len(columns[0])))
+    return pd.DataFrame(
+        {name: value if np.isscalar(value) else aligned(value, index, name) for name, value in vectors.items()},
+        index=index,
+    )
+
+
+def aligned(values: Any, index: pd.Index, key: Key) -> pd.Series:
+    """A copy of `values` on `index`. A Series is matched by its index, anything else by position."""
+    if key in (AddedColumn("offset"), AddedColumn("exposure")) and isinstance(values, numbers.Real):
+        return pd.Series(values, index=index)
+    name = f"{key}=" if isinstance(key, AddedColumn) else str(key)
+    if not is_vector(values):
+        check_not_lazy(values, name)
+        shape = f" of shape {values.shape}" if hasattr(values, "shape") else ""
+        raise InputError(
+            f"{name} must be a column's name or one value for each row, not a {type(values).__name__}{shape}."
+        )
+    if not isinstance(values, pd.Series):
+        if len(values) != len(index):
+            raise InputError(f"{name} has {len(values):,} values, but the data has {len(index):,} rows.")
+        if isinstance(values, np.ma.MaskedArray):
+            return pd.Series(values, index=index, copy=True)
+        if _foreign(values) == "arrow array":
+            values = sorted_unless_ordered(arrow_series(values)).array
+        return pd.Series(values.to_list() if _foreign(values) == "polars series" else values, index=index, copy=True)
+    if values.index.equals(index):
+        return values.copy()
+    if not values.index.is_unique or not index.isin(values.index).all():
+        raise InputError(
+            f"The index of {name} does not match the data's, so their rows cannot be paired. "
+            "Reindex it, or pass .to_numpy() if it is already in the data's order."
+        )
+    return values.reindex(index)
+
+
+def variables_frame(texts: Iterable[str], namespace: Mapping[str, Any]) -> pd.DataFrame:
+    """For data=None: the caller's vectors that the formulas mention, as long as the longest of them."""
+    unquoted = re.sub(r"""(?<!Q\()(["']).*?\1""", "", " ".join(texts))
+    names = dict.fromkeys(re.findall(r"(?<![\w.])[^\W\d]\w*(?!\w|\s*\(|\s*=[^=])", unquoted))
+    found = {name: namespace[name] for name in names if is_vector(namespace.get(name))}
+    if not found:
+        raise InputError("No data was given, and none of the formula's variables is a vector here. Pass data=.")
+    rows = max(map(len, found.values()))
+    return frame_of({name: value for name, value in found.items() if len(value) == rows})
+
+
+def attach(source: Source, names: Iterable[Key], extras: Mapping[Key, Any]) -> Source:
+    """Select `names`, and add the loose vectors in `extras` as columns."""
+    selected = source.select(name for name in names if name not in extras)
+    if not extras:
+        return selected
+    if not isinstance(selected, Memory):
+        raise InputError(f"With a Parquet or Dask source, {next(iter(extras))} must be the name of a column.")
+    index = selected.chunk.index
+    added = {name: read_column(aligned(values, index, name), name) for name, values in extras.items()}
+    return Memory(selected.chunk.replacing(added), selected.owner)
+
+
+def column_or_extra(argument: str, value: Any, extras: dict[Key, Any]) -> Key | None:
+    """The column that an argument stands for. Values go into `extras`, for `attach`."""
+    if value is None or isinstance(value, str):
+        return value
+    extras[AddedColumn(argument)] = value
+    return AddedColumn(argument)

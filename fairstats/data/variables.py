@@ -1,0 +1,159 @@
+"""The data's columns as training knew them: their kinds and the spellings of their labels. Other rows must agree."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from fairstats.data.columns import Column, Key, Label, fold, label_of, stand_for_numbers
+from fairstats.data.sources import Chunk
+from fairstats.errors import InputError, NumbersAsTextError, listing
+
+MAX_LEVELS = 1_000
+
+_PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+_LOOKS_NUMERIC = re.compile(r"[\s$€£¥(+−-]*[.,]?\d[\d.,\s'’_]*([eE][+-]?\d+)?[\s%)$€£¥]*")
+_LOOKS_DATED = re.compile(r"\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d)([ T].*)?")
+
+
+def merge_spellings(name: Key, counts: Mapping[Label, int]) -> tuple[dict[Label, Label], str | None]:
+    """Map each folded label to its commonest spelling. Also a note, if any label had several."""
+    spellings: dict[Label, list[Label]] = {}
+    for label in sorted(counts, key=lambda label: (-counts[label], str(label))):
+        spellings.setdefault(fold(label), []).append(label)
+    canonical: dict[Label, Label] = {key: str(found[0]).strip() for key, found in spellings.items()}
+    merged = [" = ".join(map(repr, found[:6])) for found in spellings.values() if len(found) > 1]
+    if not merged:
+        return canonical, None
+    shown = "; ".join(merged[:5]) + (f"; and {len(merged) - 5:,} more" if len(merged) > 5 else "")
+    return canonical, (
+        f"Labels of {name!r} that differ only by case or outer spaces were merged: {shown}. "
+        "To keep them apart, make the column a category."
+    )
+
+
+def check_not_numbers(name: Key, counts: Mapping[Label, int]) -> None:
+    """Refuse text that is mostly numbers or dates, which would become hundreds of dummies."""
+    total = sum(counts.values())
+
+    def mostly(pattern: re.Pattern[str]) -> bool:
+        hits = [count for label, count in counts.items() if pattern.fullmatch(str(label))]
+        return 2 * sum(hits) > total or (len(hits) > 10 and 2 * len(hits) > len(counts))
+
+    if mostly(_LOOKS_DATED):
+        raise date_error(name)
+    if not mostly(_LOOKS_NUMERIC):
+        return
+    offending = [label for label in counts if not _PLAIN_NUMBER.fullmatch(str(label).strip())]
+    offending.sort(key=lambda label: bool(_LOOKS_NUMERIC.fullmatch(str(label))))  # a stray word before "5,1"
+    if {str(label).strip() for label in counts} - {"0", "1"}:  # those two give one fit whichever they are taken for
+        found = f"such as {listing(counts, 3)}"
+        found = f"these values are not plain numbers: {listing(offending)}" if offending else found
+        raise NumbersAsTextError(
+            f"{name!r} is text that mostly holds numbers; {found}. ",
+            "Mend it and convert it with pd.to_numeric, or wrap it in C() if the values are labels.",
+        )
+
+
+def check_level_count(name: Key, count: int) -> None:
+    if count > MAX_LEVELS:
+        raise InputError(
+            f"{name!r} is text with over {MAX_LEVELS:,} different values, so it looks like an identifier. "
+            "Leave it out, or wrap it in C() to fit a level for each."
+        )
+
+
+def date_error(name: Key) -> InputError:
+    return InputError(
+        f"{name!r} holds dates or times. Use elapsed time instead, such as a number of days since a fixed date, "
+        "or wrap it in C() for a level for each."
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    """A column of the data and its kind.
+
+    Attributes
+    ----------
+    spellings : for text, the spelling that each folded label takes
+    categories : for a category that an expression reads, all of its labels; they rank the rows if `ordered`
+    """
+
+    kind: str
+    spellings: Mapping[Label, Label] | None = None
+    categories: tuple[Label, ...] | None = None
+    ordered: bool = False
+
+    def spell(self, label: Label) -> Label:
+        # A file's reader turns "1" and "2" into numbers when no "3+" is among them.
+        return self.spellings.get(fold(str(label)), label) if self.spellings else label
+
+    def conform(self, name: str, column: Column) -> Column:
+        check_finite(name, column)
+        if self.spellings is not None:
+            codes, labels = column.coded()
+            return Column("text", codes, column.clean, [self.spell(label) for label in labels])
+        if self.categories is not None:
+            return self._as_category(name, column, self.categories)
+        convert = {"number": _as_numbers, "flag": _as_flags, "date": _as_dates}.get(self.kind)
+        return column if convert is None or column.kind == self.kind else convert(name, column)
+
+    def _as_category(self, name: str, column: Column, categories: tuple[Label, ...]) -> Column:
+        codes, labels = column.coded()
+        known: dict[Label, Label] = {str(label): label for label in categories}
+        new = [label for label in column.counts() if str(label) not in known and label not in categories]
+        numbers = stand_for_numbers(categories, self.ordered)
+        if new and (not stand_for_numbers(new, False) if numbers else self.ordered):
+            raise InputError(
+                f"{name!r} has values with no place among its categories in training: {listing(new)}. "
+                f"Those were {listing(categories, 8)}. Recode or drop these rows."
+            )
+        levels = (*categories, *new)
+        places = {label: place for place, label in enumerate(levels)}
+        moved = np.array([places.get(known.get(str(label), label), -1) for label in labels], dtype=np.intp)
+        return Column("category", moved[codes], column.clean, levels, ordered=self.ordered and not numbers)
+
+
+def check_finite(name: Key, column: Column) -> None:
+    if column.kind == "number" and not column.clean and np.isinf(column.values).any():
+        raise InputError(f"{name!r} has infinite values. Mend or drop those rows.")
+
+
+def conform(chunk: Chunk, variables: Mapping[str, Variable], names: Iterable[str]) -> Chunk:
+    """Complete rows with these columns as they were in training: finite, of the same kind, spelt alike."""
+    return chunk.replacing({name: variables[name].conform(name, chunk.columns[name]) for name in names})
+
+
+def _changed(name: str, held: str, found: Iterable[Label]) -> InputError:
+    return InputError(f"{name!r} held {held} in training, but here has values such as {listing(found, 3)}.")
+
+
+def _as_numbers(name: str, column: Column) -> Column:
+    found = column.counts()
+    if any(isinstance(label, str) for label in found):
+        if column.kind == "text":
+            check_not_numbers(name, found)
+        raise _changed(name, "numbers", found)
+    numbers = np.array([np.nan if isinstance(label, str) else label for label in column.labels], dtype=float)
+    return Column("number", numbers[column.values], True)
+
+
+def _as_flags(name: str, column: Column) -> Column:
+    if wrong := [label for label in column.counts() if label not in (0, 1)]:
+        raise _changed(name, "True or False", wrong)
+    codes, labels = column.coded()
+    return Column("flag", np.array([label == 1 for label in labels], dtype=np.int8)[codes], True, (False, True))
+
+
+def _as_dates(name: str, column: Column) -> Column:
+    """Text in the order year, month, day is unambiguous, and is how a CSV file holds dates."""
+    codes, labels = column.coded()
+    dates = pd.to_datetime(
+        [label if isinstance(label, str) else "" for label in labels], errors="coerce", format="ISO8601"
+    )
+    if wrong := [labels[code] for code in np.unique(codes[dates.isna()[codes]])]:
+        raise _changed(name, "dates", wrong)
+    return Column("date", codes, True, [label_of(date) for date in dates.fillna(dates.max())], dates)

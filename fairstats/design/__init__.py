@@ -1,1 +1,0 @@
-"""Columns, formulas, the storable design, and re-iterable sources of rows."""

@@ -1,0 +1,1 @@
+"""Rows, a family and a constraint in; a predictor out."""

@@ -1,0 +1,27 @@
+"""Least squares, which needs nothing of the rows but their moments."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from fairstats.core.arrays import Array
+from fairstats.estimators.linear import LinearEstimator, Reweighting
+from fairstats.formula.model_data import Block
+from fairstats.solvers.quadratic import Estimate, solve
+
+
+class LeastSquares(LinearEstimator):
+    def estimates(self, limits: Sequence[float], method: str = "exact") -> list[Estimate]:
+        solutions = solve([(self.problem, limit) for limit in limits], method)
+        w = np.array([solution.w for solution in solutions]).T
+        errors = ((self.canonical.root[:, -1:] - self.canonical.fitted @ w) ** 2).sum(axis=0)
+        # A predictor measures from the means as rounded, which for a mean of 1e9 would show.
+        intercepts = self.moments.mean[-1] + self.moments.rounding[:-1] @ self.to_coefficients @ w
+        return list(map(Estimate, solutions, intercepts.tolist(), errors.tolist()))
+
+    def residuals(self, estimate: Estimate) -> Callable[[Array, Block], Array]:
+        params = self.canonical.to_params @ estimate.solution.w
+        return lambda rows, block: rows[:, -1] - rows[:, :-1] @ params
+
+    def reweighting(self, block: Block, limit: float) -> Reweighting:
+        return lambda weights, canonical, problem: (problem, canonical.to_params)

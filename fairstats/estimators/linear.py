@@ -1,0 +1,281 @@
+"""What least squares and a GLM share: a design reduced to its moments, from which every bound is solved."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from fairstats.constraints.base import Bound, Constraint
+from fairstats.core import aliasing
+from fairstats.core.arrays import Array, ratio
+from fairstats.core.determination import Decomposition, cod
+from fairstats.core.kernels import Kernel
+from fairstats.core.moments import Moments
+from fairstats.errors import ConvergenceError, InputError, SeparationError, advice, listing, warn
+from fairstats.estimators.fits import Baseline, RegressionFit
+from fairstats.families.base import Family
+from fairstats.formula.features import with_kernel
+from fairstats.formula.model_data import Block, TrainingData
+from fairstats.predictors.linear import LinearPredictor
+from fairstats.solvers import programs
+from fairstats.solvers.canonical import CanonicalForm
+from fairstats.solvers.quadratic import Estimate, Problem
+
+NOISE = (
+    "The predictors say nothing about the response beyond the sensitive attributes, so the optimum adds noise from "
+    "them to dilute the unfair part. Consider {}, or other predictors."
+)
+CONSTANT = (
+    "No useful combination of the predictors meets the bound, so the prediction is constant. "
+    "Raise eps or add predictors."
+)
+
+# Takes a resample's row weights, canonical form and problem. Gives the problem to solve, and the matrix from its
+# solutions to coefficients on [S, X].
+Reweighting = Callable[[Array, CanonicalForm, Problem], tuple[Problem, Array]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RegressionOptions:
+    """A regression's arguments, other than eps."""
+
+    family: Family
+    constraint: Constraint
+    ridge: float
+    method: str
+    blind: bool
+    confidence: float | None
+    kernel: Kernel | None
+    seed: int
+
+
+@dataclass(frozen=True, eq=False)
+class LinearEstimator(ABC):
+    """`root` is a triangular root of the covariance of [S, X, y].
+
+    For a plain fit without S, `only` holds the positions of the predictors that it may use.
+    """
+
+    data: TrainingData
+    options: RegressionOptions
+    moments: Moments
+    root: Array
+    only: Array | None = None
+
+    @classmethod
+    def of(cls, data: TrainingData, options: RegressionOptions, checked: bool = True) -> Self:
+        """Unless `checked`, as for a fold, a sensitive column may be constant."""
+        data = data if options.kernel is None else with_kernel(data, options.kernel)
+        design, count = data.design, data.counts.used
+        width = design.sensitive.width + design.predictors.width
+        programs.check_size(options.method, width)
+        if width + 1 > count and not options.ridge:
+            raise InputError(
+                f"The model has more columns ({width + 1:,}) than rows ({count:,}). Use fewer terms, or a ridge."
+            )
+        # Kernel features are always too collinear for cross-products.
+        moments = data.moments(factored=options.kernel is not None)
+        if (root := moments.root()) is None:
+            moments = data.moments(factored=True)
+            root = moments.root()
+        assert root is not None
+        if not moments.sd[-1]:
+            raise InputError(f"The response {design.outcome.name!r} has only one value in the rows used.")
+        if checked:
+            design.check_attributes_vary(moments.sd)
+        return cls(data, options, moments, root)
+
+    @abstractmethod
+    def estimates(self, limits: Sequence[float], method: str = "exact") -> list[Estimate]:
+        """The optimum under each limit on the constraint."""
+
+    @abstractmethod
+    def residuals(self, estimate: Estimate) -> Callable[[Array, Block], Array]:
+        """A task that gives the log-likelihood's derivative at each of a block's rows, centred and in the basis."""
+
+    @abstractmethod
+    def reweighting(self, block: Block, limit: float) -> Reweighting:
+        """How a resample of the rows in `block` is fitted, at limits up to this one."""
+
+    def verify(self) -> None:
+        """Refuse to make more estimates, if they would read rows that have changed."""
+        if not self.options.family.least_squares:
+            self.data.source.verify()
+
+    def variant(self, only: Array | None = None, **changes: Any) -> Self:
+        """Other options on the same moments."""
+        return replace(self, options=replace(self.options, **changes), only=only)
+
+    @cached_property
+    def basis(self) -> aliasing.Basis:
+        design, mean, kernel = self.data.design, self.moments.mean, self.options.kernel is not None
+        s, width = design.sensitive.width, len(mean) - 1
+        columns = ((len(design.sensitive.names), s), np.arange(s, width)) if self.only is None else ((0, 0), self.only)
+        keep_all, blind = kernel or width + 1 > self.moments.count, self.options.blind and self.only is None
+        return aliasing.choose_basis(self.root, mean, *columns, kernel=kernel, keep_all=keep_all, blind=blind)
+
+    def canonical_from(self, root: Array) -> CanonicalForm:
+        ridge, basis = self.options.ridge / self.moments.count, self.basis
+        return CanonicalForm.of(root, basis.n_sensitive, self.options.blind, ridge, basis.standardised)
+
+    @cached_property
+    def canonical(self) -> CanonicalForm:
+        return self.canonical_from(self.basis.root)
+
+    @cached_property
+    def covered(self) -> Moments:
+        """The moments of the rows that the constraint covers."""
+        if (covers := self.options.constraint.covers) is None:
+            return self.moments
+
+        def chosen(blocks: Iterator[Block]) -> Iterator[tuple[Array, Array]]:
+            for block in blocks:
+                rows = covers(block.values[:, -1])
+                yield block.values[rows], block.weights_or_ones[rows]
+
+        return self.data.reduce(lambda blocks: Moments.of(chosen(blocks), factored=True))
+
+    @cached_property
+    def covered_root(self) -> Array:
+        """Their root, for the fitted columns."""
+        return self.basis.root if self.covered is self.moments else self.basis.reduce(np.asarray(self.covered.root()))
+
+    @cached_property
+    def decomposition(self) -> Decomposition:
+        return self.options.constraint.decompose(self.covered_root, self.basis.n_sensitive)
+
+    @cached_property
+    def problem(self) -> Problem:
+        return self.canonical.problem(self.decomposition, self.covered_root)
+
+    @cached_property
+    def to_coefficients(self) -> Array:
+        """(S and X columns, k): a solution's w as coefficients on the design."""
+        return self.basis.expand(self.canonical.to_params)
+
+    def coefficients(self, estimates: Sequence[Estimate]) -> Array:
+        """(S and X columns, estimates)."""
+        return self.to_coefficients @ np.array([estimate.solution.w for estimate in estimates]).T
+
+    @property
+    def read(self) -> slice:
+        """The columns of [S, X] that a prediction reads."""
+        return slice(self.data.design.sensitive.width if self.options.blind else 0, None)
+
+    @property
+    def bounded_columns(self) -> Array:
+        """The matrix that takes S to its linear columns, then to the directions of its features that are bounded."""
+        mixing, linear = self.basis.sensitive, len(self.data.design.sensitive.names)
+        return np.c_[np.eye(len(mixing), linear), mixing[:, ~self.basis.standardised[: mixing.shape[1]]]]
+
+    def predictor(self, estimates: Sequence[Estimate]) -> LinearPredictor:
+        """With an output for each estimate."""
+        return LinearPredictor(
+            design=self.data.design, blind=self.options.blind, offsets=self.data.roles.offsets,
+            centre=self.moments.mean[:-1][self.read], coefficients=self.coefficients(estimates)[self.read],
+            intercept=np.array([estimate.intercept for estimate in estimates]), aliased=self._aliased,
+            dependencies=self._dependencies,
+        )  # fmt: skip
+
+    @property
+    def _aliased(self) -> tuple[str, ...]:
+        names = self.data.design.names
+        return tuple(names[position] for position in self.basis.aliased)
+
+    @cached_property
+    def _dependencies(self) -> dict[str, Array]:
+        """Those among the columns that a prediction reads."""
+        basis, s, names = self.basis, self.data.design.sensitive.width, self.data.design.names
+        if self.options.kernel or not len(basis.aliased):
+            return {}
+        kept, aliased = np.setdiff1d(np.r_[np.arange(s), basis.predictors], basis.aliased), basis.aliased
+        kept, aliased = kept[kept >= self.read.start], aliased[aliased >= self.read.start]
+        found = aliasing.dependencies(self.root, self.moments.mean, kept, aliased)
+        hold = np.linalg.norm(self.root[:, :-1] @ found, axis=0) < 0.01
+        return {names[at]: each for at, each in zip(aliased[hold], found[self.read, hold].T, strict=True)}
+
+    def correlations(self, estimates: Sequence[Estimate]) -> Array:
+        """(linear S columns, estimates)."""
+        s, scores = len(self.data.design.sensitive.names), self.root[:, :-1] @ self.coefficients(estimates)
+        return ratio(self.root[:, :s].T @ scores, np.outer(self.moments.sd[:s], np.linalg.norm(scores, axis=0)), 0.0)
+
+    def table(self, cods: Any, deviances: Any, correlations: Array) -> pd.DataFrame:
+        """The usual columns for some fits, on any rows."""
+        family, sensitive = self.options.family, self.data.design.sensitive.names
+        names = ["cod", family.error_name, *(f"corr[{name}]" for name in sensitive)]
+        return pd.DataFrame(np.c_[cods, family.error(np.asarray(deviances)), correlations.T], columns=names)
+
+    def default_limits(self, points: int) -> list[float]:
+        """From 0 to the unconstrained fit's CoD, evenly spaced in the square root as correlations and gaps are."""
+        try:
+            top = self.estimates([1.0])[0].solution.cod
+        except (SeparationError, ConvergenceError):
+            top = self.problem.plain_cod
+        return np.unique(np.linspace(0, 1, points) ** 2 * min(top * (1 + 1e-9), 1.0)).tolist()
+
+    @cached_property
+    def baselines(self) -> tuple[Baseline, ...]:
+        """Unconstrained fits with and without S. They keep a ridge only if they may not do without one."""
+        self.verify()
+        design, options, s = self.data.design, self.options, self.data.design.sensitive.width
+        sensitive, subterms = set(design.reads(design.sensitive.factors)), design.predictors.subterms
+        free = [sensitive.isdisjoint(design.reads(each.factors)) for each in subterms for _ in each.names]
+        choices: list[Array | None] = [None]
+        if not options.kernel or all(free):
+            choices.append(s + (np.arange(design.predictors.width) if options.kernel else np.flatnonzero(free)))
+        needs_ridge = options.kernel or not options.family.least_squares or len(self.root) > self.moments.count
+        found, root = [], np.asarray(self.covered.root())
+        attributes = root[:, :s] @ self.basis.sensitive
+        for only in choices:
+            plain = self.variant(only, blind=only is not None, ridge=options.ridge if needs_ridge else 0.0)
+            try:
+                estimates = plain.estimates([1.0])
+            except (SeparationError, ConvergenceError) as error:
+                warn(f"Comparisons leave out the plain fit with{'' if only is None else 'out'} the attributes. {error}")
+                continue
+            scores = root[:, :-1] @ plain.coefficients(estimates)
+            (value,) = options.constraint.value(np.c_[attributes, scores, root[:, -1]], attributes.shape[1])
+            found.append(Baseline(plain.predictor(estimates), estimates[0].deviance, float(value)))
+        return tuple(found)
+
+    @cached_property
+    def null_deviance(self) -> float:
+        self.verify()
+        return self.variant(np.arange(0), blind=True).estimates([1.0])[0].deviance
+
+    def notes(self) -> list[str]:
+        """What to warn of at any limit."""
+        if not self._aliased:
+            return []
+        return [f"Aliased, being constant or determined by other columns, and left out: {listing(self._aliased, 12)}."]
+
+    def cautions(self, estimate: Estimate) -> list[str]:
+        """What to warn of at one."""
+        case = estimate.solution.certificate.case
+        if case == "degenerate":
+            return [advice(NOISE, eps=0)]
+        return [CONSTANT] if case != "slack" and not estimate.solution.w.any() else []
+
+    def dilution(self, estimate: Estimate) -> list[str]:
+        """What to warn of at one, where finding out takes a pass over the rows."""
+        return []
+
+    def fit(self, estimate: Estimate, limit: float, notes: Sequence[str]) -> RegressionFit:
+        """The record of an estimate that was made for `limit`."""
+        options, solution = self.options, estimate.solution
+        scores = self.canonical.fitted @ solution.w
+        explained = scores[: self.basis.n_sensitive]  # the root is triangular, and S comes first
+        return RegressionFit(
+            predictor=self.predictor([estimate]), roles=self.data.roles, counts=self.data.counts, kernel=options.kernel,
+            notes=(*self.data.notes, *notes), family=options.family,
+            bounds=(Bound(options.constraint, limit, solution.eps, solution.cod),), ridge=options.ridge,
+            confidence=options.confidence, seed=options.seed, certificate=solution.certificate,
+            marginal_cod=cod(explained @ explained, scores @ scores),
+            correlations=self.correlations([estimate])[:, 0],
+            decorrelated=self.basis.expand(self.canonical.to_decorrelated @ solution.w), deviance=estimate.deviance,
+            rank=len(solution.w) + 1, steps=estimate.steps,
+        )  # fmt: skip

@@ -1,0 +1,87 @@
+"""What a family knows. No code outside this package asks which family it has."""
+
+from abc import abstractmethod
+from typing import Any, ClassVar
+
+import numpy as np
+
+from fairstats.core.arrays import Array
+from fairstats.core.parts import Part, Registry
+from fairstats.errors import InputError, check_choice, listing
+from fairstats.families.links import Link
+
+
+class Family(Part):
+    """A response's distribution and link. The defaults are a generalised linear model's.
+
+    Attributes
+    ----------
+    kind : its name in `family=` and in saved files
+    title : the model's name, as it follows "Fair"
+    support : completes "The response ...", to say which values are `valid`
+    outcomes : the two values of a response that says whether an event happened
+    least_squares : whether the loss is the squared error, so that the moments are all that a fit needs
+    score_name : what the quantity that is bounded is called
+    error_name, error_label, error_power : the usual measure of error: its column, its name in words, and the
+        power of the mean deviance that it is
+    cov_type : the small-sample form of the sandwich, as in statsmodels
+    """
+
+    title: ClassVar[str]
+    link: ClassVar[Link]
+    support: ClassVar[str] = "must be finite"
+    outcomes: ClassVar[tuple[int, int] | None] = None
+    least_squares: ClassVar[bool] = False
+    score_name: ClassVar[str] = "linear predictor"
+    error_name: ClassVar[str] = "mean_deviance"
+    error_label: ClassVar[str] = "Mean deviance"
+    error_power: ClassVar[float] = 1.0
+    cov_type: ClassVar[str] = "HC0"
+
+    def valid(self, y: Array) -> Array:
+        """Which responses can occur."""
+        return np.isfinite(y)
+
+    @abstractmethod
+    def deviance(self, y: Array, linear: Array) -> Array:
+        """Each row's deviance. It takes the linear predictor, as a mean that was clipped would hide a wild one."""
+
+    @abstractmethod
+    def derivatives(self, y: Array, linear: Array) -> tuple[Array, Array]:
+        """The log-likelihood's first derivative in the linear predictor, and minus its second, at a dispersion of 1."""
+
+    def saturated(self, y: Array) -> Array:
+        """Each row's log-likelihood under a perfect fit. NaN where that depends on a dispersion."""
+        return np.full(len(y), np.nan)
+
+    def mean(self, linear: Array) -> Array:
+        return self.link.inverse(linear)
+
+    def error(self, deviance: Any) -> Any:
+        """The usual measure of error, from the mean deviance."""
+        return deviance**self.error_power
+
+    def check(self, name: str, y: Array) -> None:
+        if len(wrong := y[~self.valid(y)]):
+            shown = listing(np.unique(wrong).tolist(), 3)
+            raise InputError(f"The {self.kind} response {name!r} {self.support}, but has {shown}.")
+
+
+FAMILIES: Registry[Family] = Registry()
+
+
+def glm_families() -> dict[str, type[Family]]:
+    return {name: family for name, family in FAMILIES.items() if not family.least_squares}
+
+
+def as_family(family: Any) -> Family:
+    """From a GLM family's name, or from statsmodels' object for it."""
+    families = glm_families()
+    if not hasattr(family, "link"):
+        check_choice("family", family, families)
+        return families[family]()
+    found = families.get(type(family).__name__.lower())
+    if found is None or found.link.name != type(family.link).__name__.lower():
+        offered = ", or ".join(f"{name} with the {each.link.name} link" for name, each in families.items())
+        raise InputError(f"family must be {offered}.")
+    return found()

@@ -1,0 +1,63 @@
+"""Link functions, which take a mean to the linear predictor."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from fairstats.core.arrays import Array
+
+THOUSANDFOLD = np.log(1000)
+
+
+class Link:
+    """The identity, which other links override. `name` is statsmodels' name for the link, in lower case."""
+
+    name: ClassVar[str] = "identity"
+
+    def inverse(self, linear: Array) -> Array:
+        return linear
+
+    def pooled(self, offset: Array) -> Array:
+        """Offsets on the scale on which `intercept` wants them averaged."""
+        return offset
+
+    def intercept(self, mean: float, offset: float) -> float:
+        """The intercept of the constant fit, or one near it, from the response's mean and the `pooled` offsets'."""
+        return mean - offset
+
+    def responsive(self, intercept: float) -> tuple[float, float]:
+        """How far below and above `intercept` the linear predictor can go before the mean all but stops changing."""
+        return -np.inf, np.inf
+
+
+class Logit(Link):
+    name = "logit"
+
+    def inverse(self, linear: Array) -> Array:
+        with np.errstate(over="ignore"):
+            return 1 / (1 + np.exp(-linear))
+
+    def intercept(self, mean: float, offset: float) -> float:
+        return float(np.log(mean / (1 - mean)) - offset)
+
+    def responsive(self, intercept: float) -> tuple[float, float]:
+        """To within a thousandth of 0 or 1, and at least a thousandfold change in the odds."""
+        return -THOUSANDFOLD - max(intercept, 0), THOUSANDFOLD - min(intercept, 0)
+
+
+class Log(Link):
+    name = "log"
+
+    def inverse(self, linear: Array) -> Array:
+        with np.errstate(over="ignore"):
+            return np.exp(linear)
+
+    def pooled(self, offset: Array) -> Array:
+        return np.exp(offset)
+
+    def intercept(self, mean: float, offset: float) -> float:
+        return float(np.log(mean / offset))
+
+    def responsive(self, intercept: float) -> tuple[float, float]:
+        """Down to a thousandth of the typical mean."""
+        return -THOUSANDFOLD, np.inf

@@ -1,0 +1,27 @@
+"""Poisson regression."""
+
+import numpy as np
+import scipy
+
+from fairstats.core.arrays import Array
+from fairstats.families.base import FAMILIES, Family
+from fairstats.families.links import Log
+
+
+@FAMILIES.register
+class Poisson(Family):
+    kind, title, link = "poisson", "Poisson regression", Log()
+    support = "must not be negative"
+
+    def valid(self, y: Array) -> Array:
+        return y >= 0
+
+    def deviance(self, y: Array, linear: Array) -> Array:
+        return 2 * (y * (np.log(np.where(y > 0, y, 1.0)) - linear - 1) + self.mean(linear))
+
+    def derivatives(self, y: Array, linear: Array) -> tuple[Array, Array]:
+        mean = self.mean(linear)
+        return y - mean, mean
+
+    def saturated(self, y: Array) -> Array:
+        return scipy.special.xlogy(y, y) - y - scipy.special.gammaln(y + 1)

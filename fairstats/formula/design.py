@@ -1,0 +1,179 @@
+"""The storable design: all that is needed to turn rows into the columns [S, X, y]."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+
+import numpy as np
+
+from fairstats.core.arrays import Array, runs
+from fairstats.core.kernels import Features
+from fairstats.data.columns import Label, check_exact
+from fairstats.data.sources import Chunk
+from fairstats.data.variables import Variable
+from fairstats.errors import InputError, advice, listing
+from fairstats.formula.expressions import Expression
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """A column or an expression. It is categorical if it has `levels`, else `width` columns of numbers."""
+
+    name: str
+    column: str | None
+    expression: Expression | None
+    levels: tuple[Label, ...] | None = None
+    width: int = 1
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return self.expression.variables if self.expression else (str(self.column),)
+
+    @cached_property
+    def _positions(self) -> dict[Label, int]:
+        return {level: position for position, level in enumerate(self.levels or ())}
+
+    def evaluate(self, chunk: Chunk, strict: bool) -> Array:
+        """Numbers, or positions among the levels. An unseen level is an error if `strict`, else -1."""
+        column = self.expression.evaluate(chunk) if self.expression else chunk.columns[str(self.column)]
+        if self.levels is None:
+            if column.kind not in ("number", "flag"):
+                raise InputError(f"The term {self.name} gave numbers in training, but gives {column.kind} here.")
+            return column.values
+        check_exact(self.name, column)
+        codes, labels = column.coded()
+        positions = np.array([self._positions.get(label, -1) for label in labels], dtype=np.intp).take(codes)
+        if strict and positions.min(initial=0) < 0:
+            unseen = listing(labels[code] for code in np.unique(codes[positions < 0]))
+            raise InputError(
+                f"{self.name!r} has levels that training did not see: {unseen}. It saw {listing(self.levels, 8)}. ",
+                advice("Recode those rows, or pass {} to get NaN for them.", unseen="nan"),
+            )
+        return positions
+
+
+@dataclass(frozen=True, eq=False)
+class Subterm:
+    """A term, or a part of one, as adjacent columns: the products of its factors' columns.
+
+    `factors` are positions in the design, and the first one's columns vary fastest. A categorical factor has a
+    (levels, columns) matrix in `contrasts`.
+    """
+
+    factors: tuple[int, ...]
+    contrasts: tuple[Array | None, ...]
+    names: tuple[str, ...]
+
+    @property
+    def plain(self) -> bool:
+        """Whether the columns are one factor's own numbers."""
+        return len(self.factors) == 1 and self.contrasts[0] is None
+
+    def columns(self, values: Mapping[int, Array], rows: slice) -> Array:
+        """(columns, rows)."""
+        if self.plain:
+            return np.atleast_2d(values[self.factors[0]][rows].T)
+        product = None
+        for factor, contrast in zip(self.factors, self.contrasts, strict=True):
+            value = values[factor][rows]
+            part = np.atleast_2d(value.T).astype(float) if contrast is None else contrast.T.take(value, axis=1)
+            product = part if product is None else (part[:, None] * product).reshape(-1, len(value))
+        assert product is not None
+        return product
+
+
+@dataclass(frozen=True, eq=False)
+class Terms:
+    """The sensitive columns or the predictors, with kernel features in place of them or, if `keep`, after them."""
+
+    subterms: tuple[Subterm, ...]
+    features: Features | None = None
+    keep: bool = True
+
+    @cached_property
+    def names(self) -> list[str]:
+        """Of the columns before any kernel."""
+        return [name for subterm in self.subterms for name in subterm.names]
+
+    @cached_property
+    def factors(self) -> list[int]:
+        return list(dict.fromkeys(factor for subterm in self.subterms for factor in subterm.factors))
+
+    @property
+    def width(self) -> int:
+        return (len(self.names) if self.keep else 0) + (self.features.width if self.features else 0)
+
+    def parts(self, values: Mapping[int, Array]) -> list[Array | Subterm]:
+        """The subterms, with those that are a vector of numbers joined into (columns, rows) views."""
+        parts: list[Array | Subterm] = []
+        for ready, group in groupby(
+            self.subterms, lambda subterm: subterm.plain and values[subterm.factors[0]].ndim == 1
+        ):
+            subterms = list(group)
+            parts += runs([values[subterm.factors[0]] for subterm in subterms]) if ready else subterms
+        return parts
+
+    def fill(
+        self, values: Mapping[int, Array], parts: Sequence[Array | Subterm], rows: slice, centre: Array, out: Array
+    ) -> None:
+        """Write the columns less `centre` (columns, 1) into `out` (columns, rows), in one trip through memory."""
+        linear = out if self.features is None else np.empty((len(self.names), out.shape[1]))
+        shift = centre if self.features is None else np.zeros((len(self.names), 1))
+        start = 0
+        for part in parts:
+            columns = part.columns(values, rows) if isinstance(part, Subterm) else part[:, rows]
+            stop = start + len(columns)
+            np.subtract(columns, shift[start:stop], out=linear[start:stop])
+            start = stop
+        if self.features:
+            np.subtract(np.vstack([linear if self.keep else linear[:0], self.features(linear.T).T]), centre, out=out)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Design:
+    """`response` has one subterm of one column, or none for a reduction."""
+
+    formula: str
+    sensitive_formula: str
+    variables: Mapping[str, Variable]
+    factors: tuple[Factor, ...]
+    sensitive: Terms
+    predictors: Terms
+    response: Terms
+
+    @property
+    def outcome(self) -> Factor:
+        return self.factors[self.response.factors[0]]
+
+    @property
+    def terms(self) -> tuple[Terms, Terms, Terms]:
+        return self.sensitive, self.predictors, self.response
+
+    @property
+    def names(self) -> list[str]:
+        """Of the columns [S, X], before any kernel."""
+        return self.sensitive.names + self.predictors.names
+
+    def reads(self, factors: Iterable[int]) -> list[str]:
+        """The data's columns behind these factors."""
+        return list(dict.fromkeys(name for position in factors for name in self.factors[position].variables))
+
+    def owners(self, terms: Terms) -> list[str]:
+        """For each of these terms' columns, the name of its term. Kernel features belong to all terms at once."""
+        names = [":".join(self.factors[at].name for at in each.factors) for each in terms.subterms for _ in each.names]
+        together = " + ".join(dict.fromkeys(names))
+        return names if terms.features is None else [together] * terms.width
+
+    def constant_attributes(self, sd: Array) -> list[str]:
+        """The sensitive attributes with one value, given the standard deviations of [S, ...]."""
+        found, start = [], 0
+        for subterm in self.sensitive.subterms:
+            if len(subterm.factors) == 1 and not sd[start : start + len(subterm.names)].any():
+                found.append(self.factors[subterm.factors[0]].name)
+            start += len(subterm.names)
+        return found
+
+    def check_attributes_vary(self, sd: Array) -> None:
+        for name in self.constant_attributes(sd):
+            raise InputError(f"The sensitive attribute {name!r} has only one value in the rows used.")

@@ -1,0 +1,227 @@
+"""Learning a design from all of the training rows: their kinds and levels, and each transform's state."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fairstats.data.columns import Key, fold, in_order, label_of
+from fairstats.data.sources import Chunk, Source, merge_dicts
+from fairstats.data.summaries import BARE, CLUSTER, CODED, INSIDE, ColumnSummary, DataSummary
+from fairstats.data.variables import (
+    Variable,
+    check_level_count,
+    check_not_numbers,
+    conform,
+    date_error,
+    merge_spellings,
+)
+from fairstats.errors import InputError, check_choice, listing, warn
+from fairstats.formula import coding
+from fairstats.formula.design import Design, Factor, Subterm, Terms
+from fairstats.formula.expressions import Expression
+from fairstats.formula.model_data import TrainingData
+from fairstats.formula.respelling import respelt, respelt_contrast
+from fairstats.formula.specification import ParsedFactor, Specification, TermList
+from fairstats.formula.transforms import ArgumentSummary, learn_spline
+
+
+def learn(spec: Specification, source: Source, missing: str = "drop", *, fold_of: Design | None = None) -> TrainingData:
+    """Read the rows as often as the formula needs: once, unless it has expressions.
+
+    For a cross-validation fold, `fold_of` is the design on all rows, which has passed the checks already.
+    """
+    check_choice("missing", missing, ("drop", "raise"))
+    parsed, roles = spec.factors, spec.roles
+    wanted: dict[str, set[str]] = {}
+    for factor in parsed:
+        for name in factor.variables:
+            wanted.setdefault(name, set()).add(INSIDE if factor.expression else CODED if factor.coding else BARE)
+    names = list(dict.fromkeys([*wanted, *roles.names]))
+    uses: dict[Key, str] = {} if roles.cluster is None else {roles.cluster: CLUSTER}
+    # A column under C() needs its labels counted even if it is a number.
+    uses |= {name: next(use for use in (CODED, BARE, INSIDE) if use in found) for name, found in wanted.items()}
+    first = source.reduce(partial(DataSummary.of, names=names, uses=uses, roles=roles))
+    if first is None or not first.counts.total:
+        raise InputError("The data has no rows.")
+    counts = first.counts
+    if missing == "raise" and counts.missing:
+        raise InputError(f'Values are missing in {listing(counts.missing)}. Fill them, or pass missing="drop".')
+    if not counts.used:
+        raise InputError(f"No rows are left to fit. {counts.describe()}")
+
+    variables, notes = {}, []
+    for key, summary in first.columns.items():
+        spellings, note = None, None
+        if summary.kind == "text" and summary.counts is not None:
+            spellings, note = merge_spellings(key, summary.counts)
+        notes += [note] if note else []
+        if isinstance(key, str) and key in wanted:
+            categories = None
+            if summary.kind == "category" and INSIDE in wanted[key]:
+                categories = tuple(in_order((label for order in summary.orders for label in order), summary.orders))
+                if summary.ordered and categories not in summary.orders:
+                    raise InputError(f"The ordered categories of {key!r} differ between partitions. Give it one list.")
+            variables[key] = Variable(summary.kind, spellings, categories, summary.ordered)
+    if fold_of is not None:
+        variables = dict(fold_of.variables)
+
+    def prepare(chunk: Chunk) -> Chunk:
+        return conform(roles.usable(chunk, names), variables, variables)
+
+    parsed = [_respelt(factor, factor.expression, variables) if factor.expression else factor for factor in parsed]
+    expressions = _learn_transforms([factor for factor in parsed if factor.expression], source, prepare)
+    summaries = _summarise_expressions(parsed, expressions, source, prepare)
+    factors, contrasts = [], {}
+    for position, factor in enumerate(parsed):
+        summary = summaries[factor.name] if factor.expression else first.columns[str(factor.column)]
+        spelt = Variable(summary.kind) if factor.expression else variables[str(factor.column)]
+        learned, contrasts[position] = _factor(factor, expressions.get(factor.name), summary, spelt, fold_of is None)
+        factors.append(learned)
+    design = _assemble(spec, factors, contrasts, variables, counts.used)
+    if fold_of is None:
+        notes += _check_levels(spec, factors)
+        for note in notes:
+            warn(note)
+    return TrainingData(source, design, roles, counts=counts, notes=tuple(notes))
+
+
+def _respelt(factor: ParsedFactor, expression: Expression, variables: Mapping[str, Variable]) -> ParsedFactor:
+    calls = tuple((name, respelt(replace(expression, code=code), variables).code) for name, code in factor.calls)
+    return replace(factor, expression=respelt(expression, variables), calls=calls)
+
+
+def _learn_transforms(
+    factors: list[ParsedFactor], source: Source, prepare: Callable[[Chunk], Chunk]
+) -> dict[str, Expression]:
+    """One pass learns the next transform of every factor."""
+    known = {factor.name: factor.expression for factor in factors if factor.expression}
+    for depth in range(max((len(factor.calls) for factor in factors), default=0)):
+        calls = {factor.name: factor.calls[depth] for factor in factors if depth < len(factor.calls)}
+        summarise = partial(_summarise_arguments, prepare=prepare, expressions=dict(known), calls=calls)
+        found = source.reduce(summarise, merge_dicts) or {}
+        for key, (name, code) in calls.items():
+            expression = known[key]
+            if found[key].suffices(name):
+                transform = expression.run(None, "_learn()", partial(found[key].learn, name))
+            else:
+                whole = prepare(source.whole(f"Placing the knots of {key} (which knots=[...] would fix)"))
+                transform = expression.run(whole, code, partial(learn_spline, name))
+            known[key] = replace(expression, transforms=(*expression.transforms, transform))
+    return known
+
+
+def _summarise_arguments(
+    chunk: Chunk,
+    prepare: Callable[[Chunk], Chunk],
+    expressions: Mapping[str, Expression],
+    calls: Mapping[str, tuple[str, str]],
+) -> dict[str, ArgumentSummary] | None:
+    chunk = prepare(chunk)
+    if not len(chunk):
+        return None
+    return {
+        key: expressions[key].run(chunk, code, partial(ArgumentSummary.of, name)) for key, (name, code) in calls.items()
+    }
+
+
+def _summarise_expressions(
+    parsed: list[ParsedFactor], expressions: Mapping[str, Expression], source: Source, prepare: Callable[[Chunk], Chunk]
+) -> Mapping[str, ColumnSummary]:
+    uses = {factor.name: CODED if factor.coding else BARE for factor in parsed if factor.expression}
+
+    def summarise(chunk: Chunk) -> dict[str, ColumnSummary]:
+        chunk, found = prepare(chunk), {}
+        for name, use in uses.items() if len(chunk) else ():
+            column = expressions[name].evaluate(chunk)
+            expressions[name].check_rowwise(chunk, column)
+            found[name] = ColumnSummary.of(name, use, column)
+        return found
+
+    return (source.reduce(summarise, merge_dicts) or {}) if uses else {}
+
+
+def _factor(
+    parsed: ParsedFactor, expression: Expression | None, summary: ColumnSummary, variable: Variable, checked: bool
+) -> tuple[Factor, Any]:
+    """A learned factor, and the contrast asked for it."""
+    if parsed.coding is None and summary.kind == "number":
+        return Factor(parsed.name, parsed.column, expression, None, summary.width), None
+    counts = dict(summary.counts or ())
+    if parsed.coding is None and checked:
+        if summary.kind == "date":
+            raise date_error(summary.name)
+        if summary.kind == "text":
+            check_not_numbers(summary.name, counts)
+            check_level_count(summary.name, len(set(map(fold, counts))))
+
+    present, contrast, orders = set(map(variable.spell, counts)), None, list(summary.orders)
+    if parsed.coding is not None:
+        contrast, stated = parsed.coding.run(None, learn=lambda contrast=None, levels=None: (contrast, levels))
+        contrast = respelt_contrast(contrast, variable)
+        if stated is not None:
+            orders = [tuple(variable.spell(label_of(level)) for level in stated)]
+            if unlisted := in_order(present.difference(orders[0])):
+                raise InputError(f"The levels in {parsed.name} leave out {listing(unlisted)}, which the data has.")
+    factor = Factor(parsed.name, parsed.column, expression, tuple(in_order(present, orders)))
+    if contrast is not None:
+        try:
+            coding.check_contrast(factor, contrast)
+        except InputError:
+            if checked:
+                raise
+            contrast = None  # the fold lacks a level that the contrast counts on; any other spans the same columns
+    return factor, contrast
+
+
+def _assemble(
+    spec: Specification,
+    factors: list[Factor],
+    contrasts: Mapping[int, Any],
+    variables: Mapping[str, Variable],
+    rows: int,
+) -> Design:
+    positions = {factor.identity: position for position, factor in enumerate(spec.factors)}
+
+    def numbered(terms: TermList) -> list[coding.Term]:
+        return [tuple(positions[factor.identity] for factor in term) for term in terms]
+
+    sensitive, predictors, response = numbered(spec.sensitive), numbered(spec.predictors), numbered(spec.response)
+    coding.check_width(sensitive + predictors, factors, None if response else rows)
+    if response:
+        subterms = coding.code_terms(predictors, factors, contrasts, beside=sensitive)
+    else:
+        subterms = coding.code_indicators(predictors, factors, contrasts)
+    outcome = Terms(tuple(_response(term[0], factors[term[0]]) for term in response))
+    return Design(
+        formula=spec.formula, sensitive_formula=spec.sensitive_formula, variables=variables, factors=tuple(factors),
+        sensitive=Terms(coding.code_terms(sensitive, factors, contrasts)), predictors=Terms(subterms), response=outcome,
+    )  # fmt: skip
+
+
+def _response(position: int, factor: Factor) -> Subterm:
+    if factor.levels is None and factor.width == 1:
+        return Subterm((position,), (None,), (factor.name,))
+    if factor.levels is None:
+        raise InputError(f"The response must be one column, but {factor.name} gives {factor.width}.")
+    if len(factor.levels) == 1:
+        raise InputError(f"The response {factor.name!r} has only one value, {factor.levels[0]!r}.")
+    if len(factor.levels) > 2:
+        raise InputError(
+            f"The response {factor.name!r} must be numbers or have two labels, but has {listing(factor.levels)}. "
+            f"To model one of them write I({factor.name} == {factor.levels[-1]!r})."
+        )
+    return Subterm((position,), (np.array([[0.0], [1.0]]),), (factor.name,))
+
+
+def _check_levels(spec: Specification, factors: list[Factor]) -> list[str]:
+    """Refuse a sensitive attribute with one level. Predictors with one have no column, and are named in a note."""
+    single = {
+        parsed.identity for parsed, factor in zip(spec.factors, factors, strict=True) if len(factor.levels or ()) == 1
+    }
+    for factor in (factor for term in spec.sensitive for factor in term if factor.identity in single):
+        raise InputError(f"The sensitive attribute {factor.name!r} has only one value in the rows used.")
+    idle = [term[0].name for term in spec.predictors if len(term) == 1 and term[0].identity in single]
+    return [f"Only one level occurs in {listing(idle)}, so it adds nothing to the model."] if idle else []

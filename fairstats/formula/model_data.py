@@ -1,0 +1,208 @@
+"""Rows read through a design: each factor's values, the design matrix in blocks, and passes over a whole source."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from fairstats.core.arrays import Array
+from fairstats.core.moments import ROUGH_ROWS, Moments, rough_mean
+from fairstats.core.sampling import row_hashes
+from fairstats.data.columns import Column
+from fairstats.data.roles import Roles, RowCounts
+from fairstats.data.sources import EVERY_ROW, Chunk, Source, T
+from fairstats.data.variables import conform
+from fairstats.errors import InputError
+from fairstats.formula.design import Design, Subterm, Terms
+
+# A block should stay in the processor's cache between being filled and being multiplied.
+BLOCK_CELLS = 200_000
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Some `rows` of a frame. `values` (rows, columns) may be overwritten, and does not outlive the next block."""
+
+    rows: slice
+    values: Array
+    weights: Array | None
+    offset: Array | float
+    clusters: Column | None
+
+    @property
+    def weights_or_ones(self) -> Array:
+        return np.ones(len(self.values)) if self.weights is None else self.weights
+
+
+@dataclass(frozen=True, eq=False)
+class ModelFrame:
+    """`values` maps a factor's position to its numbers, or to positions among its levels.
+
+    `chunk` has the usable rows only. `kept` selects them from the `given` number of rows.
+    """
+
+    chunk: Chunk
+    values: Mapping[int, Array]
+    roles: Roles
+    kept: slice | Array
+    given: int
+
+    @classmethod
+    def of(cls, chunk: Chunk, design: Design, factors: Sequence[int], roles: Roles, strict: bool) -> ModelFrame:
+        """A row with a level that training did not see is an error if `strict`, and else is left out."""
+        names, given = design.reads(factors), len(chunk)
+        kept = roles.usable_rows(chunk, names)
+        chunk = conform(chunk.take(kept), design.variables, names)
+        values = {at: design.factors[at].evaluate(chunk, strict) for at in dict.fromkeys(factors) if len(chunk)}
+        seen = [value >= 0 for at, value in values.items() if not strict and design.factors[at].levels is not None]
+        if not all(mask.all() for mask in seen):
+            rows = np.logical_and.reduce(seen)
+            chunk, kept = chunk.take(rows), np.arange(given)[kept][rows]
+            values = {at: value[rows] for at, value in values.items()}
+        return cls(chunk, values, roles, kept, given)
+
+    def __len__(self) -> int:
+        return len(self.chunk)
+
+    def padded(self, values: Array) -> Array:
+        """Values for the usable rows, with NaN in the places of the others."""
+        if self.kept is EVERY_ROW:
+            return values
+        whole = np.full((self.given, *values.shape[1:]), np.nan)
+        whole[self.kept] = values
+        return whole
+
+    def blocks(self, groups: Sequence[Terms], centre: Array | None = None, whole: bool = False) -> Iterator[Block]:
+        """These terms' columns, less any `centre`, in blocks that each overwrite the last, or as one `whole`."""
+        count, width = len(self), sum(terms.width for terms in groups)
+        if not count:
+            return
+        weights, offset = self.roles.weights_of(self.chunk), self.roles.offset_of(self.chunk)
+        clusters = None if self.roles.cluster is None else self.chunk.columns[self.roles.cluster]
+        size = count if whole else min(max(BLOCK_CELLS // max(width, 1), 4096), count)
+        buffer, shift = np.empty(width * size), np.zeros((width, 1)) if centre is None else centre[:, None]
+        parts = [terms.parts(self.values) for terms in groups]
+        # The buffer follows a frame that was laid out a row at a time, since transposing costs more than copying.
+        views = [part for each in parts for part in each if not isinstance(part, Subterm)]
+        by_row = 2 * sum(len(view) for view in views if 0 < view.strides[0] < view.strides[1]) > max(width, 16)
+        for start in range(0, count, size):
+            rows = slice(start, min(start + size, count))
+            shape, first = (width, rows.stop - start), 0
+            out = buffer[: width * shape[1]].reshape(shape, order="F" if by_row else "C")
+            for terms, its in zip(groups, parts, strict=True):
+                columns = slice(first, first + terms.width)
+                terms.fill(self.values, its, rows, shift[columns], out[columns])
+                first = columns.stop
+            yield Block(
+                rows,
+                out.T,
+                None if weights is None else weights[rows],
+                0.0 if offset is None else offset[rows],
+                None if clusters is None else clusters[rows],
+            )
+
+
+def factor_values(chunk: Chunk, design: Design, position: int, strict: bool) -> Array:
+    """One factor's numbers or level positions, with NaN where it is missing."""
+    frame = ModelFrame.of(chunk, design, [position], Roles(), strict)
+    return frame.padded(frame.values.get(position, np.empty(0)).ravel().astype(float))
+
+
+@dataclass(frozen=True, eq=False)
+class ModelData:
+    """Gives blocks of [S, X, y]. Unless `strict`, rows with a level that training did not see are skipped."""
+
+    source: Source
+    design: Design
+    roles: Roles
+    strict: bool = True
+
+    @property
+    def usable(self) -> Source:
+        """The source without the rows that a fit drops."""
+        return self.source.derive(partial(self.roles.usable, names=list(self.design.variables)))
+
+    @property
+    def read(self) -> Callable[[Chunk], ModelFrame]:
+        """A task for a worker, which must not carry the source with it."""
+        design = self.design
+        factors = [*design.sensitive.factors, *design.predictors.factors, *design.response.factors]
+        return partial(ModelFrame.of, design=design, factors=factors, roles=self.roles, strict=self.strict)
+
+    def reduce(
+        self,
+        summarise: Callable[[Iterator[Block]], T | None],
+        merge: Callable[[T, T], T] = operator.add,
+        centre: Array | None = None,
+    ) -> T:
+        read, terms = self.read, self.design.terms
+        return _found(self.source.reduce(lambda chunk: summarise(read(chunk).blocks(terms, centre)), merge))
+
+    def average(self, compute: Callable[[Block], Array]) -> float:
+        """The weighted mean of a value for each row."""
+
+        def sums(block: Block) -> Array:
+            return np.array([block.weights_or_ones @ compute(block), block.weights_or_ones.sum()])
+
+        total, weight = self.reduce(lambda blocks: sum(map(sums, blocks), np.zeros(2)))
+        return float(total / weight)
+
+    def moments(self, factored: bool = False) -> Moments:
+        read, terms = self.read, self.design.terms
+
+        def summarise(chunk: Chunk) -> Moments | None:
+            shift = None
+            if len(chunk) > 50 * ROUGH_ROWS:  # it pays to know the origin first, and take it off as blocks are filled
+                first = next(read(chunk.take(slice(ROUGH_ROWS))).blocks(terms), None)
+                shift = None if first is None else rough_mean(first.values, first.weights)
+            blocks = read(chunk).blocks(terms, shift)
+            return Moments.of(((block.values, block.weights) for block in blocks), factored, shift)
+
+        return _found(self.source.reduce(summarise))
+
+    def gather(self, purpose: str) -> Block:
+        """The whole design at once, from a source in memory."""
+        return next(self.read(self.source.whole(purpose)).blocks(self.design.terms, whole=True))
+
+    def digest(self) -> tuple[int, str]:
+        """The number of usable rows, and a digest of their attributes and predictors that ignores their order."""
+        read, factors = self.read, [*self.design.sensitive.factors, *self.design.predictors.factors]
+
+        def summarise(chunk: Chunk) -> Array:
+            frame = read(chunk)
+            rows = np.column_stack([frame.values[at] for at in factors]) if len(frame) else np.empty((0, 0))
+            return np.array([len(rows), row_hashes(rows).sum()], dtype=np.uint64)
+
+        count, total = _found(self.source.reduce(summarise)).tolist()
+        return count, f"{total:016x}"
+
+    def has_means(self, count: int, means: Array) -> bool:
+        """Whether the rows number `count`, and the last columns of [S, X] have these means."""
+        found, end = self.moments(), self.design.sensitive.width + self.design.predictors.width
+        columns = slice(end - len(means), end)
+        return found.count == count and np.allclose(found.mean[columns], means, 1e-13, 1e-6 * found.sd[columns])
+
+
+def _found(summary: T | None) -> T:
+    if summary is None:
+        raise InputError("No row is left once those with missing values are dropped.")
+    return summary
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TrainingData(ModelData):
+    """The rows that the design was learned from, and what learning had to say about them."""
+
+    counts: RowCounts
+    notes: tuple[str, ...]
+
+
+def require_training(data: TrainingData | None, purpose: str) -> TrainingData:
+    if data is None:
+        raise InputError(f"A loaded model holds no training rows, so {purpose} needs data. Pass the rows to use.")
+    data.source.verify()
+    return data

@@ -1,0 +1,127 @@
+"""From formula text to lists of terms. patsy parses each term; sums are split here, as its parser recurses."""
+
+import keyword
+import re
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+import patsy
+
+from fairstats.core.arrays import Array
+from fairstats.errors import InputError, listing
+
+Term = tuple[str, ...]
+
+_STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_TOKEN = re.compile(rf"{_STRING}|[-+~()\[\]{{}}]")
+_DOT = re.compile(rf"""{_STRING}|(?<![\w.)\]'"])(\.)(?![\w.])""")
+_QUOTED = re.compile(rf"Q\((?:{_STRING})\)")
+
+
+def quote(column: str) -> str:
+    """A column's name as a formula spells it."""
+    plain = all(part.isidentifier() and not keyword.iskeyword(part) for part in column.split("."))
+    return column if plain and column.isascii() and column != "Intercept" else f"Q({column!r})"
+
+
+def _split(text: str, separators: str) -> Iterator[tuple[str, str]]:
+    """The parts between separators that are outside brackets and quotes, each with the separator before it."""
+    depth, start, before = 0, 0, ""
+    for match in _TOKEN.finditer(text):
+        token = match.group()
+        depth += (token in "([{") - (token in ")]}")
+        if not depth and token in separators:
+            yield before, text[start : match.start()].strip()
+            before, start = token, match.end()
+    yield before, text[start:].strip()
+
+
+def sides(formula: object) -> tuple[str, str]:
+    """What stands left and right of the tilde. Without one, all of it is the right side."""
+    if not isinstance(formula, str):
+        raise InputError(f'The formula must be text such as "y ~ x1 + x2", not {type(formula).__name__}.')
+    parts = [part for _, part in _split(formula, "~")]
+    if len(parts) > 2:
+        raise InputError(f"The formula {formula!r} has more than one ~.")
+    return ("", parts[0]) if len(parts) == 1 else (parts[0], parts[1])
+
+
+def _balanced(names: Sequence[str]) -> str:
+    half = len(names) // 2
+    return names[0] if len(names) == 1 else f"({_balanced(names[:half])} + {_balanced(names[half:])})"
+
+
+def _parse(part: str, dot: Sequence[str] | None) -> tuple[list[Term], bool]:
+    """One part's terms, and whether it leaves the intercept in."""
+    if part.isidentifier() or _QUOTED.fullmatch(part):
+        return [(part,)], True
+    if any(match.group(1) for match in _DOT.finditer(part)):
+        if not dot:
+            raise InputError('"." stands for the data\'s other columns, and here there are none. Name the columns.')
+        if part == ".":
+            return [(name,) for name in dot], True
+        everything = _balanced(dot)
+        part = _DOT.sub(lambda match: everything if match.group(1) else match.group(), part)
+    try:
+        terms = patsy.ModelDesc.from_formula(" ".join(part.splitlines())).rhs_termlist
+    except RecursionError:
+        raise InputError("A bracket in the formula holds too many terms. Write them without the bracket.") from None
+    except (patsy.PatsyError, AssertionError, SyntaxError, ValueError) as error:
+        hint = " Write powers with **, not ^." if "^" in part else ""
+        reason = getattr(error, "message", "it is malformed")
+        raise InputError(f"Cannot read {part[:80]!r} in the formula: {reason}.{hint}") from None
+    codes = [tuple(factor.code for factor in term.factors) for term in terms]
+    return [term for term in codes if term], () in codes
+
+
+def signed_terms(text: str, dot: Sequence[str] | None = None) -> tuple[list[tuple[bool, Term]], bool]:
+    """Each term of a right side with whether it is added or removed; and whether an intercept remains.
+
+    `dot` holds the quoted names that "." stands for.
+    """
+    found: list[tuple[bool, Term]] = []
+    intercept, adding = True, True
+    parts = list(_split(text, "+-"))
+    if not parts[-1][1]:
+        raise InputError(f"A term is missing at the end of {text!r}.")
+    for sign, part in parts:
+        adding = adding != (sign == "-")
+        if not part:
+            continue
+        if part in ("0", "1"):
+            intercept = adding == (part == "1")
+        else:
+            terms, keeps_intercept = _parse(part, dot)
+            found += [(adding, term) for term in terms]
+            intercept &= keeps_intercept and (adding or bool(terms))
+        adding = True
+    return found, intercept
+
+
+def sensitive_text(sensitive: object, columns: Collection[str]) -> str:
+    """The `sensitive` argument as a formula's right side."""
+    if isinstance(sensitive, str):
+        if sensitive in columns:
+            return quote(sensitive)
+        left, right = sides(sensitive)
+        if left:
+            raise InputError(f'sensitive takes only a formula\'s right side, such as "race + age", not {sensitive!r}.')
+        if right:
+            return right
+    elif isinstance(sensitive, Collection) and not hasattr(sensitive, "iloc"):
+        names = [quote(str(name)) for name in sensitive if isinstance(name, str | int)]
+        if 0 < len(names) == len(sensitive):
+            return " + ".join(names)
+    raise InputError('sensitive must name at least one column, as in "race + age" or ["race", "age"].')
+
+
+def linear_constraints(hypotheses: Any, names: Sequence[str]) -> tuple[Array, Array]:
+    """R and r of Rb = r, from text such as "x1 = x2", a matrix, or a (matrix, values) pair."""
+    try:
+        constraint = patsy.DesignInfo(list(names)).linear_constraint(hypotheses)
+    except (patsy.PatsyError, ValueError, TypeError) as error:
+        reason = getattr(error, "message", error)
+        raise InputError(
+            f"Cannot read the hypothesis {hypotheses!r}: {reason}. The coefficients are {listing(names, 12)}."
+        ) from None
+    return constraint.coefs, constraint.constants.ravel()

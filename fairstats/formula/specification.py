@@ -1,0 +1,229 @@
+"""A model as the caller wrote it, checked against the data's columns but not yet against its rows."""
+
+import ast
+import unicodedata
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from fairstats.data.columns import Key
+from fairstats.data.frames import attach, column_or_extra, open_source, variables_frame
+from fairstats.data.roles import Roles
+from fairstats.data.sources import Source
+from fairstats.errors import InputError, advice, listing, unknown_column
+from fairstats.formula import parsing
+from fairstats.formula.expressions import Expression
+from fairstats.formula.rewriting import Rewriter, dotted
+
+
+@dataclass(frozen=True, eq=False)
+class ParsedFactor:
+    """A factor as written.
+
+    Attributes
+    ----------
+    column : its column, when it is just that, perhaps inside C()
+    expression : its value otherwise
+    calls : (name, code) of each transform still to be learned, inner ones first
+    coding : for C(), an expression that gives (contrast, levels)
+    """
+
+    name: str
+    column: str | None
+    expression: Expression | None = None
+    calls: tuple[tuple[str, str], ...] = ()
+    coding: Expression | None = None
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return self.expression.variables if self.expression else (str(self.column),)
+
+    @property
+    def identity(self) -> str:
+        """Equal for x and Q("x")."""
+        return f"column {self.column}" if self.column is not None and self.coding is None else self.name
+
+
+class Scope:
+    """Resolves factors. Vectors of the caller's that have a value for each row collect in `extras`."""
+
+    def __init__(
+        self, columns: Mapping[str, None], namespace: Mapping[str, Any], rows: int | None, loose: bool
+    ) -> None:
+        self.columns, self.namespace, self.rows, self.loose = columns, namespace, rows, loose
+        self.extras: dict[Key, Any] = {}
+        self._parsed: dict[str, ParsedFactor] = {}
+
+    def parse(self, code: str) -> ParsedFactor:
+        if code not in self._parsed:
+            self._parsed[code] = self._parse(code)
+        return self._parsed[code]
+
+    def _parse(self, code: str) -> ParsedFactor:
+        if code in self.columns and all(part.isidentifier() for part in code.split(".")):
+            return ParsedFactor("Q('Intercept')" if code == "Intercept" else code, code)
+        try:
+            tree = ast.parse(code, mode="eval").body
+        except (SyntaxError, ValueError):
+            raise InputError(
+                f'Cannot read {code!r} in the formula. Quote a name with spaces as Q("my column").'
+            ) from None
+        if any(isinstance(node, ast.BitXor) for node in ast.walk(tree)):
+            raise InputError(f"In {code}, ^ would be Python's XOR. Write powers with **, as in I(x**2).")
+        coding = None
+        if isinstance(tree, ast.Call) and dotted(tree.func) == "C":
+            if not tree.args:
+                raise InputError(f"{code} needs a column, as in C(region).")
+            options = ast.Call(ast.Name("_learn", ast.Load()), tree.args[1:], tree.keywords)
+            tree, coding = tree.args[0], Rewriter(self, code, constant=True).expression(options)
+        column = self.column(tree)
+        if column is not None:
+            return ParsedFactor(code, column, coding=coding)
+        name = dotted(tree)
+        if name is not None and (isinstance(tree, ast.Name) or name.partition(".")[0] not in self.columns):
+            raise self.unknown(name)
+        rewriter = Rewriter(self, code)
+        expression = rewriter.expression(tree)
+        if not expression.variables:
+            raise InputError(f"The term {code} uses no column of the data.")
+        return ParsedFactor(code, None, expression, tuple(rewriter.calls), coding)
+
+    def column(self, node: ast.expr) -> str | None:
+        """The column that a node names: bare, dotted, or quoted with Q()."""
+        if isinstance(node, ast.Call) and dotted(node.func) == "Q":
+            name = getattr(node.args[0], "value", None) if len(node.args) == 1 else None
+            if not isinstance(name, str):
+                raise InputError('Q() takes one column name in quotes, as in Q("my column").')
+            if name not in self.columns:
+                raise self.unknown(name)
+            return name
+        name = dotted(node)
+        if name is None or name in self.columns:
+            return name
+        # Python's parser normalises identifiers, so that a micro sign arrives as a mu.
+        odd = (column for column in self.columns if not column.isascii())
+        return next((column for column in odd if unicodedata.normalize("NFKC", column) == name), None)
+
+    def unknown(self, name: str) -> InputError:
+        if not self.loose:
+            return unknown_column(name, self.columns)
+        if name.partition(".")[0] not in self.namespace:
+            return InputError(f"There is no variable {name!r}, and no data was given.")
+        return InputError(
+            f"{name!r} must be a vector of {self.rows:,} values, like the formula's longest variable. "
+            "For a frame's columns, pass data=."
+        )
+
+
+TermList = list[tuple[ParsedFactor, ...]]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Specification:
+    formula: str
+    sensitive_formula: str
+    response: TermList
+    sensitive: TermList
+    predictors: TermList
+    roles: Roles
+
+    @property
+    def factors(self) -> list[ParsedFactor]:
+        terms = (*self.sensitive, *self.predictors, *self.response)
+        return list({factor.identity: factor for term in reversed(terms) for factor in term}.values())
+
+
+def variables_of(terms: TermList) -> list[str]:
+    return list(dict.fromkeys(name for term in terms for factor in term for name in factor.variables))
+
+
+def specify(
+    formula: str | None,
+    data: Any,
+    sensitive: Any,
+    namespace: Mapping[str, Any],
+    *,
+    response: bool,
+    blind: bool,
+    reserved: Sequence[str] = (),
+    **roles: Any,
+) -> tuple[Specification, Source]:
+    """Parse and check a call. Returns the spec, and the source narrowed to the columns that it uses.
+
+    With no formula, which only a reduction allows, the predictors are all other columns under their own names.
+    A dot leaves out the columns that have a role or are `reserved`.
+    """
+    left, right = parsing.sides("." if formula is None and not response else formula)
+    if response and not (left and right):
+        raise InputError(f'The formula needs a response and predictors, as in "y ~ x1 + x2", not {formula!r}.')
+    if left and not response:
+        raise InputError(f'A reduction has no response. Write the formula as "x1 + x2", not {formula!r}.')
+    loose = data is None
+    if loose:
+        named = [value for value in roles.values() if isinstance(value, str)]
+        data = variables_frame([left, right, parsing.sensitive_text(sensitive, ()), *named], namespace)
+    source = open_source(data)
+    scope = Scope(dict.fromkeys(map(str, source.names)), namespace, source.length, loose)
+    given = Roles(**{role: column_or_extra(role, value, scope.extras) for role, value in roles.items()})
+
+    sensitive_formula = parsing.sensitive_text(sensitive, scope.columns)
+    sensitive_terms = _terms(sensitive_formula, scope)
+    if not sensitive_terms:
+        raise InputError(f"sensitive={sensitive!r} names no column.")
+    response_terms = _terms(left, scope) if response else []
+    if response and [len(term) for term in response_terms] != [1]:
+        raise InputError(f"The response must be one column, not {left!r}. For arithmetic write I({left}).")
+    taken = {*variables_of(sensitive_terms), *variables_of(response_terms), *given.names, *reserved}
+    others = [] if loose else [name for name in scope.columns if name not in taken]
+    if formula is None:
+        predictors: TermList = [(ParsedFactor(name, name),) for name in others]
+    else:
+        predictors = _terms(right, scope, [parsing.quote(name) for name in others])
+    if not predictors and not response:
+        raise InputError("There is no column to reduce besides the sensitive ones.")
+    spec = Specification(
+        formula=formula or ".", sensitive_formula=sensitive_formula, response=response_terms, sensitive=sensitive_terms,
+        predictors=predictors, roles=given,
+    )  # fmt: skip
+    _check_overlap(spec, blind)
+    names = [*variables_of([*sensitive_terms, *predictors, *response_terms]), *given.names]
+    return spec, attach(source, names, scope.extras)
+
+
+def _terms(text: str, scope: Scope, dot: Sequence[str] | None = None) -> TermList:
+    """Main effects first, then interactions by their order, as R lists them."""
+    signed, intercept = parsing.signed_terms(text, dot)
+    if not intercept:
+        raise InputError(
+            f"{text[:80]!r} removes the intercept, but the CoD is defined about the mean and needs one. "
+            'Leave out the "- 1" or "0 +".'
+        )
+    terms: dict[frozenset[str], tuple[ParsedFactor, ...]] = {}
+    for adding, codes in signed:
+        factors = {factor.identity: factor for factor in map(scope.parse, codes)}
+        if adding:
+            terms.setdefault(frozenset(factors), tuple(factors.values()))
+        else:
+            terms.pop(frozenset(factors), None)
+    return sorted(terms.values(), key=len)
+
+
+def _check_overlap(spec: Specification, blind: bool) -> None:
+    sensitive, response = set(variables_of(spec.sensitive)), set(variables_of(spec.response))
+    must_not = advice("With {} prediction must not read ", blind=True) if blind else ""
+    if response & sensitive:
+        raise InputError(f"{listing(sorted(response & sensitive))} is both in the response and sensitive.")
+    for term in spec.predictors:
+        used, name = set(variables_of([term])), ":".join(factor.name for factor in term)
+        if used & response:
+            raise InputError(f"{listing(sorted(used & response))} is on both sides of the formula. Remove it from one.")
+        if used <= sensitive:
+            raise InputError(
+                f"The predictor {name} uses only sensitive columns. ",
+                advice("Put it in {} alone: the model includes those terms itself. ", sensitive=""),
+                "For an interaction with a sensitive column write x:s, not x*s.",
+            )
+        if blind and used & sensitive:
+            raise InputError(must_not, f"{listing(sorted(used & sensitive))}, but the predictor {name} does.")
+    if blind and sensitive.intersection(spec.roles.offsets.names):
+        raise InputError(must_not, "a sensitive column, but the offset or exposure is one.")

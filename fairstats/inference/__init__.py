@@ -1,0 +1,1 @@
+"""Influence functions, and the sandwich covariance that they give."""

@@ -1,1 +1,0 @@
-"""The fair_* functions: check the arguments, then join the steps."""

@@ -1,0 +1,66 @@
+"""What a predictor knows. Audits, paths and cross-validation see no more of a model than this."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from fairstats.core.arrays import Array
+from fairstats.core.parts import Part, Registry
+from fairstats.data.columns import Key
+from fairstats.data.roles import Roles
+from fairstats.data.sources import Chunk
+from fairstats.errors import InputError
+from fairstats.formula.design import Design, Terms
+from fairstats.formula.model_data import ModelFrame
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Predictor(Part):
+    """Gives each row one or more scores. It reads [S, X], or X alone if `blind`, and the columns in `offsets`."""
+
+    design: Design
+    blind: bool
+    offsets: Roles
+
+    @abstractmethod
+    def scores(self, frame: ModelFrame, quiet: bool = False) -> Array:
+        """(rows, outputs), without the offset. If `quiet`, rows that are unlike any in training get no warning."""
+
+    @abstractmethod
+    def contributions(self, frame: ModelFrame) -> dict[str, Array]:
+        """Each term's part (rows, outputs) of the scores. They add up to the scores, less a constant."""
+
+    @property
+    def has_params(self) -> bool:
+        return False
+
+    def params(self) -> pd.DataFrame:
+        """A row of coefficients for each output, if it `has_params`."""
+        raise InputError("A kernel fit has no meaningful coefficients. Use predict(), correlations or audit().")
+
+    @property
+    def terms(self) -> tuple[Terms, ...]:
+        return (self.design.predictors,) if self.blind else (self.design.sensitive, self.design.predictors)
+
+    @property
+    def factors(self) -> list[int]:
+        return [position for terms in self.terms for position in terms.factors]
+
+    @property
+    def reads(self) -> list[Key]:
+        """The data's columns that it needs."""
+        return [*self.design.reads(self.factors), *self.offsets.names]
+
+    def frame(self, chunk: Chunk, strict: bool) -> ModelFrame:
+        return ModelFrame.of(chunk, self.design, self.factors, self.offsets, strict)
+
+    def predict(self, chunk: Chunk, strict: bool = True, quiet: bool = False) -> Array:
+        """The scores plus the offset. A row with a missing value gets NaN, as does an unseen level unless `strict`."""
+        frame = self.frame(chunk, strict)
+        scores, offset = self.scores(frame, quiet), self.offsets.offset_of(frame.chunk)
+        return frame.padded(scores if offset is None else scores + offset[:, np.newaxis])
+
+
+PREDICTORS: Registry[Predictor] = Registry()

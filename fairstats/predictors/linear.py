@@ -1,0 +1,94 @@
+"""A linear function of the design's columns, which may be kernel features."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairstats.core.arrays import Array
+from fairstats.core.parts import Data
+from fairstats.errors import listing, warn
+from fairstats.formula.model_data import ModelFrame
+from fairstats.predictors.base import PREDICTORS, Predictor
+
+
+@PREDICTORS.register
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LinearPredictor(Predictor):
+    """(columns - centre) @ coefficients + intercept. Centring first keeps the digits of columns with large means.
+
+    Attributes
+    ----------
+    coefficients : (columns, outputs)
+    aliased : the names of the columns that others determined in training
+    dependencies : for those that a new row could set free, a combination of the centred columns that was zero in
+        training. It is scaled so that a row breaks the dependency where it passes 1.
+    """
+
+    kind = "linear"
+
+    centre: Array
+    coefficients: Array
+    intercept: Array
+    aliased: tuple[str, ...]
+    dependencies: dict[str, Array]
+
+    def scores(self, frame: ModelFrame, quiet: bool = False) -> Array:
+        out, checked = np.empty((len(frame), len(self.intercept))), {} if quiet else self.dependencies
+        combinations, breaks = np.array(list(checked.values())).T, np.zeros((len(frame), len(checked)), dtype=bool)
+        for block in frame.blocks(self.terms, self.centre):
+            out[block.rows] = self.of_centred(block.values)
+            if checked:
+                breaks[block.rows] = np.abs(block.values @ combinations) > 1
+        if breaks.any():
+            names = [name for name, broken in zip(checked, breaks.T, strict=True) if broken.any()]
+            warn(
+                f"In training, other columns determined {listing(names)}; in {breaks.any(axis=1).sum():,} of these "
+                "rows they do not. The data cannot tell what to predict there, and the aliased columns count as 0."
+            )
+        return out
+
+    def contributions(self, frame: ModelFrame) -> dict[str, Array]:
+        owners = np.array([owner for terms in self.terms for owner in self.design.owners(terms)])
+        parts = {owner: np.empty((len(frame), len(self.intercept))) for owner in owners.tolist()}
+        for block in frame.blocks(self.terms, self.centre):
+            for owner, part in parts.items():
+                part[block.rows] = block.values[:, owners == owner] @ self.coefficients[owners == owner]
+        return parts
+
+    def of_centred(self, columns: Array) -> Array:
+        return (self.coefficients.T @ columns.T).T + self.intercept
+
+    @property
+    def has_params(self) -> bool:
+        return self.design.predictors.features is None
+
+    def params(self) -> pd.DataFrame:
+        """On the original columns: the intercept, the predictors, then the sensitive columns. NaN where aliased."""
+        if not self.has_params:
+            return super().params()
+        values = np.c_[self.intercept - self.centre @ self.coefficients, self.coefficients.T]
+        names = pd.Index(["Intercept", *(name for terms in self.terms for name in terms.names)])
+        return pd.DataFrame(np.where(names.isin(self.aliased), np.nan, values), columns=names).iloc[:, self.order]
+
+    @property
+    def order(self) -> Array:
+        """The places of `params` among the intercept and the columns."""
+        first = 1 if self.blind else 1 + len(self.design.sensitive.names)
+        return np.r_[0, first : 1 + len(self.centre), 1:first]
+
+    def to_data(self) -> Data:
+        return {
+            "kind": self.kind, "centre": self.centre, "coefficients": self.coefficients, "intercept": self.intercept,
+            "aliased": self.aliased, "dependencies": list(self.dependencies.items()),
+        }  # fmt: skip
+
+    @classmethod
+    def from_data(cls, data: Data, **shared: Any) -> LinearPredictor:
+        return cls(
+            centre=data["centre"], coefficients=data["coefficients"], intercept=data["intercept"],
+            aliased=tuple(data["aliased"]), dependencies=dict(data["dependencies"]), **shared,
+        )  # fmt: skip

@@ -1,0 +1,169 @@
+"""What a model of a response can do with its predictor alone: predict, be audited, and be drawn."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from fairstats.audit.model_data import assumed_direction
+from fairstats.audit.result import Audit
+from fairstats.core.arrays import Array
+from fairstats.data.sources import Chunk, sample_rows
+from fairstats.errors import InputError, check_choice, refuse_options, warn
+from fairstats.estimators.fits import RegressionFit
+from fairstats.files import PathLike
+from fairstats.formula.model_data import factor_values
+from fairstats.render import plots
+from fairstats.results import base, regression_text
+from fairstats.results.fit_audit import audit_fit
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+PLOTTED_ROWS = 5_000
+
+
+class PredictionResults(base.Results[RegressionFit, base.AnyRegressionDetails]):
+    def _fitted_and_residual(self, strict: bool = True) -> Callable[[Chunk], Array]:
+        predictor, design, family = self._fit.predictor, self._fit.predictor.design, self._fit.family
+
+        def compute(chunk: Chunk) -> Array:
+            fitted = family.mean(predictor.predict(chunk, strict)[:, 0])
+            return np.c_[fitted, factor_values(chunk, design, design.response.factors[0], True) - fitted]
+
+        return compute
+
+    @property
+    def fittedvalues(self) -> pd.Series:
+        """Predictions for the rows that were used; lazy if they came from Dask."""
+        return self._on_training("fittedvalues", self._fitted_and_residual(), ["fitted", "resid"])["fitted"]
+
+    @property
+    def resid(self) -> pd.Series:
+        """The response less `fittedvalues`."""
+        return self._on_training("resid", self._fitted_and_residual(), ["fitted", "resid"])["resid"]
+
+    def predict(self, data: Any = None, *, unseen: str = "raise") -> pd.Series:
+        """Predict for new rows, or give `fittedvalues`.
+
+        Parameters
+        ----------
+        data : frame, dict or Parquet path
+            Any source that a fit takes. A Dask frame gives a lazy result.
+        unseen : {"raise", "nan"}
+            What to do with a level that training did not see.
+
+        Returns
+        -------
+        pandas.Series
+            With the data's index, and NaN for a row that has a missing value.
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> wages = fs.datasets.load("wages")
+        >>> fit = fs.fair_ols("wage ~ education + union", wages, sensitive="gender", eps=0.05)
+        >>> fit.predict({"education": [12, 16], "union": "no", "gender": "female"}).round(2).tolist()
+        [7.42, 10.63]
+        """
+        if data is None:
+            return self.fittedvalues
+        return base.on_new(data, self._fit.predictor, unseen, ["prediction"])["prediction"]
+
+    def audit(self, data: Any = None, *, weights: Any = None, unseen: str = "raise", **options: Any) -> Audit:
+        """Audit the predictions, beside those of plain regression with and without the sensitive attributes.
+
+        Parameters
+        ----------
+        data : optional
+            New rows, with the sensitive attributes and perhaps the response. The default is the training rows.
+        weights : str or array, optional
+            For new rows. The default is the fit's own weights column, if they have it.
+        unseen : {"raise", "nan"}
+            With "nan", rows with a level that training did not see are left out and counted.
+        **options
+            `threshold`, `reference`, `favourable`, `bins`, `intersections`, `min_share`, `ratio_limit` and
+            `level`, as in `fair_audit`.
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> wages = fs.datasets.load("wages")
+        >>> fit = fs.fair_ols("wage ~ education + union", wages, sensitive="gender", eps=0.05)
+        >>> fit.audit(threshold=10).groups["rate"].round(2).tolist()
+        [0.24, 0.4]
+        """
+        return audit_fit(self._fit, self._details, self._audited(data, weights), base.is_strict(unseen), options)
+
+    def plot(self, kind: str = "groups", ax: Axes | None = None, *, data: Any = None, **options: Any) -> Axes:
+        """Draw the predictions by group, their gaps, the residuals or the trade-off.
+
+        Parameters
+        ----------
+        kind : str
+            ``"groups"``: predictions by group. ``"gaps"``: impact ratios with intervals. ``"residuals"`` and
+            ``"qq"``: diagnostics, on at most 5,000 rows. ``"frontier"``: error against CoD on the training rows.
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. It is returned.
+        data, **options
+            As in `audit`.
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> wages = fs.datasets.load("wages")
+        >>> fit = fs.fair_ols("wage ~ education + union", wages, sensitive="gender", eps=0.05)
+        >>> fit.plot("frontier").get_xlabel()
+        'CoD'
+        """
+        check_choice("kind", kind, ("groups", "gaps", "residuals", "qq", "frontier"))
+        if kind == "frontier":
+            refuse_options("plot('frontier') shows the training rows, and", data=data, **options)
+            return regression_text.plot_frontier(self._fit, self._details, ax)
+        audited = self._audited(data, options.pop("weights", None))
+        strict = base.is_strict(options.pop("unseen", "raise"))
+        if kind == "gaps" and (assumption := assumed_direction(audited.design, self._fit.family, options)):
+            warn(assumption)
+        if kind in ("groups", "gaps"):
+            audit = audit_fit(self._fit, None, audited, strict, options)
+            return audit.plot("groups" if kind == "groups" else "impact_ratio", ax)
+        refuse_options(f"plot({kind!r})", **options)
+        if not audited.observed:
+            raise InputError(f"Residuals need the response, {audited.design.outcome.name}, in the data.")
+        compute = self._fitted_and_residual(strict)
+        rows = sample_rows(audited.source, lambda chunk: (got := compute(chunk))[~np.isnan(got[:, 1])], PLOTTED_ROWS)
+        points = pd.DataFrame(rows, columns=["Prediction", "Residual"])
+        return plots.residuals(points, ax) if kind == "residuals" else plots.normal_quantiles(points["Residual"], ax)
+
+    def report(self, path: PathLike, data: Any = None, *, title: str | None = None, **options: Any) -> Path:
+        """Write one self-contained HTML page: findings, data, model, trade-off, audit, limits and versions.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write, which is returned.
+        title : str, optional
+            The default names the model and its response.
+        data, **options
+            As in `audit`. A loaded fit needs `data`.
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> wages = fs.datasets.load("wages")
+        >>> fit = fs.fair_ols("wage ~ education + union", wages, sensitive="gender", eps=0.05)
+        >>> fit.report("wages.html", title="A fair wage model").name
+        'wages.html'
+        """
+        audit, unseen = self.audit(data, **options), options.get("unseen", "raise")
+        residuals = partial(self.plot, "residuals", data=data, unseen=unseen) if "bias" in audit.groups else None
+        return regression_text.report(path, title, self._fit, self._details, self._coefficients(), audit, residuals)
+
+    def _coefficients(self, alpha: float = 0.05) -> pd.DataFrame | None:
+        """The table for a summary or a report, if the model has one."""
+        return None

@@ -1,0 +1,174 @@
+"""Whole models to and from plain data."""
+
+from typing import Any
+
+import pandas as pd
+
+from fairstats.audit.tabulating import labelled_index
+from fairstats.constraints.base import CONSTRAINTS, Bound
+from fairstats.core.kernels import Kernel
+from fairstats.core.parts import Data, P, Registry
+from fairstats.core.solve import Certificate
+from fairstats.data.columns import AddedColumn, Key
+from fairstats.data.roles import Roles, RowCounts
+from fairstats.errors import FileFormatError
+from fairstats.estimators import fits
+from fairstats.families.base import FAMILIES
+from fairstats.inference.covariance import Inference
+from fairstats.predictors.base import PREDICTORS, Predictor
+from fairstats.saving.designs import Namespace, design_from_data, design_to_data
+
+
+def model_to_data(fit: Any, details: Any) -> Data:
+    """`details` may also be a new fit's, which have the same attributes as saved ones."""
+    return _pca_to_data(fit, details) if isinstance(fit, fits.PCAFit) else _regression_to_data(fit, details)
+
+
+def _regression_to_data(fit: fits.RegressionFit, details: fits.SavedRegressionDetails) -> Data:
+    proof, inference = fit.certificate, details.inference
+    return {
+        "kind": "regression",
+        **_fit_to_data(fit),
+        "family": fit.family.to_data(),
+        "constraints": [
+            {**at.constraint.to_data(), "limit": at.limit, "training_limit": at.training_limit, "value": at.value}
+            for at in fit.bounds
+        ],
+        "ridge": fit.ridge, "confidence": fit.confidence, "seed": fit.seed, "rank": fit.rank, "steps": fit.steps,
+        "certificate": {
+            "kind": proof.method, "case": proof.case, "multiplier": proof.multiplier, "gap": proof.gap,
+            "program_gap": proof.program_gap, "rank_ratio": proof.rank_ratio,
+        },
+        "marginal_cod": fit.marginal_cod, "correlations": fit.correlations, "decorrelated": fit.decorrelated,
+        "deviance": fit.deviance, "null_deviance": details.null_deviance, "log_likelihood": details.llf,
+        "covariance": inference.covariance, "clusters": inference.clusters, "why_no_covariance": inference.reason,
+        "baselines": [
+            {"predictor": _predictor_to_data(each.predictor), "deviance": each.deviance, "cod": each.cod}
+            for each in details.baselines
+        ],
+        "frontier": details.frontier, "rows_digest": details.digest,
+    }  # fmt: skip
+
+
+def regression_from_data(data: Data, namespace: Namespace) -> tuple[fits.RegressionFit, fits.SavedRegressionDetails]:
+    shared, proof = _fit_from_data(data, namespace), data["certificate"]
+    fit = fits.RegressionFit(
+        **shared,
+        family=_part(FAMILIES, data["family"]),
+        bounds=tuple(
+            Bound(_part(CONSTRAINTS, each), each["limit"], each["training_limit"], each["value"])
+            for each in data["constraints"]
+        ),
+        ridge=data["ridge"], confidence=data["confidence"], seed=data["seed"], rank=data["rank"], steps=data["steps"],
+        certificate=Certificate(
+            proof["kind"], proof["case"], proof["multiplier"], proof["gap"], proof["program_gap"], proof["rank_ratio"]
+        ),
+        marginal_cod=data["marginal_cod"], correlations=data["correlations"], decorrelated=data["decorrelated"],
+        deviance=data["deviance"],
+    )  # fmt: skip
+    details = fits.SavedRegressionDetails(
+        inference=Inference(data["covariance"], data["clusters"], data["why_no_covariance"]),
+        baselines=tuple(
+            fits.Baseline(_predictor_like(fit.predictor, each["predictor"]), each["deviance"], each["cod"])
+            for each in data["baselines"]
+        ),
+        null_deviance=data["null_deviance"], llf=data["log_likelihood"], frontier=data["frontier"],
+        digest=data["rows_digest"],
+    )  # fmt: skip
+    return fit, details
+
+
+def _pca_to_data(fit: fits.PCAFit, details: fits.SavedPCADetails) -> Data:
+    return {
+        "kind": "pca",
+        **_fit_to_data(fit),
+        **_projection_to_data(fit.projection),
+        "method": fit.method, "coding": fit.coding, "blind": fit.blind, "scale": fit.scale, "d": fit.d,
+        "beta": fit.beta, "eps": fit.eps, "scales": fit.scales, "total_variance": fit.total_variance,
+        "minimax": fit.minimax,
+        "plain": {"predictor": _predictor_to_data(details.plain.predictor), **_projection_to_data(details.plain)},
+        "groups": list(details.errors.index), "errors": details.errors.to_numpy(), "frontier": details.frontier,
+    }  # fmt: skip
+
+
+def pca_from_data(data: Data, namespace: Namespace) -> tuple[fits.PCAFit, fits.SavedPCADetails]:
+    shared = _fit_from_data(data, namespace)
+    fit = fits.PCAFit(
+        **shared,
+        projection=_projection_from_data(data, shared["predictor"]),
+        method=data["method"], coding=data["coding"], blind=data["blind"], scale=data["scale"], d=data["d"],
+        beta=data["beta"], eps=data["eps"], scales=data["scales"], total_variance=data["total_variance"],
+        minimax=data["minimax"] and tuple(data["minimax"]),
+    )  # fmt: skip
+    plain = _projection_from_data(data["plain"], _predictor_like(fit.predictor, data["plain"]["predictor"]))
+    errors = pd.DataFrame(data["errors"], labelled_index(data["groups"]), ["n", "error", "plain_error"])
+    return fit, fits.SavedPCADetails(plain, errors.astype({"n": int}), data["frontier"])
+
+
+def _projection_to_data(projection: fits.Projection) -> Data:
+    return {
+        "loadings": projection.loadings, "variance": projection.variance, "correlations": projection.correlations,
+        "cod": projection.cod, "penalty": projection.penalty,
+    }  # fmt: skip
+
+
+def _projection_from_data(data: Data, predictor: Any) -> fits.Projection:
+    return fits.Projection(
+        predictor=predictor, loadings=data["loadings"], variance=data["variance"], correlations=data["correlations"],
+        cod=data["cod"], penalty=data["penalty"],
+    )  # fmt: skip
+
+
+def _fit_to_data(fit: fits.Fit) -> Data:
+    roles, counts, kernel = fit.roles, fit.counts, fit.kernel
+    return {
+        "design": design_to_data(fit.predictor.design),
+        "predictor": _predictor_to_data(fit.predictor),
+        "weights": _key_to_data(roles.weights), "cluster": _key_to_data(roles.cluster),
+        "offset": _key_to_data(roles.offset), "exposure": _key_to_data(roles.exposure),
+        "rows_given": counts.total, "rows_used": counts.used, "rows_of_no_weight": counts.zero_weight,
+        "missing": [(_key_to_data(key), count) for key, count in counts.missing.items()],
+        "kernel": kernel and {
+            "kind": kernel.kind, "on": kernel.on, "gamma": kernel.gamma, "n_components": kernel.n_components,
+            "seed": kernel.seed,
+        },
+        "notes": fit.notes,
+    }  # fmt: skip
+
+
+def _fit_from_data(data: Data, namespace: Namespace) -> dict[str, Any]:
+    """The fields of `Fit`."""
+    roles = Roles(**{role: _key_from_data(data[role]) for role in ("weights", "cluster", "offset", "exposure")})
+    design, kernel = design_from_data(data["design"], namespace), data["kernel"]
+    missing = {_key_from_data(key): count for key, count in data["missing"]}
+    blind = data["predictor"]["blind"]
+    return {
+        "predictor": _part(PREDICTORS, data["predictor"], design=design, blind=blind, offsets=roles.offsets),
+        "roles": roles,
+        "counts": RowCounts(data["rows_given"], data["rows_used"], missing, data["rows_of_no_weight"]),
+        "kernel": kernel and Kernel(*(kernel[key] for key in ("kind", "on", "gamma", "n_components", "seed"))),
+        "notes": tuple(data["notes"]),
+    }
+
+
+def _predictor_to_data(predictor: Predictor) -> Data:
+    return {**predictor.to_data(), "blind": predictor.blind}
+
+
+def _predictor_like(first: Predictor, data: Data) -> Predictor:
+    """A further predictor of one model, which shares the first one's design and offsets."""
+    return _part(PREDICTORS, data, design=first.design, blind=data["blind"], offsets=first.offsets)
+
+
+def _part(kinds: Registry[P], data: Data, **shared: Any) -> P:
+    if data["kind"] not in kinds:
+        raise FileFormatError(f"It has a part of the kind {data['kind']!r}, which is unknown here. Upgrade fairstats.")
+    return kinds[data["kind"]].from_data(data, **shared)
+
+
+def _key_to_data(key: Key | None) -> Any:
+    return {"kind": "argument", "name": key.label} if isinstance(key, AddedColumn) else key
+
+
+def _key_from_data(data: Any) -> Any:
+    return AddedColumn(data["name"]) if isinstance(data, dict) else data

@@ -1,0 +1,157 @@
+"""Cross-validation over all folds, and the results of `fair_cv`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from fairstats.errors import InputError, check_flag, check_integer, listing, require, warn
+from fairstats.estimators.linear import RegressionOptions
+from fairstats.formula.model_data import TrainingData
+from fairstats.render import plots
+from fairstats.render.blocks import Facts, Notes
+from fairstats.render.summary import Printable, Summary
+from fairstats.results.base import data_facts
+from fairstats.selection.folds import Split
+from fairstats.selection.path import table_by_eps
+from fairstats.selection.tuning import CrossValidation, FoldResult
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CVResults(Printable):
+    """Held-out error and fairness for each bound."""
+
+    _options: RegressionOptions
+    _facts: tuple[tuple[str, str], ...]
+    _folds: pd.DataFrame
+    _predictions: pd.DataFrame
+    _notes: tuple[str, ...]
+
+    @property
+    def folds(self) -> pd.DataFrame:
+        """A row for each repeat, fold and eps: the held-out figures, the ridge and gamma chosen, and the number
+        of test rows scored and skipped."""
+        return self._folds.copy()
+
+    @property
+    def predictions(self) -> pd.DataFrame:
+        """Each row's held-out prediction in the first repeat, a column for each eps. Ready for `fair_audit`."""
+        return self._predictions.copy()
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row for each eps: held-out rmse (the root of the folds' mean squared error; for a GLM, mean_deviance)
+        and the folds' mean cod, with their standard errors, train_cod, the commonest ridge and gamma, the folds that
+        gave a fit, and ``corr[...]``. Chance alone adds about (sensitive columns) / (a fold's rows) to cod."""
+        error, power = self._options.family.error_name, self._options.family.error_power
+        # The mean of the folds' RMSEs would shrink with the folds, to the mean absolute error. Their squares' does not.
+        folds = self._folds.assign(**{error: self._folds[error] ** (1 / power)})
+        by_eps = folds.groupby("eps")
+        table = pd.DataFrame(index=by_eps.size().index)
+        for name in (error, "cod"):
+            # Repeats reuse the rows, so they steady the standard error but must not shrink it.
+            within = folds.groupby(["eps", "repeat"])[name].sem()
+            table[name], table[f"{name}_se"] = by_eps[name].mean(), np.sqrt((within**2).groupby("eps").mean())
+        table[f"{error}_se"] *= power * table[error] ** (power - 1)  # the delta method
+        table[error] **= power
+        table["train_cod"] = by_eps["train_cod"].mean()
+        for name in ("ridge", *(["gamma"] if self._options.kernel else [])):
+            table[name] = by_eps[name].agg(lambda chosen: chosen.mode().max())
+        table["folds"] = by_eps[error].count()
+        return table.join(by_eps[[name for name in folds if name.startswith("corr[")]].mean()).reset_index()
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw held-out error against held-out CoD, with one standard error each way.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. It is returned.
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> cv = fs.fair_cv("wage ~ education + union", fs.datasets.load("wages"), sensitive="gender", eps=[0, 1])
+        >>> cv.plot().get_ylabel()
+        'RMSE (held out)'
+        """
+        error = self._options.family.error_name
+        labels = {"cod": self._options.constraint.label, error: self._options.family.error_label}
+        labels = {name: f"{label} (held out)" for name, label in labels.items()}
+        curve = self.table[["cod", error, "cod_se", f"{error}_se"]].rename(columns=labels)
+        return plots.frontier(curve, {}, "mean of folds, by eps", ax)
+
+    def summary(self) -> Summary:
+        """The table, as text, HTML or LaTeX.
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> cv = fs.fair_cv("wage ~ education + union", fs.datasets.load("wages"), sensitive="gender", eps=[0, 1])
+        >>> list(cv.summary().tables[0].index)
+        ['0', '1']
+        """
+        caution = (
+            "Chance alone adds about (sensitive columns) / (test rows) to a held-out CoD. Training folds overlap, "
+            "so the standard errors are a rough guide."
+        )
+        table = self.table.astype({"ridge": object})
+        table["ridge"] = [f"{ridge:g}" for ridge in table["ridge"]]
+        blocks = Facts(self._facts), table_by_eps("Held-out figures by bound", table), Notes([*self._notes, caution])
+        return Summary("Cross-validation of a fair regression", blocks)
+
+
+def cross_validate(
+    task: CrossValidation, parts: list[Split], rows: TrainingData, n_jobs: int | None, progress: bool
+) -> CVResults:
+    """`rows` are all that could be fitted, as one design."""
+    options, chunk, grid, error = task.options, task.chunk, task.grid, task.options.family.error_name
+    results = _run_all(task, parts, n_jobs, progress)
+
+    table = pd.concat([result.table for result in results], ignore_index=True)
+    failures = [failure for result in results for failure in result.failures]
+    if error not in table or table[error].isna().all():
+        raise failures[0]
+    notes = []
+    if table[error].isna().any():
+        notes.append(
+            f"Some folds gave no fit, and the means leave them out (see the folds column). The first: {failures[0]}"
+        )
+    if constant := dict.fromkeys(name for result in results for name in result.constant):
+        notes.append(
+            f"{listing(constant)} has one value in some test folds. Their CoD covers only the attributes that vary. "
+            "If none does they give no CoD, and its mean leaves them out."
+        )
+    if skipped := sum(int(result.table["skipped"].max()) for result in results):
+        notes.append(f"{skipped:,} test rows had a level that their training fold lacked, and were skipped.")
+    if len(parts) > 1 and not any(part.fold for part in parts):
+        notes.append("There are no standard errors: they need at least two test folds that share no rows.")
+    for note in notes:
+        warn(note)
+    predictions = np.full((len(chunk), len(grid)), np.nan)
+    for part, result in zip(parts, results, strict=True):
+        if part.repeat == 0:
+            predictions[part.test] = result.predictions
+    rounds = parts[-1].repeat + 1
+    folds = f"{round(len(parts) / rounds):,}" + (f", {rounds} times" if rounds > 1 else "")
+    facts = [*data_facts(rows.design, rows.counts, rows.roles, None), ("Folds", folds)]
+    facts += [("Kernel", f"{options.kernel.kind}, on {options.kernel.on}")] if options.kernel else []
+    predicted = pd.DataFrame(predictions, chunk.index, pd.Index(grid, name="eps"))
+    return CVResults(options, tuple(facts), table, predicted, (*rows.notes, *notes))
+
+
+def _run_all(task: CrossValidation, parts: list[Split], n_jobs: int | None, progress: bool) -> list[FoldResult]:
+    from tqdm import tqdm
+
+    joblib = require("joblib", "sklearn", "Cross-validation")
+    if n_jobs is not None and check_integer("n_jobs", n_jobs, -1) == 0:
+        raise InputError("n_jobs must be -1 or at least 1, not 0.")
+    running = joblib.Parallel(n_jobs, return_as="generator")(joblib.delayed(task.run)(part) for part in parts)
+    quiet = {} if check_flag("progress", progress) else {"disable": True}
+    return list(tqdm(running, "Folds", len(parts), leave=False, delay=1, **quiet))

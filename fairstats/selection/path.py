@@ -1,0 +1,281 @@
+"""Fits at many limits, and the results of `fair_path`."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from fairstats.audit import running, wording
+from fairstats.audit.model_data import AuditData, assumed_direction, favourable_options
+from fairstats.audit.options import AuditOptions
+from fairstats.core.arrays import Array
+from fairstats.data.sources import Chunk, Source
+from fairstats.errors import InputError, check_choice, check_number, listing, refuse_options, warn
+from fairstats.estimators.linear import LinearEstimator
+from fairstats.families.base import Family
+from fairstats.predictors.base import Predictor
+from fairstats.render import plots
+from fairstats.render.blocks import Facts, Notes, Table
+from fairstats.render.summary import Printable, Summary
+from fairstats.results import base
+from fairstats.results.regression import RegressionResults
+from fairstats.selection.calibration import TooFewRows, fit_within, small_groups, training_limit
+from fairstats.selection.scoring import score
+from fairstats.solvers.quadratic import Estimate
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# Predictions audited in one pass over the rows.
+BATCH = 12
+MOST_PROFILES = 12
+WORST = {"impact_ratio": "Worst impact ratio", "smd": "Worst standardised mean difference"}
+
+
+def fit_path(estimator: LinearEstimator, grid: Sequence[float], test: Source | None) -> PathResults:
+    limits = _training_limits(estimator, grid)
+    estimates = estimator.estimates(list(limits.values()))
+    cautions = [note for each in estimates if each.solution.eps for note in estimator.cautions(each)]
+    for note in dict.fromkeys([*estimator.notes(), *cautions, *small_groups(estimator, grid[0])]):
+        warn(f"On this path: {note}")
+    cods, deviances = [each.solution.cod for each in estimates], [each.deviance for each in estimates]
+    table = estimator.table(cods, deviances, estimator.correlations(estimates))
+    table.insert(0, "eps", list(limits))
+    table.insert(3, "binding", [each.solution.certificate.case != "slack" for each in estimates])
+    if estimator.options.confidence is not None:
+        table.insert(1, "bound", list(limits.values()))
+    if test is not None:
+        table = table.join(_scored(estimator, estimator.predictor(estimates), test).add_prefix("test_"))
+    return PathResults(estimator, estimates, table, test)
+
+
+def _training_limits(estimator: LinearEstimator, grid: Sequence[float]) -> dict[float, float]:
+    limits = {}
+    for eps in grid:
+        try:
+            limits[eps] = training_limit(estimator, eps)
+        except TooFewRows:
+            if not limits and eps == grid[-1]:
+                raise
+    if omitted := [float(f"{eps:.3g}") for eps in grid if eps not in limits]:
+        warn(
+            f"The sample is too small to promise eps of {listing(omitted)} with that confidence, "
+            "so the path leaves them out."
+        )
+    return limits
+
+
+def _scored(estimator: LinearEstimator, predictor: Predictor, source: Source) -> pd.DataFrame:
+    found = score(estimator, predictor, source)
+    if found.skipped:
+        warn(f"{found.skipped:,} held-out rows have a level that training did not see, and are left out.")
+    if found.constant:
+        warn(f"{listing(found.constant)} has only one value in the held-out rows, so no CoD there covers it.")
+    return found.table
+
+
+def table_by_eps(caption: str, table: pd.DataFrame) -> Table:
+    """A table by eps, without the many columns of correlations."""
+    shown = table.drop(columns=[name for name in table if "corr[" in name]).set_index("eps")
+    shown.index = pd.Index([f"{eps:.4g}" for eps in shown.index], name="eps")
+    return Table(caption, shown, {name: 4 for name in shown if "cod" in name or name == "rsquared"})
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PathResults(Printable):
+    """Fits along the trade-off between fairness and error."""
+
+    _estimator: LinearEstimator
+    _estimates: Sequence[Estimate]
+    _table: pd.DataFrame
+    _test: Source | None
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row for each eps: cod, rmse (for a GLM, mean_deviance), binding, and ``corr[...]`` for each sensitive
+        column. With ``test=`` the same figures follow for those rows, prefixed ``test_``."""
+        return self._table.copy()
+
+    @property
+    def params(self) -> pd.DataFrame:
+        """The coefficients, a row for each eps."""
+        return self._estimator.predictor(self._estimates).params().set_axis(pd.Index(self._table["eps"]))
+
+    def at(self, eps: float) -> RegressionResults:
+        """The full result at one bound.
+
+        Parameters
+        ----------
+        eps : float
+            Any bound, on the path's grid or not.
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> path = fs.fair_path("wage ~ education + union", fs.datasets.load("wages"), sensitive="gender")
+        >>> round(path.at(0.03).cod, 6)
+        0.03
+        """
+        return fit_within(self._estimator, check_number("eps", eps, 0, 1))
+
+    def _audit(
+        self, data: Any, given: dict[str, Any], uses: Collection[str], plain: Predictor | None = None
+    ) -> pd.DataFrame:
+        """Of the path's fits, or of one `plain` fit.
+
+        `uses` names the figures that the caller will show, whose assumptions a bare table or curve cannot state.
+        """
+        estimator, estimates, training = self._estimator, self._estimates, self._estimator.data
+        design, family = training.design, estimator.options.family
+        audited = AuditData.of(design, training.roles, training, self._test if data is None else data)
+        if not audited.observed:
+            raise InputError(f"Judging a path on other rows needs their response, {design.outcome.name}.")
+        options = AuditOptions.of({"intersections": False, **favourable_options(design, family, given)})
+        batches = [estimates[start : start + BATCH] for start in range(0, len(estimates), BATCH)]
+        worst = []
+        predictors = [plain] if plain else map(estimator.predictor, batches)
+        for predictor, batch in zip(predictors, [estimates[:1]] if plain else batches, strict=True):
+            names = [f"prediction {position}" for position in range(len(batch))]
+            source, columns = audited.with_predictions(names, partial(_predict, predictor, family))
+            audits = running.run(source, replace(columns, outcome=None), options, modelled=True, ranks=False)
+            worst += [tables.worst() for _, tables in audits]
+        if "impact_ratio" in uses and (assumption := assumed_direction(design, family, given)):
+            warn(assumption)
+        if ("impact_ratio" in uses or "smd" in uses) and (small := wording.untested(*audits[0])):
+            warn(f"{small} Pass min_share=0 to count them among the worst gaps.")
+        if uses and training.roles.weights and not audited.weights:
+            warn("These rows are unweighted, although the fit was weighted. Give both a weights column.")
+        scored = _scored(estimator, plain or estimator.predictor(estimates), audited.source)
+        return pd.concat([scored, pd.DataFrame(worst)], axis=1)
+
+    def audit(self, data: Any = None, **options: Any) -> pd.DataFrame:
+        """For each eps, the error, CoD and correlations, and the worst group's gaps. This reads the rows.
+
+        Parameters
+        ----------
+        data : optional
+            Rows to judge on. The default is the path's `test` rows, or else its training rows.
+        **options
+            As in `fair_audit`, except that `intersections` is off unless asked for.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `smd` is the largest standardised mean difference in size, between any two groups of an attribute or
+            against its named `reference`, and `impact_ratio` the smallest ratio. `smd_group` and
+            `impact_ratio_group` say whose they are.
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> path = fs.fair_path("wage ~ education + union", fs.datasets.load("wages"), sensitive="gender")
+        >>> path.audit()["impact_ratio_group"].iloc[-1]
+        'gender: female'
+        """
+        return pd.concat([self._table[["eps"]], self._audit(data, options, ["impact_ratio"])], axis=1)
+
+    def select(
+        self,
+        *,
+        impact_ratio: float | None = None,
+        smd: float | None = None,
+        cod: float | None = None,
+        data: Any = None,
+        **options: Any,
+    ) -> RegressionResults:
+        """The most accurate fit on the grid that meets every target given, judged as in `audit`.
+
+        Figures on the rows that made the choice flatter it, so audit the chosen fit on others.
+
+        Parameters
+        ----------
+        impact_ratio : float, optional
+            The least that any group's impact ratio may be.
+        smd, cod : float, optional
+            The most that the worst standardised mean difference, or the CoD, may be.
+        data, **options
+            As in `audit`.
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> path = fs.fair_path("wage ~ education + union", fs.datasets.load("wages"), sensitive="gender")
+        >>> bool(path.select(cod=0.05).cod <= 0.05)
+        True
+        """
+        targets = {"impact_ratio": impact_ratio, "smd": smd, "cod": cod}
+        given = {name: check_number(name, value, 0) for name, value in targets.items() if value is not None}
+        if not given:
+            raise InputError("Give select() a target: impact_ratio=, smd= or cod=.")
+        table = self._audit(data, options, given).assign(eps=self._table["eps"])
+        meets = pd.Series(True, table.index)
+        for name, value in given.items():
+            if table[name].isna().all():
+                raise InputError(f"These rows give no {name}: it needs rows from several groups of each attribute.")
+            meets &= table[name] >= value if name == "impact_ratio" else table[name] <= value + 1e-10
+        if not meets.any():
+            best = {name: table[name].max() if name == "impact_ratio" else table[name].min() for name in given}
+            reached = ", ".join(f"{name} {value:.3g}" for name, value in best.items())
+            raise InputError(f"No fit on this path meets the target. The best on it: {reached}.")
+        return self.at(table.loc[table.loc[meets, self._estimator.options.family.error_name].idxmin(), "eps"])
+
+    def plot(self, kind: str = "cod", ax: Axes | None = None, *, data: Any = None, **options: Any) -> Axes:
+        """Draw the frontier with plain regression marked, or the coefficients' profiles.
+
+        Parameters
+        ----------
+        kind : {"cod", "impact_ratio", "smd", "coefficients"}
+            The first three put the error against that measure. "coefficients" shows the twelve that move most,
+            each times its column's standard deviation.
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. It is returned.
+        data, **options
+            As in `audit`.
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> path = fs.fair_path("wage ~ education + union", fs.datasets.load("wages"), sensitive="gender")
+        >>> path.plot("smd").get_xlabel()
+        'Worst standardised mean difference'
+        """
+        estimator, family = self._estimator, self._estimator.options.family
+        labels = {"cod": estimator.options.constraint.label, **WORST}
+        check_choice("kind", kind, [*labels, "coefficients"])
+        if kind == "coefficients":
+            refuse_options(f"plot({kind!r})", data=data, **options)
+            params = self.params.drop(columns="Intercept").dropna(axis=1)
+            scaled = params * pd.Series(estimator.moments.sd[:-1], estimator.data.design.names)[params.columns]
+            moving: Sequence[str] = (scaled.max() - scaled.min()).nlargest(MOST_PROFILES).index
+            return plots.lines(scaled[moving], "eps", "Coefficient times its column's SD", ax)
+        columns = [kind, family.error_name]
+        held_out = data is not None or self._test is not None
+        curve = self._audit(data, options, [kind])[columns]
+        curve.columns = [labels[kind], family.error_label + (" (held out)" if held_out else "")]
+        plain = {each.name: self._audit(data, options, (), each.predictor) for each in estimator.baselines}
+        marks = {name: tuple(table[columns].iloc[0]) for name, table in plain.items()}
+        return plots.frontier(curve, marks, "fair fits, by eps", ax)
+
+    def summary(self) -> Summary:
+        """The table, as text, HTML or LaTeX.
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> path = fs.fair_path("wage ~ education + union", fs.datasets.load("wages"), sensitive="gender")
+        >>> path.summary().title
+        'Fairness against error'
+        """
+        data = self._estimator.data
+        facts = base.data_facts(data.design, data.counts, data.roles, self._estimator.options.kernel)
+        hint = Notes(["audit() adds the worst group's gaps, select() picks a fit by them, and at() gives any one."])
+        facts.append(("Prediction", base.reads_statement(self._estimator.predictor(self._estimates))))
+        return Summary("Fairness against error", [Facts(facts), table_by_eps("By bound", self._table), hint])
+
+
+def _predict(predictor: Predictor, family: Family, chunk: Chunk) -> Array:
+    return family.mean(predictor.predict(chunk, strict=False, quiet=True))

@@ -1,0 +1,120 @@
+"""One fold of a cross-validation: tune without the test rows, then score on them."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+import pandas as pd
+
+from fairstats.core.arrays import Array
+from fairstats.core.kernels import Kernel
+from fairstats.data.sources import Chunk, Memory
+from fairstats.errors import ConvergenceError, FairstatsWarning, InputError, SeparationError
+from fairstats.estimators.glm import estimator_for
+from fairstats.estimators.linear import LinearEstimator, RegressionOptions
+from fairstats.formula.design import Design
+from fairstats.formula.learning import learn
+from fairstats.formula.specification import Specification
+from fairstats.selection.calibration import TooFewRows, training_limit
+from fairstats.selection.folds import Split
+from fairstats.selection.scoring import score
+from fairstats.solvers.quadratic import Estimate
+
+
+@dataclass(frozen=True, eq=False)
+class FoldResult:
+    """A row for each eps, the test rows' predictions (rows, eps), and why any fit failed."""
+
+    table: pd.DataFrame
+    predictions: Array
+    failures: list[Exception]
+    constant: list[str]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CrossValidation:
+    spec: Specification
+    design: Design
+    chunk: Chunk
+    options: RegressionOptions
+    grid: Sequence[float]
+    ridges: Sequence[float]
+    kernels: Sequence[Kernel | None]
+    refit: bool
+
+    def run(self, split: Split) -> FoldResult:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", FairstatsWarning)  # the whole data gave these once already
+            return self._run(split)
+
+    def _estimator(self, rows: Array, kernel: Kernel | None) -> LinearEstimator:
+        learned = learn(self.spec, Memory(self.chunk.take(rows)), fold_of=self.design)
+        return estimator_for(learned, replace(self.options, kernel=kernel, ridge=min(self.ridges)), checked=False)
+
+    def _fits(
+        self, estimator: LinearEstimator, wanted: Sequence[int], failures: list[Exception], calibrated: bool
+    ) -> dict[int, Estimate]:
+        found = {}
+        for position in wanted:
+            try:
+                limit = training_limit(estimator, self.grid[position]) if calibrated else self.grid[position]
+                found[position] = estimator.estimates([limit], self.options.method)[0]
+            except (SeparationError, ConvergenceError, TooFewRows) as error:
+                failures.append(error)
+        return found
+
+    def _tune(self, split: Split, failures: list[Exception]) -> dict[int, tuple[Kernel | None, float, LinearEstimator]]:
+        """For each eps, the kernel and ridge with the least validation error, and their estimator."""
+        inner, validation = np.setdiff1d(split.train, split.validation), Memory(self.chunk.take(split.validation))
+        best, least = {}, np.full(len(self.grid), np.inf)
+        for kernel in self.kernels:
+            first = self._estimator(inner, kernel)
+            for ridge in self.ridges:
+                estimator = first.variant(ridge=ridge)
+                fits = self._fits(estimator, range(len(self.grid)), failures, calibrated=False)
+                if fits:
+                    table = score(estimator, estimator.predictor(list(fits.values())), validation).table
+                    for position, error in zip(fits, table[self.options.family.error_name], strict=True):
+                        if error < least[position]:
+                            best[position], least[position] = (kernel, ridge, estimator), error
+        return best
+
+    def _run(self, split: Split) -> FoldResult:
+        failures: list[Exception] = []
+        test = self.chunk.take(split.test)
+        predictions, rows = np.full((len(test), len(self.grid)), np.nan), {}
+        constant: list[str] = []
+        try:
+            for estimator, wanted in self._chosen(split, failures).items():
+                fits = self._fits(estimator, wanted, failures, calibrated=True)
+                if not fits:
+                    continue
+                predictor = estimator.predictor(list(fits.values()))
+                found, features = score(estimator, predictor, Memory(test)), estimator.data.design.predictors.features
+                constant = found.constant
+                predictions[:, list(fits)] = self.options.family.mean(predictor.predict(test, strict=False))
+                for (position, estimate), figures in zip(fits.items(), found.table.to_dict("records"), strict=True):
+                    chosen = {"ridge": estimator.options.ridge, **({"gamma": features.gamma} if features else {})}
+                    counts = {"n": found.count, "skipped": found.skipped}
+                    rows[position] = {**figures, "train_cod": estimate.solution.cod, **chosen, **counts}
+        except InputError as error:  # such as a fold whose training rows have one value of the response
+            failures.append(error)
+        table = [
+            {"repeat": split.repeat, "fold": split.fold, "eps": eps, **rows.get(at, {"n": 0, "skipped": 0})}
+            for at, eps in enumerate(self.grid)
+        ]
+        return FoldResult(pd.DataFrame(table), predictions, failures, constant)
+
+    def _chosen(self, split: Split, failures: list[Exception]) -> dict[LinearEstimator, list[int]]:
+        """Each estimator to fit, with the positions of the bounds that it serves."""
+        if len(self.kernels) * len(self.ridges) == 1:
+            rows = split.train if self.refit else np.setdiff1d(split.train, split.validation)
+            return {self._estimator(rows, self.kernels[0]): list(range(len(self.grid)))}
+        whole = cache(lambda kernel: self._estimator(split.train, kernel))
+        final = cache(lambda kernel, ridge: whole(kernel).variant(ridge=ridge))
+        chosen: dict[LinearEstimator, list[int]] = {}
+        for position, (kernel, ridge, estimator) in self._tune(split, failures).items():
+            chosen.setdefault(final(kernel, ridge) if self.refit else estimator, []).append(position)
+        return chosen

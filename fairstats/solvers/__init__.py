@@ -1,0 +1,1 @@
+"""Arrays in, a certified solution out. Alone in using cvxpy."""

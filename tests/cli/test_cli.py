@@ -1,0 +1,304 @@
+import io
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import WAGE
+from numpy.testing import assert_allclose
+
+import fairstats as fs
+from fairstats.cli import main
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch, wages):
+    monkeypatch.chdir(tmp_path)
+    wages.to_csv("wages.csv", index=False)
+
+    def run(*arguments):
+        try:
+            status = main(list(arguments))
+        except SystemExit as stop:
+            status = stop.code
+        return status, *capsys.readouterr()
+
+    return run
+
+
+def ols(file, *flags):
+    return "ols", WAGE, file, "--sensitive", "gender + age", "--eps", "0.05", *flags
+
+
+def write(name, text, encoding="utf-8"):
+    with open(name, "w", encoding=encoding, newline="") as handle:
+        handle.write(text)
+
+
+def titled(frame, name):
+    with pd.ExcelWriter(name) as book:
+        pd.DataFrame([["Notes"]]).to_excel(book, sheet_name="notes", index=False, header=False)
+        pd.DataFrame([["Pay survey"]]).to_excel(book, sheet_name="pay", index=False, header=False)
+        frame.to_excel(book, sheet_name="pay", index=False, startrow=2)
+
+
+@pytest.mark.parametrize(
+    ("name", "save", "flags"),
+    [
+        ("a.tsv", lambda frame, name: frame.to_csv(name, sep="\t", index=False), []),
+        ("a.xlsx", lambda frame, name: frame.to_excel(name, index=False), []),
+        ("a.parquet", lambda frame, name: frame.to_parquet(name), []),
+        ("a.dta", lambda frame, name: frame.to_stata(name, write_index=False), []),
+        ("A.CSV", lambda frame, name: frame.to_csv(name, index=False, encoding="utf-8-sig", lineterminator="\r\n"), []),
+        ("a.csv", lambda frame, name: write(name, frame.to_csv(index=False).replace("\n", ",\n\n,,,,,,,,,,,\n")), []),
+        ("a.csv", lambda frame, name: write(name, frame.to_csv(index=False).replace(",", ", ")), []),
+        ("a.csv", lambda frame, name: frame.to_csv(name, sep=";", index=False), ["--sep", ";"]),
+        (
+            "a.csv",
+            lambda frame, name: frame.to_csv(name, sep=";", decimal=",", index=False),
+            ["--sep", ";", "--decimal", ","],
+        ),
+        ("a.tsv", lambda frame, name: frame.to_csv(name, sep="\t", decimal=",", index=False), ["--decimal", ","]),
+        ("a.csv", lambda frame, name: write(name, "Pay survey\n" + frame.to_csv(index=False)), ["--skip-rows", "1"]),
+        (
+            "a.csv",
+            lambda frame, name: write(name, "Pay survey,,,,,,,,,,\n" + frame.to_csv(index=False)),
+            ["--skip-rows", "1"],
+        ),
+        (
+            "a.csv",
+            lambda frame, name: frame.assign(region="Süd").to_csv(name, index=False, encoding="cp1252"),
+            ["--encoding", "cp1252"],
+        ),
+        ("a.csv", lambda frame, name: frame.to_csv(name, index=False, encoding="utf-16"), ["--encoding", "utf-16"]),
+        ("a.xlsx", titled, ["--sheet", "pay", "--skip-rows", "2"]),
+    ],
+)
+def test_files_as_people_save_them(run, wages, name, save, flags):
+    save(wages, name)
+    status, out, err = run(*ols(name, *flags))
+    assert (status, out, err) == (0, f"{fs.fair_ols(WAGE, wages, sensitive='gender + age', eps=0.05)}\n", "")
+    if flags:
+        status, out, err = run(*ols(name))
+        assert (status, out, err.count("\n")) == (1, "", 1)
+        assert flags[0] in err
+
+
+def test_fit_save_and_predict(run, wages, tmp_path):
+    assert (
+        run(
+            *ols(
+                "wages.csv",
+                "--blind",
+                "--save",
+                "m",
+                "--report",
+                "r.html",
+                "--reference",
+                "gender=male",
+                "--bins",
+                "age=40",
+            )
+        )[0]
+        == 0
+    )
+    assert "40 and over" in (tmp_path / "r.html").read_text()
+    new = wages[:3].drop(columns=["gender", "age"]).assign(id=["007", "NA", "=1+1"], sector=["other", "other", "space"])
+    new.to_csv("new.csv", index=False)
+    status, _, err = run("predict", "m", "new.csv", "--output", "out.csv")
+    assert (status, "--unseen nan" in err, (tmp_path / "out.csv").exists()) == (1, True, False)
+    status, out, err = run("predict", "m", "new.csv", "--unseen", "nan")
+    table = pd.read_csv(io.StringIO(out), dtype={"id": str}, keep_default_na=False, na_values=[""])
+    assert table["id"].tolist() == ["007", "NA", "'=1+1"]
+    assert_allclose(table["prediction"], fs.load("m").predict(new, unseen="nan"))
+    assert "1 of 3 rows" in err
+
+
+def test_glm_pca_and_audit(run, mortgages, personality, tmp_path):
+    mortgages.assign(code=(mortgages.deny == "no") + 1).to_csv("loans.csv", index=False)
+    glm = run(
+        "glm", "deny ~ pirat + lvrat", "loans.csv", "--sensitive", "afam", "--report", "g.html", "--favourable", "no"
+    )
+    assert glm[1] == f"{fs.fair_glm('deny ~ pirat + lvrat', mortgages, sensitive='afam')}\n"
+    assert "when it is below" in (tmp_path / "g.html").read_text()
+    for column, label in (("deny", "no"), ("code", "2")):
+        assert (
+            run(
+                "audit",
+                "loans.csv",
+                "--prediction",
+                column,
+                "--favourable",
+                label,
+                "--sensitive",
+                "afam",
+                "--output",
+                "a.csv",
+            )[0]
+            == 0
+        )
+        assert_allclose(pd.read_csv("a.csv")["rate"], (mortgages.deny == "no").groupby(mortgages.afam).mean())
+    personality.to_csv("people.csv")
+    status, _, err = run(
+        "pca", "people.csv", "--sensitive", "gender", "--d", "2", "--scale", "--output", "s.csv", "--save", "p"
+    )
+    assert (status, "without a name" in err) == (0, True)
+    expected = fs.fair_pca(personality, sensitive="gender", d=2, scale=True).scores
+    assert_allclose(pd.read_csv("s.csv")[["PC1", "PC2"]], expected)
+    assert run("predict", "p", "people.csv")[1] == (tmp_path / "s.csv").read_text()
+
+
+def test_none_is_a_label_and_na_is_missing(run, wages):
+    wages.assign(sector=wages.sector.replace({"other": "None"}), education=["NA", *wages.education[1:]]).to_csv(
+        "a.csv", index=False
+    )
+    out = run(*ols("a.csv"))[1]
+    assert "sector[T.None]" in out
+    assert "533 used, 1 dropped" in out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (ols("absent.csv"), "no file absent.csv"),
+        (ols("wages.csv", "--eps", "2"), "eps must be"),
+        (ols("wages.csv", "--eps", "x"), "invalid float"),
+        (ols("wages.csv", "--save", "wages.csv"), "would overwrite"),
+        (ols("wages.csv", "--report", "no/r.html"), "does not exist"),
+        (ols("wages.csv", "--encoding", "klingon"), "--encoding"),
+        (ols("wages.csv", "--sep", ";;"), "one character"),
+        (ols("empty.csv"), "is empty"),
+        (ols("empty.xlsx"), "Cannot read"),
+        (ols("empty.sav"), "Save it as"),
+        (("ols", "wage ~ educaton", "wages.csv", "--sensitive", "age"), "Did you mean 'education'"),
+        (("ols", WAGE, "wages.csv"), "--sensitive"),
+        (("audit", "wages.csv", "--prediction", "union", "--sensitive", "age"), "with --favourable"),
+        (("predict", "wages.csv", "wages.csv"), "not a saved fairstats model"),
+    ],
+)
+def test_errors_are_one_line(run, arguments, message):
+    for name in ("empty.csv", "empty.xlsx", "empty.sav"):
+        write(name, "")
+    status, out, err = run(*arguments)
+    assert (status > 0, out, err.count("\n")) == (True, "", 1)
+    assert message in err
+
+
+def test_as_a_module():
+    assert (
+        subprocess.check_output([sys.executable, "-m", "fairstats", "--version"], text=True)
+        == f"fairstats {fs.__version__}\n"
+    )
+
+
+def test_sensitive_may_be_repeated(run):
+    repeated = run("ols", WAGE, "wages.csv", "--sensitive", "gender", "--sensitive", "age", "--eps", "0.05")
+    assert repeated == run(*ols("wages.csv"))
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"), [(["--thousands", "."], "must differ"), (["--threshold", "0"], "needs --report")]
+)
+def test_flags_that_cannot_act_are_refused(run, flags, cause):
+    status, _, error = run(*ols("wages.csv", *flags))
+    assert status == 1
+    assert cause in error
+
+
+def test_predict_keeps_labels_that_look_like_numbers_and_the_decimal_mark(run, wages):
+    wages = wages.assign(zone=(wages.age % 3).map({0: "02", 1: "2", 2: "x"}))
+    fit = fs.fair_ols("wage ~ education + C(zone)", wages, sensitive="gender")
+    fit.save("model")
+    new = wages[wages.zone == "02"]
+    new.to_csv("new.csv", index=False, sep=";", decimal=",")
+    status, output, _ = run("predict", "model", "new.csv", "--sep", ";", "--decimal", ",")
+    written = pd.read_csv(io.StringIO(output), sep=";", decimal=",")
+    assert status == 0
+    assert_allclose(np.c_[written.wage, written.iloc[:, -1]], np.c_[new.wage, fit.predict(new)])
+
+
+def labelled_stata(frame, name):
+    frame.to_stata(name, write_index=False, value_labels={"education": {-99: "Refused"}})
+
+
+@pytest.mark.parametrize(
+    ("name", "save", "code"),
+    [
+        ("a.csv", lambda frame, name: frame.to_csv(name, index=False), "-99"),
+        ("a.xlsx", lambda frame, name: frame.to_excel(name, index=False), "-99"),
+        ("a.parquet", lambda frame, name: frame.astype({"union": "category"}).to_parquet(name), "-99"),
+        ("a.parquet", lambda frame, name: frame.convert_dtypes().set_axis([7] * len(frame)).to_parquet(name), "-99.0"),
+        ("a.dta", lambda frame, name: frame.to_stata(name, write_index=False), "-99"),
+        ("a.dta", lambda frame, name: frame.replace(-99, -9.9).astype({"education": "f4"}).to_stata(name), "-9.9"),
+        ("a.dta", labelled_stata, "-99"),
+        ("a.dta", labelled_stata, "Refused"),
+    ],
+)
+def test_missing_codes_apply_in_every_format(run, wages, name, save, code):
+    wages = wages.astype({"union": object})
+    wages.loc[::25, "education"], wages.loc[1:3, "union"] = -99, "unknown"
+    save(wages, name)
+    codes = "--na", code, "--na", "unknown"
+    assert run(*ols(name, *codes, "--save", "fit"))[0] == 0
+    known = (wages.education != -99) & (wages.union != "unknown")
+    expected, fit = fs.fair_ols(WAGE, wages[known], sensitive="gender + age", eps=0.05), fs.load("fit")
+    assert fit.nobs == 509
+    assert_allclose(fit.params, expected.params, atol=1e-9)
+    predicted = pd.read_csv(io.StringIO(run("predict", "fit", name, *codes)[1])).iloc[:, -1]
+    assert_allclose(predicted, expected.fittedvalues.reindex(wages.index))
+
+
+def test_several_sensitive_flags_take_names_as_they_stand(run, wages):
+    wages.rename(columns={"gender": "Sex at birth"}).to_csv("a.csv", index=False)
+    names = "--sensitive", "Sex at birth", "--sensitive", "age"
+    assert run("ols", WAGE, "a.csv", *names, "--save", "fit")[0] == 0
+    assert_allclose(fs.load("fit").params, fs.fair_ols(WAGE, wages, sensitive="gender + age").params)
+    assert "Sex at birth:age" in run("audit", "a.csv", "--prediction", "wage", *names)[1]
+
+
+@pytest.mark.parametrize(
+    ("cell", "flags"),
+    [
+        ("9,999", ["--thousands", ",", "--na", "9999"]),
+        ("9999", ["--thousands", ",", "--na", "9,999"]),
+        ("-9,90", ["--decimal", ",", "--na=-9,9"]),
+        ("-099", ["--na", "-99"]),
+    ],
+)
+def test_a_missing_code_matches_by_value(run, wages, cell, flags):
+    wages.assign(age=wages.age.astype(str).mask(wages.index < 10, cell)).to_csv(
+        "a.tsv", sep="\t", index=False, decimal="," if "--decimal" in flags else "."
+    )
+    assert run(*ols("a.tsv", *flags, "--save", "fit"))[::2] == (0, "")
+    assert_allclose(fs.load("fit").params, fs.fair_ols(WAGE, wages[10:], sensitive="gender + age", eps=0.05).params)
+
+
+def test_flags_that_do_nothing_are_named(run, wages):
+    wages.assign(union=wages.union.astype(str).mask(wages.index < 9, "Unknown "), region="NA").to_csv("a.csv")
+    _, out, err = run(*ols("a.csv", "--na=-99,-98", "--na", "unknown", "--sheet", "pay"))
+    assert "525 used" in out
+    expected = "'-99,-98' matches no cell", "'NA' is a label", "--sheet does not"
+    assert [phrase for phrase in expected if phrase not in err] == []
+    audit = "audit", "wages.csv", "--prediction", "wage", "--sensitive", "age"
+    assert "more than once for 'age'" in run(*audit, "--bins", "age=40", "--bins", "age=60")[2]
+
+
+def test_a_stata_number_with_a_few_labels_is_a_number(run, wages):
+    labels = {"education": {-99: "Refused"}, "age": {64: "64 or over"}}
+    wages.to_stata("a.dta", write_index=False, value_labels=labels)
+    status, _, err = run(*ols("a.dta", "--save", "fit"))
+    assert status == 0
+    assert "'age = 64 or over'" in err
+    assert_allclose(fs.load("fit").params, fs.fair_ols(WAGE, wages, sensitive="gender + age", eps=0.05).params)
+
+
+def test_advice_names_flags_and_leaves_the_users_text_alone(run, wages):
+    wages.assign(union=wages.union.map({"yes": "a eps=1", "no": "b"})).to_csv("a.csv", index=False)
+    error = run("audit", "a.csv", "--prediction", "union", "--sensitive", "gender")[2]
+    assert "'a eps=1', 'b'. Say which is favourable, with --favourable." in error
+    wages.assign(sector=wages.sector.replace("other", "x unseen=y")).to_csv("b.csv", index=False)
+    run(*ols("wages.csv", "--save", "fit"))
+    error = run("predict", "fit", "b.csv")[2]
+    assert "did not see: 'x unseen=y'" in error
+    assert "pass --unseen nan" in error

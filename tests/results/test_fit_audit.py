@@ -1,0 +1,113 @@
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from helpers import MODEL, people, text
+from numpy.testing import assert_allclose
+
+import fairstats as fs
+
+
+@pytest.fixture
+def data():
+    return people(1200).assign(score=lambda frame: (1 / (1 + np.exp(-frame.x1 + frame.x3))).round(2))
+
+
+class TestOfAFit:
+    def test_it_is_the_same_audit(self, data):
+        fit = fs.fair_ols(data=data, eps=0.02, weights="w", **MODEL)
+        audit, same = fit.audit(), partial(fs.fair_audit, data, sensitive="sex + age", outcome="y", weights="w")
+        pd.testing.assert_frame_equal(audit.groups, same(prediction=fit.fittedvalues).groups)
+        assert audit.cod == pytest.approx(0.02)
+        for name, extra in zip(audit.comparison.index[1:], (" + sex + age", ""), strict=True):
+            plain = smf.wls(MODEL["formula"] + extra, data, weights=data.w).fit()
+            assert_allclose(audit.compare("smd")[name], same(prediction=plain.fittedvalues).groups["smd"], atol=1e-12)
+            assert audit.comparison.loc[name, "rmse"] ** 2 == pytest.approx(plain.ssr / data.w.sum())
+
+    def test_training_rows_are_recognised(self, data):
+        fit = fs.fair_ols(data=data[:600], **MODEL)
+        assert [fit.audit(rows).training for rows in (None, data[:600][::-1], data[600:])] == [True, True, False]
+        assert "rmse" not in fit.audit(data.drop(columns="y")).groups
+
+    def test_changing_only_an_attribute(self, data):
+        fit = fs.fair_ols("y ~ x1 + x1:sex + x3", data, sensitive="sex + age", eps=0)
+        move = fit.predict(data.assign(sex="m")) - fit.predict(data.assign(sex="f"))
+        audit = fit.audit()
+        assert_allclose(audit.sensitivity.loc[("sex", "f to m")], [move.mean(), move.abs().mean(), move.abs().max()])
+        assert audit.comparison["rmse"].iloc[2] ** 2 == pytest.approx(smf.ols("y ~ x1 + x3", data).fit().ssr / 1200)
+
+    def test_a_blind_fit_with_unknown_attributes(self, data):
+        audit = fs.fair_ols(data=data, blind=True, **MODEL).audit(data.assign(sex=data.sex.where(data.index > 9)))
+        assert (audit.nobs, audit.attributes.loc["sex", "unknown"]) == (1200, 10)
+        assert (audit.sensitivity == 0).all(axis=None)
+
+    def test_a_sensitive_expression_is_audited_as_coded(self, data):
+        audit = fs.fair_ols("y ~ x1 + x2", data, sensitive="I(age >= 40) + C(claims > 0)", eps=0.01).audit()
+        assert audit.groups.loc[("I(age >= 40)", True), "n"] == (data.age >= 40).sum()
+        assert audit.cod == pytest.approx(0.01)
+
+    def test_a_labelled_response(self, mortgages):
+        fit = fs.fair_glm("deny ~ pirat + lvrat + chist", mortgages, sensitive="afam", eps=0.05)
+        assert "taken as favourable" in fit.audit().findings[0]
+        groups, approved = fit.audit(favourable="no", threshold=0.2).groups, fit.fittedvalues < 0.2
+        assert_allclose(groups["tpr"], approved[mortgages.deny == "no"].groupby(mortgages.afam).mean())
+        assert_allclose(groups["bias"], (-fit.resid).groupby(mortgages.afam).mean())
+        with pytest.raises(fs.InputError, match="no option 'treshold'"):
+            fit.audit(treshold=1)
+
+
+def test_a_fit_knows_its_training_frame_with_the_rows_it_dropped(data):
+    data.loc[:4, "y"] = np.nan
+    fit = fs.fair_ols(data=data, **MODEL)
+    assert fit.audit(data).training
+    assert "Rows that the fit dropped are audited too" in text(fit.audit(data))
+    assert not fit.audit(data[10:]).training
+
+
+def test_new_rows_whose_outcomes_are_not_yet_known(data, tmp_path):
+    fit, new = fs.fair_ols(data=data, **MODEL), people(300, seed=1)
+    assert fit.audit(new.assign(y=np.nan)).groups.equals(fit.audit(new.drop(columns="y")).groups)
+    page = fit.report(tmp_path / "new.html", new.assign(y=np.nan)).read_text("utf-8")
+    assert "300 new rows" in page
+    assert "Residuals against" not in page
+
+
+def test_zero_can_be_a_fits_favourable_response(data):
+    fit = fs.fair_glm("hired ~ x1 + x3", data.astype({"hired": int}), sensitive="sex")
+    assert fit.audit(favourable=0).groups.equals(fit.audit(favourable="low").groups)
+
+
+@pytest.mark.parametrize("labels", [("high", "low"), ("High", "Low"), ("high", "usual")])
+def test_a_label_called_high_is_a_label(wages, labels):
+    wages["pay"], wages["well_paid"] = np.where(wages.wage > 8, *labels), wages.wage > 8
+    fit, plain = (fs.fair_glm(f"{name} ~ education", wages, sensitive="gender") for name in ("pay", "well_paid"))
+    assert f"pass favourable={labels[0]!r}" in fit.audit().findings[0]
+    for word in (labels[0], "high"):
+        assert_allclose(fit.audit(favourable=word).groups["rate"], plain.audit().groups["rate"])
+
+
+@pytest.mark.parametrize("term", ["I(age >= 60)", "pd.cut(age, [0, 20, 24, 100])"])
+def test_sensitivity_crosses_every_band(wages, term):
+    fit = fs.fair_ols("wage ~ education", wages, sensitive=term, eps=1)
+    by_age = fit.predict(pd.DataFrame({"education": 12, "age": range(18, 65)}, index=range(18, 65)))
+    assert set(fit.audit().sensitivity["mean"].round(9)) == set((by_age - by_age[28]).round(9))
+
+
+def test_a_fits_audit_names_the_outcome_and_the_rows_truly(wages):
+    wages["grade"], weights = pd.Categorical(np.where(wages.wage > 8, 1, 2)), np.linspace(1, 2, len(wages))
+    fit = fs.fair_glm("grade ~ education", wages, sensitive="gender")
+    for favourable in (1, 2, "1"):
+        assert f"grade, positive when it is {favourable}" in str(fit.audit(favourable=favourable))
+    assert fit.audit(wages, weights=weights).training
+    weighted = fs.fair_ols("wage ~ education", wages, sensitive="gender", weights=weights)
+    assert "could not be checked" in weighted.audit(wages).findings[-1]
+
+
+def test_other_rows_with_the_same_predictions_are_not_the_training_rows(data, tmp_path):
+    fit = fs.fair_ols(data=data, blind=True, **MODEL)
+    others = data.assign(sex=data.sex.to_numpy()[::-1])
+    for model in (fit, fs.load(fit.save(tmp_path / "fit"))):
+        assert model.predict(others).equals(model.predict(data))
+        assert [model.audit(rows).training for rows in (data.sample(frac=1, random_state=0), others)] == [True, False]
