@@ -115,7 +115,7 @@ def _loose_attributes(sensitive: Any, no_data: bool) -> dict[str, Any]:
 def _named_attributes(sensitive: Any, columns: Sequence[str]) -> tuple[list[str], list[str]]:
     """The columns, and those of them that are inside C()."""
     scope = Scope(dict.fromkeys(columns), {}, None, False)
-    terms, _ = parsing.signed_terms(parsing.sensitive_text(sensitive, columns))
+    terms = parsing.right_side(parsing.sensitive_text(sensitive, columns)).terms
     factors = [scope.parse(code) for adding, term in terms for code in term if adding]
     if not factors or not all(adding for adding, _ in terms) or any(factor.column is None for factor in factors):
         raise InputError(

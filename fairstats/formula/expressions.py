@@ -44,6 +44,11 @@ def _compiled(code: str) -> CodeType:
     return compile(code, "<formula>", "eval")
 
 
+def _number(value: Any) -> Any:
+    """True and False as 1 and 0. NumPy would take their sum for "or"."""
+    return value.astype(float) if getattr(getattr(value, "dtype", None), "kind", None) == "b" else value
+
+
 @dataclass(frozen=True, eq=False)
 class Expression:
     """`code` is `text` with its columns renamed _v0, _v1, ... and its learned transforms _t0, _t1, ...
@@ -59,7 +64,7 @@ class Expression:
 
     def run(self, chunk: Chunk | None, code: str | None = None, learn: Callable[..., Any] | None = None) -> Any:
         """Evaluate on complete rows. `code` may be one transform's call, which `learn` then receives."""
-        scope: dict[str, Any] = {"__builtins__": {"__import__": __import__}, "_learn": learn}
+        scope: dict[str, Any] = {"__builtins__": {"__import__": __import__}, "_learn": learn, "_number": _number}
         for name, value in self.names.items():
             scope[name] = value.get() if isinstance(value, Imported | CallersObject) else value
         scope.update({f"_t{position}": transform for position, transform in enumerate(self.transforms)})

@@ -82,7 +82,7 @@ def learn(spec: Specification, source: Source, missing: str = "drop", *, fold_of
         factors.append(learned)
     design = _assemble(spec, factors, contrasts, variables, counts.used)
     if fold_of is None:
-        notes += _check_levels(spec, factors)
+        notes += [*spec.notes, *_check_levels(spec, factors), *_quotients(spec, factors)]
         for note in notes:
             warn(note)
     return TrainingData(source, design, roles, counts=counts, notes=tuple(notes))
@@ -214,6 +214,17 @@ def _response(position: int, factor: Factor) -> Subterm:
             f"To model one of them write I({factor.name} == {factor.levels[-1]!r})."
         )
     return Subterm((position,), (np.array([[0.0], [1.0]]),), (factor.name,))
+
+
+def _quotients(spec: Specification, factors: list[Factor]) -> list[str]:
+    """Nesting one number within another is far rarer than dividing by it."""
+    numbers = {parsed.identity for parsed, each in zip(spec.factors, factors, strict=True) if each.levels is None}
+    return [
+        f"In a formula, {a.name}/{b.name} means {a.name} + {a.name}:{b.name}, with their product. "
+        f"For their ratio write I({a.name} / {b.name})."
+        for a, b in spec.quotients
+        if {a.identity, b.identity} <= numbers
+    ]
 
 
 def _check_levels(spec: Specification, factors: list[Factor]) -> list[str]:

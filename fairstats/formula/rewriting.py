@@ -32,6 +32,11 @@ _ACROSS_ROWS = {
     "mean", "median", "std", "var", "quantile", "percentile", "rank", "shift", "diff", "cumsum", "cumprod", "cummax",
     "cummin", "rolling", "groupby", "qcut", "nunique", "mode", "nanmean", "nanmedian", "nanstd", "duplicated",
 }  # fmt: skip
+# On True and False these would be logical, or be computed in half precision.
+_ARITHMETIC = {
+    "add", "subtract", "negative", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sqrt", "cbrt", "sin",
+    "cos", "tan", "tanh", "arctan", "arcsinh", "arctanh", "hypot", "reciprocal",
+}  # fmt: skip
 _ON_MISSING = {"fillna", "isna", "isnull", "notna", "notnull", "isnan", "nan_to_num"}
 
 
@@ -40,6 +45,16 @@ def dotted(node: ast.expr) -> str | None:
         base = dotted(node.value)
         return base and f"{base}.{node.attr}"
     return node.id if isinstance(node, ast.Name) else None
+
+
+def _on_rows(node: ast.AST) -> bool:
+    return any(isinstance(part, ast.Name) and part.id.startswith("_v") for part in ast.walk(node))
+
+
+def _counted(node: ast.expr) -> ast.expr:
+    """An operand of arithmetic, in which True counts as 1."""
+    arithmetic = isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub)
+    return ast.Call(ast.Name("_number", ast.Load()), [node], []) if not arithmetic and _on_rows(node) else node
 
 
 def _is_plain(value: object) -> bool:
@@ -89,6 +104,19 @@ class Rewriter(ast.NodeTransformer):
     def _column(self, node: ast.expr) -> str | None:
         return None if self.constant else self.scope.column(node)
 
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        self.generic_visit(node)
+        # A product of two flags is 0 or 1 either way, and stays a flag.
+        if not isinstance(node.op, ast.Mult | ast.BitAnd | ast.BitOr):
+            node.left, node.right = _counted(node.left), _counted(node.right)
+        return node
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
+        self.generic_visit(node)
+        if isinstance(node.op, ast.USub):
+            node.operand = _counted(node.operand)
+        return node
+
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         column = self._column(node)
         return self.generic_visit(node) if column is None else self._variable(column)
@@ -131,6 +159,8 @@ class Rewriter(ast.NodeTransformer):
         if name == "C":
             raise InputError(f"In {self.text}, C() must be the outermost call.")
         node.args = [self.visit(argument) for argument in node.args]
+        if (name or getattr(node.func, "attr", None)) in _ARITHMETIC:
+            node.args = list(map(_counted, node.args))
         for keyword in node.keywords:
             keyword.value = self.visit(keyword.value)
         if name == "I" and len(node.args) == 1 and not node.keywords:
@@ -144,13 +174,14 @@ class Rewriter(ast.NodeTransformer):
                 self._outside(node.func, called=True)
         elif isinstance(node.func, ast.Attribute):
             node.func.value = self.visit(node.func.value)
+            node.func.value = _counted(node.func.value) if node.func.attr == "add" else node.func.value
             self._check_method(node, node.func.attr)
         else:
             node.func = self.visit(node.func)
         return node
 
     def _check_method(self, node: ast.Call, method: str) -> None:
-        if not any(isinstance(part, ast.Name) and part.id.startswith("_v") for part in ast.walk(node)):
+        if not _on_rows(node):
             return
         if method in _ACROSS_ROWS and not any(keyword.arg == "axis" for keyword in node.keywords):
             raise Expression(self.text, "", (), {}).not_rowwise()

@@ -81,7 +81,7 @@ def is_safe(expression: Expression) -> bool:
                 elif isinstance(function, ast.Attribute):
                     allowed = function.attr in _METHODS and safe(function.value)
                 else:
-                    allowed = isinstance(function, ast.Name) and bool(re.fullmatch(r"_t\d+", function.id))
+                    allowed = isinstance(function, ast.Name) and bool(re.fullmatch(r"_t\d+|_number", function.id))
                 named = all(keyword.arg not in (None, "out") and safe(keyword.value) for keyword in keywords)
                 return allowed and named and all(map(safe, arguments))
         return False

@@ -1,11 +1,13 @@
 """A model as the caller wrote it, checked against the data's columns but not yet against its rows."""
 
 import ast
+import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from fairstats.core.arrays import MAX_SIDE
 from fairstats.data.columns import Key
 from fairstats.data.frames import attach, column_or_extra, open_source, variables_frame
 from fairstats.data.roles import Roles
@@ -51,6 +53,8 @@ class Scope:
         self, columns: Mapping[str, None], namespace: Mapping[str, Any], rows: int | None, loose: bool
     ) -> None:
         self.columns, self.namespace, self.rows, self.loose = columns, namespace, rows, loose
+        self.notes: list[str] = []
+        self.quotients: list[tuple[ParsedFactor, ...]] = []
         self.extras: dict[Key, Any] = {}
         self._parsed: dict[str, ParsedFactor] = {}
 
@@ -66,7 +70,7 @@ class Scope:
             tree = ast.parse(code, mode="eval").body
         except (SyntaxError, ValueError):
             raise InputError(
-                f'Cannot read {code!r} in the formula. Quote a name with spaces as Q("my column").'
+                f'Cannot read {code!r} in the formula. Quote a name with spaces as `my column` or Q("my column").'
             ) from None
         if any(isinstance(node, ast.BitXor) for node in ast.walk(tree)):
             raise InputError(f"In {code}, ^ would be Python's XOR. Write powers with **, as in I(x**2).")
@@ -115,17 +119,24 @@ class Scope:
         )
 
 
+# What pandas and Dask call an index without a name when they write Parquet. Other readers make a column of it.
+STORED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
+
 TermList = list[tuple[ParsedFactor, ...]]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Specification:
+    """`quotients` holds the factors of each a/b, and `notes` what there is to warn of."""
+
     formula: str
     sensitive_formula: str
     response: TermList
     sensitive: TermList
     predictors: TermList
     roles: Roles
+    quotients: TermList
+    notes: list[str]
 
     @property
     def factors(self) -> list[ParsedFactor]:
@@ -170,41 +181,50 @@ def specify(
     sensitive_terms = _terms(sensitive_formula, scope)
     if not sensitive_terms:
         raise InputError(f"sensitive={sensitive!r} names no column.")
-    response_terms = _terms(left, scope) if response else []
-    if response and [len(term) for term in response_terms] != [1]:
-        raise InputError(f"The response must be one column, not {left!r}. For arithmetic write I({left}).")
+    parsing.check_unambiguous(f"{left} ~ {right}", scope.columns)
+    response_terms: TermList = [(scope.parse(parsing.response_code(left)),)] if response else []
     taken = {*variables_of(sensitive_terms), *variables_of(response_terms), *given.names, *reserved}
-    others = [] if loose else [name for name in scope.columns if name not in taken]
+    others = [] if loose else [name for name in scope.columns if name not in taken and not STORED_INDEX.fullmatch(name)]
     if formula is None:
         predictors: TermList = [(ParsedFactor(name, name),) for name in others]
     else:
-        predictors = _terms(right, scope, [parsing.quote(name) for name in others])
+        predictors = _terms(right, scope, list(map(parsing.quote, others)), MAX_SIDE if response else 10 * MAX_SIDE)
+    unnamed = [name for name in variables_of(predictors) if name.startswith("Unnamed: ") and name not in right]
+    if unnamed:
+        scope.notes.append(f"{listing(unnamed)} is in the model, but looks like a saved row number. If it is, drop it.")
     if not predictors and not response:
         raise InputError("There is no column to reduce besides the sensitive ones.")
     spec = Specification(
         formula=formula or ".", sensitive_formula=sensitive_formula, response=response_terms, sensitive=sensitive_terms,
-        predictors=predictors, roles=given,
+        predictors=predictors, roles=given, quotients=scope.quotients, notes=scope.notes,
     )  # fmt: skip
     _check_overlap(spec, blind)
     names = [*variables_of([*sensitive_terms, *predictors, *response_terms]), *given.names]
     return spec, attach(source, names, scope.extras)
 
 
-def _terms(text: str, scope: Scope, dot: Sequence[str] | None = None) -> TermList:
+def _terms(text: str, scope: Scope, dot: Sequence[str] | None = None, most: int = MAX_SIDE) -> TermList:
     """Main effects first, then interactions by their order, as R lists them."""
-    signed, intercept = parsing.signed_terms(text, dot)
-    if not intercept:
+    side = parsing.right_side(text, dot, most)
+    if not side.intercept:
         raise InputError(
             f"{text[:80]!r} removes the intercept, but the CoD is defined about the mean and needs one. "
             'Leave out the "- 1" or "0 +".'
         )
     terms: dict[frozenset[str], tuple[ParsedFactor, ...]] = {}
-    for adding, codes in signed:
+    for adding, codes in side.terms:
         factors = {factor.identity: factor for factor in map(scope.parse, codes)}
+        if len(factors) < len(codes):
+            raise InputError(f"The term {':'.join(codes)} has one column twice. For a square write I({codes[0]}**2).")
         if adding:
             terms.setdefault(frozenset(factors), tuple(factors.values()))
-        else:
-            terms.pop(frozenset(factors), None)
+        elif terms.pop(frozenset(factors), None) is None and not side.dotted:
+            name = ":".join(codes)
+            scope.notes.append(
+                f'In a formula, "- {name}" removes that term, and the model does not have it. '
+                f"For a difference write I(x - {name})."
+            )
+    scope.quotients += [tuple(map(scope.parse, pair)) for pair in side.quotients]
     return sorted(terms.values(), key=len)
 
 

@@ -5,6 +5,7 @@ Each learns a small dict of arrays, which is all that is saved, and then treats 
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +13,7 @@ from typing import Any
 import numpy as np
 import patsy
 
-from fairstats.core.arrays import Array
+from fairstats.core.arrays import Array, check_side
 from fairstats.core.moments import Moments
 
 MOMENT_BASED = ("center", "standardize", "scale")
@@ -68,6 +69,10 @@ class ArgumentSummary:
 
     @classmethod
     def of(cls, name: str, x: Any, *args: Any, **options: Any) -> ArgumentSummary:
+        if name == "te":
+            check_side(math.prod(np.size(each) // len(x) for each in (x, *args)), "The spline te()")
+        elif name not in MOMENT_BASED:
+            _check_size(name, *args, **options)
         values = np.array(x, dtype=float).reshape(len(x), -1)
         if not np.isfinite(values).all():
             raise ValueError(f"the argument of {name}() is infinite or undefined on some rows")
@@ -90,6 +95,12 @@ class ArgumentSummary:
         if name in MOMENT_BASED:
             return Transform(name, {"mean": self.moments.mean, "sd": self.moments.sd, "count": self.moments.count})
         return learn_spline(name, np.array([self.low, self.high]), **self.options)
+
+
+def _check_size(name: str, df: Any = None, knots: Any = None, third: Any = None, *_: Any, **options: Any) -> None:
+    """Before a spline's basis is made. The third argument of bs() is its degree."""
+    degree = options.get("degree", third or 3) if name == "bs" else 0
+    check_side(int(max(df or 0, np.size(knots) + degree)), f"The spline {name}()")
 
 
 def learn_spline(name: str, *args: Any, **options: Any) -> Transform:

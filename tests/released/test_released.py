@@ -28,7 +28,12 @@ def assert_agrees(result, path, tolerance):
         now = found[name]
         assert now["index"] == then["index"], name
         kept = [now["columns"].index(column) for column in then["columns"]]
-        assert_allclose(np.array(now["values"])[:, kept], then["values"], tolerance, tolerance, err_msg=name)
+        for column, mine, theirs in zip(
+            then["columns"], np.array(now["values"]).T[kept], np.array(then["values"]).T, strict=True
+        ):
+            # These come from SciPy's quantile of t, which its releases agree on to about ten digits.
+            within = max(tolerance, 1e-9) if column.endswith(("_low", "_high")) else tolerance
+            assert_allclose(mine, theirs, within, within, err_msg=f"{name}: {column}")
 
 
 def test_the_first_release_is_pinned_whole():
