@@ -1,6 +1,7 @@
 """Writing a file whole or not at all."""
 
 import os
+import re
 import secrets
 import shutil
 from pathlib import Path
@@ -8,6 +9,10 @@ from pathlib import Path
 from fairstats.errors import InputError
 
 PathLike = str | os.PathLike[str]
+
+
+def is_url(path: object) -> bool:
+    return isinstance(path, str) and bool(re.match(r"[a-zA-Z][\w+.-]+://", path))
 
 
 def as_path(path: object) -> Path:

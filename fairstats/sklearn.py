@@ -1,8 +1,9 @@
 """scikit-learn estimators over `fair_ols`, `fair_glm` and `fair_pca`."""
 
 import numbers
-from collections.abc import Iterable
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,9 +13,9 @@ from fairstats.api.glm import fair_glm
 from fairstats.api.ols import fair_ols
 from fairstats.api.pca import fair_pca
 from fairstats.core.arrays import Array
-from fairstats.core.kernels import Kernel
-from fairstats.data.frames import from_polars, is_frame
-from fairstats.errors import InputError, listing, require
+from fairstats.core.kernels import Kernel, as_kernel
+from fairstats.data.frames import as_pandas
+from fairstats.errors import InputError, check_choice, listing, require
 from fairstats.families.links import Logit
 
 require("sklearn", "sklearn", "fairstats.sklearn")
@@ -25,26 +26,56 @@ from sklearn.utils import multiclass, validation  # noqa: E402
 __all__ = ["FairClassifier", "FairPCA", "FairRegressor"]
 
 
-def _as_pandas(X: Any) -> pd.DataFrame:
-    return X if isinstance(X, pd.DataFrame) else pd.DataFrame({name: from_polars(X[name]) for name in X.columns})
-
-
 class _Fair(base.BaseEstimator):
     sensitive: Any
+    kernel: Kernel | str | None
     _columns: list[str]
     _labels: list[Any]
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "result_")
+
+    @contextmanager
+    def _fitting(self) -> Iterator[None]:
+        """A fit that fails leaves nothing behind, not even the fit before it."""
+        try:
+            yield
+        except BaseException:
+            for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
+                delattr(self, name)
+            raise
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The parameters. If `deep`, also a kernel's own, such as ``kernel__gamma``."""
+        params = super().get_params(deep)
+        if deep and isinstance(params["kernel"], Kernel):
+            params |= {f"kernel__{name}": value for name, value in vars(params["kernel"]).items()}
+        return dict(params)
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. One such as ``kernel__gamma`` replaces the kernel with a changed copy."""
+        own = {name.removeprefix("kernel__"): params.pop(name) for name in list(params) if name.startswith("kernel__")}
+        super().set_params(**params)
+        if own:
+            if (kernel := as_kernel(self.kernel)) is None:
+                raise InputError(f"kernel__{next(iter(own))} needs a kernel. Set kernel too.")
+            for name in own:
+                check_choice("A kernel's parameter", name, vars(kernel))
+            self.kernel = replace(kernel, **own)
+        return self
 
     def _frame(self, X: Any, fitting: bool) -> pd.DataFrame:
         """X under the column names that the model knows. Frames keep their text columns."""
         if not fitting:
             validation.check_is_fitted(self)
-        if is_frame(X):
+        if (given := as_pandas(X)) is not None:
+            X = given
             # A blind model may be given new rows without the sensitive columns.
             blind = not fitting and getattr(self, "blind", False) and hasattr(self, "feature_names_in_")
             if blind and not set(self._columns) <= set(map(str, X.columns)):
-                return _as_pandas(X)
+                return X
             validation.validate_data(self, X, reset=fitting, skip_check_array=True)
-            frame = _as_pandas(X)
+            frame = X
         else:
             least = 2 if fitting else 1
             frame = pd.DataFrame(
@@ -120,15 +151,25 @@ class _FairLinear(_Fair):
     confidence: float | None = None
     kernel: Kernel | str | None = None
     seed: int = 0
+    cov_type: str | None = None
 
-    def _fit(self, function: Any, frame: pd.DataFrame, y: Array | pd.Categorical, sample_weight: Any) -> Self:
+    def _fit(
+        self, function: Any, frame: pd.DataFrame, y: Array | pd.Categorical, sample_weight: Any, counts: Any
+    ) -> Self:
         validation.check_consistent_length(frame, y)
         response, arguments = "y", self._arguments()
         while response in frame:
             response += "_"
         formula = f"{response} ~ {arguments.pop('formula')}"
         frame = frame.assign(**{response: y})
-        self.result_ = _call(function, formula, frame, weights=_weights(sample_weight), **arguments)
+        self.result_ = _call(
+            function,
+            formula,
+            frame,
+            weights=_weights(sample_weight),
+            counts=None if counts is None else np.asarray(counts),
+            **arguments,
+        )
         self.cod_ = self.result_.cod
         return self
 
@@ -148,7 +189,7 @@ class FairRegressor(base.RegressorMixin, _FairLinear):
         Names or positions of columns of X, or a formula's right side.
     formula : str
         The predictors, as a right side. The default is every other column. It cannot use your variables.
-    eps, ridge, method, criterion, blind, confidence, kernel, seed
+    eps, ridge, method, criterion, blind, confidence, kernel, seed, cov_type
         As in `fair_ols`.
 
     Attributes
@@ -167,9 +208,13 @@ class FairRegressor(base.RegressorMixin, _FairLinear):
     0.01
     """
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to X of shape (n, columns) and y of shape (n,)."""
-        return self._fit(fair_ols, self._frame(X, True), self._target(y, float), sample_weight)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, counts: Any = None) -> Self:
+        """Fit to X of shape (n, columns) and y of shape (n,).
+
+        `sample_weight` and `counts` are `fair_ols`'s `weights` and `counts`.
+        """
+        with self._fitting():
+            return self._fit(fair_ols, self._frame(X, True), self._target(y, float), sample_weight, counts)
 
     def predict(self, X: Any) -> Array:
         """Predictions of shape (n,)."""
@@ -196,9 +241,15 @@ class FairClassifier(base.ClassifierMixin, _FairLinear):
 
     ridge: float | None = 1.0
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to X of shape (n, columns) and two-valued y of shape (n,)."""
-        frame, labels = self._frame(X, True), self._target(y, None)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, counts: Any = None) -> Self:
+        """Fit to X of shape (n, columns) and two-valued y of shape (n,).
+
+        `sample_weight` and `counts` are `fair_ols`'s `weights` and `counts`.
+        """
+        with self._fitting():
+            return self._fit_classes(self._frame(X, True), self._target(y, None), sample_weight, counts)
+
+    def _fit_classes(self, frame: pd.DataFrame, labels: Array, sample_weight: Any, counts: Any) -> Self:
         multiclass.check_classification_targets(labels)
         classes, codes = np.unique(labels, return_inverse=True)
         if len(classes) != 2:
@@ -206,7 +257,7 @@ class FairClassifier(base.ClassifierMixin, _FairLinear):
         weights = _weights(sample_weight)
         if weights is not None and weights.shape == codes.shape and np.ptp(codes[weights != 0]) == 0:
             raise InputError("Only one class has any sample weight.")
-        self._fit(fair_glm, frame, pd.Categorical.from_codes(codes, classes), sample_weight)
+        self._fit(fair_glm, frame, pd.Categorical.from_codes(codes, classes), sample_weight, counts)
         self.classes_ = classes
         return self
 
@@ -269,9 +320,16 @@ class FairPCA(base.ClassNamePrefixFeaturesOutMixin, base.TransformerMixin, _Fair
     kernel: Kernel | str | None = None
     method: str = "decorrelate"
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, counts: Any = None) -> Self:
         """Fit to X of shape (n, columns)."""
-        self.result_ = _call(fair_pca, self._frame(X, True), weights=_weights(sample_weight), **self._arguments())
+        with self._fitting():
+            self.result_ = _call(
+                fair_pca,
+                self._frame(X, True),
+                weights=_weights(sample_weight),
+                counts=None if counts is None else np.asarray(counts),
+                **self._arguments(),
+            )
         self.components_ = self.result_.loadings.to_numpy().T
         self.explained_variance_ratio_ = self.result_.explained_variance_ratio.to_numpy()
         self.cod_, self._n_features_out = self.result_.cod, len(self.components_)

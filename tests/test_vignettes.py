@@ -9,6 +9,8 @@ import matplotlib.pyplot as plt
 import pytest
 from helpers import make_celeba
 
+import fairstats as fs
+
 VIGNETTES = Path(__file__).parents[1] / "vignettes"
 
 
@@ -37,7 +39,8 @@ def test_audit(run):
 
 
 def test_lending(run):
-    found = run("lending")
+    with pytest.warns(fs.FairstatsWarning, match="On this path.*dilutes the CoD"):
+        found = run("lending")
     usual, chosen = (
         found[name].audit(found["choose"], **found["policy"]).groups["impact_ratio"].min()
         for name in ("usual", "chosen")

@@ -54,7 +54,7 @@ path.plot("coefficients");
 # A blind model can lower its CoD only by leaning less on the columns that go with race, or by turning their signs.
 # Read the coefficients before you accept one: a lender must be able to explain each. The hump in `insurance` is
 # the bound being met cheaply, by making near-certain denials more certain still. It lowers the CoD and leaves the
-# impact ratio where it was, which is a reason to choose by the ratio.
+# impact ratio where it was. The path warned of that, and it is a reason to choose by the ratio.
 #
 # ## The choice
 

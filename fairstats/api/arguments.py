@@ -14,6 +14,7 @@ from fairstats.estimators.linear import RegressionOptions
 from fairstats.families.base import Family
 from fairstats.families.links import Log
 from fairstats.formula.specification import Specification, specify
+from fairstats.inference.covariance import COV_TYPES
 from fairstats.solvers.quadratic import METHODS
 
 # Kernel features have a total variance below 1 a row, so this prior weighs about as much as one row.
@@ -30,15 +31,28 @@ def ridge_for(ridge: Any, kernel: Any) -> float:
 
 
 def regression_options(
-    family: Family, criterion: Any, *, ridge: Any, method: Any, blind: Any, confidence: Any, kernel: Any, seed: Any
+    family: Family,
+    criterion: Any,
+    *,
+    ridge: Any,
+    method: Any,
+    blind: Any,
+    confidence: Any,
+    kernel: Any,
+    seed: Any,
+    cov_type: Any = None,
 ) -> RegressionOptions:
     check_choice("method", method, METHODS)
     check_choice("criterion", criterion, CONSTRAINTS)
+    if cov_type is not None:
+        check_choice("cov_type", cov_type, COV_TYPES)
+        if kernel is not None:
+            raise InputError(advice("A kernel fit has no standard errors, so it takes no {}.", cov_type=""))
     return RegressionOptions(
         family=family, constraint=CONSTRAINTS[criterion](), ridge=ridge_for(ridge, kernel), method=method,
         blind=check_flag("blind", blind),
         confidence=None if confidence is None else check_number("confidence", confidence, 0.5, MAX_CONFIDENCE),
-        kernel=None if kernel is None else as_kernel(kernel), seed=check_integer("seed", seed, 0),
+        kernel=None if kernel is None else as_kernel(kernel), seed=check_integer("seed", seed, 0), cov_type=cov_type,
     )  # fmt: skip
 
 
@@ -50,7 +64,14 @@ def specify_regression(
         raise InputError(advice("exposure applies only to {}, or another with the log link.", family="poisson"))
     if roles.get("offset") is not None and options.family.least_squares:
         raise InputError("offset applies only to a GLM. For least squares, subtract it from the response.")
-    spec, source = specify(formula, data, sensitive, namespace, response=True, blind=options.blind, **roles)
+    if roles.get("cluster") is not None and options.cov_type not in (None, "HC0", "HC1"):
+        raise InputError(
+            advice("{} treats rows as independent, so it cannot go with {}.", cov_type=options.cov_type, cluster="")
+        )
+    binary = options.family.outcomes is not None
+    spec, source = specify(
+        formula, data, sensitive, namespace, response=True, blind=options.blind, binary=binary, **roles
+    )
     if options.confidence is not None:
         source.whole("confidence=, which resamples,")
     return spec, source

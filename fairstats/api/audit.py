@@ -1,16 +1,23 @@
 """`fair_audit`."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
-
-import pandas as pd
 
 from fairstats.audit import running
 from fairstats.audit.options import AuditOptions
 from fairstats.audit.result import Audit
+from fairstats.audit.scales import is_several
 from fairstats.audit.sums import AuditColumns
 from fairstats.data.columns import Key
-from fairstats.data.frames import attach, column_or_extra, frame_of, is_vector, loose_columns, open_source
+from fairstats.data.frames import (
+    attach,
+    attribute_values,
+    column_or_extra,
+    frame_of,
+    open_source,
+)
+from fairstats.data.roles import Roles
 from fairstats.errors import InputError, listing
 from fairstats.formula import parsing
 from fairstats.formula.specification import Scope
@@ -29,6 +36,7 @@ def fair_audit(
     bins: Mapping[str, Any] | None = None,
     intersections: bool | Sequence[Sequence[str]] = True,
     weights: Any = None,
+    counts: Any = None,
     min_share: float = 0.02,
     ratio_limit: float = 0.8,
     level: float = 0.95,
@@ -41,7 +49,7 @@ def fair_audit(
         Any source that `fair_ols` takes. It may be left out if the other arguments are arrays.
     prediction : str or array of shape (n,)
         Scores, probabilities, or decisions: two numbers, booleans, or labels. A Series is aligned by its index.
-    sensitive : str, list of str, array, frame or dict
+    sensitive : str, list of str, array of shape (n,) or (n, attributes), frame or dict
         Columns, as in ``"race + age"``, with ``C()`` around numbers that are labels; or the values themselves.
     outcome : str or array of shape (n,), optional
         What really happened. Numbers give bias and RMSE; two values give error rates.
@@ -49,18 +57,20 @@ def fair_audit(
         Scores strictly past it are favourable. The default is the median.
     reference : dict, optional
         From attribute to the group that others are compared with. The default is the group with the highest
-        favourable rate, and the intervals are then simultaneous.
-    favourable : "high", "low" or a label, optional
-        The default for numbers is "high". Labels need one to be named.
+        favourable rate, and the intervals are then simultaneous. An intersection takes its attributes' references.
+    favourable : "high", "low", a label or a list of labels, optional
+        The default for numbers is "high". Labels need the favourable ones to be named.
     favourable_outcome : optional
         The same for the outcome, if it is not like the prediction. The favourable outcome is the positive one.
     bins : dict, optional
         From a numeric attribute to its cut points, as in ``{"age": [40]}``, or to its bins' names and ends, as in
-        ``{"age": {"young": 40, "older": math.inf}}``. The default is quartiles.
+        ``{"age": {"young": 40, "older": math.inf}}``. The default is quartiles, or each value if they are few.
     intersections : bool or list of tuples
         Every pair of attributes, none, or those listed.
     weights : str or array of shape (n,), optional
         Sampling weights.
+    counts : str or array of shape (n,), optional
+        How many times each row is repeated, as in a table of frequencies. The result is that of the repeated rows.
     min_share : float
         Groups with a smaller share of the rows are shown, but kept out of the ratios.
     ratio_limit : float
@@ -83,9 +93,9 @@ def fair_audit(
         threshold=threshold, reference=reference, favourable=favourable, favourable_outcome=favourable_outcome,
         bins=bins, intersections=intersections, min_share=min_share, ratio_limit=ratio_limit, level=level,
     )  # fmt: skip
-    loose = _loose_attributes(sensitive, data is None)
+    loose = attribute_values(sensitive, data is not None)
     extras = dict[Key, Any](loose.items())
-    given = {"prediction": prediction, "outcome": outcome, "weights": weights}
+    given = {"prediction": prediction, "outcome": outcome, "weights": weights, "counts": counts}
     keys = [column_or_extra(name, value, extras) for name, value in given.items()]
     if keys[0] is None:
         raise InputError("prediction must be a column's name or one value for each row.")
@@ -98,18 +108,18 @@ def fair_audit(
     names = [*attributes, *filter(None, keys)]
     if repeated := [name for name in dict.fromkeys(names) if names.count(name) > 1]:
         raise InputError(
-            f"{listing(repeated)} is given for more than one of prediction, outcome, sensitive and weights."
+            f"{listing(repeated)} is given for more than one of prediction, outcome, sensitive, weights and counts."
         )
-    columns = AuditColumns([keys[0]], attributes, keys[1], keys[2], coded)
-    return Audit(*running.run(attach(source, names, extras), columns, options)[0])
-
-
-def _loose_attributes(sensitive: Any, no_data: bool) -> dict[str, Any]:
-    if (columns := loose_columns(sensitive)) is not None:
-        return columns
-    if is_vector(sensitive) and (no_data or not isinstance(sensitive, list | tuple | pd.Index)):
-        return {str(getattr(sensitive, "name", None) or "group"): sensitive}
-    return {}
+    source = attach(source, names, extras)
+    roles, notes = Roles(weights=keys[2], counts=keys[3]).measured(source)
+    # A list of favourable values makes a column of numbers one of labels.
+    listed = [keys[0]] if is_several(favourable) else []
+    if keys[1] is not None and is_several(favourable if favourable_outcome is None else favourable_outcome):
+        listed.append(keys[1])
+    setup, tables = running.run(
+        source, AuditColumns([keys[0]], attributes, keys[1], roles, [*coded, *listed]), options
+    )[0]
+    return Audit(replace(setup, notes=tuple(notes)), tables)
 
 
 def _named_attributes(sensitive: Any, columns: Sequence[str]) -> tuple[list[str], list[str]]:

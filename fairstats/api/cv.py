@@ -43,6 +43,7 @@ def fair_cv(
     confidence: float | None = None,
     kernel: Kernel | str | None = None,
     weights: Any = None,
+    counts: Any = None,
     cluster: Any = None,
     offset: Any = None,
     exposure: Any = None,
@@ -71,6 +72,8 @@ def fair_cv(
         Labels to balance across the folds.
     groups : str or array of shape (n,), optional
         Rows of one group stay in one fold. The default is `cluster`.
+    counts : str or array of shape (n,), optional
+        The rows are repeated before they are split, so `predictions` has a row for each repeat.
     refit : bool
         After tuning, fit again with the validation fold included. False is Komiyama et al.'s 3/1/1 scheme.
     n_jobs : int, optional
@@ -106,21 +109,22 @@ def fair_cv(
     splitting = {"stratify": stratify, "groups": groups, "folds": folds if labelled else None}
     # Columns that only define the folds are not predictors.
     reserved = [value for name, value in splitting.items() if isinstance(value, str) and name != "stratify"]
-    roles = {"weights": weights, "cluster": cluster, "offset": offset, "exposure": exposure}
+    roles = {"weights": weights, "counts": counts, "cluster": cluster, "offset": offset, "exposure": exposure}
     spec, source = arguments.specify_regression(
         formula, data, sensitive, caller_namespace(), options, reserved=reserved, **roles
     )
     given = source.whole("Cross-validation")
     rows = learn(spec, source, missing)
-    usable = np.zeros(len(given), dtype=bool)
-    usable[spec.roles.usable_rows(given, rows.design.variables)] = True
+    usable = np.arange(len(given))[spec.roles.usable_rows(given, rows.design.variables)]
+    usable = usable[spec.roles.repeated(given.take(usable), "Cross-validation")]
     chunk = conform(given.take(usable), rows.design.variables, rows.design.variables)
+    spec = replace(spec, roles=replace(spec.roles, counts=None))
     columns = _fold_columns(source if data is None else data, splitting)
     if groups is None and spec.roles.cluster is not None:
         columns["groups"] = given.columns[spec.roles.cluster]
     codes = {name: _codes(name, column[usable]) for name, column in columns.items()}
     repeats = check_integer("repeats", repeats, 1)
-    parts = list(splits(folds, repeats, seed, usable, *map(codes.get, ("stratify", "groups", "folds"))))
+    parts = list(splits(folds, repeats, seed, usable, len(given), *map(codes.get, ("stratify", "groups", "folds"))))
     task = CrossValidation(
         spec=spec, design=rows.design, chunk=chunk, options=options, grid=grid, ridges=ridges, kernels=kernels,
         refit=check_flag("refit", refit),

@@ -29,7 +29,9 @@ def fair_glm(
     confidence: float | None = None,
     kernel: Kernel | str | None = None,
     weights: Any = None,
+    counts: Any = None,
     cluster: Any = None,
+    cov_type: str | None = None,
     missing: str = "drop",
     seed: int = 0,
 ) -> GLMResults:
@@ -68,8 +70,16 @@ def fair_glm(
     """
     eps, family = check_number("eps", eps, 0, 1), as_family(family)
     options = regression_options(
-        family, criterion, ridge=ridge, method=method, blind=blind, confidence=confidence, kernel=kernel, seed=seed
+        family,
+        criterion,
+        ridge=ridge,
+        method=method,
+        blind=blind,
+        confidence=confidence,
+        kernel=kernel,
+        seed=seed,
+        cov_type=cov_type,
     )
-    roles = {"weights": weights, "cluster": cluster, "offset": offset, "exposure": exposure}
+    roles = {"weights": weights, "counts": counts, "cluster": cluster, "offset": offset, "exposure": exposure}
     spec, source = specify_regression(formula, data, sensitive, caller_namespace(), options, **roles)
     return cast(GLMResults, fit_within(GLM.of(learn(spec, source, missing), options), eps))

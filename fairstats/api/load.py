@@ -17,6 +17,7 @@ def load(path: PathLike, *, trusted: bool = False) -> RegressionResults | PCARes
     trusted : bool
         A formula is code. By default only arithmetic, comparisons and common row-wise functions may run.
         Pass True, for a file that you trust, to allow any; your own functions are then taken from where you call.
+        It also lifts the limit on how large the file may be once it is unpacked.
 
     Returns
     -------
@@ -33,7 +34,7 @@ def load(path: PathLike, *, trusted: bool = False) -> RegressionResults | PCARes
     True
     """
     namespace = caller_namespace() if check_flag("trusted", trusted) else None
-    with archive.opened(path) as data:
+    with archive.opened(path, trusted) as data:
         result: RegressionResults | PCAResults
         if data["kind"] == "pca":
             result = PCAResults(*models.pca_from_data(data, namespace))

@@ -26,7 +26,9 @@ def fair_ols(
     confidence: float | None = None,
     kernel: Kernel | str | None = None,
     weights: Any = None,
+    counts: Any = None,
     cluster: Any = None,
+    cov_type: str | None = None,
     missing: str = "drop",
     seed: int = 0,
 ) -> RegressionResults:
@@ -61,8 +63,13 @@ def fair_ols(
         Fit a non-linear model on kernel features.
     weights : str or array of shape (n,), optional
         Sampling weights. Only their ratios matter, and rows of weight 0 are dropped.
+    counts : str or array of shape (n,), optional
+        How many times each row is repeated, as in a table of frequencies. The result is that of the repeated rows.
     cluster : str or array of shape (n,), optional
         Clusters for the standard errors and for `confidence`.
+    cov_type : {"HC0", "HC1", "HC2", "HC3", "classical"}, optional
+        The standard errors. The default is HC1, or HC0 for a GLM, with NaN for a coefficient that one row decides.
+        "classical" assumes that all errors have one variance. Clustered errors are HC0 or HC1.
     missing : {"drop", "raise"}
         What to do with rows that lack a value in a column that is used.
     seed : int
@@ -82,9 +89,17 @@ def fair_ols(
     """
     eps = check_number("eps", eps, 0, 1)
     options = regression_options(
-        Gaussian(), criterion, ridge=ridge, method=method, blind=blind, confidence=confidence, kernel=kernel, seed=seed
+        Gaussian(),
+        criterion,
+        ridge=ridge,
+        method=method,
+        blind=blind,
+        confidence=confidence,
+        kernel=kernel,
+        seed=seed,
+        cov_type=cov_type,
     )
     spec, source = specify_regression(
-        formula, data, sensitive, caller_namespace(), options, weights=weights, cluster=cluster
+        formula, data, sensitive, caller_namespace(), options, weights=weights, counts=counts, cluster=cluster
     )
     return fit_within(LeastSquares.of(learn(spec, source, missing), options), eps)

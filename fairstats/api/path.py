@@ -35,7 +35,9 @@ def fair_path(
     confidence: float | None = None,
     kernel: Kernel | str | None = None,
     weights: Any = None,
+    counts: Any = None,
     cluster: Any = None,
+    cov_type: str | None = None,
     offset: Any = None,
     exposure: Any = None,
     missing: str = "drop",
@@ -70,9 +72,17 @@ def fair_path(
     """
     grid, family = None if eps is None else eps_grid(eps), Gaussian() if family is None else as_family(family)
     options = regression_options(
-        family, criterion, ridge=ridge, method="exact", blind=blind, confidence=confidence, kernel=kernel, seed=seed
+        family,
+        criterion,
+        ridge=ridge,
+        method="exact",
+        blind=blind,
+        confidence=confidence,
+        kernel=kernel,
+        seed=seed,
+        cov_type=cov_type,
     )
-    roles = {"weights": weights, "cluster": cluster, "offset": offset, "exposure": exposure}
+    roles = {"weights": weights, "counts": counts, "cluster": cluster, "offset": offset, "exposure": exposure}
     spec, source = specify_regression(formula, data, sensitive, caller_namespace(), options, **roles)
     estimator = estimator_for(learn(spec, source, missing), options)
     held_out = None if test is None else _test_source(estimator.data, test)

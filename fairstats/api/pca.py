@@ -27,6 +27,7 @@ def fair_pca(
     kernel: Kernel | str | None = None,
     method: str = "decorrelate",
     weights: Any = None,
+    counts: Any = None,
     missing: str = "drop",
 ) -> PCAResults:
     """Principal components whose scores are not correlated with the sensitive attributes, after Kose and Shen.
@@ -57,7 +58,7 @@ def fair_pca(
     method : {"decorrelate", "minimax"}
         "minimax" is Samadi et al.'s fair PCA, which evens out the groups' reconstruction losses. When its optimum
         is not a projection it returns more than `d` components, the last ones shrunk, and warns.
-    weights, missing
+    weights, counts, missing
         As in `fair_ols`.
 
     Returns
@@ -76,7 +77,9 @@ def fair_pca(
     _check_combination(beta, eps, coding, blind, kernel, method)
     eps = None if eps is None else check_number("eps", eps, 0, 1)
     beta = 1.0 if beta is None else check_number("beta", beta, 0, np.inf)
-    spec, source = specify(formula, data, sensitive, caller_namespace(), response=False, blind=blind, weights=weights)
+    spec, source = specify(
+        formula, data, sensitive, caller_namespace(), response=False, blind=blind, weights=weights, counts=counts
+    )
     estimator = PCAEstimator.of(learn(spec, source, missing), scale, kernel)
     fit = estimator.fit(d, method=method, beta=beta, eps=eps, coding=coding, blind=blind)
     return PCAResults(fit, PCADetails(estimator, fit))

@@ -64,6 +64,11 @@ class Distribution:
     def total(self) -> float:
         return float(self._cumulative[-1])
 
+    @property
+    def unit(self) -> float:
+        """A power of two as large as the values. Dividing by it loses no digit, and keeps their squares in range."""
+        return 2.0 ** int(np.frexp(np.abs(self.values[[0, -1]]).max())[1] - 1)
+
     def quantile(self, shares: Array | list[float]) -> Array:
         """The inverse of the distribution function, averaged at its jumps, as the usual median is."""
         targets, last = np.asarray(shares) * self.total, len(self.values) - 1

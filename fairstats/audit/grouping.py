@@ -11,12 +11,12 @@ import numpy as np
 from fairstats.audit.distribution import Distribution
 from fairstats.core.arrays import Array
 from fairstats.data.columns import Label, fold, in_order, label_of
+from fairstats.data.labels import check_not_numbers, could_be_codes, date_error, merge_spellings, near_spellings
 from fairstats.data.sources import Chunk
 from fairstats.data.summaries import BARE, ColumnSummary
-from fairstats.data.variables import check_not_numbers, date_error, merge_spellings
 from fairstats.errors import InputError, listing, warn
 
-# A number with no more values than this is grouped by them; with more, by its quartiles.
+# A number with no more values than this is grouped by them, as are codes; any other, by its quartiles.
 FEW_VALUES = 5
 MAX_CELLS = 10_000
 
@@ -29,6 +29,12 @@ class Attribute:
     labels: tuple[Label, ...]
     edges: Array | None = None
     text: bool = False
+    unit: float = 1.0
+
+    @property
+    def by_value(self) -> bool:
+        """Whether it is a number that has a group for each of its values."""
+        return self.edges is not None and not isinstance(self.labels[0], str)
 
     def codes(self, chunk: Chunk) -> Array:
         """Positions among the labels; -1 where the value is unknown."""
@@ -44,7 +50,7 @@ class Attribute:
         """(columns, rows), for a CoD: a number's own values, or an indicator of each group but the first."""
         if self.edges is None:
             return np.arange(1, len(self.labels))[:, None] == codes[rows]
-        return chunk.columns[self.name].values[rows][None]
+        return chunk.columns[self.name].values[rows][None] / self.unit
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,19 +96,21 @@ def labelled(summary: ColumnSummary) -> Attribute:
     if summary.use == BARE and summary.kind == "date":
         raise date_error(summary.name)
     if summary.kind != "text":
+        for spelling in near_spellings(summary.name, counts):
+            warn(spelling)
         return Attribute(summary.name, tuple(in_order(counts, summary.orders)))
     if summary.use == BARE:
         check_not_numbers(summary.name, counts)
     spellings, note = merge_spellings(summary.name, counts)
-    if note:
-        warn(note)
+    for each in filter(None, [note, *near_spellings(summary.name, spellings.values())]):
+        warn(each)
     return Attribute(summary.name, tuple(in_order(spellings.values())), text=True)
 
 
-def binned(name: str, values: Distribution, bins: Any) -> Attribute:
+def binned(name: str, values: Distribution, bins: Any, rows: int) -> Attribute:
     """`bins` is None, a list of cut points, or a mapping from each bin's name to the value at which it ends."""
-    if bins is None and len(values.values) <= FEW_VALUES:
-        return Attribute(name, tuple(label_of(value) for value in values.values), values.values[1:])
+    if bins is None and (len(values.values) <= FEW_VALUES or could_be_codes(values.values, rows)):
+        return Attribute(name, tuple(map(label_of, values.values)), values.values[1:], unit=values.unit)
     if bins is None:
         quartiles = values.quantile([0.25, 0.5, 0.75])
         span = np.ptp(values.quantile([0.05, 0.95])) or np.ptp(values.values)
@@ -124,10 +132,10 @@ def binned(name: str, values: Distribution, bins: Any) -> Attribute:
             raise InputError(
                 f"The last bin of {name!r} ends before {values.values[-1]:g}, which occurs. End it at math.inf."
             )
-        return Attribute(name, tuple(map(str, bins)), stored[:-1])
+        return Attribute(name, tuple(map(str, bins)), stored[:-1], unit=values.unit)
     shown = [f"{edge:.12g}" for edge in edges]
     middle = (f"{low} to under {high}" for low, high in itertools.pairwise(shown))
-    return Attribute(name, (f"under {shown[0]}", *middle, f"{shown[-1]} and over"), stored)
+    return Attribute(name, (f"under {shown[0]}", *middle, f"{shown[-1]} and over"), stored, unit=values.unit)
 
 
 def groupings(attributes: Sequence[Attribute], intersections: Any) -> list[Grouping]:

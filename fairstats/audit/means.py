@@ -9,6 +9,11 @@ import numpy as np
 from fairstats.core.arrays import Array, ratio
 
 
+def squared(weights: Array, counts: Array | None) -> Array:
+    """The sum of the squared weights of each row's copies, from the sum of their weights."""
+    return weights**2 if counts is None else weights**2 / counts
+
+
 @dataclass(frozen=True, eq=False)
 class Means:
     """`sums` (7, groups) holds the count and the sums of w, wx, wx², w², w²x and w²x²."""
@@ -16,17 +21,19 @@ class Means:
     sums: Array
 
     @classmethod
-    def of(cls, groups: Array, size: int, x: Array, weights: Array | None) -> Means:
+    def of(cls, groups: Array, size: int, x: Array, weights: Array | None, counts: Array | None = None) -> Means:
+        """`weights` include any `counts`."""
+
         def total(terms: Array | None) -> Array:
             return np.bincount(groups, terms, minlength=size).astype(float)
 
-        count = total(None)
+        count = total(counts)
         if weights is None:
             first = total(x)
             plain = [count, first, first if x.dtype == bool else total(x * x)]
             return cls(np.array([count, *plain, *plain]))
-        weighted = weights * x
-        terms = (weights, weighted, weighted * x, weights * weights, weights * weighted, weighted * weighted)
+        weighted, squares = weights * x, squared(weights, counts)
+        terms = (weights, weighted, weighted * x, squares, squares * x, squares * x * x)
         return cls(np.array([count, *map(total, terms)]))
 
     def __add__(self, other: Means) -> Means:

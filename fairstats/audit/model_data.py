@@ -22,32 +22,40 @@ from fairstats.formula.model_data import TrainingData, factor_values, require_tr
 
 @dataclass(frozen=True, eq=False)
 class AuditData:
-    """`source` has the columns that the model reads, and the response's if `observed`."""
+    """`source` has the columns that the model reads, and the response's if `observed`.
+
+    `roles` has these rows' weights and counts. Of the training rows, `dropped` has any that the fit left out.
+    """
 
     design: Design
     source: Source
-    weights: Key | None
+    roles: Roles
     observed: bool
     training: bool
+    dropped: Source | None = None
 
     @classmethod
-    def of(
-        cls, design: Design, roles: Roles, training: TrainingData | None, data: Any, weights: Any = None
-    ) -> AuditData:
-        """The training rows, or `data`. The fit's weights apply to new rows that have their column."""
+    def of(cls, design: Design, roles: Roles, training: TrainingData | None, data: Any, **given: Any) -> AuditData:
+        """The training rows, or `data`. The fit's weights and counts apply to new rows that have their columns."""
         response = design.reads(design.response.factors)
         if data is None:
-            if weights is not None:
-                raise InputError("The training rows keep the fit's weights. Pass the data too, to use others.")
-            return cls(design, require_training(training, "this").usable, roles.weights, bool(response), True)
+            for role in (role for role, value in given.items() if value is not None):
+                raise InputError(f"The training rows keep the fit's {role}. Pass the data too, to use others.")
+            training = require_training(training, "this")
+            dropped = training.dropped if training.counts.dropped else None
+            return cls(design, training.usable, roles.weighing, bool(response), True, dropped)
         for name in (name for name in roles.offsets.names if isinstance(name, AddedColumn)):
             raise InputError(f"The fit's {name} was given as values. To use new rows here, fit with its column's name.")
         source, extras = open_source(data), dict[Key, Any]()
-        key = column_or_extra("weights", weights, extras) or (roles.weights if roles.weights in source.names else None)
+        own = {role: name for role, name in roles.weighing.by_role.items() if name in source.names}
+        weighing = Roles.of(
+            {role: column_or_extra(role, given.get(role), extras) or own.get(role) for role in ("weights", "counts")}
+        )
         observed = bool(response) and set(response) <= set(source.names)
         names = [*design.reads([*design.sensitive.factors, *design.predictors.factors]), *roles.offsets.names]
-        names += [*(response if observed else []), *filter(None, [key])]
-        return cls(design, attach(source, names, extras), key, observed, False)
+        names += [*(response if observed else []), *weighing.names]
+        source = attach(source, names, extras)
+        return cls(design, source, weighing.measured(source, quiet=True)[0], observed, False)
 
     @property
     def _attributes(self) -> dict[str, int | None]:
@@ -78,7 +86,7 @@ class AuditData:
                 added[outcome] = number_column(factor_values(chunk, design, design.response.factors[0], True))
             return chunk.replacing(added)
 
-        return self.source.derive(change), AuditColumns(names, list(attributes), outcome, self.weights, coded)
+        return self.source.derive(change), AuditColumns(names, list(attributes), outcome, self.roles, coded)
 
 
 def favourable_options(design: Design, family: Family, options: Mapping[str, Any]) -> dict[str, Any]:
@@ -86,6 +94,10 @@ def favourable_options(design: Design, family: Family, options: Mapping[str, Any
     levels, given = design.outcome.levels or family.outcomes, options.get("favourable")
     if "favourable_outcome" in options:
         raise InputError("A fit's outcome is favourable in the way that its prediction is. Pass favourable= alone.")
+    if levels is not None and isinstance(given, list | tuple | set):
+        if len(given) != 1:
+            raise InputError(f"The response has two labels, so favourable must be one of them, not {given!r}.")
+        (given,) = given
     if levels is not None and given is not None:
         named = [level == given if given in levels else fold(str(level)) == fold(str(given)) for level in levels]
         if sum(named) == 1:

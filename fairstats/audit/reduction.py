@@ -147,7 +147,7 @@ def group_errors(
     source, columns = audited.with_predictions(
         ["error", "plain error"], lambda chunk: np.hstack([each(chunk) for each in measures])
     )
-    mine, plain = (tables.groups for _, tables in running.run(source, columns, options, modelled=True, ranks=False))
+    mine, plain = (tables.groups for _, tables in running.run(source, columns, options, modelled="errors", ranks=False))
     return pd.DataFrame({"n": mine["n"], "error": mine["mean"], "plain_error": plain["mean"]})
 
 
@@ -167,7 +167,7 @@ def targets(chunk: Chunk, attributes: Sequence[Attribute]) -> Array:
 
 
 def _continuous(attribute: Attribute) -> bool:
-    return attribute.edges is not None and isinstance(attribute.labels[0], str)
+    return attribute.edges is not None and not attribute.by_value
 
 
 def _probes(scores: Array, target: Array, grouped: bool, seed: int) -> list[probes.Probe]:
@@ -179,13 +179,14 @@ def audit_reduction(
     audited: AuditData, options: AuditOptions, scorers: Mapping[str, Scorer], errors: pd.DataFrame, seed: int
 ) -> ReductionAudit:
     """Each of `scorers` gives the scores behind one prefix of the table's columns, the empty prefix first."""
-    (source, attributes), weights = attributes_of(audited, options), audited.weights
+    (source, attributes), roles = attributes_of(audited, options), audited.roles
     widths = [width for _, width in scorers.values()]
 
     def together(chunk: Chunk) -> Array:
-        mass = np.ones(len(chunk)) if weights is None else chunk.columns[weights].values
+        chunk = roles.usable(chunk, ())
+        mass = np.ones(len(chunk)) if (weights := roles.weights_of(chunk)) is None else weights
         rows = np.column_stack([mass, targets(chunk, attributes), *(score(chunk) for score, _ in scorers.values())])
-        return rows[~np.isnan(rows[:, -sum(widths) :]).any(axis=1) & (mass > 0)]
+        return rows[~np.isnan(rows[:, -sum(widths) :]).any(axis=1)]
 
     def moments(chunk: Chunk) -> dict[str, Moments]:
         rows, found = together(chunk), {}
@@ -198,7 +199,8 @@ def audit_reduction(
         return found
 
     totals = source.reduce(moments, merge_dicts) or {}
-    sample = sample_rows(source, together, probes.MAX_ROWS, seed)
+    repeated = source.derive(lambda chunk: chunk.take(roles.repeated(chunk, "A reduction's audit")))
+    sample = sample_rows(repeated, together, probes.MAX_ROWS, seed)
     parts = np.split(np.arange(-sum(widths), 0), np.cumsum(widths)[:-1])
     table = []
     for position, attribute in enumerate(attributes, 1):

@@ -57,6 +57,11 @@ class Audit(Printable):
         return self._tables.cutoffs.copy()
 
     @property
+    def unscored(self) -> pd.DataFrame:
+        """By (attribute, group): n, the rows that were left out for want of a prediction, and their share of it."""
+        return self._tables.unscored.copy()
+
+    @property
     def cod(self) -> float:
         """The R² of the predictions on all sensitive attributes together, where all are known."""
         return self._tables.cod

@@ -1,21 +1,28 @@
 """Auditing one or more predictions of the same rows."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from fairstats.audit import grouping, scales
+from fairstats.audit import grouping, intervals, scales
 from fairstats.audit.distribution import Distribution
 from fairstats.audit.options import AuditOptions
-from fairstats.audit.sums import AuditColumns, AuditSums, Marginals, SecondPass
+from fairstats.audit.sums import AuditColumns, AuditSums, GroupSums, Marginals, SecondPass
 from fairstats.audit.tables import AuditSetup, AuditTables
 from fairstats.audit.tabulating import Tabulator, labelled_index
+from fairstats.audit.unscored import count_by_group, unscored_table
 from fairstats.core.determination import cod_on_first
-from fairstats.data.columns import Key
+from fairstats.data.columns import Key, Label
+from fairstats.data.labels import measurements_note
 from fairstats.data.sources import Source
-from fairstats.errors import InputError, listing
+from fairstats.data.summaries import ColumnSummary
+from fairstats.errors import InputError, listing, warn
+
+# Error rates are withheld if the shares of favoured and other rows whose outcome is known are further apart than this.
+MOST_IMBALANCE = 0.1
 
 
 def _require(found: Marginals, names: Sequence[Key]) -> None:
@@ -36,18 +43,31 @@ def scan(source: Source, columns: AuditColumns, options: AuditOptions) -> tuple[
         raise InputError(
             f"bins names {listing(stray)}, but the numeric sensitive attributes are {listing(numeric) or 'none'}."
         )
+    for name, each in attributes.items():
+        measured = isinstance(each, ColumnSummary) and each.kind == "category" and name not in columns.coded
+        if note := measured and measurements_note(name, getattr(each, "counts", ())):
+            warn(f"{note}; for groups, wrap it in C().")
     return found, [
-        grouping.binned(name, each, bins.get(name)) if isinstance(each, Distribution) else grouping.labelled(each)
+        grouping.binned(name, each, bins.get(name), found.used)
+        if isinstance(each, Distribution)
+        else grouping.labelled(each)
         for name, each in attributes.items()
     ]
 
 
 def run(
-    source: Source, columns: AuditColumns, options: AuditOptions, *, modelled: bool = False, ranks: bool = True
+    source: Source,
+    columns: AuditColumns,
+    options: AuditOptions,
+    *,
+    modelled: str | None = None,
+    ranks: bool = True,
+    dropped: Source | None = None,
 ) -> list[tuple[AuditSetup, AuditTables]]:
     """An audit for each of the predictions, from two passes in all.
 
-    `modelled` predictions are known to be on the outcome's scale. Without `ranks` there is no AUC or cutoff table.
+    `modelled` says what a model's predictions are, which are then known to be on the outcome's scale. Without `ranks`
+    there is no AUC, no table of cutoffs and no count of the unscored. `dropped` has any rows left out before `source`.
     """
     found, attributes = scan(source, columns, options)
     groupings = grouping.groupings(attributes, options.intersections)
@@ -63,27 +83,63 @@ def run(
         _require(found, [columns.outcome])
         outcome = scales.outcome_scale(columns.outcome, found.columns[columns.outcome], predictions[0], options)
         zero_or_one = outcome.threshold == 0.5
-        errors = modelled or outcome.kind == "scores" or (predictions[0].kind == "probabilities" and zero_or_one)
+        errors = bool(modelled) or outcome.kind == "scores" or (predictions[0].kind == "probabilities" and zero_or_one)
     elif options.favourable_outcome is not None:
         raise InputError("favourable_outcome was given, but there is no outcome.")
     sums = SecondPass(
-        columns=columns, scales=predictions, outcome=outcome, groupings=groupings, errors=errors, ranks=ranks
+        columns=columns,
+        scales=predictions,
+        outcome=outcome,
+        groupings=groupings,
+        errors=errors,
+        ranks=ranks,
+        gaps=bool(found.unobserved),
     ).over(source)
     sketched = (name for name in columns.attributes if not getattr(found.columns[name], "exact", True))
     rough_bins = tuple(name for name in sketched if name not in (options.bins or {}))
+    lines = tuple(each.name for each in attributes if each.by_value and len(each.labels) > 2)
+    if dropped is None and found.given > found.used:
+        dropped = source.derive(columns.unscored)
+    unscored = count_by_group(dropped if ranks else None, attributes, columns.roles)
 
     audits = []
     for position, scale in enumerate(predictions, -len(predictions)):
-        parts = [Tabulator(sums.groups[scale.name, each.name], scale, each, options) for each in groupings]
+        seen = _seen(sums.groups[scale.name, names[0]])
+        estimable = seen is None or (min(seen) > 0 and abs(seen[0] - seen[1]) < MOST_IMBALANCE)
+        parts = [
+            Tabulator(sums.groups[scale.name, at.name], scale, at, options, outcome, estimable) for at in groupings
+        ]
         setup = AuditSetup(
             columns=columns, options=options, prediction=scale, outcome=outcome, rows=found.used,
-            dropped=found.given - found.used, unobserved=found.unobserved, rough_bins=rough_bins,
+            dropped=found.given - found.used, unobserved=found.unobserved, rough_bins=rough_bins, lines=lines,
+            seen=seen, estimable=estimable,
         )  # fmt: skip
-        audits.append((setup, _tables(parts, sums, position, columns, ranks)))
+        audits.append((setup, _tables(parts, sums, position, columns, ranks, unscored)))
     return audits
 
 
-def _tables(parts: list[Tabulator], sums: AuditSums, position: int, columns: AuditColumns, ranks: bool) -> AuditTables:
+def _seen(sums: GroupSums) -> tuple[float, float] | None:
+    """The shares of the favoured rows and of the rest whose outcome is known, if those differ by more than chance."""
+    if "seen_if_not" not in sums.means:
+        return None
+    favoured, others = sums.means["seen_if_favoured"].pooled(), sums.means["seen_if_not"].pooled()
+    if not (favoured.count[0] and others.count[0]):
+        return None
+    shares, (_, low, high) = (
+        (float(favoured.mean[0]), float(others.mean[0])),
+        intervals.rate_difference(favoured, others, 0.003),
+    )
+    return shares if low[0] > 0 or high[0] < 0 or not min(shares) else None
+
+
+def _tables(
+    parts: list[Tabulator],
+    sums: AuditSums,
+    position: int,
+    columns: AuditColumns,
+    ranks: bool,
+    unscored: Counter[tuple[str, Label]],
+) -> AuditTables:
     """`position` is the prediction's, counted from the end."""
     first, parts = parts[0], [part for part in parts if len(part.present)]
     index = labelled_index([key for part in parts for key in part.keys])
@@ -105,6 +161,8 @@ def _tables(parts: list[Tabulator], sums: AuditSums, position: int, columns: Aud
     quantiles = pd.DataFrame([row for part in parts for row in part.quantiles()], index=index if ranks else None)
     return AuditTables(
         groups=groups, attributes=attributes, cutoffs=moved, quantiles=quantiles, cod=float(joint),
-        rmse=float(np.sqrt(error.mean_square[0])) if error else np.nan,
-        accuracy=float(accuracy.mean[0]) if accuracy else np.nan, named=frozenset(first.options.reference or ()),
+        unscored=unscored_table(unscored, groups["n"]),
+        rmse=float(np.sqrt(error.mean_square[0]) * first.error_unit) if error else np.nan,
+        accuracy=float(accuracy.mean[0]) if accuracy and first.estimable else np.nan,
+        named=frozenset(part.grouping.name for part in parts if part.named is not None),
     )  # fmt: skip

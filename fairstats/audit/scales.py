@@ -9,7 +9,8 @@ from fairstats.audit.distribution import Distribution
 from fairstats.audit.grouping import Attribute, labelled
 from fairstats.audit.options import AuditOptions
 from fairstats.core.arrays import Array
-from fairstats.data.columns import Key, fold, label_of
+from fairstats.data.columns import Key, Label, fold, label_of
+from fairstats.data.labels import look_alike, measurements_note
 from fairstats.data.sources import Chunk
 from fairstats.data.summaries import ColumnSummary
 from fairstats.errors import InputError, advice, listing, warn
@@ -20,14 +21,14 @@ CUTOFF_SHARES = (0.9, 0.75, 0.5, 0.25, 0.1)
 
 @dataclass(frozen=True, eq=False)
 class Scale:
-    """A column as numbers. Labels count 1 for `chosen`, a position in `labels`, and 0 otherwise.
+    """A column as numbers. Labels count 1 for those `chosen`, which are positions in `labels`, and 0 otherwise.
 
     Attributes
     ----------
-    kind : "scores", "probabilities" or "decisions"
+    kind : "decisions", or what the numbers are, such as "scores" or "probabilities"
     high : whether values above the threshold are the favourable ones, or values below it
     rule : completes the sentence "the value is favourable when it ..."
-    centre : a typical value, taken off before squares are summed
+    centre, unit : a typical value and a typical size, taken off and divided out before squares are summed
     pair : for decisions given as numbers, the two
     grid : on a streamed source with many values, the only ones kept for ranking
     """
@@ -39,11 +40,17 @@ class Scale:
     rule: str
     _: KW_ONLY
     centre: float = 0.0
+    unit: float = 1.0
     labels: Attribute | None = None
-    chosen: int = 0
+    chosen: tuple[int, ...] = ()
     cutoffs: tuple[float, ...] = ()
     grid: Array | None = None
     pair: tuple[float, float] | None = None
+
+    @property
+    def others(self) -> list[Label]:
+        """The labels that are not favourable."""
+        return [label for at, label in enumerate(self.labels.labels if self.labels else ()) if at not in self.chosen]
 
     def numbers(self, chunk: Chunk) -> Array:
         """NaN where the value is missing."""
@@ -51,7 +58,7 @@ class Scale:
             column = chunk.columns[self.name]
             return np.where(column.missing(), np.nan, column.values.astype(float, copy=False))
         codes = self.labels.codes(chunk)
-        return np.where(codes < 0, np.nan, codes == self.chosen)
+        return np.where(codes < 0, np.nan, np.isin(codes, self.chosen))
 
     def favours(self, values: Array, threshold: float | None = None) -> Array:
         line = self.threshold if threshold is None else threshold
@@ -66,30 +73,45 @@ class Scale:
         return self.grid[np.maximum(np.searchsorted(self.grid, values, side="right") - 1, 0)]
 
 
+def is_several(favourable: Any) -> bool:
+    return isinstance(favourable, list | tuple | set | frozenset | np.ndarray)
+
+
 def _by_label(summary: ColumnSummary, favourable: Any, argument: str) -> Scale:
-    attribute = labelled(summary)
+    """A list names exactly the favourable labels. One label alone is refused if another looks like it."""
+    name, attribute = summary.name, labelled(summary)
     keys = [fold(label) if attribute.text else label for label in attribute.labels]
-    wanted = fold(label_of(favourable)) if attribute.text else label_of(favourable)
-    if favourable is not None and wanted not in keys and len(keys) == 1:
+    given = list(favourable) if is_several(favourable) else [] if favourable is None else [favourable]
+    wanted = [fold(label_of(each)) if attribute.text else label_of(each) for each in given]
+    chosen = tuple(position for position, key in enumerate(keys) if key in wanted)
+    if given and not chosen and len(keys) == 1:
         raise InputError(
-            f"{summary.name!r} is {attribute.labels[0]!r} in every row, and never {favourable!r}. "
+            f"{name!r} is {attribute.labels[0]!r} in every row, and never {favourable!r}. "
             "If that is right, pass it as True and False values instead of labels."
         )
-    if favourable is None or wanted not in keys:
-        problem = f"None is {favourable!r}. Name the favourable one"
-        problem = "Say which is favourable" if favourable is None else problem
+    if not chosen:
+        if summary.kind == "category" and (note := measurements_note(name, attribute.labels)):
+            raise InputError(f"{note}.")
+        problem = f"None is {favourable!r}. Name the favourable one" if given else "Say which is favourable"
         raise InputError(
-            f"{summary.name!r} holds the labels {listing(attribute.labels)}. {problem}, ",
-            advice("with {}.", **{argument: ""}),
+            f"{name!r} holds the labels {listing(attribute.labels)}. {problem}, ", advice("with {}.", **{argument: ""})
         )
-    chosen = keys.index(wanted)
-    if twins := [key for key in keys if key != wanted and fold(key) == fold(wanted)]:
+    named = [attribute.labels[position] for position in chosen]
+    scale = Scale(name, "decisions", True, 0.5, f"is {' or '.join(map(repr, named))}", labels=attribute, chosen=chosen)
+    if absent := [each for each, key in zip(given, wanted, strict=True) if key not in keys]:
+        warn(f"{name!r} is never {listing(absent)}. Its other labels, {listing(scale.others, 12)}, are unfavourable.")
+    alike = [] if is_several(favourable) else [label for label in scale.others if look_alike(label, named[0])]
+    if near := [label for label in alike if str(label).strip().casefold() != str(named[0]).strip().casefold()]:
+        raise InputError(
+            f"{name!r} also holds {listing(near)}, which looks like {named[0]!r} but would count as unfavourable. ",
+            advice("Mend it, or give {} a list of all the favourable labels.", **{argument: ""}),
+        )
+    if alike:  # a category's owner chose to keep its cases apart
         warn(
-            f"{summary.name!r} is a category, so only {wanted!r} counts as favourable, and not {listing(twins)}. "
+            f"{name!r} is a category, so only {named[0]!r} counts as favourable, and not {listing(alike)}. "
             "To count them together, make the column text."
         )
-    rule = f"is {attribute.labels[chosen]!r}"
-    return Scale(summary.name, "decisions", True, 0.5, rule, labels=attribute, chosen=chosen)
+    return scale
 
 
 def _two_values(values: Distribution) -> tuple[float, float] | None:
@@ -103,14 +125,16 @@ def _two_values(values: Distribution) -> tuple[float, float] | None:
 def _is_high(name: Key, favourable: Any, pair: tuple[float, float] | None, argument: str) -> bool:
     if favourable is None or (isinstance(favourable, str) and favourable in ("high", "low")):
         return favourable != "low"
-    if pair is None or favourable not in pair:
+    if pair is None or is_several(favourable) or favourable not in pair:
         values = "" if pair is None else f", {pair[0]:g} or {pair[1]:g}"
         raise InputError(f'{name!r} holds numbers, so {argument} must be "high", "low"{values}, not {favourable!r}.')
     return bool(favourable == pair[1])
 
 
-def prediction_scale(name: Key, found: ColumnSummary | Distribution, options: AuditOptions, modelled: bool) -> Scale:
-    """`modelled` predictions are scores even if they happen to take two values."""
+def prediction_scale(
+    name: Key, found: ColumnSummary | Distribution, options: AuditOptions, modelled: str | None
+) -> Scale:
+    """`modelled` says what a model's predictions are. They are not decisions even if they happen to take two values."""
     if isinstance(found, ColumnSummary):
         if options.threshold is not None:
             raise InputError(
@@ -129,10 +153,12 @@ def prediction_scale(name: Key, found: ColumnSummary | Distribution, options: Au
             raise InputError(
                 f"{name!r} holds only {pair[0]:g} and {pair[1]:g}, and the threshold {threshold:g} is not between them."
             )
-        return Scale(name, "decisions", high, threshold, f"is {pair[high]:g}", centre=median, pair=pair)
-    kind = "probabilities" if found.values[0] >= 0 and found.values[-1] <= 1 else "scores"
+        return Scale(
+            name, "decisions", high, threshold, f"is {pair[high]:g}", centre=median, unit=found.unit, pair=pair
+        )
+    kind = modelled or ("probabilities" if found.values[0] >= 0 and found.values[-1] <= 1 else "scores")
     grid = None if found.exact else np.unique(np.r_[found.values, threshold, cutoffs])
-    return Scale(name, kind, high, threshold, rule, centre=median, cutoffs=tuple(cutoffs), grid=grid)
+    return Scale(name, kind, high, threshold, rule, centre=median, unit=found.unit, cutoffs=tuple(cutoffs), grid=grid)
 
 
 def outcome_scale(name: Key, found: ColumnSummary | Distribution, prediction: Scale, options: AuditOptions) -> Scale:
@@ -146,7 +172,7 @@ def outcome_scale(name: Key, found: ColumnSummary | Distribution, prediction: Sc
     if pair is None:
         if prediction.kind == "decisions" or favourable is not None:
             raise InputError(f"The outcome {name!r} must have two values to be compared with decisions, but has more.")
-        return Scale(name, "scores", prediction.high, np.nan, "")
+        return Scale(name, "scores", prediction.high, np.nan, "", unit=found.unit)
     if favourable is None and prediction.kind == "decisions" and not shared:
         raise InputError(
             f"The outcome {name!r} is not coded as the prediction is. ",

@@ -46,7 +46,7 @@ def _values_to_try(audited: AuditData) -> dict[str, list[Label]]:
     design = audited.design
     known = {factor.column: factor.levels for factor in design.factors if factor.levels is not None}
     names = [name for name in design.reads(design.sensitive.factors) if design.variables[name].kind != "date"]
-    columns = AuditColumns([], [name for name in names if name not in known], weights=audited.weights)
+    columns = AuditColumns([], [name for name in names if name not in known], roles=audited.roles)
     found = columns.marginals(audited.source).columns if columns.attributes else {}
     tried: dict[str, list[Label]] = {}
     for name in names:
@@ -69,7 +69,7 @@ def _constant(kind: str, value: Label, count: int) -> Column:
 
 def sensitivity_table(audited: AuditData, predictor: Predictor, family: Family) -> pd.DataFrame:
     """Every row is given each value in turn, and compared with itself at the attribute's first value."""
-    tried, weights = _values_to_try(audited), audited.weights
+    tried, roles, predictor = _values_to_try(audited), audited.roles, predictor.per_unit
 
     def predict(chunk: Chunk, name: str, value: Label) -> Array:
         changed = chunk.replacing({name: _constant(predictor.design.variables[name].kind, value, len(chunk))})
@@ -79,13 +79,14 @@ def sensitivity_table(audited: AuditData, predictor: Predictor, family: Family) 
             return np.full(len(chunk), np.nan)
 
     def summarise(chunk: Chunk) -> Array:
-        mass = np.ones(len(chunk)) if weights is None else np.nan_to_num(chunk.columns[weights].values)
+        chunk = roles.usable(chunk, ())
+        mass = np.ones(len(chunk)) if (weights := roles.weights_of(chunk)) is None else weights
         sums = []
         for name, (first, *others) in tried.items():
             base = predict(chunk, name, first)
             for value in others:
                 move = predict(chunk, name, value) - base
-                used = ~np.isnan(move) & (mass > 0)
+                used = ~np.isnan(move)
                 move, part = move[used], mass[used]
                 sums.append([part.sum(), part @ move, part @ np.abs(move), np.abs(move).max(initial=0.0)])
         return np.array(sums).reshape(-1, 4)

@@ -10,7 +10,7 @@ import numpy as np
 
 from fairstats.audit.distribution import Distribution
 from fairstats.audit.grouping import Attribute, Grouping
-from fairstats.audit.means import Means
+from fairstats.audit.means import Means, squared
 from fairstats.audit.scales import Scale
 from fairstats.core.arrays import Array
 from fairstats.core.moments import Moments
@@ -23,7 +23,7 @@ from fairstats.errors import InputError
 
 SKETCH_SIZE = 4096
 
-Statistic = Literal["mean", "rate", "error", "tpr", "fpr", "precision", "accuracy"]
+Statistic = Literal["mean", "rate", "error", "tpr", "fpr", "precision", "accuracy", "seen_if_favoured", "seen_if_not"]
 
 
 def _total(source: Source, summarise: Callable[[Chunk], T]) -> T:
@@ -52,25 +52,35 @@ class Marginals:
 
 @dataclass(frozen=True, eq=False)
 class AuditColumns:
-    """The columns of an audit. Those in `coded` are labels even if they are numbers."""
+    """The columns of an audit. Those in `coded` are labels even if they are numbers.
+
+    With an `exposure` the predictions are rates, which it multiplies before they are set against the outcome.
+    """
 
     predictions: Sequence[Key]
     attributes: Sequence[str]
     outcome: Key | None = None
-    weights: Key | None = None
-    coded: Collection[str] = ()
+    roles: Roles = Roles()  # noqa: RUF009
+    coded: Collection[Key] = ()
+    exposure: Key | None = None
 
-    def usable(self, chunk: Chunk) -> tuple[Chunk, Array | None]:
-        roles = Roles(weights=self.weights)
-        chunk = roles.usable(chunk, self.predictions)
-        return chunk, roles.weights_of(chunk)
+    def usable(self, chunk: Chunk) -> tuple[Chunk, Array | None, Array | None]:
+        """The rows that have predictions, with their weights and counts."""
+        chunk = self.roles.usable(chunk, [*self.predictions, *filter(None, [self.exposure])])
+        return chunk, self.roles.weights_of(chunk), self.roles.counts_of(chunk)
+
+    def unscored(self, chunk: Chunk) -> Chunk:
+        """The rows that lack a prediction."""
+        return chunk.take(
+            np.delete(np.arange(len(chunk)), chunk.complete([*self.predictions, *filter(None, [self.exposure])]))
+        )
 
     def marginals(self, source: Source) -> Marginals:
         """The first pass."""
         limit = None if source.in_memory else SKETCH_SIZE
 
         def summarise(given: Chunk) -> Marginals:
-            (chunk, weights), found = self.usable(given), dict[Key, Distribution | ColumnSummary]()
+            (chunk, weights, counts), found = self.usable(given), dict[Key, Distribution | ColumnSummary]()
             for name in (*self.predictions, *self.attributes, *filter(None, [self.outcome])):
                 known = ~chunk.columns[name].missing()
                 column = chunk.columns[name][known]
@@ -82,9 +92,11 @@ class AuditColumns:
                     mass = None if weights is None else weights[known]
                     found[name] = Distribution.of(column.values.astype(float), mass, limit)
                 else:
-                    found[name] = ColumnSummary.of(name, CODED if name in self.coded else BARE, column)
-            unobserved = 0 if self.outcome is None else int(chunk.columns[self.outcome].missing().sum())
-            return Marginals(found, len(given), len(chunk), unobserved)
+                    found[name] = ColumnSummary.of(
+                        name, CODED if name in self.coded else BARE, column, None if counts is None else counts[known]
+                    )
+            unobserved = 0 if self.outcome is None else self.roles.size(chunk, chunk.columns[self.outcome].missing())
+            return Marginals(found, self.roles.size(given), self.roles.size(chunk), unobserved)
 
         return _total(source, summarise)
 
@@ -121,12 +133,13 @@ class SecondPass:
     groupings: Sequence[Grouping]
     errors: bool
     ranks: bool
+    gaps: bool  # whether some outcomes are missing
 
     def over(self, source: Source) -> AuditSums:
         return _total(source, self._summarise)
 
     def _summarise(self, chunk: Chunk) -> AuditSums:
-        chunk, weights = self.columns.usable(chunk)
+        chunk, weights, counts = self.columns.usable(chunk)
         if not len(chunk):
             return AuditSums({}, {})
         attributes = [grouping.parts[0] for grouping in self.groupings if len(grouping.parts) == 1]
@@ -134,26 +147,30 @@ class SecondPass:
         codes = [grouping.codes(by_attribute) for grouping in self.groupings]
         scores = [scale.numbers(chunk) for scale in self.scales]
         observed = None if self.outcome is None else self.outcome.numbers(chunk)
+        exposure = 1.0 if self.columns.exposure is None else chunk.columns[self.columns.exposure].values
         sums, moments = {}, {}
         for scale, score in zip(self.scales, scores, strict=True):
             statistics = [
-                (name, rows, x[rows], None if weights is None else weights[rows])
-                for name, x, rows in self._statistics(scale, score, observed)
+                (name, rows, [None if each is None else each[rows] for each in (x, weights, counts)])
+                for name, x, rows in self._statistics(scale, score, observed, exposure)
             ]
-            ranked = _distributions(scale, score, codes, weights) if self.ranks else ({} for _ in codes)
+            ranked = _distributions(scale, score, codes, weights, counts) if self.ranks else ({} for _ in codes)
             for grouping, groups, distributions in zip(self.groupings, codes, ranked, strict=True):
-                means = {name: Means.of(groups[rows], grouping.size + 1, x, mass) for name, rows, x, mass in statistics}
+                means = {name: Means.of(groups[rows], grouping.size + 1, *parts) for name, rows, parts in statistics}  # type: ignore[arg-type]
                 sums[scale.name, grouping.name] = GroupSums(means, distributions)
+        scaled = [score / scale.unit for scale, score in zip(self.scales, scores, strict=True)]
         numeric = [[attribute] for attribute in attributes if attribute.edges is not None]
         for chosen in (*numeric, *([attributes] if len(attributes) > 1 else [])):
-            if found := Moments.of(_blocks(chunk, chosen, by_attribute, scores, weights)):
+            if found := Moments.of(_blocks(chunk, chosen, by_attribute, scaled, weights)):
                 moments[tuple(attribute.name for attribute in chosen)] = found
         return AuditSums(sums, moments)
 
-    def _statistics(self, scale: Scale, score: Array, observed: Array | None) -> Iterator[tuple[Statistic, Array, Any]]:
+    def _statistics(
+        self, scale: Scale, score: Array, observed: Array | None, exposure: Array | float
+    ) -> Iterator[tuple[Statistic, Array, Any]]:
         """Each statistic's name, the values that it averages, and the rows that it averages over."""
         favoured, everyone = scale.favours(score), slice(None)
-        yield "mean", score - scale.centre, everyone
+        yield "mean", (score - scale.centre) / scale.unit, everyone
         yield "rate", favoured, everyone
         if self.outcome is None or observed is None:
             return
@@ -164,22 +181,26 @@ class SecondPass:
             yield "fpr", favoured, known & ~deserving
             yield "precision", deserving, known & favoured
             yield "accuracy", favoured == deserving, known
+            if self.gaps:
+                yield "seen_if_favoured", known, favoured
+                yield "seen_if_not", known, ~favoured
             if self.outcome.labels is not None or self.outcome.high != scale.high:
                 observed = deserving == scale.high  # 1 for the outcome that a high prediction points to
         if self.errors:
-            yield "error", score - observed, known
+            yield "error", (score * exposure - observed) / max(scale.unit, self.outcome.unit), known
 
 
 def _distributions(
-    scale: Scale, score: Array, codes: Sequence[Array], weights: Array | None
+    scale: Scale, score: Array, codes: Sequence[Array], weights: Array | None, counts: Array | None
 ) -> Iterator[dict[int, Distribution]]:
     """For each grouping, the scores in each group that has rows."""
     order = np.argsort(score)
     ranked, mass = scale.snapped(score[order]), np.ones(len(order)) if weights is None else weights[order]
+    squares = squared(mass, None if counts is None else counts[order])
     for groups in codes:
         by_group = np.split(np.argsort(groups[order].astype(np.int16), kind="stable"), np.cumsum(np.bincount(groups)))
         yield {
-            group: Distribution.of_sorted(ranked[rows], mass[rows], mass[rows] ** 2)
+            group: Distribution.of_sorted(ranked[rows], mass[rows], squares[rows])
             for group, rows in enumerate(by_group)
             if len(rows)
         }

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,11 @@ import pandas as pd
 from fairstats.audit.options import AuditOptions
 from fairstats.audit.scales import Scale
 from fairstats.audit.sums import AuditColumns
+
+
+def below(ratio: Any, limit: Any) -> Any:
+    """Strictly, and not by rounding alone: 600 in 1,000 against 750 is four fifths."""
+    return ratio < limit * (1 - 1e-12)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -23,6 +29,10 @@ class AuditSetup:
     dropped: int
     unobserved: int
     rough_bins: tuple[str, ...]
+    lines: tuple[str, ...]  # attributes that are audited by value, but are numbers in a CoD
+    seen: tuple[float, float] | None  # the shares of favoured and other rows with an outcome, if they clearly differ
+    estimable: bool
+    notes: tuple[str, ...] = ()
 
     @property
     def threshold(self) -> float:
@@ -36,6 +46,7 @@ class AuditTables:
     attributes: pd.DataFrame
     cutoffs: pd.DataFrame
     quantiles: pd.DataFrame
+    unscored: pd.DataFrame
     cod: float
     rmse: float
     accuracy: float
@@ -79,5 +90,6 @@ class ModelContext:
     baselines: Mapping[str, AuditTables]
     sensitivity: pd.DataFrame
     notes: tuple[str, ...]
+    cautions: tuple[str, ...]  # what the fit warned of
     assumption: str | None
     checked: bool  # rows can be matched to the training rows only under the fit's weights

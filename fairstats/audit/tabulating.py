@@ -14,6 +14,7 @@ from fairstats.audit.means import Means
 from fairstats.audit.options import AuditOptions
 from fairstats.audit.scales import CUTOFF_SHARES, Scale
 from fairstats.audit.sums import GroupSums, Statistic
+from fairstats.audit.tables import below
 from fairstats.core.arrays import Array, ratio
 from fairstats.core.determination import cod, cod_on_first
 from fairstats.core.moments import Moments
@@ -30,6 +31,8 @@ class Tabulator:
     scale: Scale
     grouping: Grouping
     options: AuditOptions
+    outcome: Scale | None
+    estimable: bool  # whether the outcomes that are known can give error rates
 
     @property
     def everyone(self) -> Means:
@@ -57,15 +60,30 @@ class Tabulator:
         return ratio(self.means("mean").weight, self.means("mean").weight.sum())
 
     @cached_property
+    def candidates(self) -> Array:
+        """Which groups may be the reference: the one that was named, or an intersection's cells in those named."""
+        chosen, grouping = self.options.reference or {}, self.grouping
+        if grouping.name in chosen:
+            if not (found := self.present == grouping.find(chosen[grouping.name])).any():
+                raise InputError(f"The reference {chosen[grouping.name]!r} of {grouping.name!r} has no rows.")
+            return np.asarray(found)
+        cells = np.unravel_index(self.present, [len(part.labels) for part in grouping.parts])
+        found = np.ones(len(self.present), dtype=bool)
+        for part, codes in zip(grouping.parts, cells, strict=True):
+            if part.name in chosen:
+                found &= codes == Grouping((part,)).find(chosen[part.name])
+        return found
+
+    @cached_property
     def named(self) -> int | None:
-        """The position of the reference that the caller chose."""
+        """The position of the reference, if the caller's choices settle it."""
         chosen = self.options.reference or {}
-        if self.grouping.name not in chosen:
-            return None
-        found = np.flatnonzero(self.present == self.grouping.find(chosen[self.grouping.name]))
-        if not len(found):
-            raise InputError(f"The reference {chosen[self.grouping.name]!r} of {self.grouping.name!r} has no rows.")
-        return int(found[0])
+        settled = self.grouping.name in chosen or all(part.name in chosen for part in self.grouping.parts)
+        return int(self.candidates.argmax()) if settled and self.candidates.any() else None
+
+    @property
+    def error_unit(self) -> float:
+        return max(self.scale.unit, self.outcome.unit if self.outcome else 0.0)
 
     @cached_property
     def large(self) -> Array:
@@ -81,7 +99,8 @@ class Tabulator:
     def reference(self, rates: Means) -> int | None:
         if self.named is not None or not self.large.any():
             return self.named
-        return int(np.where(self.large, rates.mean, -1.0).argmax())
+        eligible = self.large & self.candidates
+        return int(np.where(eligible if eligible.any() else self.large, rates.mean, -1.0).argmax())
 
     def _against(self, name: str, compare: Any, means: Means, reference: int | None) -> dict[str, Array]:
         """A gap's three columns. The reference has no interval against itself."""
@@ -103,31 +122,36 @@ class Tabulator:
     def groups(self) -> dict[str, Array]:
         scores, rates, limit = self.means("mean"), self.means("rate"), self.options.ratio_limit
         reference = self.reference(rates)
-        table = {"n": scores.count, "share": self.share, "mean": scores.mean + self.scale.centre}
+        table = {"n": scores.count, "share": self.share, "mean": scores.mean * self.scale.unit + self.scale.centre}
         differences = self._against("mean_diff", intervals.mean_difference, scores, reference)
         sd = np.sqrt(self.everyone.pooled().within_variance)
-        table |= differences
+        table |= {name: gap * self.scale.unit for name, gap in differences.items()}
         table |= {name.replace("mean_diff", "smd"): gap * ratio(1.0, sd, 0.0) for name, gap in differences.items()}
         if self.distributions:
             table |= self._against("auc", self._auc, scores, reference)
         table |= {"rate": rates.mean, **self._against("rate_diff", intervals.rate_difference, rates, reference)}
         table |= self._ratios(rates, reference)
         # Above 1 / limit it is the named reference that is at a disadvantage.
-        low = (table["impact_ratio"] < limit) & (table["impact_ratio_high"] < 1)
-        high = (table["impact_ratio"] > 1 / limit) & (table["impact_ratio_low"] > 1)
+        low = below(table["impact_ratio"], limit) & (table["impact_ratio_high"] < 1)
+        high = below(1 / limit, table["impact_ratio"]) & (table["impact_ratio_low"] > 1)
         # Where the reference's rate is 0 there is no ratio.
         unmatched = self.large & np.isnan(table["impact_ratio"]) & (table["rate_diff_low"] > 0)
         table["reference"] = np.arange(len(self.present)) == reference
         table |= {"small": ~self.large, "flag": low | high | unmatched}
         if "error" in self.sums.means:
             errors = self.means("error")
-            table["bias"], table["bias_low"], table["bias_high"] = intervals.mean(errors, 1 - self.options.level)
-            table["rmse"] = np.sqrt(errors.mean_square)
+            bias = np.array(intervals.mean(errors, 1 - self.options.level)) * self.error_unit
+            table |= dict(zip(("bias", "bias_low", "bias_high"), bias, strict=True))
+            table["rmse"] = np.sqrt(errors.mean_square) * self.error_unit
         if "tpr" in self.sums.means:
             table |= {"positives": self.means("tpr").count, "negatives": self.means("fpr").count}
             table |= {name: self.means(name).mean for name in ("tpr", "fpr", "precision", "accuracy")}
             for name in ("tpr", "fpr"):
                 table |= self._against(f"{name}_diff", intervals.rate_difference, self.means(name), reference)
+            if not self.estimable:
+                table |= {
+                    name: np.full(len(rates.count), np.nan) for name in table if name.startswith(("tpr", "fpr", "acc"))
+                }
         return table
 
     def attribute(self, moments: Moments | None, position: int) -> dict[str, float]:
@@ -145,7 +169,7 @@ class Tabulator:
         row = {"groups": len(self.present), "unknown": unknown, "cod": explained, "correlation": correlation}
         for name, statistic in GAPS.items():
             gap = (np.nan,) * 3
-            if statistic in self.sums.means:
+            if statistic in self.sums.means and (self.estimable or statistic == "rate"):
                 rates = self.means(statistic)
                 gap = intervals.largest_gap(rates[self.large & (rates.count > 0)], 1 - self.options.level)
             row |= dict(zip((name, f"{name}_low", f"{name}_high"), gap, strict=True))

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from fairstats.audit.tables import AuditSetup, AuditTables, ModelContext
+from fairstats.audit.tables import AuditSetup, AuditTables, ModelContext, below
 from fairstats.errors import listing
-from fairstats.render.blocks import Block, Facts, Table, number, with_interval
+from fairstats.render.blocks import Block, Facts, Table, number, to_show_gap, with_interval
 
 THIS_MODEL = "this model"
 MOST_FINDINGS = 4
@@ -33,16 +33,19 @@ def facts(setup: AuditSetup, found: AuditTables, context: ModelContext | None) -
     if context is not None and context.checked:
         rows += " training rows" if context.training else " new rows"
     if setup.dropped:
-        rows += f" ({setup.dropped:,} more left out: no prediction{' or no weight' if setup.columns.weights else ''})"
+        rows += (
+            f" ({setup.dropped:,} more left out: no prediction{' or no weight' if setup.columns.roles.weights else ''})"
+        )
     pairs = [
         ("Prediction", f"{setup.prediction.name} ({setup.prediction.kind})"),
         ("Favourable", f"when it {setup.prediction.rule}"),
     ]
     if setup.outcome is not None:
         rule = f", positive when it {setup.outcome.rule}" if setup.outcome.rule else ""
+        rule += f", negative for {listing(setup.outcome.others, 20)}" if len(setup.outcome.others) > 1 else ""
         gaps = f" (missing in {setup.unobserved:,} rows)" if setup.unobserved else ""
         pairs.append(("Outcome", f"{setup.outcome.name}{rule}{gaps}"))
-    pairs += [("Rows", rows), *([("Weights", str(setup.columns.weights))] if setup.columns.weights else [])]
+    pairs += [("Rows", rows), *((role.capitalize(), str(name)) for role, name in setup.columns.roles.by_role.items())]
     return Facts([*pairs, ("Joint CoD", f"{found.cod:.4f}")])
 
 
@@ -50,7 +53,11 @@ def findings(setup: AuditSetup, found: AuditTables, context: ModelContext | None
     groups, limit, confidence = found.groups, setup.options.ratio_limit, f"{100 * setup.options.level:g}%"
     references = {name: (group, rate) for (name, group), rate in groups.loc[groups["reference"], "rate"].items()}
     lines = [context.assumption] if context and context.assumption else []
-    lines.append(f"A prediction counts as favourable when it {setup.prediction.rule}.")
+    lines += _mean_gaps(setup, found)
+    rule = f"A prediction counts as favourable when it {setup.prediction.rule}"
+    if labels := setup.prediction.others:
+        rule += f", and as unfavourable when it is {'any of ' if labels[1:] else ''}{listing(labels, 20)}"
+    lines.append(rule + ".")
     flagged = groups[groups["flag"]]
     single = flagged.index.get_level_values(0).isin(found.attributes.index[: len(setup.columns.attributes)])
     flagged = flagged.iloc[np.lexsort((flagged["impact_ratio"], ~single))]
@@ -62,8 +69,8 @@ def findings(setup: AuditSetup, found: AuditTables, context: ModelContext | None
         )
         if np.isfinite(row["impact_ratio"]):
             line += (
-                f": an impact ratio of {row['impact_ratio']:.2f} ({confidence} interval {row['impact_ratio_low']:.2f} "
-                f"to {row['impact_ratio_high']:.2f})"
+                f": an impact ratio of {_clear_of(row['impact_ratio'], limit)} "
+                f"({confidence} interval {row['impact_ratio_low']:.2f} to {row['impact_ratio_high']:.2f})"
             )
         lines.append(line + ".")
     if len(flagged) > MOST_FINDINGS:
@@ -80,13 +87,13 @@ def findings(setup: AuditSetup, found: AuditTables, context: ModelContext | None
         lines.append(
             f"No group is flagged: none has an impact ratio that is both below {limit:g} and significantly below 1."
         )
-    unsure = compared[~compared["flag"] & (compared["impact_ratio"] < limit)]
+    unsure = compared[~compared["flag"] & below(compared["impact_ratio"], limit)]
     if len(unsure):
         lines.append(f"The ratio is below {limit:g}, but within what chance could give, for {_names(unsure)}.")
-    unsure = compared[~compared["flag"] & (compared["impact_ratio"] > 1 / limit)]
+    unsure = compared[~compared["flag"] & below(1 / limit, compared["impact_ratio"])]
     if len(unsure):
         lines.append(f"The ratio is above {1 / limit:.3g}, but within what chance could give, for {_names(unsure)}.")
-    lines += filter(None, [untested(setup, found)])
+    lines += filter(None, [untested(setup, found), _unscored(setup, found), _unobserved(setup, found), *setup.notes])
     if _backwards(found):
         lines.append(
             "Favourable predictions are commoner where the outcome was unfavourable. "
@@ -96,6 +103,11 @@ def findings(setup: AuditSetup, found: AuditTables, context: ModelContext | None
         lines.append(
             f"Taken linearly, the sensitive attributes together explain {found.cod:.1%} of the predictions' variance."
         )
+    if setup.lines and context is None:
+        lines.append(
+            f"That takes {listing(setup.lines)} as a line through its values. If they are codes for groups, it misses "
+            f"most gaps between those: write C({setup.lines[0]})."
+        )
     if context is not None:
         mine = found.worst()["impact_ratio"]
         others = {name: each.worst()["impact_ratio"] for name, each in context.baselines.items()}
@@ -104,15 +116,78 @@ def findings(setup: AuditSetup, found: AuditTables, context: ModelContext | None
             which = "any group or intersection" + (" large enough to compare" if groups["small"].any() else "")
             turned = ", with a ratio above 1 inverted," if (compared["impact_ratio"] > 1).any() else ""
             lines.append(f"The lowest impact ratio of {which}{turned} is {mine:.2f}, against {beside}.")
-        lines.append(rows_statement(context))
+        lines += [*context.cautions, rows_statement(context)]
     return lines
 
 
-def untested(setup: AuditSetup, found: AuditTables) -> str | None:
-    small = found.groups.loc[list(found.attributes.index[: len(setup.columns.attributes)])].query(
-        "small and not reference"
+def _mean_gaps(setup: AuditSetup, found: AuditTables) -> list[str]:
+    """Each attribute's widest gap in the mean, the clearest first. A split at a threshold throws most of that away."""
+    if setup.prediction.kind == "decisions":
+        return []
+    gaps, confidence = [], f"{100 * setup.options.level:g}%"
+    for name in found.attributes.index[: len(setup.columns.attributes)]:
+        groups = found.groups.loc[name]
+        compared = groups[~groups["reference"] & ~groups["small"] & groups["mean_diff_low"].notna()]
+        if compared.empty or not compared["smd"].any():
+            continue
+        clear = (compared["mean_diff_low"] > 0) | (compared["mean_diff_high"] < 0)
+        at = np.lexsort((compared["smd"].abs(), clear))[-1]
+        row, reference = compared.iloc[at], groups[groups["reference"]].iloc[0]
+        mean, theirs, gap, low, high = to_show_gap(
+            row["mean_diff"], row["mean"], reference["mean"], *row[["mean_diff", "mean_diff_low", "mean_diff_high"]]
+        )
+        line = (
+            f"By {name}, the mean prediction is {mean} for {row.name!r}, against {theirs} for {reference.name!r}: "
+            f"a gap of {gap} ({confidence} interval {low} to {high})"
+        )
+        line += "." if clear.iloc[at] else ", within what chance could give."
+        gaps.append((not clear.iloc[at], -abs(row["smd"]), line))
+    return [line for *_, line in sorted(gaps)[:MOST_FINDINGS]]
+
+
+def _clear_of(ratio: float, limit: float) -> str:
+    """With enough digits to show that a flagged ratio is not the limit itself."""
+    digits = next(
+        (digits for digits in range(2, 6) if round(ratio, digits) not in (limit, round(1 / limit, digits))), 6
     )
-    return f"Not tested, being under {_min_share(setup)}: {_names(small)}." if len(small) else None
+    return f"{ratio:.{digits}f}"
+
+
+def untested(setup: AuditSetup, found: AuditTables) -> str | None:
+    small = found.groups.query("small and not reference")
+    if small.empty:
+        return None
+    names = listing(f"{name}: {group}" for name, group in small.index)
+    counts = ", ".join(f"{count:,}" for count in small["n"].head(5))
+    return f"Not tested, being under {_min_share(setup)}: {names} (rows: {counts}{', ...' if len(small) > 5 else ''})."
+
+
+def _unscored(setup: AuditSetup, found: AuditTables) -> str | None:
+    if found.unscored.empty:
+        return None
+    shown = [f"{name}: {group} ({row.n:,.0f}, {row.share:.1%})" for (name, group), row in found.unscored.iterrows()]
+    why = "without a prediction" if setup.dropped else "that the fit dropped"
+    return f"Rows {why} are not audited. By group, with their number and their share of it: {listing(shown)}."
+
+
+def _unobserved(setup: AuditSetup, found: AuditTables) -> str | None:
+    if setup.seen is not None:
+        known = "The outcome is known for {:.0%} of those with a favourable prediction, and for {:.0%} of the rest. "
+        effect = "Error rates and delta EO may be biased by that."
+        if not setup.estimable:
+            effect = "Error rates and delta EO cannot be estimated: nobody knows how the others would have done."
+        return known.format(*setup.seen) + effect
+    if (
+        "tpr" in found.groups
+        and found.groups["tpr"].min() == 1
+        and found.groups["fpr"].max() > 0
+        and found.groups["rate"].min() < 1
+    ):
+        return (
+            "Nobody with an unfavourable prediction had a favourable outcome. If they had no chance of one, as with "
+            "refused loans, error rates and delta EO cannot be estimated: mark their outcomes as missing."
+        )
+    return None
 
 
 def _backwards(found: AuditTables) -> bool:
@@ -128,7 +203,7 @@ def _backwards(found: AuditTables) -> bool:
 
 
 def _min_share(setup: AuditSetup) -> str:
-    return f"{100 * setup.options.min_share:g}% of the {'weight' if setup.columns.weights else 'rows'}"
+    return f"{100 * setup.options.min_share:g}% of the {'weight' if setup.columns.roles.weights else 'rows'}"
 
 
 def _names(groups: pd.DataFrame) -> str:
@@ -141,14 +216,14 @@ def notes(setup: AuditSetup, found: AuditTables, context: ModelContext | None) -
         f"Brackets hold {100 * options.level:g}% intervals. A group is flagged when its impact ratio is below "
         f"{options.ratio_limit:g} (or above {1 / options.ratio_limit:.3g}) and its interval leaves out 1."
     ]
-    if set(found.attributes.index) - set(options.reference or {}):
+    if set(found.attributes.index) - found.named:
         lines.append(
             "Where no reference was named it is the group with the highest favourable rate, and the intervals are "
             "simultaneous over that attribute's pairs of groups."
         )
     if groups["small"].any():
         lines.append(f"Groups under {_min_share(setup)} are shown, but kept out of the ratios, delta SP and delta EO.")
-    if "tpr" in groups and setup.prediction.kind != "decisions":
+    if "tpr" in groups and setup.estimable and setup.prediction.kind != "decisions":
         cut = f"Accuracy and error rates are those of deciding favourably when the prediction {setup.prediction.rule}."
         usual = setup.prediction.kind == "probabilities" and options.threshold is None
         lines.append(f"{cut} For a classifier's usual cut, pass threshold=0.5." if usual else cut)

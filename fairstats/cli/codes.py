@@ -1,7 +1,9 @@
 """Stored values that stand for something else: codes for missing, and Stata's labelled numbers."""
 
 import argparse
+from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -50,6 +52,23 @@ def blank_codes(frame: pd.DataFrame, stored: pd.DataFrame, flags: argparse.Names
         warn(
             f"--na replaces the usual codes, so {listing(sorted(labels))} is a label here. Add it if it means missing."
         )
+
+
+def read_stata(path: Path) -> pd.DataFrame:
+    """pandas refuses a file in which two codes have one label. Here they become one level."""
+    with pd.read_stata(path, iterator=True) as reader:
+        for labels in reader.value_labels().values():  # the reader's own, so they can be made distinct for it
+            repeated = Counter(labels.values())
+            labels.update({code: f"{label}\0{code}" for code, label in labels.items() if repeated[label] > 1})
+        frame = reader.read()
+    for name in frame.select_dtypes("category"):
+        levels = frame[name].cat.categories
+        shared = [level.partition("\0")[0] if isinstance(level, str) else level for level in levels]
+        if merged := [label for label, count in Counter(shared).items() if count > 1]:
+            warn(f"Several codes of {name!r} have the label {listing(merged)}, and count as one level.")
+        codes, distinct = pd.factorize(pd.Index(shared, dtype=object))
+        frame[name] = pd.Categorical.from_codes(np.r_[codes, -1][frame[name].cat.codes], list(distinct), ordered=True)
+    return frame
 
 
 def restore_numbers(frame: pd.DataFrame, stored: pd.DataFrame) -> None:

@@ -1,12 +1,16 @@
 """Running a command."""
 
 import argparse
+import io
 import os
+import re
 import sys
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlparse
+from urllib.request import url2pathname
 
 import pandas as pd
 
@@ -16,7 +20,7 @@ from fairstats.api.load import load
 from fairstats.api.ols import fair_ols
 from fairstats.api.pca import fair_pca
 from fairstats.cli.parser import make_parser
-from fairstats.cli.reading import read_table, unnamed_columns
+from fairstats.cli.reading import index_columns, read_table, unnamed_columns
 from fairstats.errors import (
     Argument,
     FairstatsError,
@@ -28,13 +32,25 @@ from fairstats.errors import (
     listing,
     warn,
 )
-from fairstats.formula.parsing import sensitive_text
+from fairstats.formula.parsing import has_dot, sensitive_text
 from fairstats.render import spreadsheet
 from fairstats.render.text import printable
 from fairstats.results.reduction import PCAResults
 
-_REGRESSION = ("eps", "ridge", "method", "criterion", "blind", "confidence", "kernel", "weights", "cluster")
-_REDUCTION = ("d", "formula", "beta", "eps", "coding", "scale", "blind", "kernel", "method", "weights")
+_REGRESSION = (
+    "eps",
+    "ridge",
+    "method",
+    "criterion",
+    "blind",
+    "confidence",
+    "kernel",
+    "weights",
+    "counts",
+    "cluster",
+    "cov_type",
+)
+_REDUCTION = ("d", "formula", "beta", "eps", "coding", "scale", "blind", "kernel", "method", "weights", "counts")
 
 
 def _pick(flags: argparse.Namespace, *names: str) -> dict[str, Any]:
@@ -46,17 +62,22 @@ def _sensitive(flags: argparse.Namespace, table: pd.DataFrame) -> str:
     return " + ".join(sensitive_text(text, table.columns) for text in flags.sensitive)
 
 
-def _label(text: str | None, column: pd.Series | None) -> Any:
-    """A value typed as text, in the type of the column that it is a value of."""
-    if text is not None and column is not None:
-        for value in column.dropna().unique()[:1000].tolist():
-            if not isinstance(value, str) and text.casefold() in (str(value).casefold(), str(value).removesuffix(".0")):
-                return value
-    return text
+def _labels(texts: list[str] | None, column: pd.Series | None) -> Any:
+    """Values typed as text, in the type of the column that they are values of. One stands alone."""
+    values = [] if column is None else column.dropna().unique()[:1000].tolist()
+    spelt = {
+        text: value
+        for value in values
+        if not isinstance(value, str)
+        for text in (str(value), str(value).removesuffix(".0"))
+    }
+    spelt = {text.casefold(): value for text, value in spelt.items()}
+    found = [spelt.get(text.casefold(), text) for text in texts or ()]
+    return found if len(found) > 1 else next(iter(found), None)
 
 
 def _audit_options(flags: argparse.Namespace, predicted: pd.Series | None) -> dict[str, Any]:
-    favourable = _label(flags.favourable, predicted)
+    favourable = _labels(flags.favourable, predicted)
     for flag in ("reference", "bins"):
         names = [name for name, _ in getattr(flags, flag) or ()]
         if repeated := {name for name in names if names.count(name) > 1}:
@@ -66,8 +87,16 @@ def _audit_options(flags: argparse.Namespace, predicted: pd.Series | None) -> di
 
 
 def _training_table(flags: argparse.Namespace) -> pd.DataFrame:
-    """A column without a name is usually a saved row number, which a dot must not take for a predictor."""
+    """Without a stored index or a column that has no name, which a dot must not take for a predictor."""
     table = read_table(flags)
+    typed = " ".join(
+        str(value) for name, value in vars(flags).items() if name not in ("file", "save", "report", "output")
+    )
+    unused = [name for name in index_columns(table) if not re.search(rf"(?<!\w){re.escape(name)}(?!\w)", typed)]
+    if index := [name for name in unused if name in table]:
+        table = table.drop(columns=index)
+        if flags.formula is None or has_dot(flags.formula):
+            warn(f"{listing(index)} is taken for a stored index, and left out. To use it, name it in the formula.")
     if unnamed := unnamed_columns(table):
         warn(f"Columns without a name are left out: {listing(unnamed)}.")
     return table.drop(columns=unnamed)
@@ -79,7 +108,8 @@ def _with_input(flags: argparse.Namespace, added: pd.DataFrame) -> pd.DataFrame:
         raise InputError(
             f"{flags.file} already has a column {listing(taken)}, which the output would repeat. Rename it."
         )
-    return original.join(added)
+    joined = original.join(added)
+    return joined.rename(columns=dict.fromkeys(unnamed_columns(original), ""))
 
 
 def _fit(formula: str | None, table: pd.DataFrame, command: str, arguments: dict[str, Any]) -> Any:
@@ -112,9 +142,9 @@ def _audit(flags: argparse.Namespace) -> str:
     table = read_table(flags)
     audit = fair_audit(
         table,
-        favourable_outcome=_label(flags.favourable_outcome, table.get(flags.outcome)),
+        favourable_outcome=_labels(flags.favourable_outcome, table.get(flags.outcome)),
         sensitive=_sensitive(flags, table),
-        **_pick(flags, "prediction", "outcome", "weights"),
+        **_pick(flags, "prediction", "outcome", "weights", "counts"),
         **_audit_options(flags, table.get(flags.prediction)),
     )
     if flags.report:
@@ -145,12 +175,17 @@ def _predict(flags: argparse.Namespace) -> str:
 
 def _check_outputs(flags: argparse.Namespace) -> None:
     """Before any work, so that a mistyped path neither wastes a fit nor overwrites an input."""
-    used = {Path(name).resolve() for name in (flags.file, getattr(flags, "model", flags.file))}
+    file = url2pathname(urlparse(flags.file).path) if flags.file.startswith("file://") else flags.file
+    used = {Path(name).expanduser().resolve() for name in (file, getattr(flags, "model", file))}
     for flag in ("report", "save", "output"):
         if name := getattr(flags, flag, None):
             path = Path(name).expanduser().resolve()
             if path in used:
                 raise InputError(f"--{flag} {name} would overwrite another file of this command.")
+            if any(path.is_relative_to(folder) for folder in used if folder.is_dir()):
+                raise InputError(
+                    f"--{flag} {name} is inside the input folder, where it would be read as data next time."
+                )
             if not path.parent.is_dir():
                 raise InputError(f"--{flag} {name} is in a folder that does not exist.")
             if flag == "output" and path.suffix.lower() in (".xlsx", ".xls", ".parquet", ".dta", ".tsv"):
@@ -189,6 +224,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
             output = {"audit": _audit, "predict": _predict}.get(flags.command, _model)(flags)
         for warning in {str(each.message): each.message for each in caught}.values():
             _say("warning", warning if isinstance(warning, FairstatsWarning) else str(warning), flags)
+        if flags.command == "predict" and isinstance(
+            sys.stdout, io.TextIOWrapper
+        ):  # CSV is a file, whatever the locale
+            sys.stdout.reconfigure(encoding="utf-8", newline="\n")
         sys.stdout.write(output)
         sys.stdout.flush()
     except FairstatsError as error:

@@ -6,6 +6,7 @@ from typing import NoReturn
 from fairstats.cli.codes import MISSING
 from fairstats.constraints.base import CONSTRAINTS
 from fairstats.families.base import glm_families
+from fairstats.inference.covariance import COV_TYPES
 from fairstats.solvers.quadratic import METHODS
 from fairstats.version import __version__
 
@@ -31,13 +32,16 @@ def _cuts(text: str) -> tuple[str, list[float]]:
 
 
 def _file(command: argparse.ArgumentParser) -> None:
-    command.add_argument("file", metavar="FILE", help="a .csv, .tsv, .txt, .xlsx, .parquet or .dta file")
+    command.add_argument(
+        "file", metavar="FILE", help="a .csv, .tsv, .txt, .xlsx, .parquet or .dta file, or the URL of a Parquet one"
+    )
     group = command.add_argument_group("reading the file")
     group.add_argument("--sep", help="the character between columns, or 'tab' (default: a comma; a tab in .tsv)")
     group.add_argument("--decimal", default=".", help="the decimal mark (default: .)")
     group.add_argument("--thousands", help="the thousands separator, if there is one")
     group.add_argument("--encoding", default="utf-8-sig", help="such as cp1252 or utf-16 (default: UTF-8)")
     group.add_argument("--skip-rows", type=int, default=0, metavar="N", help="lines above the column names")
+    group.add_argument("--names", metavar="A,B,C", help="the column names, for a file that has none")
     group.add_argument("--sheet", help="an Excel sheet's name (default: the first)")
     missing = f"a value that means missing; repeatable (default: {', '.join(MISSING)})"
     group.add_argument("--na", action="append", metavar="TEXT", help=missing)
@@ -49,6 +53,7 @@ def _common(command: argparse.ArgumentParser) -> None:
         "--sensitive", required=True, action="append", help='the sensitive columns, as in "race + age"; repeatable'
     )
     command.add_argument("--weights", metavar="COLUMN", help="sampling weights")
+    command.add_argument("--counts", metavar="COLUMN", help="how many times each row is repeated")
     command.add_argument("--report", metavar="R.html", help="write a one-page report")
 
 
@@ -62,7 +67,13 @@ def _model(command: argparse.ArgumentParser) -> None:
 def _audit(command: argparse.ArgumentParser, title: str) -> None:
     group = command.add_argument_group(title)
     group.add_argument("--threshold", type=float, help="scores past it are favourable (default: the median)")
-    group.add_argument("--favourable", metavar="WHICH", help="high, low, or the favourable label")
+    group.add_argument(
+        "--favourable",
+        "--favorable",
+        action="append",
+        metavar="WHICH",
+        help="high, low, or a favourable label; repeatable",
+    )
     group.add_argument(
         "--reference", type=_pair, action="append", metavar="ATTRIBUTE=GROUP", help="the group to compare with"
     )
@@ -88,6 +99,7 @@ def make_parser() -> argparse.ArgumentParser:
         command.add_argument("--criterion", choices=CONSTRAINTS, default="parity", help="what is bounded")
         command.add_argument("--confidence", type=float, help="make the bound hold in the population this often")
         command.add_argument("--cluster", metavar="COLUMN", help="cluster the standard errors")
+        command.add_argument("--cov-type", choices=COV_TYPES, help="the standard errors (default: robust)")
         if name == "glm":
             command.add_argument("--family", choices=glm_families(), default="binomial", help="default: binomial")
             command.add_argument("--offset", metavar="COLUMN", help="added to the linear predictor")
@@ -111,7 +123,13 @@ def make_parser() -> argparse.ArgumentParser:
     _common(command)
     command.add_argument("--prediction", required=True, metavar="COLUMN", help="the scores or decisions")
     command.add_argument("--outcome", metavar="COLUMN", help="what really happened")
-    command.add_argument("--favourable-outcome", metavar="WHICH", help="if it differs from --favourable")
+    command.add_argument(
+        "--favourable-outcome",
+        "--favorable-outcome",
+        action="append",
+        metavar="WHICH",
+        help="if it differs from --favourable",
+    )
     command.add_argument("--output", metavar="OUT.csv", help="write the table of groups")
     _audit(command, "the audit")
 

@@ -1,6 +1,7 @@
 """Reading a table from a file, and naming the flag that would mend a misreading. Nothing is guessed."""
 
 import argparse
+import csv
 import re
 import warnings
 from pathlib import Path
@@ -8,21 +9,45 @@ from typing import Any
 
 import pandas as pd
 
-from fairstats.cli.codes import MISSING, blank_codes, restore_numbers
-from fairstats.data.columns import sorted_unless_ordered
+from fairstats.cli.codes import MISSING, blank_codes, read_stata, restore_numbers
 from fairstats.data.parquet import Parquet
 from fairstats.errors import FairstatsError, InputError, listing, require, warn
+from fairstats.files import is_url
+from fairstats.formula.specification import STORED_INDEX
 
 TEXT = (".csv", ".tsv", ".tab", ".txt")
 EXCEL = (".xlsx", ".xlsm")
+PARQUET = (".parquet", ".pq")
 _SEPARATORS = {";": "';'", "\t": "tab", "|": "'|'", ",": "','"}
 _TITLE = "If there are lines above the column names, pass --skip-rows with their number."
 
 
+def _suffix(flags: argparse.Namespace) -> str:
+    """A folder or a URL is taken for Parquet."""
+    path = Path(flags.file)
+    return ".parquet" if is_url(flags.file) or path.is_dir() else path.suffix.lower()
+
+
+def _named(frame: pd.DataFrame, flags: argparse.Namespace) -> pd.DataFrame:
+    if not flags.names or _suffix(flags) not in TEXT + EXCEL:
+        return frame
+    names = next(csv.reader([flags.names], skipinitialspace=True))
+    if (
+        frame.iloc[:, len(names) :].notna().any(axis=None)
+        or frame.shape[1] < len(names)
+        or len(set(names)) < len(names)
+    ):
+        raise InputError(f"--names must give {frame.shape[1]} different names, one for each column of {flags.file}.")
+    if len(frame) and [str(cell).strip() for cell in frame.iloc[0, : len(names)]] == names:
+        raise InputError(f"{flags.file} has these column names already. Leave out --names.")
+    return frame.iloc[:, : len(names)].set_axis(names, axis=1)
+
+
 def _load(path: Path, flags: argparse.Namespace, verbatim: bool) -> pd.DataFrame:
-    suffix = path.suffix.lower()
+    suffix = _suffix(flags)
     shared: dict[str, Any] = {"skiprows": flags.skip_rows, "decimal": flags.decimal, "thousands": flags.thousands}
     shared |= {"keep_default_na": False, "na_values": [""] if verbatim else ["", *(flags.na or MISSING)]}
+    shared |= {"header": None} if flags.names else {}
     if flags.thousands == flags.decimal:
         raise InputError("--thousands must differ from the decimal mark. For 1.234,5 pass --thousands . --decimal ,")
     if suffix in TEXT:
@@ -36,27 +61,31 @@ def _load(path: Path, flags: argparse.Namespace, verbatim: bool) -> pd.DataFrame
     if suffix in EXCEL:
         require("openpyxl", "excel", "Reading Excel")
         return pd.read_excel(path, flags.sheet or 0, engine="openpyxl", dtype=object if verbatim else None, **shared)
-    if suffix in (".parquet", ".pq") or path.is_dir():
-        require("pyarrow", "parquet", "Reading Parquet")
-        frame = pd.read_parquet(path)
-        frame = frame.assign(**{name: sorted_unless_ordered(frame[name]) for name in Parquet(path).unsorted})
-        return frame.reset_index(drop=not any(frame.index.names))
+    if suffix in PARQUET:
+        source = Parquet(flags.file)
+        frame, index = source.read(verbatim), source.index if isinstance(source.index, list) else []
+        frame = frame.drop(columns=[name for name in frame if STORED_INDEX.fullmatch(name)])
+        frame.attrs["index"] = index
+        for note in [] if verbatim else source.notes():
+            warn(note)
+        return frame
     if suffix == ".dta":
-        return pd.read_stata(path)
+        frame = read_stata(path)
+        return frame.convert_dtypes(convert_floating=False, convert_string=False) if verbatim else frame
     raise InputError(
         f"Cannot tell what {path} is from its name. Save it as {', '.join(TEXT)}, .xlsx, .parquet or .dta."
     )
 
 
 def _decode(frame: pd.DataFrame, path: Path, flags: argparse.Namespace) -> None:
-    suffix = path.suffix.lower()
-    for flag, formats in (("sep", TEXT), ("sheet", EXCEL), ("skip_rows", TEXT + EXCEL)):
+    suffix = _suffix(flags)
+    for flag, formats in (("sep", TEXT), ("sheet", EXCEL), ("skip_rows", TEXT + EXCEL), ("names", TEXT + EXCEL)):
         if getattr(flags, flag) and suffix not in formats:
             warn(f"--{flag.replace('_', '-')} does not apply to {path}, and is ignored.")
     labelled = suffix == ".dta" and any(isinstance(dtype, pd.CategoricalDtype) for dtype in frame.dtypes)
     stored = pd.read_stata(path, convert_categoricals=False) if labelled else frame
     if flags.na:
-        blank_codes(frame, _load(path, flags, True) if suffix in TEXT + EXCEL else stored, flags)
+        blank_codes(frame, _named(_load(path, flags, True), flags) if suffix in TEXT + EXCEL else stored, flags)
     if labelled:
         restore_numbers(frame, stored)
 
@@ -64,12 +93,12 @@ def _decode(frame: pd.DataFrame, path: Path, flags: argparse.Namespace) -> None:
 def read_table(flags: argparse.Namespace, verbatim: bool = False) -> pd.DataFrame:
     """The file without its blank rows and columns. `verbatim` keeps cells as written, for copying to an output."""
     path = Path(flags.file)
-    if not path.exists():
+    if not path.exists() and not is_url(flags.file):
         raise InputError(f"There is no file {flags.file}.")
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("error", pd.errors.ParserWarning)  # pandas would cut long lines short
-            frame = _load(path, flags, verbatim)
+            frame = _named(_load(path, flags, verbatim), flags)
         if not verbatim:
             _decode(frame, path, flags)
     except FairstatsError:
@@ -98,6 +127,12 @@ def read_table(flags: argparse.Namespace, verbatim: bool = False) -> pd.DataFram
     return frame
 
 
+def index_columns(frame: pd.DataFrame) -> list[str]:
+    """The columns that hold a pandas index: Parquet says which, and Stata files get one called index."""
+    numbers = [name for name in ("index", "level_0") if name in frame and frame[name].dtype.kind in "iu"]
+    return [*frame.attrs.get("index", []), *(name for name in numbers if frame[name].is_unique and len(frame) > 10)]
+
+
 def unnamed_columns(frame: pd.DataFrame) -> list[str]:
     return [name for name in frame.columns if re.fullmatch(r"Unnamed: \d+|", name)]
 
@@ -114,6 +149,12 @@ def _check_header(path: Path, frame: pd.DataFrame) -> None:
                 )
     if 2 * len(unnamed_columns(frame)) > len(names) or (names and names[0].lower().startswith("sep=")):
         raise InputError(f"Most columns of {path} have no name. {_TITLE}")
+    if (
+        names
+        and all(re.fullmatch(r"[-+]?[\d.,]+", name) for name in names)
+        and names != list(map(str, range(len(names))))
+    ):
+        warn(f"The column names of {path} are all numbers. If its first line is data, pass --names.")
     if repeated := [name for name in names if f"{name}.1" in names]:
         warn(
             f"{listing(repeated)} may head more than one column of {path}. "

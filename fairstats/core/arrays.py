@@ -24,6 +24,12 @@ def check_side(side: int, what: str) -> None:
         )
 
 
+def check_shapes(*pairs: tuple[Array, tuple[int, ...]]) -> None:
+    """For arrays that were read from a file, each with the shape that it must have."""
+    if not all(array.shape == shape and np.isfinite(array).all() for array, shape in pairs):
+        raise ValueError("an array has the wrong shape, or is not finite")
+
+
 def triangle(matrix: Array) -> Array:
     """The square upper-triangular R with R'R = matrix' matrix."""
     upper = np.asarray(np.linalg.qr(matrix, mode="r"))

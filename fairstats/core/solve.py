@@ -23,6 +23,8 @@ class Certificate:
         How far the cvxpy program's own value lay from the polished one, on the same scale.
     rank_ratio : float or None
         For the SDP, its matrix's second eigenvalue over its first.
+    program_distance : float or None
+        How far the program's own solution lay from the polished one, as a share of the unconstrained fit's size.
     """
 
     method: str
@@ -31,3 +33,4 @@ class Certificate:
     gap: float = 0.0
     program_gap: float | None = None
     rank_ratio: float | None = None
+    program_distance: float | None = None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime
 import math
 import numbers
+import unicodedata
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -87,10 +88,11 @@ class Column:
         merged, keys = pd.factorize(pd.Index(list(map(fold, labels)) if self.kind == "text" else labels, dtype=object))
         return merged[codes], keys
 
-    def counts(self) -> dict[Label, int]:
-        """How often each label occurs."""
+    def counts(self, repeats: Array | None = None) -> dict[Label, int]:
+        """How often each label occurs, if each row stands for its number of `repeats`."""
         codes, labels = self.coded()
-        tally = np.bincount(codes if self.clean else codes[codes >= 0], minlength=len(labels))
+        known = slice(None) if self.clean else codes >= 0
+        tally = np.bincount(codes[known], None if repeats is None else repeats[known], len(labels))
         found: dict[Label, int] = {}
         for code in np.flatnonzero(tally).tolist():
             found[labels[code]] = found.get(labels[code], 0) + int(tally[code])
@@ -133,8 +135,10 @@ def check_exact(name: Key, column: Column) -> None:
 
 
 def fold(label: Label) -> Label:
-    """What all spellings of a label have in common."""
-    return label.strip().casefold() if isinstance(label, str) else label
+    """What all spellings of a label have in common: no case, no outer spaces, and Unicode's one form of each letter."""
+    if not isinstance(label, str):
+        return label
+    return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", label).casefold()).strip()
 
 
 def in_order(labels: Iterable[Label], orders: Iterable[Sequence[Label]] = ()) -> list[Label]:

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fairstats.data.arrow import data_columns, index_of, pandas_types, restored, stored_index
 from fairstats.data.columns import SHARED_ROWS, AddedColumn, Key, arrow_series, read_column, sorted_unless_ordered
-from fairstats.data.parquet import Parquet, data_columns, index_of, stored_index, unsorted_categories
+from fairstats.data.parquet import Parquet
 from fairstats.data.partitions import Partitions
 from fairstats.data.sources import InMemoryTable, Memory, Source
 from fairstats.errors import InputError, require
@@ -43,8 +44,21 @@ def loose_columns(value: object) -> dict[str, Any] | None:
         if len(named) < len(value):
             raise InputError("Series in a list need distinct names. Name them, or pass a dict.")
         return named
+    if isinstance(value, np.ndarray) and value.ndim == 2:
+        return {f"group{number}": values for number, values in enumerate(value.T, 1)}
     check_not_lazy(value, "sensitive")
     return None
+
+
+def attribute_values(sensitive: Any, names_possible: bool) -> dict[str, Any]:
+    """The attributes by name, if `sensitive` holds their values. Nothing, if it names them."""
+    if isinstance(sensitive, str):
+        return {}
+    if (columns := loose_columns(sensitive)) is not None:
+        return columns
+    if is_vector(sensitive) and not (names_possible and isinstance(sensitive, list | tuple | pd.Index)):
+        return {str(getattr(sensitive, "name", None) or "group"): sensitive}
+    return {}
 
 
 def check_not_lazy(value: object, name: str) -> None:
@@ -71,6 +85,8 @@ def _foreign(value: object) -> str | None:
 def open_source(data: Any) -> Source:
     if isinstance(data, Source):
         return data
+    if isinstance(data, pd.Series):  # one row, as frame.iloc[0] gives it
+        data = pd.DataFrame([data.to_dict()], pd.Index([data.name or 0], tupleize_cols=False))
     if isinstance(data, Mapping):
         data = frame_of(data)
     if isinstance(data, pd.DataFrame):
@@ -90,28 +106,31 @@ def open_source(data: Any) -> Source:
             names = set(data_columns(data.schema))
             table = data.select([i for i, name in enumerate(data.schema.names) if name in names])
             index = index_of(data, stored_index([data.schema], len(data)))
-            unsorted = unsorted_categories(data.schema)
-            return InMemoryTable(table.schema.names, index, lambda at: [_from_arrow(table, i, unsorted) for i in at])
+            types = pandas_types(data.schema)
+            return InMemoryTable(table.schema.names, index, lambda at: [_from_arrow(table, i, types) for i in at])
     raise InputError(
         "The data must be a pandas, Polars or Dask frame, an Arrow table, "
         f"a dict of columns or a Parquet path, not {type(data).__name__}."
     )
 
 
-def is_frame(value: object) -> bool:
-    """Whether it is a pandas or Polars frame."""
-    return isinstance(value, pd.DataFrame) or _foreign(value) == "polars frame"
+def as_pandas(value: Any) -> pd.DataFrame | None:
+    """A pandas or Polars frame, or the result of a Polars query. None for anything else."""
+    if isinstance(value, pd.DataFrame) or _foreign(value) not in ("polars frame", "polars query"):
+        return value if isinstance(value, pd.DataFrame) else None
+    return pd.DataFrame({series.name: from_polars(series) for series in value.lazy().collect()})
 
 
-def _from_arrow(table: Any, position: int, unsorted: list[str]) -> pd.Series:
-    series = arrow_series(table[position])
-    return sorted_unless_ordered(series) if table.field(position).name in unsorted else series
+def _from_arrow(table: Any, position: int, types: Mapping[str, str]) -> pd.Series:
+    field = table.field(position)
+    return restored(arrow_series(table[position]), field, types.get(field.name))
 
 
 def from_polars(series: Any) -> pd.Series:
     if str(series.dtype) in ("Int128", "UInt128"):  # Arrow has no such type
         raise InputError(f"{series.name!r} holds 128-bit integers. Cast it to Int64, Float64 or String.")
-    return sorted_unless_ordered(series.to_pandas())
+    converted = series.to_pandas()
+    return converted.cat.as_ordered() if str(series.dtype).startswith("Enum") else sorted_unless_ordered(converted)
 
 
 def _from_pandas(frame: pd.DataFrame) -> InMemoryTable:
@@ -160,9 +179,11 @@ def aligned(values: Any, index: pd.Index, key: Key) -> pd.Series:
             raise InputError(f"{name} has {len(values):,} values, but the data has {len(index):,} rows.")
         if isinstance(values, np.ma.MaskedArray):
             return pd.Series(values, index=index, copy=True)
-        if _foreign(values) == "arrow array":
-            values = sorted_unless_ordered(arrow_series(values)).array
-        return pd.Series(values.to_list() if _foreign(values) == "polars series" else values, index=index, copy=True)
+        if kind := _foreign(values):
+            values = (
+                from_polars(values) if kind == "polars series" else sorted_unless_ordered(arrow_series(values))
+            ).array
+        return pd.Series(values, index=index, copy=True)
     if values.index.equals(index):
         return values.copy()
     if not values.index.is_unique or not index.isin(values.index).all():

@@ -6,33 +6,41 @@ import copy
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
+import numpy as np
 import pandas as pd
 
 from fairstats.core.arrays import Array
-from fairstats.data.columns import Key, sorted_unless_ordered
+from fairstats.data.arrow import data_columns, index_of, pandas_types, restored, stored_index
+from fairstats.data.columns import Key, in_order, label_of
 from fairstats.data.sources import CHUNK_CELLS, CHUNK_ROWS, Chunk, Sequential
-from fairstats.errors import InputError, require
-from fairstats.files import PathLike
+from fairstats.errors import InputError, listing, require
+from fairstats.files import PathLike, is_url
 
 
 class Parquet(Sequential):
-    """Files are read in the order of their names. Only `map` needs the rows' labels, and reads them."""
+    """Files are read in the order of their names. Only `map` needs the rows' labels, and reads them.
+
+    `folders` holds the columns that are in the folders' names alone, with a value for each file.
+    """
 
     labelled = False
 
     def __init__(self, path: PathLike) -> None:
-        arrow = require("pyarrow", "parquet", "Reading Parquet")
-        datasets = require("pyarrow.dataset", "parquet", "Reading Parquet")
-        self.path = Path(path).expanduser().resolve()
-        if not self.path.exists():
-            raise InputError(f"There is no file or folder {str(path)!r}.")
+        arrow, datasets, systems = (
+            require(f"pyarrow{part}", "parquet", "Reading Parquet") for part in ("", ".dataset", ".fs")
+        )
         layout = datasets.ParquetFileFormat(default_fragment_scan_options=datasets.ParquetFragmentScanOptions(
             pre_buffer=False, use_buffered_stream=True, buffer_size=1 << 20,
         ))  # fmt: skip
-        folders = datasets.HivePartitioning.discover(infer_dictionary=True)  # categories, as pandas and Dask read them
         try:
-            dataset = datasets.dataset(self.path, format=layout, partitioning=folders)
+            self.system, self.path = systems.LocalFileSystem(), Path(path).expanduser().resolve().as_posix()
+            if is_url(path):
+                self.system, self.path = systems.FileSystem.from_uri(path)
+            if self.system.get_file_info(self.path).type == systems.FileType.NotFound:
+                raise InputError(f"There is no file or folder {str(path)!r}.")
+            dataset = datasets.dataset(self.path, format=layout, filesystem=self.system)
             self.fragments = list(dataset.get_fragments())
             # The first file alone may have a column that is all null, or integer where later ones are not.
             schemas = [dataset.schema, *(fragment.physical_schema for fragment in self.fragments)]
@@ -43,18 +51,32 @@ class Parquet(Sequential):
                 f"{str(path)!r} cannot be read as Parquet ({str(error).splitlines()[0]}). "
                 "Read other formats with pandas and pass the frame."
             ) from error
-        self.names = data_columns(self.schema)
-        self.unsorted = {name for schema in schemas[1:] for name in unsorted_categories(schema)}
+        self.types = pandas_types(self.schema)
+        keys = pd.DataFrame(
+            [_keys(each.path.removeprefix(self.path.rstrip("/"))) for each in self.fragments], dtype=object
+        )
+        self.folders = {
+            name: _typed(keys[name], self.types.get(name)) for name in keys if name not in self.schema.names
+        }
+        self.names = [*data_columns(self.schema), *self.folders]
         self.index = stored_index(schemas, self.rows)
         self.stamps = self._stamps()
 
-    def _stamps(self) -> list[tuple[int, int] | None]:
-        paths = (Path(fragment.path) for fragment in self.fragments)
-        return [(path.stat().st_size, path.stat().st_mtime_ns) if path.exists() else None for path in paths]
+    def _stamps(self) -> list[tuple[int | None, int | None]]:
+        return [(info.size, info.mtime_ns) for info in self.system.get_file_info([at.path for at in self.fragments])]
 
     def verify(self) -> None:
         if self._stamps() != self.stamps:
             raise InputError(f"{self.path} has changed since the model was fitted to it. Fit again.")
+
+    def notes(self) -> list[str]:
+        lost = [name for name in self.names if name in self.folders and self.types.get(str(name)) == "categorical"]
+        if not lost:
+            return []
+        return [
+            f"{listing(lost)} was a category, but folders' names do not keep its order, so its levels are sorted. "
+            "That decides the reference level, and which response is 1. To choose, write C(column, levels=[...])."
+        ]
 
     def select(self, names: Iterable[Key]) -> Parquet:
         narrowed = copy.copy(self)
@@ -66,20 +88,27 @@ class Parquet(Sequential):
         reader.labelled = True
         return Sequential.map(reader, compute, columns)
 
-    def _frame(self, batch: Any) -> pd.DataFrame:
+    def _frame(self, table: Any, files: Array, names: Sequence[Any], **options: Any) -> pd.DataFrame:
+        """`files` says which file each row came from."""
+        stored = table.select([name for name in names if name not in self.folders])
+        frame = stored.to_pandas(split_blocks=True, date_as_object=False, ignore_metadata=True, **options)
+        frame = frame if stored.num_columns else pd.DataFrame(index=pd.RangeIndex(len(files)))
+        for field in stored.schema:
+            if not options and (
+                str(field.type).startswith("dictionary") or self.types.get(field.name) == "categorical"
+            ):
+                frame[field.name] = restored(frame[field.name], field, self.types.get(field.name))
+        return frame.assign(**{name: self.folders[name].take(files) for name in names if name in self.folders})
+
+    def read(self, verbatim: bool) -> pd.DataFrame:
+        """Every row, with any stored index as columns. `verbatim` keeps Arrow's types, which lose nothing."""
         import pyarrow
 
-        # The folder of a missing value puts a null among the categories, where pandas allows none.
-        arrays = [
-            array.dictionary_decode().dictionary_encode()
-            if pyarrow.types.is_dictionary(array.type) and array.dictionary.null_count
-            else array
-            for array in batch.columns
-        ]
-        frame = pyarrow.record_batch(arrays, self.names).to_pandas(split_blocks=True, date_as_object=False)
-        for name in self.unsorted.intersection(self.names):
-            frame[name] = sorted_unless_ordered(frame[name])
-        return frame
+        tables = [fragment.to_table(self.schema) for fragment in self.fragments]
+        files = np.repeat(np.arange(len(tables)), list(map(len, tables)))
+        table = pyarrow.concat_tables(tables or [self.schema.empty_table()])
+        names = [*(self.index if isinstance(self.index, list) else []), *self.names]
+        return self._frame(table, files, names, **({"types_mapper": pd.ArrowDtype} if verbatim else {}))
 
     def chunks(self) -> Iterator[Chunk]:
         import pyarrow
@@ -87,17 +116,22 @@ class Parquet(Sequential):
 
         self.verify()
         if not self.rows:
-            yield Chunk.of(self.schema.empty_table().select(self.names).to_pandas(ignore_metadata=True))
+            yield Chunk.of(self._frame(self.schema.empty_table(), np.zeros(0, dtype=int), self.names))
         size, start = min(max(CHUNK_CELLS // len(self.names), 2048), CHUNK_ROWS), 0
         index = self.index if self.labelled else pd.RangeIndex(self.rows)
-        names = [*self.names, *(index if isinstance(index, list) else [])]
-        with tqdm(total=self.rows, desc=self.path.name, unit=" rows", unit_scale=True, delay=1, leave=False) as bar:
-            for fragment in self.fragments:
+        names = [
+            *(name for name in self.names if name not in self.folders),
+            *(index if isinstance(index, list) else []),
+        ]
+        with tqdm(
+            total=self.rows, desc=Path(self.path).name, unit=" rows", unit_scale=True, delay=1, leave=False
+        ) as bar:
+            for number, fragment in enumerate(self.fragments):
                 try:
                     # A row group at a time, because pyarrow's read-ahead otherwise grows with the file.
                     for group in fragment.split_by_row_group():
                         for batch in group.to_batches(self.schema, names, batch_size=size, batch_readahead=1):
-                            frame = self._frame(batch.select(self.names))
+                            frame = self._frame(batch, np.full(len(batch), number), self.names)
                             frame.index = index_of(batch, index, start)
                             start += len(frame)
                             yield Chunk.of(frame)
@@ -106,39 +140,20 @@ class Parquet(Sequential):
                     raise InputError(f"{fragment.path} is damaged: {str(error).splitlines()[0]}") from error
 
 
-def data_columns(schema: Any) -> list[str]:
-    """An Arrow schema's columns, without those that only store a pandas index."""
-    index = _index_entries(schema)
-    return [name for name in schema.names if name not in index]
+def _keys(path: str) -> dict[str, str | None]:
+    """The name=value folders on a file's path. pyarrow's own reading of them takes "01" for 1 and "true" for text."""
+    pairs = (map(unquote, folder.split("=", 1)) for folder in path.split("/")[:-1] if "=" in folder)
+    return {name: None if text == "__HIVE_DEFAULT_PARTITION__" else text for name, text in pairs}
 
 
-def unsorted_categories(schema: Any) -> list[str]:
-    """Dictionary columns that pandas did not write, and whose order is therefore only that of their rows."""
-    described = (schema.pandas_metadata or {}).get("columns", [])
-    chosen = {column.get("field_name") for column in described if column.get("pandas_type") == "categorical"}
-    unsorted = {field.name for field in schema if str(field.type).startswith("dictionary")} - chosen
-    return [name for name in data_columns(schema) if name in unsorted]
-
-
-def _index_entries(schema: Any) -> list[Any]:
-    return list((schema.pandas_metadata or {}).get("index_columns", []))
-
-
-def stored_index(schemas: Sequence[Any], rows: int) -> list[str] | pd.RangeIndex:
-    """The index that pandas left with some tables: the columns that hold it in all, or a range. Else rows count up."""
-    entries = _index_entries(schemas[0])
-    if entries and all(entry in schema.names for schema in schemas for entry in entries):
-        return entries
-    if entries and isinstance(first := entries[0], dict):
-        index = pd.RangeIndex(first["start"], first["stop"], first["step"], name=first["name"])
-        if len(index) == rows:
-            return index
-    return pd.RangeIndex(rows)
-
-
-def index_of(table: Any, stored: list[str] | pd.RangeIndex, start: int = 0) -> pd.Index:
-    """The labels of a table's rows, which begin at row `start` of all."""
-    if not isinstance(stored, list):
-        return stored[start : start + len(table)]
-    index = table.select(stored).to_pandas(ignore_metadata=True).set_index(stored).index
-    return index.set_names([None if name.startswith("__index_level_") else name for name in stored])
+def _typed(texts: pd.Series, pandas_type: str | None) -> Any:
+    """True and False, or else a category: of numbers if each folder's name is a number's own spelling."""
+    known = texts.dropna().unique().tolist()
+    labels = dict(zip(known, known, strict=True))
+    if pandas_type not in ("unicode", "object"):
+        if {text.lower() for text in known} <= {"true", "false"}:
+            return texts.str.lower().map({"true": True, "false": False}).astype("boolean").array
+        numbers = pd.to_numeric(known, errors="coerce").tolist()
+        if all(text in (str(number), str(label_of(number))) for text, number in zip(known, numbers, strict=True)):
+            labels = dict(zip(known, map(label_of, numbers), strict=True))
+    return pd.Categorical(texts.map(labels), in_order(labels.values()))

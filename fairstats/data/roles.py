@@ -3,27 +3,48 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from fairstats.core.arrays import Array
 from fairstats.data.columns import Column, Key
-from fairstats.data.sources import EVERY_ROW, Chunk, merge_dicts
+from fairstats.data.sources import EVERY_ROW, Chunk, Source, merge_dicts
 from fairstats.data.variables import check_finite
-from fairstats.errors import InputError, listing
+from fairstats.errors import InputError, Message, advice, listing, warn
+
+MAX_COUNT = 1e12
+MAX_REPEATED = 5_000_000
 
 
 @dataclass(frozen=True)
 class Roles:
+    """Weights are divided by `unit`, so that their squares neither overflow nor vanish."""
+
     weights: Key | None = None
     cluster: Key | None = None
     offset: Key | None = None
     exposure: Key | None = None
+    counts: Key | None = None
+    unit: float = 1.0
+
+    @classmethod
+    def of(cls, names: Mapping[str, Any]) -> Roles:
+        return cls(**names)
+
+    @property
+    def by_role(self) -> dict[str, Key]:
+        return {role: name for role, name in vars(self).items() if role != "unit" and name is not None}
 
     @property
     def names(self) -> list[Key]:
-        return [name for name in vars(self).values() if name is not None]
+        return list(self.by_role.values())
+
+    @property
+    def weighing(self) -> Roles:
+        """Only the roles that say how much each row counts."""
+        return Roles(weights=self.weights, counts=self.counts, unit=self.unit)
 
     @property
     def offsets(self) -> Roles:
@@ -40,12 +61,76 @@ class Roles:
         return chunk.take(self.usable_rows(chunk, names))
 
     def weights_of(self, chunk: Chunk, rows: slice | Array = EVERY_ROW) -> Array | None:
+        """The sampling weights times the counts."""
+        counts = self.counts_of(chunk, rows)
         if self.weights is None:
-            return None
+            return counts
         weights = _numbers(chunk.columns[self.weights][rows], self.weights, "weights")
         if (weights < 0).any():
             raise InputError(f"The weights ({self.weights!r}) must not be negative.")
-        return weights
+        return weights / self.unit if counts is None else weights / self.unit * counts
+
+    def counts_of(self, chunk: Chunk, rows: slice | Array = EVERY_ROW) -> Array | None:
+        """How many times each row is repeated."""
+        if self.counts is None:
+            return None
+        counts = _numbers(chunk.columns[self.counts][rows], self.counts, "counts")
+        if len(wrong := counts[(counts < 0) | (counts > MAX_COUNT) | (counts != counts.round())]):
+            raise InputError(
+                f"The counts ({self.counts!r}) must be whole numbers from 0 to {MAX_COUNT:.0e}, not {wrong[0]:g}. ",
+                advice("For sampling weights use {}.", weights=""),
+            )
+        return counts
+
+    def repeats(self, chunk: Chunk) -> Array | None:
+        """The counts of any rows, usable or not. A row whose count is missing is one row."""
+        if self.counts is None:
+            return None
+        known, repeats = ~chunk.columns[self.counts].missing(), np.ones(len(chunk))
+        repeats[known] = self.counts_of(chunk, known)
+        return repeats
+
+    def size(self, chunk: Chunk, rows: slice | Array = EVERY_ROW) -> int:
+        """How many rows these stand for."""
+        repeats = self.repeats(chunk)
+        return len(chunk.index[rows]) if repeats is None else int(repeats[rows].sum())
+
+    def repeated(self, chunk: Chunk, purpose: str) -> slice | Array:
+        """Selects each row as often as its count says, for work that cannot be done with weights."""
+        if (repeats := self.repeats(chunk)) is None:
+            return EVERY_ROW
+        if repeats.sum() > MAX_REPEATED:
+            raise InputError(
+                f"{purpose} repeats each row by its count, and takes at most {MAX_REPEATED:,} rows in all."
+            )
+        return np.repeat(np.arange(len(chunk)), repeats.astype(int))
+
+    def measured(self, source: Source, quiet: bool = False) -> tuple[Roles, list[str]]:
+        """With the unit of this source's weights, and a note if they look like counts. That takes a pass."""
+        if (key := self.weights) is None:
+            return self, []
+
+        def summarise(chunk: Chunk) -> Array:
+            column = chunk.columns[key]
+            values = column.values.astype(float) if column.kind == "number" else np.empty(0)
+            values = values[np.isfinite(values) & (values > 0)]
+            sums = np.log2(values).sum(), np.minimum(values, MAX_COUNT).sum(), (values != values.round()).sum()
+            return np.array([len(values), *sums])
+
+        found = source.select([key]).reduce(summarise)
+        assert found is not None
+        rows, logs, total, fractions = found.tolist()
+        roles = replace(self, unit=2.0 ** int(logs / max(rows, 1)))
+        if fractions or total <= rows or total >= rows * MAX_COUNT or self.counts:
+            return roles, []
+        note = Message(
+            "The weights are whole numbers, but were read as sampling weights: the intervals rest on "
+            f"{rows:,.0f} rows, not on {total:,.0f}. ",
+            advice("If each says how many people its row stands for, use {} instead.", counts=""),
+        )
+        if total / rows >= max(5, rows / 10) and not quiet:  # few rows and large numbers: all but surely a table
+            warn(note)
+        return roles, [note]
 
     def offset_of(self, chunk: Chunk) -> Array | None:
         """The offset plus the logarithm of the exposure."""
@@ -60,7 +145,8 @@ class Roles:
 
 def _numbers(column: Column, name: Key, role: str) -> Array:
     if column.kind not in ("number", "flag") and len(column):
-        raise InputError(f"The {role} ({name!r}) must be numbers, not values such as {listing(column.counts(), 3)}.")
+        held = "a category with" if column.kind == "category" else "values such as"
+        raise InputError(f"The {role} ({name!r}) must be numbers, not {held} {listing(column.counts(), 3)}.")
     check_finite(name, column)
     return column.values.astype(float, copy=False)
 

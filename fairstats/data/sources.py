@@ -92,6 +92,10 @@ class Source(ABC):
     def verify(self) -> None:  # noqa: B027
         """Refuse to go on if the rows are known to have changed since they were selected."""
 
+    def notes(self) -> list[str]:
+        """What a fit should warn of in the way that these columns were stored."""
+        return []
+
     def check(self, names: Iterable[Key]) -> list[Key]:
         """The distinct `names`, each of which must be exactly one column."""
         wanted, counts = list(dict.fromkeys(names)), Counter(self.names)

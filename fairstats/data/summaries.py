@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
-from fairstats.core.arrays import MAX_SIDE, check_side
+import numpy as np
+import pandas as pd
+
+from fairstats.core.arrays import MAX_SIDE, Array, check_side
 from fairstats.data.columns import Column, Key, Label, check_exact, fold
+from fairstats.data.labels import MAX_CODES, MAX_LEVELS, check_level_count, check_not_numbers
 from fairstats.data.roles import Roles, RowCounts
 from fairstats.data.sources import Chunk, merge_dicts
-from fairstats.data.variables import MAX_LEVELS, check_finite, check_level_count, check_not_numbers
+from fairstats.data.variables import check_finite
 from fairstats.errors import InputError
 
 # How a column is used: as a term by itself, inside C(), inside another expression, or to name clusters.
@@ -19,7 +24,10 @@ BARE, CODED, INSIDE, CLUSTER = "bare", "coded", "inside", "cluster"
 
 @dataclass(eq=False, slots=True)
 class ColumnSummary:
-    """A column over some rows. `orders` holds the category lists met; `counts` is None if not kept."""
+    """A column over some rows. `orders` holds the category lists met; `counts` is None if not kept.
+
+    `values` are a number's distinct values, if those were asked for and are few.
+    """
 
     name: Key
     use: str
@@ -28,17 +36,19 @@ class ColumnSummary:
     counts: Counter[Label] | None = None
     orders: frozenset[tuple[Label, ...]] = frozenset()
     ordered: bool = False
+    values: frozenset[float] | None = None
 
     @classmethod
-    def of(cls, name: Key, use: str, column: Column) -> ColumnSummary:
+    def of(cls, name: Key, use: str, column: Column, repeats: Array | None = None, few: bool = False) -> ColumnSummary:
         if use in (CODED, CLUSTER):
             check_exact(name, column)
         if column.kind == "number" and use != CODED:
-            return cls(name, use, "number", 1 if column.values.ndim == 1 else column.values.shape[1])
+            width = 1 if column.values.ndim == 1 else column.values.shape[1]
+            return cls(name, use, "number", width, values=_few_values(column.values) if few and width == 1 else None)
         if column.values.ndim > 1:
             raise InputError(f"{name} needs one value for each row, not several columns.")
         orders = frozenset([tuple(column.labels)] if column.kind == "category" and use != CLUSTER else [])
-        return cls(name, use, column.kind, 1, Counter(column.counts()), orders, column.ordered)._checked()
+        return cls(name, use, column.kind, 1, Counter(column.counts(repeats)), orders, column.ordered)._checked()
 
     def _checked(self) -> ColumnSummary:
         """Stop as soon as a limit is passed, not after the last row."""
@@ -60,7 +70,13 @@ class ColumnSummary:
             raise InputError(f"{self.name!r} is {self.kind} in some rows and {other.kind} in others. Give it one type.")
         counts = None if self.counts is None or other.counts is None else self.counts + other.counts
         orders, ordered = self.orders | other.orders, self.ordered or other.ordered
-        return ColumnSummary(self.name, self.use, max(kinds), self.width, counts, orders, ordered)._checked()
+        values = None if self.values is None or other.values is None else _few_values([*self.values, *other.values])
+        return replace(self, kind=max(kinds), counts=counts, orders=orders, ordered=ordered, values=values)._checked()
+
+
+def _few_values(values: Any) -> frozenset[float] | None:
+    many = len(np.unique(values[:1000])) > MAX_CODES or len(distinct := pd.unique(np.ravel(values))) > MAX_CODES
+    return None if many else frozenset(distinct.tolist())
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,18 +85,25 @@ class DataSummary:
     columns: Mapping[Key, ColumnSummary]
 
     @classmethod
-    def of(cls, chunk: Chunk, names: Sequence[Key], uses: Mapping[Key, str], roles: Roles) -> DataSummary:
-        """`names` decide which rows are complete; the columns in `uses` are summarised on those rows."""
-        gaps = {name: int(chunk.columns[name].missing().sum()) for name in names if not chunk.columns[name].clean}
-        missing = {name: count for name, count in gaps.items() if count}
-        complete = chunk.take(chunk.complete(missing))
+    def of(
+        cls, chunk: Chunk, names: Sequence[Key], uses: Mapping[Key, str], roles: Roles, few: Collection[Key]
+    ) -> DataSummary:
+        """`names` decide which rows are complete; the columns in `uses` are summarised on those rows.
+
+        Numbers that are among `few` have their distinct values kept.
+        """
+        masks = {name: chunk.columns[name].missing() for name in names if not chunk.columns[name].clean}
+        gaps = [name for name, mask in masks.items() if mask.any()]
+        missing = {name: count for name in gaps if (count := roles.size(chunk, masks[name]))}
+        complete = chunk.take(chunk.complete(gaps))
         usable = roles.usable(complete, ())
         roles.offset_of(usable)  # a bad offset is refused now, with the other bad values
-        columns = {}
+        columns, repeats = {}, roles.counts_of(usable)
         for name, use in uses.items() if len(usable) else ():
             check_finite(name, usable.columns[name])
-            columns[name] = ColumnSummary.of(name, use, usable.columns[name])
-        return cls(RowCounts(len(chunk), len(usable), missing, len(complete) - len(usable)), columns)
+            columns[name] = ColumnSummary.of(name, use, usable.columns[name], repeats, name in few)
+        used = roles.size(usable)
+        return cls(RowCounts(roles.size(chunk), used, missing, roles.size(complete) - used), columns)
 
     def __add__(self, other: DataSummary) -> DataSummary:
         return DataSummary(self.counts + other.counts, merge_dicts(self.columns, other.columns))

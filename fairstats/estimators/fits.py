@@ -45,6 +45,7 @@ class RegressionFit(Fit):
     seed: int
     certificate: Certificate
     marginal_cod: float
+    cod_with_offset: float | None
     correlations: Array
     decorrelated: Array
     deviance: float

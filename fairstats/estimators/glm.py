@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 
 import numpy as np
 
 from fairstats.core.arrays import Array, ratio
 from fairstats.core.moments import Moments
 from fairstats.data.sources import merge_all
-from fairstats.errors import InputError, SeparationError, advice, listing
+from fairstats.errors import ConvergenceError, InputError, SeparationError, advice, listing
 from fairstats.estimators.least_squares import LeastSquares
-from fairstats.estimators.linear import LinearEstimator, RegressionOptions, Reweighting
+from fairstats.estimators.linear import LinearEstimator, RegressionOptions, Reweighting, RowDerivatives
+from fairstats.estimators.separation import separating_effects
 from fairstats.families.base import Family
 from fairstats.formula.model_data import Block, TrainingData
 from fairstats.solvers import irls
@@ -24,6 +26,8 @@ from fairstats.solvers.quadratic import Estimate, Problem
 # A design in memory with no more cells than this is built once, not at every step.
 HELD_CELLS = 8_000_000
 MAX_DILUTION = 0.25
+# Shares of a column's variance in one row: past the first a fit can have several optima, and the second is suspect.
+SPIKE, WILD = 0.1, 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +78,7 @@ class GLM(LinearEstimator):
 
     def estimates(self, limits: Sequence[float], method: str = "exact") -> list[Estimate]:
         """Each starts from the constant fit, so that none depends on which others were asked for."""
-        data, family, start = self.data, self.options.family, self._first_intercept
+        data, family, start = self.data, self.options.family, np.r_[self._first_intercept, 0 * self.problem.q]
         convert = partial(CanonicalRows.of, centre=self.moments.mean[:-1], to_coefficients=self.to_coefficients)
         held = []
         if data.source.in_memory and self.moments.count * self.to_coefficients.shape[1] <= HELD_CELLS:
@@ -84,30 +88,81 @@ class GLM(LinearEstimator):
             found = _summed(family, point, held)
             return found or data.reduce(lambda blocks: _summed(family, point, map(convert, blocks)))
 
-        try:
-            return [irls.fit(self.problem, self.canonical.penalty, derive, start, limit, method) for limit in limits]
-        except irls.Divergence as divergence:
-            raise self._separation(divergence.direction) from None
+        iteration = irls.Iteration(self.problem, self.canonical.penalty, derive, self._check_overlap)
+        plain = cache(partial(iteration.fit, start, 1.0, "exact"))
 
-    def _separation(self, direction: Array) -> SeparationError:
-        design, effects = self.data.design, np.abs(self.to_coefficients @ direction) * self.moments.sd[:-1]
-        largest = [at for at in np.argsort(-effects) if effects[at] > 0.2 * effects.max()]
-        culprits = [] if self.options.kernel else [design.names[at] for at in largest]
-        return SeparationError(
+        def fit(limit: float) -> Estimate:
+            try:
+                found = iteration.fit(start, limit, method)
+            except ConvergenceError:
+                self._check_overlap()
+                raise
+            if found.solution.certificate.case in ("active", "degenerate") and self._spikes.max() > SPIKE:
+                # A few rows can make a second, better optimum, which lies nearer to the fit without a bound.
+                with suppress(ConvergenceError, SeparationError):
+                    point = np.r_[plain().intercept, plain().solution.w]
+                    other = iteration.fit(point, limit, method, derive(start))
+                    return other if iteration.loss(other) < iteration.loss(found) * (1 - 1e-6) else found
+            return found
+
+        return [fit(limit) for limit in limits]
+
+    @cached_property
+    def _spikes(self) -> Array:
+        """The largest share of each column's variance that one row has."""
+        centre, total = self.moments.mean[:-1], self.moments.sd[:-1] ** 2 * self.moments.weight
+
+        def largest(block: Block) -> Array:
+            each_copy = block.weights_or_ones / (1 if block.counts is None else block.counts)
+            return np.asarray((each_copy[:, None] * (block.values[:, :-1] - centre) ** 2).max(axis=0))
+
+        found: Array = self.data.reduce(lambda blocks: merge_all(np.fmax, map(largest, blocks)), np.fmax)
+        return ratio(found, total, 0.0) * self.to_coefficients.any(axis=1)
+
+    @cached_property
+    def _separating(self) -> list[str] | None:
+        """The columns that separate the rows, if any do. Under a ridge that does no harm."""
+        if self.canonical.penalty.any():
+            return None
+        columns = np.flatnonzero(self.to_coefficients.any(axis=1))
+        if (effects := separating_effects(self.data, self.options.family, columns, self.moments.sd)) is None:
+            return None
+        largest = [columns[at] for at in np.argsort(-effects, kind="stable") if effects[at] > 0.2 * effects.max()]
+        return [] if self.options.kernel else [self.data.design.names[at] for at in largest]
+
+    def cautions(self, estimate: Estimate) -> list[str]:
+        notes = super().cautions(estimate)
+        if estimate.solution.certificate.case != "active" or self.options.kernel or self._spikes.max() <= SPIKE:
+            return notes
+        if self._separating:
+            notes.append(
+                f"The rows are separated by {listing(self._separating)}, and only the bound keeps the coefficients "
+                "finite. A better fit may lie at infinity. Add a ridge, or merge the rare level."
+            )
+        elif self._spikes.max() > WILD:
+            notes.append(
+                f"One row holds {self._spikes.max():.0%} of the variance of "
+                f"{self.data.design.names[self._spikes.argmax()]!r}, so it sways the CoD, and the fit may be poor. "
+                "Check that row for a wild value, such as 9999999 for missing."
+            )
+        return notes
+
+    def _check_overlap(self) -> None:
+        if (culprits := self._separating) is None:
+            return
+        design = self.data.design
+        raise SeparationError(
             f"Separation: {listing(culprits) or 'a combination of columns'} predicts {design.outcome.name} perfectly "
             "on some rows, so coefficients grow without end, and would dilute the CoD to nothing. ",
-            advice("Pass a ridge, such as {}, or merge the rare level or drop the column. ", ridge=1),
-            "One extreme value, such as 9999999 for missing, has the same effect: mend it.",
+            advice("Pass a ridge, such as {}, or merge the rare level or drop the column.", ridge=1),
         )
 
-    def residuals(self, estimate: Estimate) -> Callable[[Array, Block], Array]:
+    def row_derivatives(self, estimate: Estimate) -> RowDerivatives:
         family, mean, intercept = self.options.family, self.moments.mean[-1], estimate.intercept
         params = self.canonical.to_params @ estimate.solution.w
-
-        def slopes(rows: Array, block: Block) -> Array:
-            return family.derivatives(rows[:, -1] + mean, rows[:, :-1] @ params + intercept + block.offset)[0]
-
-        return slopes
+        return lambda rows, block: family.derivatives(
+            rows[:, -1] + mean, rows[:, :-1] @ params + intercept + block.offset
+        )
 
     def reweighting(self, block: Block, limit: float) -> Reweighting:
         """One step from the sample's own fit stands for a resample's whole iteration."""
@@ -127,25 +182,32 @@ class GLM(LinearEstimator):
 
         return one_step
 
-    def dilution(self, estimate: Estimate) -> list[str]:
-        """A warning if much of the linear predictor's variance lies where the mean has all but stopped changing."""
-        if estimate.solution.certificate.case != "active":
+    def dilution(self, estimates: Sequence[Estimate]) -> list[list[str]]:
+        """Warns if much of the linear predictor's variance lies where the mean has all but stopped changing."""
+        if not estimates:
             return []
-        centre, coefficients = self.moments.mean[:-1], self.coefficients([estimate])[:, 0]
-        low, high = self.options.family.link.responsive(estimate.intercept)
+        centre, coefficients = self.moments.mean[:-1], self.coefficients(estimates)
+        low, high = np.array([self.options.family.link.responsive(each.intercept) for each in estimates]).T
 
         def both(block: Block) -> tuple[Array, Array | None]:
             values = (block.values[:, :-1] - centre) @ coefficients
             return np.c_[values, np.clip(values, low, high)], block.weights
 
-        whole, clipped = self.data.reduce(lambda blocks: Moments.of(map(both, blocks))).sd
-        if (share := 1 - float(ratio(clipped, whole, 1.0)) ** 2) <= MAX_DILUTION:
-            return []
-        return [
-            f"{share:.0%} of the linear predictor's variance comes from rows whose predictions are already extreme. "
-            "That dilutes the CoD without making predictions fairer. Raise the ridge or merge rare levels, and check "
-            "the audit."
-        ]
+        whole, clipped = self.data.reduce(lambda blocks: Moments.of(map(both, blocks))).sd.reshape(2, -1)
+        return [_diluted(*pair) for pair in zip(estimates, ratio(clipped, whole, 1.0) ** 2, strict=True)]
+
+
+def _diluted(estimate: Estimate, live: float) -> list[str]:
+    """`live` is the share of the linear predictor's variance that still moves the predictions."""
+    solution = estimate.solution
+    harmless = solution.certificate.case == "slack" and min(solution.cod / max(live, 1e-300), 1) <= solution.eps
+    if harmless or 1 - live <= MAX_DILUTION:
+        return []
+    return [
+        f"{1 - live:.0%} of the linear predictor's variance comes from rows whose predictions are already extreme. "
+        "That dilutes the CoD without making predictions fairer. Raise the ridge, merge rare levels or mend wild "
+        "values, and check the audit."
+    ]
 
 
 def estimator_for(data: TrainingData, options: RegressionOptions, checked: bool = True) -> LinearEstimator:

@@ -1,11 +1,10 @@
 """Least squares, which needs nothing of the rows but their moments."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from fairstats.core.arrays import Array
-from fairstats.estimators.linear import LinearEstimator, Reweighting
+from fairstats.estimators.linear import LinearEstimator, Reweighting, RowDerivatives
 from fairstats.formula.model_data import Block
 from fairstats.solvers.quadratic import Estimate, solve
 
@@ -19,9 +18,9 @@ class LeastSquares(LinearEstimator):
         intercepts = self.moments.mean[-1] + self.moments.rounding[:-1] @ self.to_coefficients @ w
         return list(map(Estimate, solutions, intercepts.tolist(), errors.tolist()))
 
-    def residuals(self, estimate: Estimate) -> Callable[[Array, Block], Array]:
+    def row_derivatives(self, estimate: Estimate) -> RowDerivatives:
         params = self.canonical.to_params @ estimate.solution.w
-        return lambda rows, block: rows[:, -1] - rows[:, :-1] @ params
+        return lambda rows, block: (rows[:, -1] - rows[:, :-1] @ params, 1.0)
 
     def reweighting(self, block: Block, limit: float) -> Reweighting:
         return lambda weights, canonical, problem: (problem, canonical.to_params)

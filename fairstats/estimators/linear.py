@@ -25,6 +25,8 @@ from fairstats.solvers import programs
 from fairstats.solvers.canonical import CanonicalForm
 from fairstats.solvers.quadratic import Estimate, Problem
 
+# An interior-point method stops at an error of about 1e-8 in the loss, and so of 1e-4 in the solution.
+MOST_DISTANCE = 0.01
 NOISE = (
     "The predictors say nothing about the response beyond the sensitive attributes, so the optimum adds noise from "
     "them to dilute the unfair part. Consider {}, or other predictors."
@@ -34,6 +36,8 @@ CONSTANT = (
     "Raise eps or add predictors."
 )
 
+# Takes a block's rows, centred and in the basis. Gives what `Family.derivatives` does, at one estimate.
+RowDerivatives = Callable[[Array, Block], tuple[Array, Array | float]]
 # Takes a resample's row weights, canonical form and problem. Gives the problem to solve, and the matrix from its
 # solutions to coefficients on [S, X].
 Reweighting = Callable[[Array, CanonicalForm, Problem], tuple[Problem, Array]]
@@ -51,6 +55,7 @@ class RegressionOptions:
     confidence: float | None
     kernel: Kernel | None
     seed: int
+    cov_type: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +88,8 @@ class LinearEstimator(ABC):
             moments = data.moments(factored=True)
             root = moments.root()
         assert root is not None
+        if (((sizes := np.abs(root).max(axis=0)) > 0) & (sizes < 1e-140)).any():
+            raise InputError("Some values are so small that their squares vanish. Express them in smaller units.")
         if not moments.sd[-1]:
             raise InputError(f"The response {design.outcome.name!r} has only one value in the rows used.")
         if checked:
@@ -94,8 +101,8 @@ class LinearEstimator(ABC):
         """The optimum under each limit on the constraint."""
 
     @abstractmethod
-    def residuals(self, estimate: Estimate) -> Callable[[Array, Block], Array]:
-        """A task that gives the log-likelihood's derivative at each of a block's rows, centred and in the basis."""
+    def row_derivatives(self, estimate: Estimate) -> RowDerivatives:
+        """A task for a worker."""
 
     @abstractmethod
     def reweighting(self, block: Block, limit: float) -> Reweighting:
@@ -115,11 +122,11 @@ class LinearEstimator(ABC):
         design, mean, kernel = self.data.design, self.moments.mean, self.options.kernel is not None
         s, width = design.sensitive.width, len(mean) - 1
         columns = ((len(design.sensitive.names), s), np.arange(s, width)) if self.only is None else ((0, 0), self.only)
-        keep_all, blind = kernel or width + 1 > self.moments.count, self.options.blind and self.only is None
+        keep_all, blind = kernel or width + 1 > self.data.counts.used, self.options.blind and self.only is None
         return aliasing.choose_basis(self.root, mean, *columns, kernel=kernel, keep_all=keep_all, blind=blind)
 
     def canonical_from(self, root: Array) -> CanonicalForm:
-        ridge, basis = self.options.ridge / self.moments.count, self.basis
+        ridge, basis = self.options.ridge / self.data.counts.used, self.basis
         return CanonicalForm.of(root, basis.n_sensitive, self.options.blind, ridge, basis.standardised)
 
     @cached_property
@@ -227,7 +234,7 @@ class LinearEstimator(ABC):
         choices: list[Array | None] = [None]
         if not options.kernel or all(free):
             choices.append(s + (np.arange(design.predictors.width) if options.kernel else np.flatnonzero(free)))
-        needs_ridge = options.kernel or not options.family.least_squares or len(self.root) > self.moments.count
+        needs_ridge = options.kernel or not options.family.least_squares or len(self.root) > self.data.counts.used
         found, root = [], np.asarray(self.covered.root())
         attributes = root[:, :s] @ self.basis.sensitive
         for only in choices:
@@ -255,16 +262,21 @@ class LinearEstimator(ABC):
 
     def cautions(self, estimate: Estimate) -> list[str]:
         """What to warn of at one."""
-        case = estimate.solution.certificate.case
+        case, distance = estimate.solution.certificate.case, estimate.solution.certificate.program_distance
+        if distance is not None and distance > MOST_DISTANCE:
+            return [
+                f"cvxpy's answer lies {distance:.2g} from the polished solution. The fit is certified all the same, "
+                "by its duality gap, but that rests on one method where it should on two."
+            ]
         if case == "degenerate":
             return [advice(NOISE, eps=0)]
         return [CONSTANT] if case != "slack" and not estimate.solution.w.any() else []
 
-    def dilution(self, estimate: Estimate) -> list[str]:
-        """What to warn of at one, where finding out takes a pass over the rows."""
-        return []
+    def dilution(self, estimates: Sequence[Estimate]) -> list[list[str]]:
+        """For each, a warning if it meets its bound by sending some rows to extreme scores."""
+        return [[] for _ in estimates]
 
-    def fit(self, estimate: Estimate, limit: float, notes: Sequence[str]) -> RegressionFit:
+    def fit(self, estimate: Estimate, limit: float, notes: Sequence[str], with_offset: float | None) -> RegressionFit:
         """The record of an estimate that was made for `limit`."""
         options, solution = self.options, estimate.solution
         scores = self.canonical.fitted @ solution.w
@@ -277,5 +289,5 @@ class LinearEstimator(ABC):
             marginal_cod=cod(explained @ explained, scores @ scores),
             correlations=self.correlations([estimate])[:, 0],
             decorrelated=self.basis.expand(self.canonical.to_decorrelated @ solution.w), deviance=estimate.deviance,
-            rank=len(solution.w) + 1, steps=estimate.steps,
+            rank=len(solution.w) + 1, steps=estimate.steps, cod_with_offset=with_offset,
         )  # fmt: skip

@@ -21,6 +21,7 @@ class Family(Part):
     support : completes "The response ...", to say which values are `valid`
     outcomes : the two values of a response that says whether an event happened
     least_squares : whether the loss is the squared error, so that the moments are all that a fit needs
+    predicts : what its predictions are called
     score_name : what the quantity that is bounded is called
     error_name, error_label, error_power : the usual measure of error: its column, its name in words, and the
         power of the mean deviance that it is
@@ -32,6 +33,7 @@ class Family(Part):
     support: ClassVar[str] = "must be finite"
     outcomes: ClassVar[tuple[int, int] | None] = None
     least_squares: ClassVar[bool] = False
+    predicts: ClassVar[str] = "means"
     score_name: ClassVar[str] = "linear predictor"
     error_name: ClassVar[str] = "mean_deviance"
     error_label: ClassVar[str] = "Mean deviance"
@@ -49,6 +51,10 @@ class Family(Part):
     @abstractmethod
     def derivatives(self, y: Array, linear: Array) -> tuple[Array, Array]:
         """The log-likelihood's first derivative in the linear predictor, and minus its second, at a dispersion of 1."""
+
+    def rising(self, y: Array) -> Array:
+        """The way in which each row's likelihood rises without end as its linear predictor moves: 1, -1 or 0."""
+        return np.zeros(len(y))
 
     def saturated(self, y: Array) -> Array:
         """Each row's log-likelihood under a perfect fit. NaN where that depends on a dispersion."""

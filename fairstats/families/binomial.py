@@ -13,7 +13,7 @@ EPSILON = np.finfo(float).eps
 class Binomial(Family):
     kind, title, link = "binomial", "logistic regression", Logit()
     support = "must be 0 or 1, True or False, or two labels"
-    outcomes = (0, 1)
+    outcomes, predicts = (0, 1), "probabilities"
 
     def valid(self, y: Array) -> Array:
         return (y == 0) | (y == 1)
@@ -25,6 +25,9 @@ class Binomial(Family):
         mean = self.mean(linear)
         inside = np.clip(mean, EPSILON, 1 - EPSILON)
         return y - mean, inside * (1 - inside)
+
+    def rising(self, y: Array) -> Array:
+        return 2 * y - 1
 
     def saturated(self, y: Array) -> Array:
         return np.zeros(len(y))

@@ -11,7 +11,7 @@ from fairstats.families.links import Link
 class Gaussian(Family):
     kind, title, link = "gaussian", "least squares", Link()
     least_squares = True
-    score_name = "prediction"
+    predicts, score_name = "scores", "prediction"
     error_name, error_label, error_power = "rmse", "RMSE", 0.5
     cov_type = "HC1"
 

@@ -12,6 +12,7 @@ from fairstats.families.links import Log
 class Poisson(Family):
     kind, title, link = "poisson", "Poisson regression", Log()
     support = "must not be negative"
+    predicts = "expected counts"
 
     def valid(self, y: Array) -> Array:
         return y >= 0
@@ -22,6 +23,9 @@ class Poisson(Family):
     def derivatives(self, y: Array, linear: Array) -> tuple[Array, Array]:
         mean = self.mean(linear)
         return y - mean, mean
+
+    def rising(self, y: Array) -> Array:
+        return np.where(y > 0, 0.0, -1.0)
 
     def saturated(self, y: Array) -> Array:
         return scipy.special.xlogy(y, y) - y - scipy.special.gammaln(y + 1)

@@ -40,6 +40,8 @@ class Factor:
         if self.levels is None:
             if column.kind not in ("number", "flag"):
                 raise InputError(f"The term {self.name} gave numbers in training, but gives {column.kind} here.")
+            if (width := column.values[:1].size) not in (0, self.width):
+                raise InputError(f"The term {self.name} had {self.width} columns in training, but has {width} here.")
             return column.values
         check_exact(self.name, column)
         codes, labels = column.coded()

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from fairstats.data.columns import Column, read_column
+from fairstats.data.labels import check_not_numbers
 from fairstats.data.sources import Chunk
-from fairstats.data.variables import check_not_numbers
 from fairstats.errors import FairstatsError, InputError, listing
 from fairstats.formula.transforms import Transform
 

@@ -1,6 +1,6 @@
 """Learning a design from all of the training rows: their kinds and levels, and each transform's state."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -8,23 +8,26 @@ from typing import Any
 import numpy as np
 
 from fairstats.data.columns import Key, fold, in_order, label_of
-from fairstats.data.sources import Chunk, Source, merge_dicts
-from fairstats.data.summaries import BARE, CLUSTER, CODED, INSIDE, ColumnSummary, DataSummary
-from fairstats.data.variables import (
-    Variable,
+from fairstats.data.labels import (
     check_level_count,
     check_not_numbers,
-    conform,
     date_error,
+    measurements_note,
     merge_spellings,
+    near_spellings,
 )
+from fairstats.data.roles import Roles
+from fairstats.data.sources import Chunk, Source, merge_dicts
+from fairstats.data.summaries import BARE, CLUSTER, CODED, INSIDE, ColumnSummary, DataSummary
+from fairstats.data.variables import Variable, conform
 from fairstats.errors import InputError, check_choice, listing, warn
 from fairstats.formula import coding
 from fairstats.formula.design import Design, Factor, Subterm, Terms
 from fairstats.formula.expressions import Expression
 from fairstats.formula.model_data import TrainingData
 from fairstats.formula.respelling import respelt, respelt_contrast
-from fairstats.formula.specification import ParsedFactor, Specification, TermList
+from fairstats.formula.review import review
+from fairstats.formula.specification import ParsedFactor, Specification, TermList, variables_of
 from fairstats.formula.transforms import ArgumentSummary, learn_spline
 
 
@@ -34,7 +37,7 @@ def learn(spec: Specification, source: Source, missing: str = "drop", *, fold_of
     For a cross-validation fold, `fold_of` is the design on all rows, which has passed the checks already.
     """
     check_choice("missing", missing, ("drop", "raise"))
-    parsed, roles = spec.factors, spec.roles
+    parsed, (roles, about_weights) = spec.factors, spec.roles.measured(source)
     wanted: dict[str, set[str]] = {}
     for factor in parsed:
         for name in factor.variables:
@@ -43,7 +46,8 @@ def learn(spec: Specification, source: Source, missing: str = "drop", *, fold_of
     uses: dict[Key, str] = {} if roles.cluster is None else {roles.cluster: CLUSTER}
     # A column under C() needs its labels counted even if it is a number.
     uses |= {name: next(use for use in (CODED, BARE, INSIDE) if use in found) for name, found in wanted.items()}
-    first = source.reduce(partial(DataSummary.of, names=names, uses=uses, roles=roles))
+    few = set(variables_of([*spec.sensitive, *(spec.response if spec.binary else [])]))
+    first = source.reduce(partial(DataSummary.of, names=names, uses=uses, roles=roles, few=few))
     if first is None or not first.counts.total:
         raise InputError("The data has no rows.")
     counts = first.counts
@@ -58,6 +62,7 @@ def learn(spec: Specification, source: Source, missing: str = "drop", *, fold_of
         if summary.kind == "text" and summary.counts is not None:
             spellings, note = merge_spellings(key, summary.counts)
         notes += [note] if note else []
+        notes += near_spellings(key, spellings.values() if spellings else summary.counts or ())
         if isinstance(key, str) and key in wanted:
             categories = None
             if summary.kind == "category" and INSIDE in wanted[key]:
@@ -72,20 +77,34 @@ def learn(spec: Specification, source: Source, missing: str = "drop", *, fold_of
         return conform(roles.usable(chunk, names), variables, variables)
 
     parsed = [_respelt(factor, factor.expression, variables) if factor.expression else factor for factor in parsed]
-    expressions = _learn_transforms([factor for factor in parsed if factor.expression], source, prepare)
-    summaries = _summarise_expressions(parsed, expressions, source, prepare)
+    expressions = _learn_transforms([factor for factor in parsed if factor.expression], source, prepare, roles)
+    binary = {term[0].identity for term in spec.response if spec.binary}
+    computed = _summarise_expressions(parsed, expressions, source, prepare, binary)
+    summaries = {at.identity: computed[at.name] if at.expression else first.columns[str(at.column)] for at in parsed}
     factors, contrasts = [], {}
     for position, factor in enumerate(parsed):
-        summary = summaries[factor.name] if factor.expression else first.columns[str(factor.column)]
+        summary = summaries[factor.identity]
         spelt = Variable(summary.kind) if factor.expression else variables[str(factor.column)]
         learned, contrasts[position] = _factor(factor, expressions.get(factor.name), summary, spelt, fold_of is None)
+        if factor.identity in binary and len(values := summary.values or ()) == 2 and values != {0, 1}:
+            learned = replace(learned, levels=tuple(sorted(map(label_of, values))))
         factors.append(learned)
     design = _assemble(spec, factors, contrasts, variables, counts.used)
     if fold_of is None:
-        notes += [*spec.notes, *_check_levels(spec, factors), *_quotients(spec, factors)]
+        notes += [
+            *source.notes(),
+            *spec.notes,
+            *review(spec, dict(zip(summaries, factors, strict=True)), summaries, counts.used),
+        ]
         for note in notes:
             warn(note)
-    return TrainingData(source, design, roles, counts=counts, notes=tuple(notes))
+    lone = tuple(
+        f"{factor.name} = {level!r}"
+        for factor, summary in zip(factors, summaries.values(), strict=True)
+        for level in factor.levels or ()
+        if summary.counts and summary.counts.get(level) == 1
+    )
+    return TrainingData(source, design, roles, counts=counts, notes=(*notes, *about_weights), lone_levels=lone)
 
 
 def _respelt(factor: ParsedFactor, expression: Expression, variables: Mapping[str, Variable]) -> ParsedFactor:
@@ -94,13 +113,13 @@ def _respelt(factor: ParsedFactor, expression: Expression, variables: Mapping[st
 
 
 def _learn_transforms(
-    factors: list[ParsedFactor], source: Source, prepare: Callable[[Chunk], Chunk]
+    factors: list[ParsedFactor], source: Source, prepare: Callable[[Chunk], Chunk], roles: Roles
 ) -> dict[str, Expression]:
     """One pass learns the next transform of every factor."""
     known = {factor.name: factor.expression for factor in factors if factor.expression}
     for depth in range(max((len(factor.calls) for factor in factors), default=0)):
         calls = {factor.name: factor.calls[depth] for factor in factors if depth < len(factor.calls)}
-        summarise = partial(_summarise_arguments, prepare=prepare, expressions=dict(known), calls=calls)
+        summarise = partial(_summarise_arguments, prepare=prepare, roles=roles, expressions=dict(known), calls=calls)
         found = source.reduce(summarise, merge_dicts) or {}
         for key, (name, code) in calls.items():
             expression = known[key]
@@ -108,6 +127,7 @@ def _learn_transforms(
                 transform = expression.run(None, "_learn()", partial(found[key].learn, name))
             else:
                 whole = prepare(source.whole(f"Placing the knots of {key} (which knots=[...] would fix)"))
+                whole = whole.take(roles.repeated(whole, f"Placing the knots of {key}"))
                 transform = expression.run(whole, code, partial(learn_spline, name))
             known[key] = replace(expression, transforms=(*expression.transforms, transform))
     return known
@@ -116,6 +136,7 @@ def _learn_transforms(
 def _summarise_arguments(
     chunk: Chunk,
     prepare: Callable[[Chunk], Chunk],
+    roles: Roles,
     expressions: Mapping[str, Expression],
     calls: Mapping[str, tuple[str, str]],
 ) -> dict[str, ArgumentSummary] | None:
@@ -123,12 +144,17 @@ def _summarise_arguments(
     if not len(chunk):
         return None
     return {
-        key: expressions[key].run(chunk, code, partial(ArgumentSummary.of, name)) for key, (name, code) in calls.items()
+        key: expressions[key].run(chunk, code, partial(ArgumentSummary.of, name, roles.counts_of(chunk)))
+        for key, (name, code) in calls.items()
     }
 
 
 def _summarise_expressions(
-    parsed: list[ParsedFactor], expressions: Mapping[str, Expression], source: Source, prepare: Callable[[Chunk], Chunk]
+    parsed: list[ParsedFactor],
+    expressions: Mapping[str, Expression],
+    source: Source,
+    prepare: Callable[[Chunk], Chunk],
+    few: Collection[str],
 ) -> Mapping[str, ColumnSummary]:
     uses = {factor.name: CODED if factor.coding else BARE for factor in parsed if factor.expression}
 
@@ -137,7 +163,7 @@ def _summarise_expressions(
         for name, use in uses.items() if len(chunk) else ():
             column = expressions[name].evaluate(chunk)
             expressions[name].check_rowwise(chunk, column)
-            found[name] = ColumnSummary.of(name, use, column)
+            found[name] = ColumnSummary.of(name, use, column, few=name in few)
         return found
 
     return (source.reduce(summarise, merge_dicts) or {}) if uses else {}
@@ -209,30 +235,10 @@ def _response(position: int, factor: Factor) -> Subterm:
     if len(factor.levels) == 1:
         raise InputError(f"The response {factor.name!r} has only one value, {factor.levels[0]!r}.")
     if len(factor.levels) > 2:
+        if note := measurements_note(factor.name, factor.levels, 2):
+            raise InputError(f"The response {note}.")
         raise InputError(
             f"The response {factor.name!r} must be numbers or have two labels, but has {listing(factor.levels)}. "
             f"To model one of them write I({factor.name} == {factor.levels[-1]!r})."
         )
     return Subterm((position,), (np.array([[0.0], [1.0]]),), (factor.name,))
-
-
-def _quotients(spec: Specification, factors: list[Factor]) -> list[str]:
-    """Nesting one number within another is far rarer than dividing by it."""
-    numbers = {parsed.identity for parsed, each in zip(spec.factors, factors, strict=True) if each.levels is None}
-    return [
-        f"In a formula, {a.name}/{b.name} means {a.name} + {a.name}:{b.name}, with their product. "
-        f"For their ratio write I({a.name} / {b.name})."
-        for a, b in spec.quotients
-        if {a.identity, b.identity} <= numbers
-    ]
-
-
-def _check_levels(spec: Specification, factors: list[Factor]) -> list[str]:
-    """Refuse a sensitive attribute with one level. Predictors with one have no column, and are named in a note."""
-    single = {
-        parsed.identity for parsed, factor in zip(spec.factors, factors, strict=True) if len(factor.levels or ()) == 1
-    }
-    for factor in (factor for term in spec.sensitive for factor in term if factor.identity in single):
-        raise InputError(f"The sensitive attribute {factor.name!r} has only one value in the rows used.")
-    idle = [term[0].name for term in spec.predictors if len(term) == 1 and term[0].identity in single]
-    return [f"Only one level occurs in {listing(idle)}, so it adds nothing to the model."] if idle else []

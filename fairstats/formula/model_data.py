@@ -25,11 +25,14 @@ BLOCK_CELLS = 200_000
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """Some `rows` of a frame. `values` (rows, columns) may be overwritten, and does not outlive the next block."""
+    """Some `rows` of a frame, whose `weights` include any `counts`.
+
+    `values` (rows, columns) may be overwritten, and does not outlive the next block."""
 
     rows: slice
     values: Array
     weights: Array | None
+    counts: Array | None
     offset: Array | float
     clusters: Column | None
 
@@ -82,6 +85,7 @@ class ModelFrame:
         if not count:
             return
         weights, offset = self.roles.weights_of(self.chunk), self.roles.offset_of(self.chunk)
+        counts = self.roles.counts_of(self.chunk)
         clusters = None if self.roles.cluster is None else self.chunk.columns[self.roles.cluster]
         size = count if whole else min(max(BLOCK_CELLS // max(width, 1), 4096), count)
         buffer, shift = np.empty(width * size), np.zeros((width, 1)) if centre is None else centre[:, None]
@@ -101,6 +105,7 @@ class ModelFrame:
                 rows,
                 out.T,
                 None if weights is None else weights[rows],
+                None if counts is None else counts[rows],
                 0.0 if offset is None else offset[rows],
                 None if clusters is None else clusters[rows],
             )
@@ -125,6 +130,16 @@ class ModelData:
     def usable(self) -> Source:
         """The source without the rows that a fit drops."""
         return self.source.derive(partial(self.roles.usable, names=list(self.design.variables)))
+
+    @property
+    def dropped(self) -> Source:
+        """The source with only those rows."""
+        roles, names = self.roles, list(self.design.variables)
+
+        def others(chunk: Chunk) -> Chunk:
+            return chunk.take(np.delete(np.arange(len(chunk)), roles.usable_rows(chunk, names)))
+
+        return self.source.derive(others)
 
     @property
     def read(self) -> Callable[[Chunk], ModelFrame]:
@@ -175,7 +190,9 @@ class ModelData:
         def summarise(chunk: Chunk) -> Array:
             frame = read(chunk)
             rows = np.column_stack([frame.values[at] for at in factors]) if len(frame) else np.empty((0, 0))
-            return np.array([len(rows), row_hashes(rows).sum()], dtype=np.uint64)
+            counts = frame.roles.counts_of(frame.chunk)
+            counts = np.ones(len(rows), np.uint64) if counts is None else counts.astype(np.uint64)
+            return np.array([counts.sum(), (row_hashes(rows) * counts).sum()], dtype=np.uint64)
 
         count, total = _found(self.source.reduce(summarise)).tolist()
         return count, f"{total:016x}"
@@ -199,6 +216,7 @@ class TrainingData(ModelData):
 
     counts: RowCounts
     notes: tuple[str, ...]
+    lone_levels: tuple[str, ...]  # those that only one row has
 
 
 def require_training(data: TrainingData | None, purpose: str) -> TrainingData:

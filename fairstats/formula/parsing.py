@@ -49,6 +49,10 @@ def check_unambiguous(text: str, columns: Iterable[str]) -> None:
             )
 
 
+def has_dot(text: str) -> bool:
+    return any(match.group(1) for match in _DOT.finditer(text))
+
+
 def response_code(text: str) -> str:
     """The left side is one Python expression, so its operators are arithmetic, as in R."""
     try:
@@ -99,7 +103,7 @@ def _parse(part: str, dot: Sequence[str] | None, most: int, found: RightSide) ->
     if part.isidentifier() or _QUOTED.fullmatch(part):
         return [(part,)], True
     part = " ".join(part.splitlines())
-    if dotted := any(match.group(1) for match in _DOT.finditer(part)):
+    if dotted := has_dot(part):
         found.dotted = True
         if not dot:
             raise InputError('"." stands for the data\'s other columns, and here there are none. Name the columns.')

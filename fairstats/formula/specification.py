@@ -7,9 +7,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from fairstats.core.arrays import MAX_SIDE
+import numpy as np
+
+from fairstats.core.arrays import MAX_SIDE, Array
 from fairstats.data.columns import Key
-from fairstats.data.frames import attach, column_or_extra, open_source, variables_frame
+from fairstats.data.frames import attach, attribute_values, column_or_extra, open_source, variables_frame
 from fairstats.data.roles import Roles
 from fairstats.data.sources import Source
 from fairstats.errors import InputError, advice, listing, unknown_column
@@ -127,7 +129,10 @@ TermList = list[tuple[ParsedFactor, ...]]
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Specification:
-    """`quotients` holds the factors of each a/b, and `notes` what there is to warn of."""
+    """`quotients` holds the factors of each a/b, and `notes` what there is to warn of.
+
+    If `binary`, a response of two numbers is taken as two labels.
+    """
 
     formula: str
     sensitive_formula: str
@@ -137,6 +142,7 @@ class Specification:
     roles: Roles
     quotients: TermList
     notes: list[str]
+    binary: bool
 
     @property
     def factors(self) -> list[ParsedFactor]:
@@ -156,6 +162,7 @@ def specify(
     *,
     response: bool,
     blind: bool,
+    binary: bool = False,
     reserved: Sequence[str] = (),
     **roles: Any,
 ) -> tuple[Specification, Source]:
@@ -170,12 +177,18 @@ def specify(
     if left and not response:
         raise InputError(f'A reduction has no response. Write the formula as "x1 + x2", not {formula!r}.')
     loose = data is None
+    # An array of distinct texts is a list of names, as frame.columns.to_numpy() gives.
+    named_by_array = isinstance(sensitive, np.ndarray) and sensitive.ndim == 1 and _are_names(sensitive)
+    values = {} if named_by_array else attribute_values(sensitive, True)
+    sensitive = list(values) or sensitive
     if loose:
+        namespace = {**namespace, **values}
         named = [value for value in roles.values() if isinstance(value, str)]
         data = variables_frame([left, right, parsing.sensitive_text(sensitive, ()), *named], namespace)
     source = open_source(data)
-    scope = Scope(dict.fromkeys(map(str, source.names)), namespace, source.length, loose)
-    given = Roles(**{role: column_or_extra(role, value, scope.extras) for role, value in roles.items()})
+    scope = Scope(dict.fromkeys([*map(str, source.names), *values]), namespace, source.length, loose)
+    scope.extras.update(values.items())
+    given = Roles.of({role: column_or_extra(role, value, scope.extras) for role, value in roles.items()})
 
     sensitive_formula = parsing.sensitive_text(sensitive, scope.columns)
     sensitive_terms = _terms(sensitive_formula, scope)
@@ -196,11 +209,15 @@ def specify(
         raise InputError("There is no column to reduce besides the sensitive ones.")
     spec = Specification(
         formula=formula or ".", sensitive_formula=sensitive_formula, response=response_terms, sensitive=sensitive_terms,
-        predictors=predictors, roles=given, quotients=scope.quotients, notes=scope.notes,
+        predictors=predictors, roles=given, quotients=scope.quotients, notes=scope.notes, binary=binary,
     )  # fmt: skip
     _check_overlap(spec, blind)
     names = [*variables_of([*sensitive_terms, *predictors, *response_terms]), *given.names]
     return spec, attach(source, names, scope.extras)
+
+
+def _are_names(values: Array) -> bool:
+    return values.dtype.kind in "OU" and len(set(values.tolist())) == len(values)
 
 
 def _terms(text: str, scope: Scope, dot: Sequence[str] | None = None, most: int = MAX_SIDE) -> TermList:

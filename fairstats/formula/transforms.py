@@ -29,6 +29,10 @@ class Transform:
         if self.name in MOMENT_BASED:
             options = {"rescale": self.name != "center", **options} if len(args) < 3 else options
             return self._standardize(*args, **options)
+        sizes = (
+            [math.prod(np.shape(each)[1:]) for each in args] if self.name == "te" else [len(self.state["knots"]) // 2]
+        )
+        check_side(math.prod(sizes), f"The spline {self.name}()")
         if self.name == "bs":
             return self._b_spline(np.asarray(args[0], dtype=float))
         knots, constraints = self.state["knots"], self.state["constraints"]
@@ -68,7 +72,7 @@ class ArgumentSummary:
     options: Mapping[str, Any]
 
     @classmethod
-    def of(cls, name: str, x: Any, *args: Any, **options: Any) -> ArgumentSummary:
+    def of(cls, name: str, counts: Array | None, x: Any, *args: Any, **options: Any) -> ArgumentSummary:
         if name == "te":
             check_side(math.prod(np.size(each) // len(x) for each in (x, *args)), "The spline te()")
         elif name not in MOMENT_BASED:
@@ -76,7 +80,7 @@ class ArgumentSummary:
         values = np.array(x, dtype=float).reshape(len(x), -1)
         if not np.isfinite(values).all():
             raise ValueError(f"the argument of {name}() is infinite or undefined on some rows")
-        low, high, moments = values.min(), values.max(), Moments.of([(values, None)])
+        low, high, moments = values.min(), values.max(), Moments.of([(values, counts)])
         assert moments is not None
         return cls(moments, low, high, () if name == "te" else args, options)
 
@@ -93,7 +97,9 @@ class ArgumentSummary:
 
     def learn(self, name: str) -> Transform:
         if name in MOMENT_BASED:
-            return Transform(name, {"mean": self.moments.mean, "sd": self.moments.sd, "count": self.moments.count})
+            return Transform(
+                name, {"mean": self.moments.mean, "sd": self.moments.sd, "count": round(self.moments.weight)}
+            )
         return learn_spline(name, np.array([self.low, self.high]), **self.options)
 
 

@@ -11,74 +11,92 @@ import pandas as pd
 
 from fairstats.core.arrays import Array
 from fairstats.data.sources import merge_all
-from fairstats.errors import InputError
-from fairstats.formula.model_data import Block, TrainingData
+from fairstats.formula.model_data import Block, ModelData
+
+COV_TYPES = ("HC0", "HC1", "HC2", "HC3", "classical")
+# Each row's squared residual is divided by this power of one less its leverage.
+LEVERAGE_POWERS = {"HC2": 1, "HC3": 2}
+# A row with more leverage than this is fitted exactly, but for rounding.
+FULL_LEVERAGE = 1 - 1e-8
 
 
 @dataclass(frozen=True, eq=False)
 class Inference:
-    """The covariance of a fit's intercept and coefficients, or the reason that there is none."""
+    """The covariance of a fit's intercept and coefficients, and the `reason` why all or some of it is missing.
+
+    `df` holds each one's degrees of freedom, unless the normal distribution serves for them all.
+    """
 
     covariance: Array | None
     clusters: int | None = None
     reason: str | None = None
+    cov_type: str | None = None
+    df: Array | None = None
 
 
-def _by_group(codes: Array, size: int, values: Array) -> Array:
-    from scipy import sparse
-
-    return sparse.csr_array((np.ones(len(codes)), (codes, np.arange(len(codes)))), shape=(size, len(codes))) @ values
+def inflation(leverage: Array, cov_type: str) -> Array:
+    """What a row's squared residual is multiplied by. One that is fitted exactly has none to correct."""
+    return np.where(leverage < FULL_LEVERAGE, 1 - leverage, 1.0) ** -LEVERAGE_POWERS.get(cov_type, 0)
 
 
 @dataclass(frozen=True, eq=False)
-class _Scores:
-    """The sum of the scores' outer products; or, with `keys`, each cluster's sum of scores."""
+class ClusterSums:
+    """A row of `sums` for each of the clusters in `keys`."""
 
-    count: int
+    keys: pd.Index
     sums: Array
-    keys: pd.Index | None = None
 
     @classmethod
-    def merge(cls, parts: list[_Scores]) -> _Scores:
-        count, keys = sum(part.count for part in parts), [part.keys for part in parts if part.keys is not None]
-        if not keys:
-            return cls(count, np.sum([part.sums for part in parts], axis=0))
-        codes, merged = pd.factorize(keys[0].append(keys[1:]))
-        return cls(count, _by_group(codes, len(merged), np.vstack([part.sums for part in parts])), merged)
+    def of(cls, codes: Array, keys: pd.Index, values: Array) -> ClusterSums:
+        from scipy import sparse
 
-    def __add__(self, other: _Scores) -> _Scores:
-        return _Scores.merge([self, other])
+        members = sparse.csr_array((np.ones(len(codes)), (codes, np.arange(len(codes)))), (len(keys), len(codes)))
+        return cls(keys, members @ values)
+
+    @classmethod
+    def merge(cls, *parts: ClusterSums) -> ClusterSums:
+        keys = parts[0].keys.append([part.keys for part in parts[1:]])
+        codes, distinct = pd.factorize(keys)
+        return cls.of(codes, pd.Index(distinct, dtype=keys.dtype), np.vstack([part.sums for part in parts]))
 
 
-def sandwich(
-    data: TrainingData, scores_of: Callable[[Block], Array], centre: Array, bread: Array, rank: int, cov_type: str
-) -> Inference:
-    """`scores_of` gives each row's weighted term in the estimating equations, from blocks less `centre`."""
-    count, clustered = data.counts.used, data.roles.cluster is not None
+def sum_by_cluster(data: ModelData, compute: Callable[[Block], Array], centre: Array) -> ClusterSums:
+    """Of some values for each row, from blocks less `centre`."""
 
-    def one(block: Block) -> _Scores:
-        scores = scores_of(block)
-        if block.clusters is None:
-            return _Scores(len(scores), scores.T @ scores)
-        codes, keys = block.clusters.clusters()
-        return _Scores(len(scores), _by_group(codes, len(keys), scores), keys)
+    def summarise(blocks: Iterator[Block]) -> ClusterSums | None:
+        parts = [ClusterSums.of(*block.clusters.clusters(), compute(block)) for block in blocks if block.clusters]
+        return ClusterSums.merge(*parts) if parts else None
 
-    def summarise(blocks: Iterator[Block]) -> _Scores | None:
-        if not clustered:
-            return merge_all(operator.add, map(one, blocks))
-        parts = [one(block) for block in blocks]
-        return _Scores.merge(parts) if parts else None
+    return data.reduce(summarise, ClusterSums.merge, centre)
 
-    data.source.verify()
-    scores = data.reduce(summarise, centre=centre)
-    if scores.count != count:
-        raise InputError(f"The data had {count:,} usable rows at the fit, but has {scores.count:,} now. Fit again.")
-    # The small-sample factors are statsmodels', which for clusters are Stata's.
-    freedom, clusters = count - rank, len(scores.sums) if clustered else None
-    if clusters is None:
-        meat = scores.sums * (count / freedom if cov_type == "HC1" else 1.0)
-    elif clusters < 2:
-        return Inference(None, clusters, "There are no standard errors, as all rows are in one cluster.")
-    else:
-        meat = scores.sums.T @ scores.sums * (clusters / (clusters - 1) * (count - 1) / freedom)
-    return Inference(bread @ meat @ bread.T / count**2, clusters)
+
+@dataclass(frozen=True, eq=False)
+class Meat:
+    """The sum of the scores' outer products over `count` rows, and the largest leverage of any row or cluster."""
+
+    count: int
+    products: Array
+    leverage: float
+    clusters: int | None = None
+
+    def __add__(self, other: Meat) -> Meat:
+        return Meat(self.count + other.count, self.products + other.products, max(self.leverage, other.leverage))
+
+
+def meat(data: ModelData, scores_of: Callable[[Block], tuple[Array, Array]], centre: Array) -> Meat:
+    """`scores_of` gives each row's weighted term in the estimating equations, and at least its leverage."""
+
+    def of_rows(block: Block) -> Meat:
+        scores, leverage = scores_of(block)
+        if block.counts is None:
+            return Meat(len(scores), scores.T @ scores, leverage.max())
+        return Meat(int(block.counts.sum()), (scores.T * block.counts) @ scores, leverage.max())
+
+    def to_sum(block: Block) -> Array:
+        values = np.column_stack([np.ones(len(block.values)), *scores_of(block)])
+        return values if block.counts is None else values * block.counts[:, None]
+
+    if data.roles.cluster is None:
+        return data.reduce(lambda blocks: merge_all(operator.add, map(of_rows, blocks)), centre=centre)
+    sums = sum_by_cluster(data, to_sum, centre).sums
+    return Meat(round(sums[:, 0].sum()), sums[:, 1:-1].T @ sums[:, 1:-1], sums[:, -1].max(), len(sums))

@@ -40,19 +40,26 @@ class Influence:
         if case == "degenerate" or (case != "slack" and not w.any()):
             return None
         k = len(w)
-        hessian, border = self.curvature.copy(), np.zeros((0, k))
+        hessian, border = self.curvature.copy(), self._border
         if case == "active":
-            constraint = problem.constraint(self.solution.eps)
-            hessian[1:, 1:] += self.solution.certificate.multiplier * constraint
-            border = (constraint @ w)[None, :]
-        elif case == "null space":
-            border = problem.explained
-            if len(problem.forbidden) < len(border):
-                return None
-        lengths = np.linalg.norm(border, axis=1)
-        edge = np.hstack([np.zeros((len(border), 1)), border / lengths[:, None]])
+            hessian[1:, 1:] += self.solution.certificate.multiplier * problem.constraint(self.solution.eps)
+        elif len(border) and len(problem.forbidden) < len(border):
+            return None
+        edge = np.hstack([np.zeros((len(border), 1)), border / self._lengths[:, None]])
         jacobian = np.block([[hessian, edge.T], [edge, np.zeros((len(edge), len(edge)))]])
-        return np.linalg.inv(jacobian)[: k + 1] / np.r_[np.ones(k + 1), lengths]
+        return np.linalg.inv(jacobian)[: k + 1]
+
+    @cached_property
+    def _border(self) -> Array:
+        """The gradient of each equation of the constraint."""
+        if self.solution.certificate.case == "active":
+            return (self.problem.constraint(self.solution.eps) @ self.solution.w)[None, :]
+        return self.problem.explained[: 0 if self.solution.certificate.case == "slack" else None]
+
+    @cached_property
+    def _lengths(self) -> Array:
+        """Those equations are divided by these, which puts every equation in the response's units."""
+        return np.linalg.norm(self._border, axis=1)
 
     @cached_property
     def _on_given(self) -> Array:
@@ -65,8 +72,8 @@ class Influence:
         """μ, one for each row of N, at eps = 0."""
         return np.linalg.lstsq(self.problem.explained.T, self.descent[1:], rcond=None)[0]
 
-    def scores(self, rows: Array, residuals: Array, cover: Array | float) -> Array:
-        """Each row's term in the equations.
+    def scores(self, rows: Array, residuals: Array, cover: Array | float) -> tuple[Array, Array]:
+        """Each row's term in the equations, and the squared length of its (1, z).
 
         `rows` are centred [S, X, y], and `residuals` the log-likelihood's derivatives. `cover` is 0 for a row that
         the bound does not cover, and else one over the share that it does.
@@ -74,9 +81,10 @@ class Influence:
         solution, case, n = self.solution, self.solution.certificate.case, self.problem.explained
         w, k, given = solution.w, len(solution.w), len(self._on_given) - 1
         # Transposed, so that each step runs along whole rows of memory.
-        out = np.empty((1 + k + {"slack": 0, "active": 1}.get(case, len(n)), len(rows)))
+        out = np.empty((1 + k + len(self._border), len(rows)))
         out[0] = -residuals
         z = np.matmul(self.canonical.to_params.T, rows.T[:-1], out=out[1 : k + 1])
+        squares = 1 + np.einsum("ij,ij->j", z, z)
         if case == "slack":
             z *= -residuals
         else:
@@ -90,11 +98,12 @@ class Influence:
             else:
                 along, across = cover * (self._multipliers @ s), np.zeros_like(s)
                 out[k + 1 :] = s * (cover * p)
+            out[k + 1 :] /= self._lengths[:, None]
             z *= along - residuals
             z += np.c_[n.T, -self._on_given.T] @ np.vstack([across, g * along])
         if self.canonical.strength.any():
             z += self.canonical.to_params.T @ self._ridge_scores(rows).T
-        return out.T
+        return out.T, squares
 
     def _ridge_scores(self, rows: Array) -> Array:
         """The penalty depends on the data too: through the standard deviations, and through B."""

@@ -1,7 +1,8 @@
 """What a predictor knows. Audits, paths and cross-validation see no more of a model than this."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -32,6 +33,9 @@ class Predictor(Part):
     def contributions(self, frame: ModelFrame) -> dict[str, Array]:
         """Each term's part (rows, outputs) of the scores. They add up to the scores, less a constant."""
 
+    def check(self, outputs: int) -> None:
+        """Raise a ValueError if, having been read from a file, it does not fit its design."""
+
     @property
     def has_params(self) -> bool:
         return False
@@ -52,6 +56,11 @@ class Predictor(Part):
     def reads(self) -> list[Key]:
         """The data's columns that it needs."""
         return [*self.design.reads(self.factors), *self.offsets.names]
+
+    @property
+    def per_unit(self) -> Self:
+        """For one unit of exposure. Audits compare these rates, since how long a row was observed is no prediction."""
+        return replace(self, offsets=Roles(offset=self.offsets.offset))
 
     def frame(self, chunk: Chunk, strict: bool) -> ModelFrame:
         return ModelFrame.of(chunk, self.design, self.factors, self.offsets, strict)

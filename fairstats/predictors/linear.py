@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairstats.core.arrays import Array
+from fairstats.core.arrays import Array, check_shapes
 from fairstats.core.parts import Data
 from fairstats.errors import listing, warn
 from fairstats.formula.model_data import ModelFrame
@@ -58,6 +58,11 @@ class LinearPredictor(Predictor):
             for owner, part in parts.items():
                 part[block.rows] = block.values[:, owners == owner] @ self.coefficients[owners == owner]
         return parts
+
+    def check(self, outputs: int) -> None:
+        width = sum(terms.width for terms in self.terms)
+        check_shapes((self.centre, (width,)), (self.coefficients, (width, outputs)), (self.intercept, (outputs,)))
+        check_shapes(*((each, (width,)) for each in self.dependencies.values()))
 
     def of_centred(self, columns: Array) -> Array:
         return (self.coefficients.T @ columns.T).T + self.intercept

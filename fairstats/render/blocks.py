@@ -30,6 +30,12 @@ def fixed(value: float, decimals: int = 4) -> str:
     return "-" if math.isnan(value) else f"{round(value, decimals) + 0.0:.{decimals}f}"
 
 
+def to_show_gap(gap: float, *values: float) -> list[str]:
+    """Numbers for a sentence, with thousands marked and enough decimals for three digits of the gap."""
+    decimals = 2 - math.floor(math.log10(abs(gap))) if gap else 2
+    return [f"{value:,.{max(decimals, 0)}f}" if -12 < decimals < 8 else f"{value:.3g}" for value in values]
+
+
 def with_interval(table: pd.DataFrame, column: str, decimals: int = 2) -> list[str]:
     """Cells like "0.69 [0.55, 0.86]" from a column and its _low and _high."""
     return [

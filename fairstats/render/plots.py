@@ -6,6 +6,7 @@ import base64
 import io
 import itertools
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -31,6 +32,13 @@ def _text(label: object, most: int = 48) -> str:
     return (plain if len(plain) <= most else f"{plain[: most // 2 - 2]}...{plain[1 - most // 2 :]}").replace("$", r"\$")
 
 
+@contextmanager
+def _default_style() -> Iterator[None]:
+    """A report must look the same whoever makes it, and settings such as text.usetex would misread labels."""
+    with require("matplotlib.style", "plot", "Plotting").context("default"):
+        yield
+
+
 def _styles() -> Iterator[dict[str, Any]]:
     pairs = zip(itertools.cycle(COLOURS), itertools.cycle(MARKERS))
     return ({"color": colour, "marker": marker} for colour, marker in pairs)
@@ -47,6 +55,8 @@ def _axes(ax: Axes | None, x: str, y: str, rows: int | None = None) -> Axes:
         ax.figure.set_size_inches(8.5, 1.3 + 0.27 * rows)  # type: ignore[union-attr]
     ax.set(xlabel=_text(x, 90), ylabel=_text(y, 60), axisbelow=True)
     ax.spines[["top", "right"]].set_visible(False)
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.get_major_ticks()  # ticks are made when first wanted, from the settings of that moment
     ax.grid(axis="x" if rows else "both", color="#e4e4e4")
     return ax
 
@@ -70,6 +80,7 @@ def _label_groups(ax: Axes, index: pd.MultiIndex) -> None:
         ax.axhline(position + 0.5, color="#bbbbbb", linewidth=0.7)
 
 
+@_default_style()
 def picture(caption: str, draw: Callable[[Axes], object]) -> Picture:
     """Draw for a report, without touching pyplot's state."""
     figure = require("matplotlib.figure", "plot", "A report").Figure(figsize=SIZE, layout="constrained")
@@ -79,6 +90,7 @@ def picture(caption: str, draw: Callable[[Axes], object]) -> Picture:
     return Picture(caption, "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode())
 
 
+@_default_style()
 def boxes(quantiles: pd.DataFrame, label: str, threshold: float | None, ax: Axes | None) -> Axes:
     """`quantiles` has a row for each (attribute, group): the 5th, 25th, 50th, 75th and 95th percentiles."""
     ax = _axes(ax, f"{label} (median, quartiles, 5th to 95th percentile)", "", len(quantiles))
@@ -92,6 +104,7 @@ def boxes(quantiles: pd.DataFrame, label: str, threshold: float | None, ax: Axes
     return ax
 
 
+@_default_style()
 def gaps(table: pd.DataFrame, column: str, label: str, even: float, limit: float | None, ax: Axes | None) -> Axes:
     """A column of an audit's groups with its interval. `even` is its value when there is no gap."""
     ax = _axes(ax, label, "", len(table))
@@ -118,6 +131,7 @@ def gaps(table: pd.DataFrame, column: str, label: str, even: float, limit: float
     return ax
 
 
+@_default_style()
 def lines(table: pd.DataFrame, x: str, y: str, ax: Axes | None) -> Axes:
     """Each column against the index."""
     ax, handles = _axes(ax, x, y), {}
@@ -130,6 +144,7 @@ def lines(table: pd.DataFrame, x: str, y: str, ax: Axes | None) -> Axes:
     return ax
 
 
+@_default_style()
 def frontier(curve: pd.DataFrame, marks: Mapping[str, tuple[float, float]], name: str, ax: Axes | None) -> Axes:
     """`curve` has the x and y columns, then optionally their standard errors. `marks` are other models."""
     ax, styles = _axes(ax, *curve.columns[:2]), _styles()
@@ -142,6 +157,7 @@ def frontier(curve: pd.DataFrame, marks: Mapping[str, tuple[float, float]], name
     return ax
 
 
+@_default_style()
 def scatter(points: pd.DataFrame, groups: pd.Series | None, ax: Axes | None, title: str = "") -> Axes:
     """The first column against the second. Each group's mean is marked."""
     ax, handles = _axes(ax, *points.columns[:2]), {}
@@ -157,6 +173,7 @@ def scatter(points: pd.DataFrame, groups: pd.Series | None, ax: Axes | None, tit
     return ax
 
 
+@_default_style()
 def residuals(points: pd.DataFrame, ax: Axes | None) -> Axes:
     """Residuals (second column) against fitted values (first), with their means in up to twenty bins."""
     ax = scatter(points, None, ax)
@@ -167,6 +184,7 @@ def residuals(points: pd.DataFrame, ax: Axes | None) -> Axes:
     return ax
 
 
+@_default_style()
 def normal_quantiles(values: pd.Series, ax: Axes | None) -> Axes:
     expected = scipy.special.ndtri((np.arange(len(values)) + 0.5) / len(values))
     standard = np.sort((values - values.mean()) / (values.std() or 1.0))
@@ -175,6 +193,7 @@ def normal_quantiles(values: pd.Series, ax: Axes | None) -> Axes:
     return ax
 
 
+@_default_style()
 def pair_of_axes() -> Any:
     pyplot = require("matplotlib.pyplot", "plot", "Plotting")
     return pyplot.subplots(1, 2, figsize=(10, 4.4), layout="constrained", sharex=True, sharey=True)[1]

@@ -81,8 +81,8 @@ class Results(Printable, Generic[F, D]):
 
         return data.source.map(each, columns)
 
-    def _audited(self, data: Any, weights: Any = None) -> AuditData:
-        return AuditData.of(self._fit.predictor.design, self._fit.roles, self._details.data, data, weights)
+    def _audited(self, data: Any, **weighing: Any) -> AuditData:
+        return AuditData.of(self._fit.predictor.design, self._fit.roles, self._details.data, data, **weighing)
 
 
 def is_strict(unseen: str) -> bool:
@@ -113,8 +113,8 @@ def data_facts(design: Design, counts: RowCounts, roles: Roles, kernel: Kernel |
     ]
     pairs += [
         (role.capitalize(), "given as values" if isinstance(name, AddedColumn) else name)
-        for role, name in vars(roles).items()
-        if name and role != "cluster"
+        for role, name in roles.by_role.items()
+        if role != "cluster"
     ]
     features = design.predictors.features
     if kernel is not None and features is not None:

@@ -30,8 +30,8 @@ def audit_fit(
     baselines = details.baselines if details else ()
 
     def predict(chunk: Chunk) -> Array:
-        plain = [each.predictor.predict(chunk, strict=False, quiet=True) for each in baselines]
-        values = np.hstack([predictor.predict(chunk, strict), *plain])
+        plain = [each.predictor.per_unit.predict(chunk, strict=False, quiet=True) for each in baselines]
+        values = np.hstack([predictor.per_unit.predict(chunk, strict), *plain])
         # A blind model scores rows whose attributes are unknown. There, a plain fit borrows the next one's.
         for column in range(len(plain), 0, -1):
             gaps = np.isnan(values[:, column])
@@ -40,7 +40,9 @@ def audit_fit(
 
     names = [baseline.name for baseline in baselines]
     source, columns = audited.with_predictions([f"predicted {response_label(design)}", *names], predict)
-    (setup, tables), *others = running.run(source, columns, options, modelled=True)
+    columns = replace(columns, exposure=roles.exposure)
+    kind = family.predicts if roles.exposure is None else "rates for one unit of exposure"
+    (setup, tables), *others = running.run(source, columns, options, modelled=kind, dropped=audited.dropped)
     if design.outcome.levels is not None and setup.outcome is not None:
         rule = f"is {design.outcome.levels[setup.prediction.high]!r}"
         setup = replace(setup, outcome=replace(setup.outcome, rule=rule))
@@ -50,8 +52,9 @@ def audit_fit(
     levels = max((len(design.factors[position].levels or ()) for position in design.sensitive.factors), default=0)
     notes = {
         "The audit's intervals treat rows as independent, although the fit's errors are clustered.": roles.cluster,
-        "These rows are unweighted, although the fit was weighted.": roles.weights and not audited.weights,
-        "Predictions here include the offset or exposure, which the bound leaves out.": roles.offsets.names,
+        "These rows are unweighted, although the fit was weighted.": roles.weights and not audited.roles.weights,
+        "Predictions here include the offset, which the bound leaves out.": roles.offset,
+        "Bias and RMSE set each rate times its row's exposure against the outcome.": roles.exposure and setup.outcome,
         "The bound is on the linear predictor. The CoD here is that of the predicted mean.": not family.least_squares,
         "Rows that the fit dropped are audited too, where they have a prediction.": (
             training and setup.rows > fit.counts.used
@@ -68,8 +71,9 @@ def audit_fit(
         baselines={name: found for name, (_, found) in zip(names, others, strict=True)},
         sensitivity=sensitivity_table(audited, predictor, family),
         notes=tuple(note for note, applies in notes.items() if applies),
+        cautions=fit.notes,
         assumption=assumed_direction(design, family, given),
-        checked=training or roles.weights in (None, audited.weights),
+        checked=training or roles.weights in (None, audited.roles.weights),
     )
     return Audit(setup, tables, context)
 
@@ -80,10 +84,11 @@ def _are_training_rows(fit: RegressionFit, details: AnyRegressionDetails, audite
         assert isinstance(details, RegressionDetails)
         details.verify()
         return True
-    if fit.roles.weights and not audited.weights:  # a weight of 0 would have dropped a row
+    if fit.roles.weights and not audited.roles.weights:  # a weight of 0 would have dropped a row
         return False
     design = audited.design if audited.observed else replace(audited.design, response=Terms(()))
-    roles = replace(fit.roles.offsets, weights=fit.roles.weights and audited.weights)
+    roles = replace(audited.roles, weights=fit.roles.weights and audited.roles.weights)
+    roles = replace(roles, offset=fit.roles.offset, exposure=fit.roles.exposure)
     data = ModelData(audited.source, design, roles, strict=False)
     count, digest = data.digest()
     if count != fit.counts.used:

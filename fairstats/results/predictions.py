@@ -75,15 +75,17 @@ class PredictionResults(base.Results[RegressionFit, base.AnyRegressionDetails]):
             return self.fittedvalues
         return base.on_new(data, self._fit.predictor, unseen, ["prediction"])["prediction"]
 
-    def audit(self, data: Any = None, *, weights: Any = None, unseen: str = "raise", **options: Any) -> Audit:
+    def audit(
+        self, data: Any = None, *, weights: Any = None, counts: Any = None, unseen: str = "raise", **options: Any
+    ) -> Audit:
         """Audit the predictions, beside those of plain regression with and without the sensitive attributes.
 
         Parameters
         ----------
         data : optional
             New rows, with the sensitive attributes and perhaps the response. The default is the training rows.
-        weights : str or array, optional
-            For new rows. The default is the fit's own weights column, if they have it.
+        weights, counts : str or array, optional
+            For new rows. The defaults are the fit's own columns, if they have them.
         unseen : {"raise", "nan"}
             With "nan", rows with a level that training did not see are left out and counted.
         **options
@@ -98,7 +100,13 @@ class PredictionResults(base.Results[RegressionFit, base.AnyRegressionDetails]):
         >>> fit.audit(threshold=10).groups["rate"].round(2).tolist()
         [0.24, 0.4]
         """
-        return audit_fit(self._fit, self._details, self._audited(data, weights), base.is_strict(unseen), options)
+        return audit_fit(
+            self._fit,
+            self._details,
+            self._audited(data, weights=weights, counts=counts),
+            base.is_strict(unseen),
+            options,
+        )
 
     def plot(self, kind: str = "groups", ax: Axes | None = None, *, data: Any = None, **options: Any) -> Axes:
         """Draw the predictions by group, their gaps, the residuals or the trade-off.
@@ -125,7 +133,7 @@ class PredictionResults(base.Results[RegressionFit, base.AnyRegressionDetails]):
         if kind == "frontier":
             refuse_options("plot('frontier') shows the training rows, and", data=data, **options)
             return regression_text.plot_frontier(self._fit, self._details, ax)
-        audited = self._audited(data, options.pop("weights", None))
+        audited = self._audited(data, weights=options.pop("weights", None), counts=options.pop("counts", None))
         strict = base.is_strict(options.pop("unseen", "raise"))
         if kind == "gaps" and (assumption := assumed_direction(audited.design, self._fit.family, options)):
             warn(assumption)

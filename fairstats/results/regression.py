@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from types import SimpleNamespace
-from typing import Any, cast
+from typing import Any, ClassVar, cast
 
 import numpy as np
 import pandas as pd
@@ -59,6 +59,14 @@ class RegressionResults(PredictionResults):
     def marginal_cod(self) -> float:
         """The R² of the linear predictor on the sensitive columns, whatever the criterion."""
         return self._fit.marginal_cod
+
+    @property
+    def cod_with_offset(self) -> float:
+        """Like `cod`, but of the linear predictor with its offset, which the bound leaves out. NaN for a model with
+        an offset that was saved in format 1."""
+        if self._fit.roles.offset is None:
+            return self.cod
+        return np.nan if self._fit.cod_with_offset is None else self._fit.cod_with_offset
 
     @property
     def correlations(self) -> pd.Series:
@@ -124,7 +132,7 @@ class RegressionResults(PredictionResults):
     def bse(self) -> pd.Series:
         """Standard errors: robust, or clustered if the fit had ``cluster=``."""
         covariance = self.cov_params()
-        return pd.Series(np.sqrt(np.diag(covariance)), covariance.index)
+        return pd.Series(np.sqrt(np.maximum(np.diag(covariance), 0)), covariance.index)
 
     @property
     def tvalues(self) -> pd.Series:
@@ -132,12 +140,20 @@ class RegressionResults(PredictionResults):
         return self.params / self.bse
 
     @property
+    def df_params(self) -> pd.Series:
+        """The degrees of freedom of each coefficient's t distribution. They are infinite, for the normal
+        distribution, unless its standard error is classical or rests on few rows or few clusters."""
+        df = self._details.inference.df
+        return pd.Series(np.inf if df is None else df[self._linear.order], self.params.index).mask(self.params.isna())
+
+    @property
     def pvalues(self) -> pd.Series:
-        """Two-sided, from the normal distribution."""
-        return 2 * scipy.special.ndtr(-self.tvalues.abs())
+        """Two-sided, from the distribution that `df_params` gives."""
+        below, df = -self.tvalues.abs(), self.df_params
+        return 2 * scipy.special.ndtr(below).where(np.isinf(df), scipy.special.stdtr(df, below))
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Normal intervals for the coefficients, in columns 0 and 1 as in statsmodels.
+        """Intervals for the coefficients, in columns 0 and 1 as in statsmodels.
 
         Parameters
         ----------
@@ -152,7 +168,8 @@ class RegressionResults(PredictionResults):
         >>> fit.conf_int().loc["education"].round(2).tolist()
         [0.64, 0.97]
         """
-        half = scipy.special.ndtri(1 - check_number("alpha", alpha, 0, 1, strict=True) / 2) * self.bse
+        share, df = 1 - check_number("alpha", alpha, 0, 1, strict=True) / 2, self.df_params
+        half = np.where(np.isinf(df), scipy.special.ndtri(share), scipy.special.stdtrit(df, share)) * self.bse
         return pd.DataFrame({0: self.params - half, 1: self.params + half})
 
     def t_test(self, hypotheses: Any) -> Any:
@@ -182,11 +199,14 @@ class RegressionResults(PredictionResults):
         used = matrix.any(axis=0)
         if aliased := list(params.index[used & params.isna()]):
             raise InputError(f"The hypothesis involves {listing(aliased)}, which is aliased and has no estimate.")
-        matrix = matrix[:, used]
-        effect = matrix @ params[used].to_numpy()
-        sd = np.sqrt(np.diag(matrix @ self.cov_params().loc[used, used].to_numpy() @ matrix.T))
-        z = (effect - constants) / sd
-        return ContrastResults(effect=effect, statistic=z, sd=sd, df_denom=self.df_resid, distribution="norm")
+        covariance, df = self.cov_params().to_numpy(), self.df_params.to_numpy()
+        involved = [(row[row != 0], row != 0) for row in matrix]  # so that one NaN does not spread to every test
+        effect = np.array([row @ params[used].to_numpy() for row, used in involved])
+        sd = np.sqrt([row @ covariance[np.ix_(used, used)] @ row for row, used in involved])
+        z, fewest = (effect - constants) / sd, np.array([df[used].min(initial=np.inf) for _, used in involved])
+        if np.isinf(fewest).all():
+            return ContrastResults(effect=effect, statistic=z, sd=sd, df_denom=self.df_resid, distribution="norm")
+        return ContrastResults(effect=effect, t=z, sd=sd, df_denom=fewest)
 
     @property
     def model(self) -> SimpleNamespace:
@@ -218,11 +238,15 @@ class RegressionResults(PredictionResults):
         if self._details.inference.covariance is None:
             return self.params.to_frame("coef")
         table = pd.DataFrame({"coef": self.params, "std err": self.bse, "z": self.tvalues, "P>|z|": self.pvalues})
-        return table.join(self.conf_int(alpha).set_axis([f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"], axis=1))
+        table = table.join(self.conf_int(alpha).set_axis([f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"], axis=1))
+        return table if self._details.inference.df is None else table.assign(df=self.df_params)
 
 
 class GLMResults(RegressionResults):
     """A fitted fair GLM. `fittedvalues` are means, and `resid` are response residuals."""
+
+    # statsmodels' summary_col calls every `rsquared` an R-squared, and adds these rows below it.
+    default_model_infos: ClassVar = {"R2 is a share of": lambda result: "deviance"}
 
     @property
     def family(self) -> str:
@@ -281,7 +305,7 @@ class GLMResults(RegressionResults):
             if value is not None and fitted is None:
                 raise InputError(f"The fit had no {role}, so its predictions cannot take one.")
             roles[role] = column_or_extra(role, value, extras) or fitted
-        predictor = replace(predictor, offsets=Roles(**roles))
+        predictor = replace(predictor, offsets=Roles.of(roles))
         return base.on_new(data, predictor, unseen, ["prediction"], finish, extras)["prediction"]
 
 

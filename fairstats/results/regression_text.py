@@ -25,6 +25,11 @@ from fairstats.results.base import AnyRegressionDetails as Details
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+FEW_UNITS = (
+    "A coefficient with a finite df rests on few rows or clusters, so its standard error is unsteady and may be too "
+    "small. Its p-value and interval allow for both, by the t distribution with those degrees of freedom."
+)
+
 
 def _plain(details: Details) -> Baseline | None:
     return next((baseline for baseline in details.baselines if not baseline.predictor.blind), None)
@@ -71,6 +76,8 @@ def _bound_facts(fit: RegressionFit, bound: Bound, plain: Baseline | None) -> li
 def _model_facts(fit: RegressionFit, details: Details) -> list[tuple[str, str]]:
     plain, squares = _plain(details), fit.family.least_squares
     pairs = [pair for bound in fit.bounds for pair in _bound_facts(fit, bound, plain)]
+    if fit.cod_with_offset is not None:
+        pairs.append(("With the offset", f"{fixed(fit.cod_with_offset)}, which is not bounded"))
     share = fixed(1 - fit.deviance / details.null_deviance)
     if plain is not None:
         peer = "the plain GLM" if not squares else "OLS" if fit.kernel is None else "the unconstrained fit"
@@ -84,7 +91,8 @@ def _model_facts(fit: RegressionFit, details: Details) -> list[tuple[str, str]]:
         pairs.append(("Ridge", f"{fit.ridge:g}"))
     pairs += [("Prediction", base.reads_statement(fit.predictor)), ("Solver", _solver(fit))]
     if details.inference.covariance is not None:
-        kind = f"robust ({fit.family.cov_type})"
+        kind = details.inference.cov_type
+        kind = "classical" if kind == "classical" else f"robust ({kind})"
         if details.inference.clusters is not None:
             kind = f"clustered by {fit.roles.cluster} ({details.inference.clusters:,} clusters)"
         pairs.append(("Std. errors", kind if fit.certificate.case == "slack" else f"{kind}, allowing for the bound"))
@@ -94,7 +102,9 @@ def _model_facts(fit: RegressionFit, details: Details) -> list[tuple[str, str]]:
 def _tables(fit: RegressionFit, coefficients: pd.DataFrame | None) -> list[Block]:
     correlations = pd.DataFrame({"correlation": fit.correlations}, fit.predictor.design.sensitive.names)
     caption = f"Correlation of each sensitive column with the {fit.family.score_name}"
-    tables: list[Block] = [] if coefficients is None else [Table("Coefficients", coefficients, {"z": 2, "P>|z|": 3})]
+    tables: list[Block] = (
+        [] if coefficients is None else [Table("Coefficients", coefficients, {"z": 2, "P>|z|": 3, "df": 1})]
+    )
     return [*tables, Table(caption, correlations, {"correlation": 4})]
 
 
@@ -105,6 +115,8 @@ def _notes(fit: RegressionFit, details: Details) -> list[str]:
         "Standard errors describe the penalised estimate, and do not allow for its bias.": errors and fit.ridge,
         "Standard errors take the tighter bound as fixed.": errors and tightened,
         "With under 30 clusters, standard errors tend to be too small.": errors and (inference.clusters or 30) < 30,
+        FEW_UNITS: inference.df is not None and inference.cov_type != "classical" and np.isfinite(inference.df).any(),
+        "Classical errors take the weights for precisions.": inference.cov_type == "classical" and fit.roles.weights,
         "The bound leaves out the offset and exposure.": fit.roles.offsets.names,
         "The confidence is approximate, and holds only for the population that the training rows came from.": tightened,
         "The bound holds on the training rows. New rows may exceed it: see confidence=.": (
@@ -144,6 +156,8 @@ def _findings(fit: RegressionFit, details: Details) -> list[str]:
         f"{bound.value:.1%} of the variance of its {scores} on the training rows; "
         f"the limit set was {100 * bound.limit:g}%."
     ]
+    if fit.cod_with_offset is not None:
+        lines.append(f"With the offset, which the limit leaves out, they explain {fit.cod_with_offset:.1%}.")
     accuracy = f"It accounts for {1 - fit.deviance / details.null_deviance:.1%} of the outcome's {measure}"
     if plain is not None:
         freely = 1 - plain.deviance / details.null_deviance
@@ -177,12 +191,13 @@ def report(
         "in spread, or how an individual is treated.",
         "Coefficients describe this model's predictions. They are not causal effects.",
     ]
+    unsaid = [note for note in _notes(fit, details) if note not in audit.findings]
     sections: html.Sections = {
         "Findings": [Notes([*_findings(fit, details), *audit.findings])],
         "Data and formula": [Facts(_data_facts(fit))],
         "The model": model,
         "The trade-off": [frontier, Table("On the training rows", compared, {compared.columns[0]: 4, "R-squared": 4})],
         "The audit": report_blocks(audit),
-        "Limits of the claim": [Notes([*_notes(fit, details), *limits, *wording.LIMITS])],
+        "Limits of the claim": [Notes([*unsaid, *limits, *wording.LIMITS])],
     }
     return html.write_report(path, title or f"Fair {fit.family.title} of {fit.predictor.design.outcome.name}", sections)

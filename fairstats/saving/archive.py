@@ -4,38 +4,82 @@ Every release opens every earlier release's files. A new key that old files lack
 Any other change needs a new VERSION, and a migration from the last one.
 """
 
+import hashlib
 import io
 import json
 import math
+import tokenize
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from fairstats.core.arrays import MAX_SIDE, Array
 from fairstats.core.parts import Data
-from fairstats.errors import FileFormatError, InputError
+from fairstats.errors import FileFormatError, InputError, advice
 from fairstats.files import PathLike, as_path, write_whole
 from fairstats.saving import version1
 from fairstats.version import __version__
 
 VERSION = 2
+# Unless it is trusted, a file may unpack to this many bytes, plus this multiple of its own size.
+ALLOWANCE, MOST_RATIO = 2**27, 50
 
 _DAMAGE = (
     zipfile.BadZipFile, zlib.error, EOFError, OSError, LookupError, ValueError, TypeError, AttributeError,
-    SyntaxError, RuntimeError,
+    SyntaxError, RuntimeError, ArithmeticError, MemoryError, tokenize.TokenError,
 )  # fmt: skip
 
 
+def _digest(members: Mapping[str, bytes]) -> bytes:
+    """Of the lines that `sha256sum` would print for the members, in the order of their names."""
+    names = sorted(set(members) - {"digest"})
+    lines = "".join(f"{hashlib.sha256(members[name]).hexdigest()}  {name}\n" for name in names)
+    return hashlib.sha256(lines.encode()).hexdigest().encode()
+
+
+def _too_large(sizes: Mapping[str, int], packed: int) -> bool:
+    """JSON counts for more, as it grows when it is parsed."""
+    return sum(sizes.values()) + 15 * sizes["model.json"] > ALLOWANCE + MOST_RATIO * packed
+
+
+def pack(members: Mapping[str, bytes], compression: int = zipfile.ZIP_DEFLATED) -> bytes:
+    """With their digest. What would unpack past the limit is left uncompressed, so that it always opens."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", compression) as archive:
+        for name, content in {**members, "digest": _digest(members)}.items():
+            archive.writestr(name, content)
+    if _too_large({each.filename: each.file_size for each in archive.infolist()}, buffer.tell()):
+        return pack(members, zipfile.ZIP_STORED)
+    return buffer.getvalue()
+
+
+def _unpack(content: bytes, trusted: bool) -> dict[str, bytes]:
+    archive = zipfile.ZipFile(io.BytesIO(content))
+    if any(each.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for each in archive.infolist()):
+        raise ValueError("another compression, which zipfile would unpack without a limit")
+    sizes = {each.filename: each.file_size for each in archive.infolist()}
+    if _too_large(sizes, len(content)) and not trusted:
+        raise FileFormatError(
+            f"It would unpack to {sum(sizes.values()) / 1e6:,.0f} MB, which is out of proportion to its size. ",
+            advice("If you trust whoever made the file, load it with {}.", trusted=True),
+        )
+    return {name: archive.open(name).read(size + 1) for name, size in sizes.items()}
+
+
 def write(path: PathLike, model: Data) -> Path:
+    members: dict[str, bytes] = {}
+
     def encode(value: Any) -> Any:
         if isinstance(value, np.ndarray):
-            name = f"arrays/{len(archive.filelist)}.npy"
-            with archive.open(name, "w", force_zip64=True) as member:
-                np.save(member, value, allow_pickle=False)
+            name, buffer = f"arrays/{len(members)}.npy", io.BytesIO()
+            np.save(buffer, value, allow_pickle=False)
+            members[name] = buffer.getvalue()
             return {"kind": "array", "file": name}
         if isinstance(value, Mapping):
             return {key: encode(item) for key, item in value.items()}
@@ -44,31 +88,32 @@ def write(path: PathLike, model: Data) -> Path:
         value = value.item() if isinstance(value, np.generic) else value
         return {"kind": "float", "text": str(value)} if isinstance(value, float) and not math.isfinite(value) else value
 
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
-        document = {"format": "fairstats", "version": VERSION, "written_by": __version__, "model": encode(model)}
-        archive.writestr("model.json", json.dumps(document, allow_nan=False))
-    return write_whole(path, buffer.getvalue())
+    document = {"format": "fairstats", "version": VERSION, "written_by": __version__, "model": encode(model)}
+    return write_whole(path, pack({**members, "model.json": json.dumps(document, allow_nan=False).encode()}))
 
 
 @contextmanager
-def opened(path: PathLike) -> Iterator[Data]:
+def opened(path: PathLike, trusted: bool) -> Iterator[Data]:
     """The model in a file, in today's format. A failure to make sense of it inside the block counts as damage."""
     try:
         content = as_path(path).read_bytes()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
 
-    def array(name: str) -> Any:
-        return np.load(io.BytesIO(archive.read(name)), allow_pickle=False)
+    @cache
+    def array(name: str) -> Array:
+        found: Array = np.lib.format.read_array(io.BytesIO(members[name]), allow_pickle=False)
+        if max(found.shape, default=0) > len(members[name]) + MAX_SIDE:
+            raise ValueError("an array of no bytes that claims to be huge")
+        return found
 
     def decode(value: dict[str, Any]) -> Any:
         kind = value.get("kind")
         return array(value["file"]) if kind == "array" else float(value["text"]) if kind == "float" else value
 
     try:
-        archive = zipfile.ZipFile(io.BytesIO(content))
-        document = json.loads(archive.read("model.json"), object_hook=decode)
+        members = _unpack(content, trusted)
+        document = json.loads(members["model.json"], object_hook=decode)
         if document["format"] != "fairstats" or document["version"] < 1:
             raise ValueError("another format")
         if document["version"] > VERSION:
@@ -76,7 +121,12 @@ def opened(path: PathLike) -> Iterator[Data]:
                 f"It has format version {document['version']}, which is newer than the {VERSION} that "
                 f"fairstats {__version__} reads. Upgrade fairstats."
             )
-        yield version1.migrate(document, array) if document["version"] == 1 else document["model"]
+        if document["version"] == 1:
+            yield version1.migrate(document, array)
+        elif members["digest"] == _digest(members):
+            yield document["model"]
+        else:
+            raise FileFormatError("It is damaged, or was edited after it was saved: its digest does not match.")
     except FileFormatError as error:
         raise FileFormatError(f"Cannot open {path}. ", *error.args) from None
     except _DAMAGE as error:

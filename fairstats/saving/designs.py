@@ -23,7 +23,7 @@ def design_to_data(design: Design) -> Data:
         "formula": design.formula,
         "sensitive_formula": design.sensitive_formula,
         "variables": [_variable_to_data(name, variable) for name, variable in design.variables.items()],
-        "factors": list(map(_factor_to_data, design.factors)),
+        "factors": [_factor_to_data(factor, design.variables) for factor in design.factors],
         "sensitive": _terms_to_data(design.sensitive),
         "predictors": _terms_to_data(design.predictors),
         "response": _terms_to_data(design.response),
@@ -31,11 +31,12 @@ def design_to_data(design: Design) -> Data:
 
 
 def design_from_data(data: Data, namespace: Namespace) -> Design:
+    variables = {each["name"]: _variable_from_data(each) for each in data["variables"]}
     return Design(
         formula=data["formula"],
         sensitive_formula=data["sensitive_formula"],
-        variables={each["name"]: _variable_from_data(each) for each in data["variables"]},
-        factors=tuple(_factor_from_data(each, namespace) for each in data["factors"]),
+        variables=variables,
+        factors=tuple(_factor_from_data(each, variables, namespace) for each in data["factors"]),
         sensitive=_terms_from_data(data["sensitive"]),
         predictors=_terms_from_data(data["predictors"]),
         response=_terms_from_data(data["response"]),
@@ -53,11 +54,11 @@ def _variable_from_data(data: Data) -> Variable:
     return Variable(data["kind"], spellings and dict(spellings), categories and tuple(categories), data["ordered"])
 
 
-def _factor_to_data(factor: Factor) -> Data:
+def _factor_to_data(factor: Factor, variables: Mapping[str, Variable]) -> Data:
     shared, expression = {"name": factor.name, "levels": factor.levels, "width": factor.width}, factor.expression
     if expression is None:
         return {"kind": "column", "column": factor.column, **shared}
-    if not is_safe(expression):
+    if not is_safe(expression, variables):
         warn(f"The term {factor.name} is not among the known-safe expressions, so loading will need trusted=True.")
     return {
         "kind": "expression",
@@ -69,7 +70,7 @@ def _factor_to_data(factor: Factor) -> Data:
     }
 
 
-def _factor_from_data(data: Data, namespace: Namespace) -> Factor:
+def _factor_from_data(data: Data, variables: Mapping[str, Variable], namespace: Namespace) -> Factor:
     name, levels = data["name"], data["levels"] and tuple(data["levels"])
     if data["kind"] == "column":
         return Factor(name, data["column"], None, levels, data["width"])
@@ -78,11 +79,11 @@ def _factor_from_data(data: Data, namespace: Namespace) -> Factor:
         Transform(each["kind"], {k: v for k, v in each.items() if k != "kind"}) for each in data["transforms"]
     )
     expression = Expression(name, data["code"], tuple(data["variables"]), names, tuple(transforms))
-    return Factor(name, None, _admitted(expression, namespace), levels, data["width"])
+    return Factor(name, None, _admitted(expression, variables, namespace), levels, data["width"])
 
 
-def _admitted(expression: Expression, namespace: Namespace) -> Expression:
-    if is_safe(expression):
+def _admitted(expression: Expression, variables: Mapping[str, Variable], namespace: Namespace) -> Expression:
+    if is_safe(expression, variables):
         return expression
     if namespace is None:
         raise FileFormatError(

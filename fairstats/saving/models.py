@@ -16,6 +16,7 @@ from fairstats.estimators import fits
 from fairstats.families.base import FAMILIES
 from fairstats.inference.covariance import Inference
 from fairstats.predictors.base import PREDICTORS, Predictor
+from fairstats.saving import checks
 from fairstats.saving.designs import Namespace, design_from_data, design_to_data
 
 
@@ -38,10 +39,12 @@ def _regression_to_data(fit: fits.RegressionFit, details: fits.SavedRegressionDe
         "certificate": {
             "kind": proof.method, "case": proof.case, "multiplier": proof.multiplier, "gap": proof.gap,
             "program_gap": proof.program_gap, "rank_ratio": proof.rank_ratio,
+            "program_distance": proof.program_distance,
         },
         "marginal_cod": fit.marginal_cod, "correlations": fit.correlations, "decorrelated": fit.decorrelated,
         "deviance": fit.deviance, "null_deviance": details.null_deviance, "log_likelihood": details.llf,
-        "covariance": inference.covariance, "clusters": inference.clusters, "why_no_covariance": inference.reason,
+        "covariance": inference.covariance, "clusters": inference.clusters, "errors_note": inference.reason,
+        "cov_type": inference.cov_type, "df": inference.df, "cod_with_offset": fit.cod_with_offset,
         "baselines": [
             {"predictor": _predictor_to_data(each.predictor), "deviance": each.deviance, "cod": each.cod}
             for each in details.baselines
@@ -61,13 +64,14 @@ def regression_from_data(data: Data, namespace: Namespace) -> tuple[fits.Regress
         ),
         ridge=data["ridge"], confidence=data["confidence"], seed=data["seed"], rank=data["rank"], steps=data["steps"],
         certificate=Certificate(
-            proof["kind"], proof["case"], proof["multiplier"], proof["gap"], proof["program_gap"], proof["rank_ratio"]
+            proof["kind"], proof["case"], proof["multiplier"], proof["gap"], proof["program_gap"], proof["rank_ratio"],
+            proof["program_distance"],
         ),
         marginal_cod=data["marginal_cod"], correlations=data["correlations"], decorrelated=data["decorrelated"],
-        deviance=data["deviance"],
+        deviance=data["deviance"], cod_with_offset=data["cod_with_offset"],
     )  # fmt: skip
     details = fits.SavedRegressionDetails(
-        inference=Inference(data["covariance"], data["clusters"], data["why_no_covariance"]),
+        inference=Inference(data["covariance"], data["clusters"], data["errors_note"], data["cov_type"], data["df"]),
         baselines=tuple(
             fits.Baseline(_predictor_like(fit.predictor, each["predictor"]), each["deviance"], each["cod"])
             for each in data["baselines"]
@@ -75,6 +79,7 @@ def regression_from_data(data: Data, namespace: Namespace) -> tuple[fits.Regress
         null_deviance=data["null_deviance"], llf=data["log_likelihood"], frontier=data["frontier"],
         digest=data["rows_digest"],
     )  # fmt: skip
+    checks.check_regression(fit, details)
     return fit, details
 
 
@@ -102,7 +107,9 @@ def pca_from_data(data: Data, namespace: Namespace) -> tuple[fits.PCAFit, fits.S
     )  # fmt: skip
     plain = _projection_from_data(data["plain"], _predictor_like(fit.predictor, data["plain"]["predictor"]))
     errors = pd.DataFrame(data["errors"], labelled_index(data["groups"]), ["n", "error", "plain_error"])
-    return fit, fits.SavedPCADetails(plain, errors.astype({"n": int}), data["frontier"])
+    details = fits.SavedPCADetails(plain, errors.astype({"n": int}), data["frontier"])
+    checks.check_pca(fit, details)
+    return fit, details
 
 
 def _projection_to_data(projection: fits.Projection) -> Data:
@@ -126,6 +133,7 @@ def _fit_to_data(fit: fits.Fit) -> Data:
         "predictor": _predictor_to_data(fit.predictor),
         "weights": _key_to_data(roles.weights), "cluster": _key_to_data(roles.cluster),
         "offset": _key_to_data(roles.offset), "exposure": _key_to_data(roles.exposure),
+        "counts": _key_to_data(roles.counts),
         "rows_given": counts.total, "rows_used": counts.used, "rows_of_no_weight": counts.zero_weight,
         "missing": [(_key_to_data(key), count) for key, count in counts.missing.items()],
         "kernel": kernel and {
@@ -138,7 +146,9 @@ def _fit_to_data(fit: fits.Fit) -> Data:
 
 def _fit_from_data(data: Data, namespace: Namespace) -> dict[str, Any]:
     """The fields of `Fit`."""
-    roles = Roles(**{role: _key_from_data(data[role]) for role in ("weights", "cluster", "offset", "exposure")})
+    roles = Roles.of(
+        {role: _key_from_data(data[role]) for role in ("weights", "cluster", "offset", "exposure", "counts")}
+    )
     design, kernel = design_from_data(data["design"], namespace), data["kernel"]
     missing = {_key_from_data(key): count for key, count in data["missing"]}
     blind = data["predictor"]["blind"]

@@ -63,11 +63,15 @@ def _regression(fit: Object, details: Object) -> Object:
         "certificate": {
             "kind": certificate["method"],
             **_same(certificate, "case", "multiplier", "gap", "program_gap", "rank_ratio"),
+            "program_distance": None,
         },
         **_same(details, "null_deviance", "frontier"),
         "log_likelihood": details["llf"],
         **_same(inference, "covariance", "clusters"),
-        "why_no_covariance": inference["reason"],
+        "errors_note": inference["reason"],
+        "cov_type": "HC0" if settings["family"] and not inference["clusters"] else "HC1",
+        "df": None,
+        "cod_with_offset": None,
         "baselines": [
             {"predictor": _predictor(each["map"]), **_same(each, "deviance", "cod")} for each in details["baselines"]
         ],
@@ -101,6 +105,7 @@ def _shared(fit: Object, linear: Object, kernel: Object | None) -> Object:
         "design": _design(linear["design"]),
         "predictor": _predictor(linear),
         **{role: passed.get(name, name) for role, name in roles.items()},
+        "counts": None,
         "rows_given": census["total"],
         "rows_used": census["used"],
         "rows_of_no_weight": census["zero_weight"],

@@ -16,7 +16,7 @@ from fairstats.render.blocks import Facts, Notes
 from fairstats.render.summary import Printable, Summary
 from fairstats.results.base import data_facts
 from fairstats.selection.folds import Split
-from fairstats.selection.path import table_by_eps
+from fairstats.selection.path import notes_by_eps, table_by_eps
 from fairstats.selection.tuning import CrossValidation, FoldResult
 
 if TYPE_CHECKING:
@@ -52,19 +52,21 @@ class CVResults(Printable):
         error, power = self._options.family.error_name, self._options.family.error_power
         # The mean of the folds' RMSEs would shrink with the folds, to the mean absolute error. Their squares' does not.
         folds = self._folds.assign(**{error: self._folds[error] ** (1 / power)})
-        by_eps = folds.groupby("eps")
-        table = pd.DataFrame(index=by_eps.size().index)
+        grouped = folds.groupby("eps")
+        table = pd.DataFrame(index=grouped.size().index)
         for name in (error, "cod"):
             # Repeats reuse the rows, so they steady the standard error but must not shrink it.
             within = folds.groupby(["eps", "repeat"])[name].sem()
-            table[name], table[f"{name}_se"] = by_eps[name].mean(), np.sqrt((within**2).groupby("eps").mean())
+            table[name], table[f"{name}_se"] = grouped[name].mean(), np.sqrt((within**2).groupby("eps").mean())
         table[f"{error}_se"] *= power * table[error] ** (power - 1)  # the delta method
         table[error] **= power
-        table["train_cod"] = by_eps["train_cod"].mean()
+        table["train_cod"] = grouped["train_cod"].mean()
         for name in ("ridge", *(["gamma"] if self._options.kernel else [])):
-            table[name] = by_eps[name].agg(lambda chosen: chosen.mode().max())
-        table["folds"] = by_eps[error].count()
-        return table.join(by_eps[[name for name in folds if name.startswith("corr[")]].mean()).reset_index()
+            table[name] = grouped[name].agg(lambda chosen: chosen.mode().max())
+        table["folds"] = grouped[error].count()
+        return table.join(
+            grouped[[name for name in folds if name.startswith(("corr[", "cod_with"))]].mean()
+        ).reset_index()
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw held-out error against held-out CoD, with one standard error each way.
@@ -132,6 +134,7 @@ def cross_validate(
         notes.append(f"{skipped:,} test rows had a level that their training fold lacked, and were skipped.")
     if len(parts) > 1 and not any(part.fold for part in parts):
         notes.append("There are no standard errors: they need at least two test folds that share no rows.")
+    notes += notes_by_eps({eps: [note] for result in results for eps, note in result.cautions.items()}, "In some folds")
     for note in notes:
         warn(note)
     predictions = np.full((len(chunk), len(grid)), np.nan)

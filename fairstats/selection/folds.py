@@ -25,25 +25,32 @@ class Split:
 
 
 def splits(
-    folds: Any, repeats: int, seed: int, usable: Array, strata: Array | None, groups: Array | None, labels: Array | None
+    folds: Any,
+    repeats: int,
+    seed: int,
+    usable: Array,
+    given: int,
+    strata: Array | None,
+    groups: Array | None,
+    labels: Array | None,
 ) -> Iterator[Split]:
-    """`usable` marks the rows that can be fitted, among all that were given. `labels` are those rows' own folds."""
-    count = int(usable.sum())
+    """`usable` holds the positions of the rows to fit, among the number `given`. `labels` are those rows' own folds."""
+    count = len(usable)
     unbalanced = strata is not None and not hasattr(folds, "split")
     if not isinstance(folds, numbers.Integral) and (repeats > 1 or unbalanced):
         raise InputError("repeats and stratify apply only when folds is a number.")
     if labels is not None:
         rounds = [[(np.flatnonzero(labels != label), np.flatnonzero(labels == label)) for label in np.unique(labels)]]
     elif hasattr(folds, "test_fold"):  # a PredefinedSplit counts all rows, the dropped ones too
-        if len(folds.test_fold) != len(usable):
-            raise InputError(f"folds has {len(folds.test_fold):,} labels, but the data has {len(usable):,} rows.")
-        rounds = [_given(folds.split(), usable)]
+        if len(folds.test_fold) != given:
+            raise InputError(f"folds has {len(folds.test_fold):,} labels, but the data has {given:,} rows.")
+        rounds = [_given(folds.split(), usable, given)]
     elif isinstance(folds, numbers.Integral):
         rounds = [_drawn(folds, count, strata, groups, np.random.default_rng([seed, at])) for at in range(repeats)]
     elif hasattr(folds, "split"):
         rounds = _in_rounds(_drawn(folds, count, strata, groups, np.random.default_rng(seed)), count)
     else:
-        rounds = _in_rounds(_given(folds, usable), count)
+        rounds = _in_rounds(_given(folds, usable, given), count)
     for repeat, pairs in enumerate(rounds):
         if not pairs or not all(len(train) and len(test) for train, test in pairs):
             raise InputError("Every fold needs both training rows and test rows. With fold labels, give at least two.")
@@ -102,14 +109,16 @@ def _is_sklearns(splitter: Any) -> bool:
     return type(splitter).__module__.startswith("sklearn.")
 
 
-def _given(folds: Any, usable: Array) -> list[Pair]:
+def _given(folds: Any, usable: Array, given: int) -> list[Pair]:
     """(train, test) positions among all rows, as positions among the usable ones."""
-    places = np.where(usable, np.cumsum(usable) - 1, -1)
+
+    def places(rows: Any) -> Array:
+        return np.flatnonzero(np.isin(usable, np.arange(given)[np.asarray(rows)]))
+
     try:
-        pairs = [(places[np.asarray(train)], places[np.asarray(test)]) for train, test in folds]
+        return [(places(train), places(test)) for train, test in folds]
     except (TypeError, ValueError, IndexError):
         raise InputError(
             "folds must be a number, a column's name, a label for each row, a scikit-learn splitter, or a list of "
             "(train, test) row positions."
         ) from None
-    return [(train[train >= 0], test[test >= 0]) for train, test in pairs]

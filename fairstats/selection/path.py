@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+import re
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -13,9 +14,11 @@ from fairstats.audit import running, wording
 from fairstats.audit.model_data import AuditData, assumed_direction, favourable_options
 from fairstats.audit.options import AuditOptions
 from fairstats.core.arrays import Array
+from fairstats.data.roles import Roles
 from fairstats.data.sources import Chunk, Source
 from fairstats.errors import InputError, check_choice, check_number, listing, refuse_options, warn
-from fairstats.estimators.linear import LinearEstimator
+from fairstats.estimators.linear import CONSTANT, LinearEstimator
+from fairstats.estimators.scoring import score
 from fairstats.families.base import Family
 from fairstats.predictors.base import Predictor
 from fairstats.render import plots
@@ -23,8 +26,7 @@ from fairstats.render.blocks import Facts, Notes, Table
 from fairstats.render.summary import Printable, Summary
 from fairstats.results import base
 from fairstats.results.regression import RegressionResults
-from fairstats.selection.calibration import TooFewRows, fit_within, small_groups, training_limit
-from fairstats.selection.scoring import score
+from fairstats.selection.calibration import TooFewRows, cautions_for, fit_within, small_groups, training_limit
 from fairstats.solvers.quadratic import Estimate
 
 if TYPE_CHECKING:
@@ -39,18 +41,39 @@ WORST = {"impact_ratio": "Worst impact ratio", "smd": "Worst standardised mean d
 def fit_path(estimator: LinearEstimator, grid: Sequence[float], test: Source | None) -> PathResults:
     limits = _training_limits(estimator, grid)
     estimates = estimator.estimates(list(limits.values()))
-    cautions = [note for each in estimates if each.solution.eps for note in estimator.cautions(each)]
-    for note in dict.fromkeys([*estimator.notes(), *cautions, *small_groups(estimator, grid[0])]):
-        warn(f"On this path: {note}")
+    cautions, whole = cautions_for(estimator, estimates)
+    # That no useful fit has a CoD of exactly 0 is the usual start of a path.
+    by_eps = {
+        eps: [note for note in notes if eps or note != CONSTANT] for eps, notes in zip(limits, cautions, strict=True)
+    }
+    notes = [f"On this path: {note}" for note in (*estimator.notes(), *small_groups(estimator, grid[0]))]
+    notes += notes_by_eps(by_eps, "On this path")
+    for note in notes:
+        warn(note)
     cods, deviances = [each.solution.cod for each in estimates], [each.deviance for each in estimates]
     table = estimator.table(cods, deviances, estimator.correlations(estimates))
     table.insert(0, "eps", list(limits))
     table.insert(3, "binding", [each.solution.certificate.case != "slack" for each in estimates])
+    if whole:
+        table["cod_with_offset"] = whole
     if estimator.options.confidence is not None:
         table.insert(1, "bound", list(limits.values()))
     if test is not None:
-        table = table.join(_scored(estimator, estimator.predictor(estimates), test).add_prefix("test_"))
-    return PathResults(estimator, estimates, table, test)
+        table = table.join(
+            _scored(
+                estimator, estimator.predictor(estimates), test, estimator.data.roles.measured(test, quiet=True)[0]
+            ).add_prefix("test_")
+        )
+    return PathResults(estimator, estimates, table, test, (*estimator.data.notes, *notes))
+
+
+def notes_by_eps(cautions: Mapping[float, Sequence[str]], where: str) -> list[str]:
+    """Each kind of caution once, with the bounds that it applies to. Its figures are those of the first."""
+    kinds: dict[str, tuple[str, list[float]]] = {}
+    for eps, notes in cautions.items():
+        for note in notes:
+            kinds.setdefault(re.sub(r"[\d.]+", "", note), (note, []))[1].append(float(f"{eps:.3g}"))
+    return [f"{where}, at eps of {listing(bounds)}: {note}" for note, bounds in kinds.values()]
 
 
 def _training_limits(estimator: LinearEstimator, grid: Sequence[float]) -> dict[float, float]:
@@ -69,8 +92,8 @@ def _training_limits(estimator: LinearEstimator, grid: Sequence[float]) -> dict[
     return limits
 
 
-def _scored(estimator: LinearEstimator, predictor: Predictor, source: Source) -> pd.DataFrame:
-    found = score(estimator, predictor, source)
+def _scored(estimator: LinearEstimator, predictor: Predictor, source: Source, weighing: Roles) -> pd.DataFrame:
+    found = score(estimator, predictor, source, weighing)
     if found.skipped:
         warn(f"{found.skipped:,} held-out rows have a level that training did not see, and are left out.")
     if found.constant:
@@ -93,6 +116,7 @@ class PathResults(Printable):
     _estimates: Sequence[Estimate]
     _table: pd.DataFrame
     _test: Source | None
+    _notes: tuple[str, ...]
 
     @property
     def table(self) -> pd.DataFrame:
@@ -141,15 +165,15 @@ class PathResults(Printable):
         for predictor, batch in zip(predictors, [estimates[:1]] if plain else batches, strict=True):
             names = [f"prediction {position}" for position in range(len(batch))]
             source, columns = audited.with_predictions(names, partial(_predict, predictor, family))
-            audits = running.run(source, replace(columns, outcome=None), options, modelled=True, ranks=False)
+            audits = running.run(source, replace(columns, outcome=None), options, modelled=family.predicts, ranks=False)
             worst += [tables.worst() for _, tables in audits]
         if "impact_ratio" in uses and (assumption := assumed_direction(design, family, given)):
             warn(assumption)
         if ("impact_ratio" in uses or "smd" in uses) and (small := wording.untested(*audits[0])):
             warn(f"{small} Pass min_share=0 to count them among the worst gaps.")
-        if uses and training.roles.weights and not audited.weights:
+        if uses and training.roles.weights and not audited.roles.weights:
             warn("These rows are unweighted, although the fit was weighted. Give both a weights column.")
-        scored = _scored(estimator, plain or estimator.predictor(estimates), audited.source)
+        scored = _scored(estimator, plain or estimator.predictor(estimates), audited.source, audited.roles)
         return pd.concat([scored, pd.DataFrame(worst)], axis=1)
 
     def audit(self, data: Any = None, **options: Any) -> pd.DataFrame:
@@ -216,7 +240,7 @@ class PathResults(Printable):
         for name, value in given.items():
             if table[name].isna().all():
                 raise InputError(f"These rows give no {name}: it needs rows from several groups of each attribute.")
-            meets &= table[name] >= value if name == "impact_ratio" else table[name] <= value + 1e-10
+            meets &= table[name] >= value - 1e-10 if name == "impact_ratio" else table[name] <= value + 1e-10
         if not meets.any():
             best = {name: table[name].max() if name == "impact_ratio" else table[name].min() for name in given}
             reached = ", ".join(f"{name} {value:.3g}" for name, value in best.items())
@@ -272,10 +296,12 @@ class PathResults(Printable):
         """
         data = self._estimator.data
         facts = base.data_facts(data.design, data.counts, data.roles, self._estimator.options.kernel)
-        hint = Notes(["audit() adds the worst group's gaps, select() picks a fit by them, and at() gives any one."])
+        hint = Notes(
+            [*self._notes, "audit() adds the worst group's gaps, select() picks a fit by them, and at() gives any one."]
+        )
         facts.append(("Prediction", base.reads_statement(self._estimator.predictor(self._estimates))))
         return Summary("Fairness against error", [Facts(facts), table_by_eps("By bound", self._table), hint])
 
 
 def _predict(predictor: Predictor, family: Family, chunk: Chunk) -> Array:
-    return family.mean(predictor.predict(chunk, strict=False, quiet=True))
+    return family.mean(predictor.per_unit.predict(chunk, strict=False, quiet=True))

@@ -14,23 +14,24 @@ from fairstats.data.sources import Chunk, Memory
 from fairstats.errors import ConvergenceError, FairstatsWarning, InputError, SeparationError
 from fairstats.estimators.glm import estimator_for
 from fairstats.estimators.linear import LinearEstimator, RegressionOptions
+from fairstats.estimators.scoring import score
 from fairstats.formula.design import Design
 from fairstats.formula.learning import learn
 from fairstats.formula.specification import Specification
 from fairstats.selection.calibration import TooFewRows, training_limit
 from fairstats.selection.folds import Split
-from fairstats.selection.scoring import score
 from fairstats.solvers.quadratic import Estimate
 
 
 @dataclass(frozen=True, eq=False)
 class FoldResult:
-    """A row for each eps, the test rows' predictions (rows, eps), and why any fit failed."""
+    """A row for each eps, the test rows' predictions (rows, eps), why any fit failed, and what its fits warn of."""
 
     table: pd.DataFrame
     predictions: Array
     failures: list[Exception]
     constant: list[str]
+    cautions: dict[float, str]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -75,7 +76,9 @@ class CrossValidation:
                 estimator = first.variant(ridge=ridge)
                 fits = self._fits(estimator, range(len(self.grid)), failures, calibrated=False)
                 if fits:
-                    table = score(estimator, estimator.predictor(list(fits.values())), validation).table
+                    table = score(
+                        estimator, estimator.predictor(list(fits.values())), validation, estimator.data.roles
+                    ).table
                     for position, error in zip(fits, table[self.options.family.error_name], strict=True):
                         if error < least[position]:
                             best[position], least[position] = (kernel, ridge, estimator), error
@@ -86,14 +89,19 @@ class CrossValidation:
         test = self.chunk.take(split.test)
         predictions, rows = np.full((len(test), len(self.grid)), np.nan), {}
         constant: list[str] = []
+        cautions: dict[float, str] = {}
         try:
             for estimator, wanted in self._chosen(split, failures).items():
                 fits = self._fits(estimator, wanted, failures, calibrated=True)
                 if not fits:
                     continue
                 predictor = estimator.predictor(list(fits.values()))
-                found, features = score(estimator, predictor, Memory(test)), estimator.data.design.predictors.features
-                constant = found.constant
+                found, features = (
+                    score(estimator, predictor, Memory(test), estimator.data.roles),
+                    estimator.data.design.predictors.features,
+                )
+                constant, diluted = found.constant, estimator.dilution(list(fits.values()))
+                cautions |= {self.grid[at]: notes[0] for at, notes in zip(fits, diluted, strict=True) if notes}
                 predictions[:, list(fits)] = self.options.family.mean(predictor.predict(test, strict=False))
                 for (position, estimate), figures in zip(fits.items(), found.table.to_dict("records"), strict=True):
                     chosen = {"ridge": estimator.options.ridge, **({"gamma": features.gamma} if features else {})}
@@ -105,7 +113,7 @@ class CrossValidation:
             {"repeat": split.repeat, "fold": split.fold, "eps": eps, **rows.get(at, {"n": 0, "skipped": 0})}
             for at, eps in enumerate(self.grid)
         ]
-        return FoldResult(pd.DataFrame(table), predictions, failures, constant)
+        return FoldResult(pd.DataFrame(table), predictions, failures, constant, cautions)
 
     def _chosen(self, split: Split, failures: list[Exception]) -> dict[LinearEstimator, list[int]]:
         """Each estimator to fit, with the positions of the bounds that it serves."""

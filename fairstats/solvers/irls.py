@@ -8,14 +8,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fairstats.core.arrays import Array
-from fairstats.errors import ConvergenceError, advice
+from fairstats.errors import ConvergenceError, SolverError, advice
 from fairstats.solvers.quadratic import Estimate, Problem, solve
 
 MAX_STEPS = 200
 # The iteration ends when the linear predictor would move by less than this, in root mean square.
 STEP_TOLERANCE = 1e-10
-# Curvature that has fallen to this share of its first value is vanishing: the optimum is at infinity.
-FLAT = 1e-10
+# Curvature that has fallen to this share of its first value is vanishing, and at this share is lost in rounding.
+FLAT, LOST = 1e-8, 1e-14
+# A smaller bound is met as a bound of 0 is. That moves the linear predictor by a millionth of its spread at most.
+LEAST_EPS = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,53 +52,70 @@ class Derivatives:
         return curvature, curvature @ point[1:] + self.descent[1:] - cross * self.descent[0]
 
 
-class Divergence(Exception):
-    """The deviance keeps falling along `direction`, in w."""
+@dataclass(frozen=True, eq=False)
+class Iteration:
+    """`derive` reads the rows at a point. `when_flat` raises an error if the optimum is at infinity."""
 
-    def __init__(self, direction: Array) -> None:
-        self.direction = direction
+    problem: Problem
+    penalty: Array
+    derive: Callable[[Array], Derivatives]
+    when_flat: Callable[[], None]
 
+    def loss(self, estimate: Estimate) -> float:
+        return estimate.deviance + float(np.sum((self.penalty @ estimate.solution.w) ** 2))
 
-def fit(
-    problem: Problem, penalty: Array, derive: Callable[[Array], Derivatives], intercept: float, eps: float, method: str
-) -> Estimate:
-    """A local optimum under `problem`'s constraint, from the constant fit. Every iterate meets the bound."""
-    point = np.r_[intercept, np.zeros(len(problem.q))]
-    sums = derive(point)
-    model = sums.penalised(penalty, point)
-    unit, damping, on_bound = float(model.curvature[0, 0]), 0.0, False
-    rejected = 0
-    for steps in range(1, MAX_STEPS + 1):
-        values, vectors = np.linalg.eigh(model.curvature)
-        if values[0] < FLAT * unit and not penalty.any():
-            raise Divergence(vectors[1:, 0])
-        # The feasible set is not convex, so half a step may leave it. A damped P shortens the step inside it.
-        extra = damping * np.eye(len(point))
-        if on_bound and rejected:
-            # The model's best point can lie on a far sheet of the bound, where the model is wrong. Resisting only
-            # motion across the bound rules that out, and leaves the steps along it those of Newton's method.
-            normal = np.r_[0.0, problem.constraint(eps) @ point[1:]]
-            extra += 10.0 ** min(rejected, 4) * unit * np.outer(normal, normal) / (normal @ normal)
-        damped = replace(model, curvature=model.curvature + extra)
-        step, back = problem.with_objective(*damped.profile(point))
-        (solution,) = solve([(step, eps)], method)
-        w = back @ solution.w
-        shift = (damped.descent[0] - damped.curvature[0, 1:] @ (w - point[1:])) / damped.curvature[0, 0]
-        trial = np.r_[point[0] + shift, w]
-        trial_sums = derive(trial)
-        trial_model = trial_sums.penalised(penalty, trial)
-        # Rounding in the gradient moves a step by about 1e-16 over the smallest curvature.
-        small = np.linalg.norm(trial - point) * (1 + damping / unit) < max(STEP_TOLERANCE, 1e-15 * unit / values[0])
-        if small or trial_model.deviance <= model.deviance + 1e-13 * max(model.deviance, unit):
-            point, sums, model = trial, trial_sums, trial_model
-            if small:
-                deviance, derivatives = float(sums.deviance / sums.weight), (model.curvature, model.descent)
-                return Estimate(replace(solution, w=w), float(point[0]), deviance, steps, derivatives)
-            on_bound = solution.certificate.case == "active" and bool(w.any())
-            damping = damping / 10 if damping > 1e-3 * unit else 0.0
-        else:
-            damping, rejected = max(10 * damping, 0.01 * unit), rejected + 1
-    raise ConvergenceError(
-        f"The GLM did not converge in {MAX_STEPS} steps ",
-        advice("at {}. Add a ridge, merge rare levels, or check the offset's scale.", eps=float(f"{eps:g}")),
-    )
+    def fit(self, point: Array, eps: float, method: str, constant: Derivatives | None = None) -> Estimate:
+        """A local optimum, reached from `point`. Every later iterate meets the bound.
+
+        `point` is the constant fit, unless `constant` holds the derivatives there. Then it may break the bound.
+        """
+        problem, penalty, bound = self.problem, self.penalty, eps if eps >= LEAST_EPS else 0.0
+        sums = self.derive(point)
+        model = sums.penalised(penalty, point)
+        unit = float((constant or sums).curvature[0, 0] / sums.weight)
+        if constant:
+            model = replace(model, deviance=1e300)
+        damping, on_bound, rejected = 0.0, False, 0
+        # The loss changes with the square root of the bound, which is met to within rounding.
+        rounding = max(1e-13, 1e-15 / np.sqrt(bound or 1.0))
+        for steps in range(1, MAX_STEPS + 1):
+            least, most = np.linalg.eigvalsh(model.curvature)[[0, -1]]
+            if least < FLAT * unit:
+                self.when_flat()
+            # The feasible set is not convex, so half a step may leave it. A damped P shortens the step inside it.
+            extra = max(damping, LOST * max(unit, most) - least) * np.eye(len(point))
+            if on_bound and rejected:
+                # The model's best point can lie on a far sheet of the bound, where the model is wrong. Resisting only
+                # motion across the bound rules that out, and leaves the steps along it those of Newton's method.
+                normal = np.r_[0.0, problem.constraint(bound) @ point[1:]]
+                extra += 10.0 ** min(rejected, 4) * unit * np.outer(normal, normal) / (normal @ normal)
+            damped = replace(model, curvature=model.curvature + extra)
+            step, back = problem.with_objective(*damped.profile(point))
+            try:
+                with np.errstate(over="ignore", invalid="ignore"):
+                    (solution,) = solve([(step, bound)], method)
+            except SolverError:  # a damped P is better conditioned
+                damping = max(100 * damping, FLAT * unit)
+                continue
+            w = back @ solution.w
+            shift = (damped.descent[0] - damped.curvature[0, 1:] @ (w - point[1:])) / damped.curvature[0, 0]
+            trial = np.r_[point[0] + shift, w]
+            trial_sums = self.derive(trial)
+            trial_model = trial_sums.penalised(penalty, trial)
+            # Rounding in the gradient moves a step by about 1e-16 over the smallest curvature.
+            size = max(float(np.linalg.norm(w)), 1.0)
+            tolerance = max(STEP_TOLERANCE, min(1e-15 * unit / max(least, 1e-300), 1e-7 * size), rounding * size)
+            small = np.linalg.norm(trial - point) * (1 + damping / unit) < tolerance
+            if small or trial_model.deviance <= model.deviance + rounding * max(model.deviance, unit):
+                point, sums, model = trial, trial_sums, trial_model
+                if small:
+                    deviance, derivatives = float(sums.deviance / sums.weight), (model.curvature, model.descent)
+                    return Estimate(replace(solution, w=w, eps=eps), float(point[0]), deviance, steps, derivatives)
+                on_bound = solution.certificate.case == "active" and bool(w.any())
+                damping = damping / 10 if damping > 1e-3 * min(least, unit) else 0.0
+            else:
+                damping, rejected = max(10 * damping, 0.01 * min(unit, 1e3 * max(least, FLAT * unit))), rejected + 1
+        raise ConvergenceError(
+            advice("The GLM did not converge at {}. ", eps=float(f"{eps:g}")),
+            "Add a ridge, merge rare levels, mend wild values (such as 9999999 for missing), or check the offset.",
+        )

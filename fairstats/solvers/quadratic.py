@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -157,10 +157,13 @@ def _solve_active(
         w = form.to_w(roots.z[row] * lengths[row])
         primal = float(w @ (w - 2 * problem.q) / lengths[row] ** 2)
         case = "degenerate" if roots.degenerate[row] else "active"
-        program = (abs(answers[row].value - primal), answers[row].rank_ratio) if answers else (None, None)
-        certificate = Certificate(
-            method, case, float(roots.multiplier[row]), abs(primal - float(roots.dual[row])), *program
-        )
+        certificate = Certificate(method, case, float(roots.multiplier[row]), abs(primal - float(roots.dual[row])))
+        if answers:
+            # Where the Lagrangian is flat, as in the degenerate case, other points are as good as the polished one.
+            curvature = np.clip(1 + certificate.multiplier * form.values, 0, 1)
+            distance = float(np.sqrt(curvature @ (answers[row].z - roots.z[row]) ** 2))
+            gap, ratio = abs(answers[row].value - primal), answers[row].rank_ratio
+            certificate = replace(certificate, program_gap=gap, rank_ratio=ratio, program_distance=distance)
         solved[position] = _certify(problem, eps, w, certificate)
     return solved
 

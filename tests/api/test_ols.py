@@ -59,7 +59,8 @@ def test_closed_form(method, eps):
     ],
 )
 def test_without_a_bound_it_is_statsmodels(wages, predictors):
-    fit = fs.fair_ols(f"np.log(wage) ~ {predictors}", wages, sensitive="gender + age", eps=1)
+    # By default, a coefficient that rests on one row has no error. Some of these do.
+    fit = fs.fair_ols(f"np.log(wage) ~ {predictors}", wages, sensitive="gender + age", eps=1, cov_type="HC1")
     peer = smf.ols(f"np.log(wage) ~ {predictors} + gender + age", wages).fit(cov_type="HC1")
     assert sorted(fit.params.index) == sorted(peer.params.index)
     assert_allclose(fit.params[peer.params.index], peer.params, rtol=1e-7, atol=1e-10)

@@ -41,7 +41,8 @@ def test_point_values_agree_with_fairlearn_and_scikit_learn(data, weighted):
         )
         assert_allclose(audit.groups.loc[attribute, list(measures)], peer.by_group)
         assert_allclose(audit.attributes.loc[attribute, ["delta_sp", "delta_eo"]], peer.difference()[["rate", "tpr"]])
-    assert audit.groups.loc["job:sex", "impact_ratio"].min() == pytest.approx(peer.ratio()["rate"])
+    rates = peer.by_group["rate"]
+    assert_allclose(audit.groups.loc["job:sex", "impact_ratio"], rates / rates["nurse"].max())
     smith, pair = audit.groups.loc[("job", "smith")], data.job != "clerk"
     rows, mean = data.job == "smith", partial(np.average, weights=w)
     assert smith["auc"] == pytest.approx(metrics.roc_auc_score(rows[pair], data.score[pair], sample_weight=w[pair]))

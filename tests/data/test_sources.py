@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from distributed import Client, LocalCluster
 from helpers import MODEL, people
@@ -238,16 +239,80 @@ def test_predictions_keep_a_stored_index(label, tmp_path):
         pd.testing.assert_series_equal(fit.predict(stored), expected, check_names=False)
 
 
-def test_a_partition_column_is_a_category_as_in_pandas(tmp_path):
-    people().assign(zone=lambda data: (data.firm % 3).map({0: "01", 1: "02", 2: "10"})).to_parquet(
-        tmp_path / "rows", partition_cols=["zone"]
+@pytest.mark.parametrize("writer", ["pandas", "polars", "dask"])
+@pytest.mark.parametrize(
+    "values", [("01", "02", "10", "1"), (1, 10, 2), (True, False), ("Yes", "no", "a/b c"), (0.5, 2.0, 10.25)], ids=str
+)
+def test_a_partition_column_gives_the_frames_fit(tmp_path, writer, values):
+    data = people().assign(zone=lambda data: [values[firm % len(values)] for firm in data.firm])
+    if writer == "dask" and "a/b c" in values:
+        data = data.replace("a/b c", "a")  # Dask does not escape a folder's name
+    write = {
+        "pandas": lambda path: data.to_parquet(path, partition_cols=["zone"]),
+        "polars": lambda path: pl.from_pandas(data).write_parquet(path, partition_by=["zone"]),
+        "dask": lambda path: dd.from_pandas(data, npartitions=2).to_parquet(path, partition_on=["zone"]),
+    }
+    write[writer](tmp_path / "rows")
+    expected = fs.fair_ols("y ~ x1 + C(zone)", data, sensitive="sex")
+    arguments = [
+        "ols",
+        "y ~ x1 + C(zone)",
+        str(tmp_path / "rows"),
+        "--sensitive",
+        "sex",
+        "--save",
+        str(tmp_path / "fit"),
+    ]
+    assert main(arguments) == 0
+    for fit in (fs.fair_ols("y ~ x1 + C(zone)", tmp_path / "rows", sensitive="sex"), fs.load(tmp_path / "fit")):
+        pd.testing.assert_series_equal(fit.params, expected.params)
+        assert_allclose(fit.predict(data), expected.fittedvalues)
+
+
+def test_numbers_in_folders_names_are_a_category(tmp_path):
+    data = people().assign(year=lambda data: 2020 + data.firm % 3)
+    data.to_parquet(tmp_path, partition_cols=["year"])
+    expected = fs.fair_ols("y ~ year", data.astype({"year": "category"}), sensitive="sex")
+    pd.testing.assert_series_equal(fs.fair_ols("y ~ year", tmp_path, sensitive="sex").params, expected.params)
+
+
+def test_an_order_that_folders_cannot_keep_is_pointed_out(tmp_path):
+    data = people().assign(hired=lambda data: pd.Categorical(np.where(data.hired, "yes", "no"), ["yes", "no"]))
+    data.to_parquet(tmp_path, partition_cols=["hired"])
+    with pytest.warns(fs.FairstatsWarning, match="'hired' was a category.*levels are sorted"):
+        fit = fs.fair_glm("C(hired, levels=['yes', 'no']) ~ x1", tmp_path, sensitive="sex")
+    assert_allclose(fit.params, fs.fair_glm("hired ~ x1", data, sensitive="sex").params)
+
+
+@pytest.mark.parametrize("route", ["path", "url", "arrow", "command"])
+def test_a_category_of_numbers_comes_back_from_parquet(tmp_path, route):
+    data = people().assign(
+        race=lambda data: pd.Categorical(data.firm % 3 + 1), y=lambda data: data.y + 3 * (data.race == 2)
     )
-    found, expected = (
-        fs.fair_ols("y ~ x1 + zone", rows, sensitive="sex").params
-        for rows in (tmp_path / "rows", pd.read_parquet(tmp_path / "rows"))
-    )
-    assert len(found) == 5
-    pd.testing.assert_series_equal(found, expected)
+    data.to_parquet(path := tmp_path / "rows.parquet", row_group_size=150)
+    if route == "command":
+        assert (
+            main(["ols", "y ~ x1", path.as_uri(), "--sensitive", "race", "--eps", "1", "--save", str(tmp_path / "m")])
+            == 0
+        )
+        fit = fs.load(tmp_path / "m")
+    else:
+        source = {"path": path, "url": path.as_uri(), "arrow": pq.read_table(path)}[route]
+        fit = fs.fair_ols("y ~ x1", source, sensitive="race", eps=1)
+    expected = fs.fair_ols("y ~ x1", data, sensitive="race", eps=1)
+    pd.testing.assert_series_equal(fit.params, expected.params)
+    assert fit.cod == pytest.approx(expected.cod)
+    assert fit.cod > 0.5
+
+
+def test_a_polars_enum_keeps_its_order_by_every_route(tmp_path):
+    data = people().assign(hired=lambda data: pd.Categorical(np.where(data.hired, "yes", "no"), ["yes", "no"]))
+    polars = pl.from_pandas(data.astype({"hired": str})).cast({"hired": pl.Enum(["yes", "no"])})
+    polars.write_parquet(tmp_path / "rows.parquet")
+    polars.write_parquet(tmp_path / "folder", partition_by=["job"])
+    expected = fs.fair_glm("hired ~ x1", data, sensitive="sex").params
+    for source in (polars, polars.to_dict(), tmp_path / "rows.parquet", tmp_path / "folder"):
+        pd.testing.assert_series_equal(fs.fair_glm("hired ~ x1", source, sensitive="sex").params, expected, atol=1e-9)
 
 
 def test_an_audit_notices_that_a_dask_frames_files_changed(tmp_path):
@@ -286,7 +351,9 @@ def test_row_order_does_not_decide_which_label_is_one(tmp_path, writer):
         polars = pl.from_pandas(data).cast({"hired": kind, "sex": pl.Categorical})
         polars.write_parquet(path, row_group_size=150)
         sources = [path, polars, polars.to_arrow(), polars.rechunk().to_arrow().to_batches()[0]]
-        kept = polars.to_arrow()["hired"].type.ordered  # an older Polars does not mark an Enum as ordered
+        kept = writer == "enum"
+        if kept and not polars.to_arrow()["hired"].type.ordered:  # an older Polars tells Arrow nothing of an Enum
+            sources = sources[:2]
     expected = fs.fair_glm("hired ~ x1", backwards if kept else data, sensitive="sex").params
     assert main(["glm", "hired ~ x1", str(path), "--sensitive", "sex", "--save", str(tmp_path / "fit")]) == 0
     for fit in [*(fs.fair_glm("hired ~ x1", source, sensitive="sex") for source in sources), fs.load(tmp_path / "fit")]:

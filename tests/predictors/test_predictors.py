@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose
 
 import fairstats as fs
 from fairstats.data.sources import Chunk
+from fairstats.estimators.scoring import score
 from fairstats.predictors.base import PREDICTORS, Predictor
-from fairstats.selection.scoring import score
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -45,7 +45,7 @@ def test_a_tree_is_scored_audited_and_saved_as_a_line_is(registries, tmp_path):
         assert_allclose(model.audit(data).groups.loc["sex", "mean"], data.assign(p=expected).groupby("sex").p.mean())
         assert "Coefficients" not in str(model)
     estimator = linear._details.estimator
-    found = score(estimator, stump, estimator.data.source).table.iloc[0]
+    found = score(estimator, stump, estimator.data.source, estimator.data.roles).table.iloc[0]
     assert found["rmse"] ** 2 == pytest.approx(np.mean((data.y - expected) ** 2))
     assert found["cod"] == pytest.approx(r_squared(expected, columns("sex + age", data)))
 

@@ -14,6 +14,8 @@ import fairstats as fs
 
 RELEASES = sorted(path.parent for path in HERE.glob("*/interface.json"))
 SAVED = sorted(path for folder in RELEASES for path in folder.glob("*.fairstats"))
+# Figures that a release gave wrongly, and the test that has the right ones.
+CORRECTED = {"e2cdb1a/poisson": (("audit", "comparison"), "test_a_poisson_audit_compares_rates")}
 
 pytestmark = pytest.mark.filterwarnings("ignore::fairstats.FairstatsWarning")
 
@@ -25,6 +27,8 @@ def name_of(path):
 def assert_agrees(result, path, tolerance):
     found = figures(result, read_rows(path.parent)[1])
     for name, then in json.loads(path.with_suffix(".json").read_text()).items():
+        if name in CORRECTED.get(name_of(path), [()])[0]:
+            continue
         now = found[name]
         assert now["index"] == then["index"], name
         kept = [now["columns"].index(column) for column in then["columns"]]

@@ -15,7 +15,7 @@ from released.pin import MODELS, read_rows
 
 import fairstats as fs
 from fairstats.saving import version1
-from fairstats.saving.archive import VERSION
+from fairstats.saving.archive import VERSION, pack
 
 FIXTURES = Path(__file__).parents[1] / "released" / "format-1"
 RICH = (
@@ -55,9 +55,7 @@ def rewrite(path, change):
         parts = {name: archive.read(name) for name in archive.namelist()}
     document = json.loads(parts["model.json"])
     change(document, parts)
-    with zipfile.ZipFile(path, "w") as archive:
-        for name, content in (parts | {"model.json": json.dumps(document)}).items():
-            archive.writestr(name, content)
+    path.write_bytes(pack(parts | {"model.json": json.dumps(document).encode()}))
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -92,7 +90,9 @@ def test_a_file_holds_only_json_and_arrays_and_no_rows(tmp_path):
         with zipfile.ZipFile(fs.fair_ols(data=data, cluster="person", **MODEL).save(tmp_path / "fit")) as archive:
             assert b"secret" not in archive.read("model.json")
             sizes.append(
-                sum(np.load(io.BytesIO(archive.read(name))).size for name in archive.namelist() if name != "model.json")
+                sum(
+                    np.load(io.BytesIO(archive.read(name))).size for name in archive.namelist() if name.endswith(".npy")
+                )
             )
     assert sizes[0] == sizes[1]
 
@@ -131,9 +131,20 @@ def test_the_callers_own_function_needs_trust(tmp_path):
         ("f'{_v0}'", None),
         ("_v0 * 9**9**9", None),
         ("_v0.isin(['a'] * 10**10)", None),
+        ("_v0.astype(str) * 300000", None),
+        ("np.where(_v0 > 0, 'a', 'b').astype(object) * 300000", None),
+        ("('a' + 'b') * 10**9 == _v0", None),
+        ("_v0.map({1: 'a'}) * 300000", None),
+        ("_v0.map({1: 10000000000000000000000}) ** 10**9", None),
+        ("('%3000' + '00000d') % _v0", None),
+        ("_v0.astype('U300000000')", None),
+        ("_v0.round(10**9)", None),
+        (f"_v0.astype(str) + '{'a' * 1001}'", None),
+        ("np(_v0, 10**9)", {"module": "pandas", "attribute": "cut"}),
         ("np(_v0)", {"module": "builtins", "attribute": "print"}),
         ("_v0", {"module": "this", "attribute": ""}),
     ],
+    ids=lambda value: str(value)[:40],
 )
 @pytest.mark.parametrize("version", [1, 2])
 def test_only_known_safe_expressions_load(tmp_path, code, imported, version):

@@ -1,0 +1,55 @@
+"""What a learned design has that its author may not have meant."""
+
+from collections.abc import Collection, Iterator, Mapping
+
+from fairstats.data.labels import MAX_CODES, could_be_codes, measurements_note
+from fairstats.data.summaries import ColumnSummary
+from fairstats.errors import InputError, listing
+from fairstats.formula.design import Factor
+from fairstats.formula.specification import Specification
+
+
+def review(
+    spec: Specification, factors: Mapping[str, Factor], summaries: Mapping[str, ColumnSummary], rows: int
+) -> Iterator[str]:
+    """Things to warn of. `factors` and their columns' `summaries` are by identity."""
+    single = {identity for identity, factor in factors.items() if len(factor.levels or ()) == 1}
+    for factor in (factor for term in spec.sensitive for factor in term if factor.identity in single):
+        raise InputError(f"The sensitive attribute {factor.name!r} has only one value in the rows used.")
+    if idle := [term[0].name for term in spec.predictors if len(term) == 1 and term[0].identity in single]:
+        yield f"Only one level occurs in {listing(idle)}, so it adds nothing to the model."
+
+    for a, b in spec.quotients:  # nesting one number within another is far rarer than dividing by it
+        if all(each.identity in factors and factors[each.identity].levels is None for each in (a, b)):
+            yield (
+                f"In a formula, {a.name}/{b.name} means {a.name} + {a.name}:{b.name}, with their product. "
+                f"For their ratio write I({a.name} / {b.name})."
+            )
+
+    # A column that is also in an expression, as in age + I(age**2), is plainly meant as a number.
+    attributes = {factor.identity: factor for term in spec.sensitive for factor in term}.values()
+    computed = {name for factor in attributes if factor.expression for name in factor.variables}
+    for factor in (each for each in attributes if each.column is not None and each.column not in computed):
+        values = summaries[factor.identity].values or ()
+        if factor.coding is None and len(values) > 2 and could_be_codes(values, rows) and not _like_ages(values):
+            yield (
+                f"The sensitive attribute {factor.name!r} holds {len(values)} whole numbers, and is taken as a line "
+                f"through them. If they are codes for groups, the bound misses most gaps between those: write "
+                f"C({factor.name}). If a line is meant, write I({factor.name})."
+            )
+
+    # A reduction of a few indicators for each answer on a scale is seldom wanted; a regression on them often is.
+    reduced = set() if spec.response else {factor.identity for term in spec.predictors for factor in term}
+    found = [
+        measurements_note(each.name, factors[each.identity].levels or (), 2 if each.identity in reduced else MAX_CODES)
+        for each in reversed(spec.factors)
+        if each.coding is None and each.column is not None and summaries[each.identity].kind == "category"
+    ]
+    if notes := [note for note in found if note]:
+        others = f" The same goes for {len(notes) - 1:,} more of the columns." if len(notes) > 1 else ""
+        yield f"{notes[0]}; for levels, wrap it in C().{others}"
+
+
+def _like_ages(values: Collection[float]) -> bool:
+    """An unbroken run such as 18 to 25 is a measurement. Codes start lower, or leave gaps."""
+    return 10 < min(values) < 100 and max(values) - min(values) == len(values) - 1
