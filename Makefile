@@ -1,15 +1,21 @@
+ifeq ($(OS),Windows_NT)
+PYTHON ?= python
+SCRIPTS := Scripts
+else
 PYTHON ?= python3
+SCRIPTS := bin
+endif
 VENV ?= .venv
-BIN := $(VENV)/bin
+BIN := $(VENV)/$(SCRIPTS)
 
 .PHONY: demo test lint vignettes docs bench simulate wheel oldest clean
 
-$(BIN)/python:
+$(VENV)/pyvenv.cfg:
 	$(PYTHON) -c 'import sys; sys.exit(None if sys.version_info >= (3, 11) else "fairstats needs Python 3.11 or later. Try: make PYTHON=python3.12")'
 	$(PYTHON) -m venv $(VENV)
 
 # A stamp for each set of extras, so that a target installs only what it needs, and only once.
-$(VENV)/has-%: pyproject.toml | $(BIN)/python
+$(VENV)/has-%: pyproject.toml | $(VENV)/pyvenv.cfg
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
 	touch $@
 
@@ -48,8 +54,8 @@ wheel: $(VENV)/has-dev
 
 oldest:
 	$(PYTHON) -m venv .venv-oldest
-	.venv-oldest/bin/python -m pip install --quiet --editable ".[all,dev]" $$($(PYTHON) .ci/oldest.py)
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 .venv-oldest/bin/python -m pytest -q -n 2 --dist loadfile
+	.venv-oldest/$(SCRIPTS)/python -m pip install --quiet --editable ".[all,dev]" $$($(PYTHON) .ci/oldest.py)
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 .venv-oldest/$(SCRIPTS)/python -m pytest -q -n 2 --dist loadfile
 
 clean:
 	rm -rf build dist site docs/pages/vignettes

@@ -4,6 +4,7 @@ import polars as pl
 import pytest
 from helpers import MODEL, people
 from numpy.testing import assert_allclose
+from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -109,3 +110,26 @@ def test_a_polars_frames_row_order_does_not_choose_the_reference_level():
     pd.testing.assert_series_equal(model.result_.params, expected.result_.params, atol=1e-9)
     for rows in (polars, polars.drop("gender")):
         assert_allclose(model.predict_proba(rows), expected.predict_proba(X))
+
+
+def test_a_lazy_frame_fits_as_a_frame_does(wages):
+    X = wages[["education", "union", "gender"]]
+    lazy = pl.from_pandas(X).lazy()
+    expected = FairRegressor("gender").fit(X, wages.wage).predict(X)
+    assert_allclose(FairRegressor("gender").fit(lazy, wages.wage).predict(lazy), expected)
+
+
+def test_a_kernels_own_parameters_can_be_set(wages):
+    X = wages[["education", "experience", "gender"]]
+    expected = FairRegressor("gender", kernel=fs.Kernel("rff", gamma=0.03)).fit(X, wages.wage).predict(X)
+    model = FairRegressor("gender", kernel="rff").set_params(kernel__gamma=0.03)
+    assert_allclose(model.fit(X, wages.wage).predict(X), expected)
+
+
+def test_an_estimator_whose_fit_failed_is_not_fitted(wages):
+    X = wages[["education", "gender"]]
+    model = FairRegressor("gender").fit(X, wages.wage)
+    with pytest.raises(fs.InputError):
+        model.fit(X.assign(gender="male"), wages.wage)
+    with pytest.raises(NotFittedError):
+        model.predict(X)

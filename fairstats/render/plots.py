@@ -35,7 +35,7 @@ def _text(label: object, most: int = 48) -> str:
 @contextmanager
 def _default_style() -> Iterator[None]:
     """A report must look the same whoever makes it, and settings such as text.usetex would misread labels."""
-    with require("matplotlib.style", "plot", "Plotting").context("default"):
+    with require("matplotlib.style", "plot", "Plotting").context(["default", {"svg.hashsalt": "fairstats"}]):
         yield
 
 

@@ -19,6 +19,8 @@ COD_TOLERANCE = 1e-11
 GAP_TOLERANCE = 1e-9
 # Below this, eps changes the loss by less than the gap's tolerance.
 ZERO_EPS = 1e-20
+# Where Q is decomposed afresh, its eigenvalues are rounded to about 1e-16, and an eps below this is lost among them.
+ROUNDED_EPS = 1e-14
 # A prediction with less than this share of the response's variance is constant but for rounding.
 NEGLIGIBLE = 1e-24
 
@@ -126,7 +128,7 @@ def solve(tasks: Sequence[tuple[Problem, float]], method: str = "exact") -> list
     for position, (problem, eps) in enumerate(tasks):
         if problem.plain_cod <= eps:
             w, case = problem.q, "slack"
-        elif eps < ZERO_EPS:
+        elif eps < (ZERO_EPS if problem.commutes else ROUNDED_EPS):
             w, case = problem.q - (problem.forbidden @ problem.q) @ problem.forbidden, "null space"
             w = w - (problem.forbidden @ w) @ problem.forbidden  # the first projection's rounding matters if w is tiny
         else:

@@ -43,6 +43,21 @@ def coefficients():
         print(f"{name}: coverage {coverage.min():.1%} to {coverage.max():.1%}", flush=True)
 
 
+def small_groups():
+    """How often a 5% test finds an effect of a small group among 200 rows, when it has none."""
+    rng, firm = np.random.default_rng(0), np.arange(200) // 5
+    for clustered, size in [*((False, size) for size in (1, 2, 3, 5, 10, 20)), *((True, size) for size in (2, 3, 5))]:
+        pvalues = []
+        for _ in range(RUNS):
+            data = {name: rng.normal(size=200) for name in ("y", "x", "s")}
+            data |= {"rare": (firm if clustered else np.arange(200)) < size, "firm": firm}
+            data["y"] += clustered * rng.normal(size=40)[firm]
+            fit = fs.fair_ols("y ~ x + rare", data, sensitive="s", eps=1, cluster="firm" if clustered else None)
+            pvalues.append(fit.pvalues["rare[T.True]"])
+        found = f"rejected {np.mean(np.array(pvalues) < 0.05):.1%}, no test {np.isnan(pvalues).mean():.0%}"
+        print(f"{size} {'clusters' if clustered else 'rows'}: {found}", flush=True)
+
+
 def confidence():
     """Samples of 2,000 from lsac, which stands for the population."""
     population, entry = fs.datasets.load("lsac"), fs.datasets.describe("lsac")
@@ -108,7 +123,7 @@ def audits():
         print(f"{name}: {shown}; flagged {np.mean(flagged):.1%}", flush=True)
 
 
-SIMULATIONS = {each.__name__: each for each in (coefficients, confidence, audits)}
+SIMULATIONS = {each.__name__: each for each in (coefficients, small_groups, confidence, audits)}
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or SIMULATIONS:

@@ -1,7 +1,9 @@
 import io
+import os
 import subprocess
 import sys
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -302,3 +304,62 @@ def test_advice_names_flags_and_leaves_the_users_text_alone(run, wages):
     error = run("predict", "fit", "b.csv")[2]
     assert "did not see: 'x unseen=y'" in error
     assert "pass --unseen nan" in error
+
+
+@pytest.mark.parametrize("writer", ["pandas", "named", "dask", "stata"])
+def test_a_stored_index_is_no_predictor(run, wages, writer):
+    rows, file = wages[["wage", "education", "gender"]].sample(frac=1, random_state=0), "rows.parquet"
+    if writer == "dask":
+        dd.from_pandas(rows, npartitions=2).to_parquet(file)
+    elif writer == "stata":
+        rows.to_stata(file := "rows.dta")
+    else:
+        rows.rename_axis("person" if writer == "named" else None).to_parquet(file)
+    assert run("ols", "wage ~ .", file, "--sensitive", "gender", "--save", "model")[0] == 0
+    assert list(fs.load("model").params.index) == ["Intercept", "education", "gender[T.male]"]
+
+
+@pytest.mark.parametrize("file", ["new.csv", "new.parquet"])
+def test_long_identifiers_pass_through_unchanged(run, wages, file):
+    new = wages[:3].assign(id=pd.array([2**62 + 1, None, 2**62 + 3], dtype="Int64"))
+    new.to_csv(file, index=False) if file.endswith("csv") else new.to_parquet(file)
+    run(*ols("wages.csv", "--save", "model"))
+    written = pd.read_csv(io.StringIO(run("predict", "model", file)[1]), dtype=str, keep_default_na=False)
+    assert written["id"].tolist() == [str(2**62 + 1), "", str(2**62 + 3)]
+
+
+def test_a_file_without_a_header(run, wages):
+    wages.to_csv("bare.csv", index=False, header=False)
+    assert run(*ols("bare.csv", "--names", ",".join(wages))) == run(*ols("wages.csv"))
+    assert "--names must give 11" in run(*ols("bare.csv", "--names", "a,b"))[2]
+
+
+def test_both_spellings_of_favourable_and_several_labels(run, wages):
+    audit = "audit", "wages.csv", "--sensitive", "gender", "--prediction", "occupation"
+    status, output, _ = run(*audit, "--favorable", "management", "--favourable", "technical")
+    expected = fs.fair_audit(wages, prediction="occupation", sensitive="gender", favourable=["management", "technical"])
+    assert (status, output) == (0, expected.summary().as_text() + "\n")
+
+
+def test_stata_codes_that_share_a_label_are_one_level(run, wages):
+    codes = np.where(wages.gender == "male", 1, 2 + wages.index % 2)
+    labels = {"gender": {1: "male", 2: "female", 3: "female"}}
+    wages.assign(gender=codes).to_stata("coded.dta", write_index=False, value_labels=labels)
+    status, _, errors = run(*ols("coded.dta", "--save", "model"))
+    assert (status, "count as one level" in errors) == (0, True)
+    assert fs.load("model").mse == pytest.approx(fs.fair_ols(WAGE, wages, sensitive="gender + age", eps=0.05).mse)
+
+
+def test_csv_on_standard_output_is_utf8_in_any_locale(run, wages):
+    run(*ols("wages.csv", "--save", "model"))
+    wages[:2].assign(name="Łukasz 李").to_csv("new.csv", index=False)
+    command = [sys.executable, "-m", "fairstats", "predict", "model", "new.csv"]
+    assert "Łukasz 李".encode() in subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+
+
+def test_an_output_inside_the_input_folder_is_refused(run, wages):
+    wages.to_parquet("folder", partition_cols=["region"])
+    status, _, errors = run(
+        "audit", "folder", "--sensitive", "gender", "--prediction", "wage", "--output", "folder/a.csv"
+    )
+    assert (status, "inside the input folder" in errors) == (1, True)

@@ -3,8 +3,10 @@ import csv
 import re
 import shutil
 import subprocess
+from functools import partial
 from html.parser import HTMLParser
 
+import matplotlib
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
@@ -198,3 +200,12 @@ def test_a_plot_refuses_options_that_it_would_ignore():
             result.plot(kind, data=data)
     with pytest.raises(fs.InputError, match="does not take 'threshold'"):
         fit.plot("qq", threshold=1)
+
+
+def test_a_report_is_the_same_under_any_matplotlib_settings(tmp_path, wages):
+    audit = fs.fair_audit(wages, prediction="wage", sensitive="gender")
+    pictures = partial(re.findall, r'src="data:[^"]+"')
+    plain = pictures(audit.report(tmp_path / "plain.html").read_text("utf-8"))
+    with matplotlib.rc_context({"text.usetex": True, "font.size": 40, "axes.facecolor": "black", "savefig.dpi": 9}):
+        assert pictures(audit.report(tmp_path / "other.html").read_text("utf-8")) == plain
+    assert len(plain) == 2

@@ -1,5 +1,7 @@
 """The cvxpy programs before polishing, and the certificate."""
 
+from dataclasses import replace
+
 import cvxpy as cp
 import numpy as np
 import pytest
@@ -63,3 +65,14 @@ def test_a_wrong_solution_is_never_returned(monkeypatch, factor):
 def test_a_size_past_the_sdp_is_refused_with_the_alternative():
     with pytest.raises(fs.InputError, match='method="qcqp" or method="exact"'):
         fs.fair_ols(data=people(), method="sdp", kernel=fs.Kernel(n_components=4_500), **MODEL)
+
+
+@pytest.mark.parametrize("method", ["qcqp", "sdp"])
+def test_cvxpys_answer_is_compared_with_the_polished_one(method, monkeypatch):
+    model = {"data": people(), "method": method, **MODEL}
+    for eps in (1e-8, 1e-3, 0.05, 0.3):
+        assert 0 < fs.fair_ols(eps=eps, **model).certificate.program_distance < 1e-3
+    solve = getattr(programs, method)
+    monkeypatch.setattr(programs, method, lambda values, g: replace(solve(values, g), z=-g))
+    with pytest.warns(fs.FairstatsWarning, match="cvxpy's answer lies"):
+        assert fs.fair_ols(**model).certificate.program_distance > 0.5
