@@ -10,6 +10,9 @@ from fairstats.api.path import fair_path
 from fairstats.api.pca import fair_pca
 from fairstats.audit.reduction import ReductionAudit
 from fairstats.audit.result import Audit
+from fairstats.constraints.custom import CustomBound
+from fairstats.constraints.means import MeanGap
+from fairstats.constraints.rates import ImpactRatio, RateGap
 from fairstats.core.kernels import Kernel
 from fairstats.core.solve import Certificate
 from fairstats.errors import (
@@ -17,6 +20,7 @@ from fairstats.errors import (
     FairstatsError,
     FairstatsWarning,
     FileFormatError,
+    InfeasibleError,
     InputError,
     MissingExtraError,
     SeparationError,
@@ -30,8 +34,9 @@ from fairstats.selection.path import PathResults
 from fairstats.version import __version__
 
 __all__ = [
-    "Audit", "CVResults", "Certificate", "ConvergenceError", "FairstatsError", "FairstatsWarning", "FileFormatError",
-    "GLMResults", "InputError", "Kernel", "MissingExtraError", "PCAResults", "PathResults", "ReductionAudit",
-    "RegressionResults", "SeparationError", "SolverError", "Summary", "__version__", "datasets", "fair_audit",
-    "fair_cv", "fair_glm", "fair_ols", "fair_path", "fair_pca", "load",
+    "Audit", "CVResults", "Certificate", "ConvergenceError", "CustomBound", "FairstatsError", "FairstatsWarning",
+    "FileFormatError", "GLMResults", "ImpactRatio", "InfeasibleError", "InputError", "Kernel", "MeanGap",
+    "MissingExtraError", "PCAResults", "PathResults", "RateGap", "ReductionAudit", "RegressionResults",
+    "SeparationError", "SolverError", "Summary", "__version__", "datasets", "fair_audit", "fair_cv", "fair_glm",
+    "fair_ols", "fair_path", "fair_pca", "load",
 ]  # fmt: skip

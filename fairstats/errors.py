@@ -69,6 +69,14 @@ class SeparationError(InputError):
     """Some columns predict a GLM's response perfectly, so no finite fit exists."""
 
 
+class InfeasibleError(InputError):
+    """No useful model meets all the bounds. The message gives the best values that were reached."""
+
+
+class TooFewRows(InputError):
+    """No limit on the training rows keeps the population within a bound, with the confidence that was asked for."""
+
+
 class SolverError(FairstatsError):
     """A solution could not be certified."""
 
@@ -120,6 +128,14 @@ def unknown_column(name: str, columns: Collection[str]) -> InputError:
     if near := difflib.get_close_matches(name.strip().casefold(), folded, n=1):
         return InputError(f"{problem} Did you mean {folded[near[0]]!r}?")
     return UnknownColumnError(f"{problem} Its columns are {listing(columns, 8) or 'none'}.")
+
+
+def unknown_name(what: str, name: object, options: Collection[object]) -> InputError:
+    """The error for an attribute, a group or a term that is not there, with the nearest one."""
+    folded = {str(option).casefold(): option for option in options}
+    near = difflib.get_close_matches(str(name).casefold(), folded, n=1, cutoff=0.4)
+    hint = f" Did you mean {folded[near[0]]!r}?" if near else ""
+    return InputError(f"{name!r} is not {what}.{hint} The choices are {listing(options, 12)}.")
 
 
 def check_choice(name: str, value: object, options: Collection[str]) -> None:

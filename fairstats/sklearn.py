@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from fairstats.api.bounds import DEFAULT_EPS
 from fairstats.api.glm import fair_glm
 from fairstats.api.ols import fair_ols
 from fairstats.api.pca import fair_pca
@@ -77,9 +78,16 @@ class _Fair(base.BaseEstimator):
             validation.validate_data(self, X, reset=fitting, skip_check_array=True)
             frame = X
         else:
-            least = 2 if fitting else 1
+            least, finite = 2 if fitting else 1, getattr(self, "missing", "raise") == "raise" or "allow-nan"
             frame = pd.DataFrame(
-                validation.validate_data(self, X, reset=fitting, ensure_min_samples=least, ensure_min_features=least)
+                validation.validate_data(
+                    self,
+                    X,
+                    reset=fitting,
+                    ensure_min_samples=least,
+                    ensure_min_features=least,
+                    ensure_all_finite=finite,
+                )
             )
         labels = list(frame.columns)
         if not fitting and isinstance(X, pd.DataFrame) and labels != self._labels and set(labels) == set(self._labels):
@@ -110,7 +118,7 @@ class _Fair(base.BaseEstimator):
                         "Name the columns with text, as by X.rename(columns=str), and pass a name."
                     )
             sensitive = [at if isinstance(at, str) else self._columns[at] for at in given]
-        return {**self.get_params(deep=False), "sensitive": sensitive, "missing": "raise"}
+        return {"missing": "raise", **self.get_params(deep=False), "sensitive": sensitive}
 
 
 def _is_position(at: Any, count: int) -> bool:
@@ -142,7 +150,7 @@ def _weights(sample_weight: Any) -> Array | None:
 class _FairLinear(_Fair):
     sensitive: Any = None
     _: KW_ONLY
-    eps: float = 0.1
+    eps: Any = DEFAULT_EPS
     ridge: float | None = None
     formula: str = "."
     method: str = "qcqp"
@@ -152,6 +160,14 @@ class _FairLinear(_Fair):
     kernel: Kernel | str | None = None
     seed: int = 0
     cov_type: str | None = None
+    bounds: Any = None
+    select: float | None = None
+    threshold: float | None = None
+    favourable: Any = None
+    reference: Any = None
+    legitimate: Any = None
+    signs: Any = None
+    missing: str = "raise"
 
     def _fit(
         self, function: Any, frame: pd.DataFrame, y: Array | pd.Categorical, sample_weight: Any, counts: Any
@@ -191,6 +207,10 @@ class FairRegressor(base.RegressorMixin, _FairLinear):
         The predictors, as a right side. The default is every other column. It cannot use your variables.
     eps, ridge, method, criterion, blind, confidence, kernel, seed, cov_type
         As in `fair_ols`.
+    bounds, select, threshold, favourable, reference, legitimate, signs
+        Likewise. In an array, the columns are named x0, x1 and so on.
+    missing : {"raise", "drop", "keep"}
+        Likewise, for the rows of `fit`.
 
     Attributes
     ----------
@@ -227,7 +247,8 @@ class FairClassifier(base.ClassifierMixin, _FairLinear):
     """Binomial `fair_glm` as a scikit-learn classifier of two classes.
 
     Its parameters and attributes are `FairRegressor`'s, with `classes_`. The default `ridge` is 1, so that a
-    search does not stop at a fold whose classes separate; pass 0 for `fair_glm`'s own default.
+    search does not stop at a fold whose classes separate; pass 0 for `fair_glm`'s own default. With `select` or
+    `threshold`, `predict` makes that decision, and so is what the `bounds` are on.
 
     Examples
     --------
@@ -261,18 +282,22 @@ class FairClassifier(base.ClassifierMixin, _FairLinear):
         self.classes_ = classes
         return self
 
-    def decision_function(self, X: Any) -> Array:
-        """The log odds of the second class, of shape (n,)."""
+    def _log_odds(self, X: Any) -> Array:
         frame = self._frame(X, False)
         return _complete(self.result_.predict(frame, which="linear"))
 
+    def decision_function(self, X: Any) -> Array:
+        """The log odds of the second class, less those at the cutoff if there is one. Of shape (n,)."""
+        odds, decision = self._log_odds(X), self.result_._fit.decision
+        return odds if decision is None else odds - decision.cutoff
+
     def predict_proba(self, X: Any) -> Array:
         """Probabilities of shape (n, 2)."""
-        odds = self.decision_function(X)
+        odds = self._log_odds(X)
         return Logit().inverse(np.c_[-odds, odds])
 
     def predict(self, X: Any) -> Array:
-        """The likelier class, of shape (n,)."""
+        """The likelier class, or the one on that side of the cutoff. Of shape (n,)."""
         second = self.decision_function(X) > 0
         return self.classes_[second.astype(int)]
 

@@ -70,10 +70,20 @@ def specify_regression(
         )
     binary = options.family.outcomes is not None
     spec, source = specify(
-        formula, data, sensitive, namespace, response=True, blind=options.blind, binary=binary, **roles
+        formula,
+        data,
+        sensitive,
+        namespace,
+        response=True,
+        blind=options.blind,
+        binary=binary,
+        also=options.reads,
+        **roles,
     )
     if options.confidence is not None:
         source.whole("confidence=, which resamples,")
+    if options.needs_rows:
+        source.whole(options.needs_rows)
     return spec, source
 
 

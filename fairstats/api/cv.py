@@ -1,12 +1,14 @@
 """`fair_cv`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from fairstats.api import arguments
+from fairstats.api.bounds import with_bounds
+from fairstats.constraints.inequalities import Bound
 from fairstats.core.arrays import Array
 from fairstats.core.kernels import Kernel
 from fairstats.data.columns import Column, Key, check_exact
@@ -28,7 +30,14 @@ def fair_cv(
     data: Any = None,
     *,
     sensitive: Any,
-    eps: float | Sequence[float] | Array | None = None,
+    eps: float | Sequence[float] | Array | Mapping[str, Any] | None = None,
+    bounds: Bound | Sequence[Bound] | None = None,
+    select: float | None = None,
+    threshold: float | None = None,
+    favourable: Any = None,
+    reference: Mapping[str, Any] | None = None,
+    legitimate: Any = None,
+    signs: Mapping[str, str] | None = None,
     ridge: float | Sequence[float] | None = None,
     gamma: float | Sequence[float] | None = None,
     folds: Any = 5,
@@ -59,8 +68,10 @@ def fair_cv(
 
     Parameters
     ----------
-    eps : sequence of float, optional
+    eps : sequence of float, or dict, optional
         The default is 0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5 and 1.
+    bounds : optional
+        One bound, or one entry of `eps`, may have a list of limits, as in ``ImpactRatio([0.6, 0.7, 0.8])``.
     ridge, gamma : float or sequence of float, optional
         Given several, the pair with the least error on a validation fold is chosen, for each eps and test fold.
     folds : int, str, array, splitter or list
@@ -93,12 +104,21 @@ def fair_cv(
     >>> list(cv.table.columns[:5])
     ['eps', 'rmse', 'rmse_se', 'cod', 'cod_se']
     """
-    grid = arguments.eps_grid(DEFAULT_EPS[0 if confidence is None else 1 :] if eps is None else eps)
+    if eps is None and bounds is None:
+        eps = DEFAULT_EPS[0 if confidence is None else 1 :]
     ridges = [arguments.ridge_for(value, kernel) for value in arguments.as_list("ridge", ridge)]
     family = Gaussian() if family is None else as_family(family)
     options = arguments.regression_options(
         family, criterion, ridge=ridges[0], method=method, blind=blind, confidence=confidence, kernel=kernel, seed=seed
     )
+    options, limits = with_bounds(
+        options, eps, several=True, bounds=bounds, legitimate=legitimate, signs=signs, select=select,
+        threshold=threshold, favourable=favourable, reference=reference, missing=missing,
+    )  # fmt: skip
+    if (select is not None or threshold is not None) and not options.decides:
+        raise InputError(
+            "Cross-validation has no use for a decision that no bound is on. Add one, such as ImpactRatio."
+        )
     if gamma is not None and options.kernel is None:
         raise InputError("gamma applies only with a kernel.")
     kernels = [options.kernel]
@@ -111,7 +131,7 @@ def fair_cv(
     reserved = [value for name, value in splitting.items() if isinstance(value, str) and name != "stratify"]
     roles = {"weights": weights, "counts": counts, "cluster": cluster, "offset": offset, "exposure": exposure}
     spec, source = arguments.specify_regression(
-        formula, data, sensitive, caller_namespace(), options, reserved=reserved, **roles
+        formula, data, sensitive, caller_namespace(), options, reserved=reserved, legitimate=legitimate, **roles
     )
     given = source.whole("Cross-validation")
     rows = learn(spec, source, missing)
@@ -126,8 +146,8 @@ def fair_cv(
     repeats = check_integer("repeats", repeats, 1)
     parts = list(splits(folds, repeats, seed, usable, len(given), *map(codes.get, ("stratify", "groups", "folds"))))
     task = CrossValidation(
-        spec=spec, design=rows.design, chunk=chunk, options=options, grid=grid, ridges=ridges, kernels=kernels,
-        refit=check_flag("refit", refit),
+        spec=spec, design=rows.whole_design, chunk=chunk, options=options, grid=limits or [options.leading.limit],
+        ridges=ridges, kernels=kernels, refit=check_flag("refit", refit), missing=missing,
     )  # fmt: skip
     return cross_validate(task, parts, rows, n_jobs, progress)
 

@@ -1,12 +1,14 @@
 """`fair_glm`."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
 from fairstats.api.arguments import regression_options, specify_regression
+from fairstats.api.bounds import DEFAULT_EPS, with_bounds
+from fairstats.constraints.inequalities import Bound
 from fairstats.core.kernels import Kernel
 from fairstats.data.frames import caller_namespace
-from fairstats.errors import check_number
-from fairstats.estimators.glm import GLM
+from fairstats.estimators.bounded import estimator_for
 from fairstats.families.base import as_family
 from fairstats.formula.learning import learn
 from fairstats.results.regression import GLMResults
@@ -19,7 +21,14 @@ def fair_glm(
     *,
     sensitive: Any,
     family: Any = "binomial",
-    eps: float = 0.1,
+    eps: float | Mapping[str, float] | None = DEFAULT_EPS,
+    bounds: Bound | Sequence[Bound] | None = None,
+    select: float | None = None,
+    threshold: float | None = None,
+    favourable: Any = None,
+    reference: Mapping[str, Any] | None = None,
+    legitimate: Any = None,
+    signs: Mapping[str, str] | None = None,
     offset: Any = None,
     exposure: Any = None,
     ridge: float | None = None,
@@ -35,9 +44,9 @@ def fair_glm(
     missing: str = "drop",
     seed: int = 0,
 ) -> GLMResults:
-    """Logistic or Poisson regression, with a bound on the CoD of the linear predictor.
+    """Logistic or Poisson regression, with bounds on the CoD of the linear predictor, or on its decisions.
 
-    Under a binding bound the result is a local optimum. Arguments not listed are as in `fair_ols`; the ridge is
+    The `certificate` says whether the optimum is global. Arguments not listed are as in `fair_ols`; the ridge is
     added to the deviance.
 
     Parameters
@@ -45,9 +54,9 @@ def fair_glm(
     family : {"binomial", "poisson"} or a statsmodels family
         With its default link. A binomial response is 0 or 1, a bool, or two labels, of which the later is 1.
     offset : str or array of shape (n,), optional
-        Added to the linear predictor. The bound leaves it out.
+        Added to the linear predictor. `eps` leaves it out; a decision and `bounds` include it.
     exposure : str or array of shape (n,), optional
-        For Poisson counts; its logarithm is an offset.
+        For Poisson counts; its logarithm is an offset. A decision and `bounds` are on the rate for one unit.
 
     Returns
     -------
@@ -68,7 +77,7 @@ def fair_glm(
     >>> round(fit.cod, 6), bool(fit.predict(loans).between(0, 1).all())
     (0.02, True)
     """
-    eps, family = check_number("eps", eps, 0, 1), as_family(family)
+    family = as_family(family)
     options = regression_options(
         family,
         criterion,
@@ -80,6 +89,13 @@ def fair_glm(
         seed=seed,
         cov_type=cov_type,
     )
+    options, limits = with_bounds(
+        options, eps, several=False, bounds=bounds, legitimate=legitimate, signs=signs, select=select,
+        threshold=threshold, favourable=favourable, reference=reference, missing=missing,
+    )  # fmt: skip
+    assert limits is not None
     roles = {"weights": weights, "counts": counts, "cluster": cluster, "offset": offset, "exposure": exposure}
-    spec, source = specify_regression(formula, data, sensitive, caller_namespace(), options, **roles)
-    return cast(GLMResults, fit_within(GLM.of(learn(spec, source, missing), options), eps))
+    spec, source = specify_regression(
+        formula, data, sensitive, caller_namespace(), options, legitimate=legitimate, **roles
+    )
+    return cast(GLMResults, fit_within(estimator_for(learn(spec, source, missing), options), limits[0]))

@@ -1,12 +1,14 @@
 """`fair_ols`."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fairstats.api.arguments import regression_options, specify_regression
+from fairstats.api.bounds import DEFAULT_EPS, with_bounds
+from fairstats.constraints.inequalities import Bound
 from fairstats.core.kernels import Kernel
 from fairstats.data.frames import caller_namespace
-from fairstats.errors import check_number
-from fairstats.estimators.least_squares import LeastSquares
+from fairstats.estimators.bounded import estimator_for
 from fairstats.families.gaussian import Gaussian
 from fairstats.formula.learning import learn
 from fairstats.results.regression import RegressionResults
@@ -18,7 +20,14 @@ def fair_ols(
     data: Any = None,
     *,
     sensitive: Any,
-    eps: float = 0.1,
+    eps: float | Mapping[str, float] | None = DEFAULT_EPS,
+    bounds: Bound | Sequence[Bound] | None = None,
+    select: float | None = None,
+    threshold: float | None = None,
+    favourable: Any = None,
+    reference: Mapping[str, Any] | None = None,
+    legitimate: Any = None,
+    signs: Mapping[str, str] | None = None,
     ridge: float | None = None,
     method: str = "qcqp",
     criterion: str = "parity",
@@ -34,7 +43,8 @@ def fair_ols(
 ) -> RegressionResults:
     """Least squares, with a bound on how much of the prediction the sensitive attributes explain.
 
-    This is the model of Komiyama, Takeda, Honda and Shimao (2018). The result is a certified global optimum.
+    This is the model of Komiyama, Takeda, Honda and Shimao (2018). Under one `eps` the result is a certified global
+    optimum. Under other bounds, its `certificate` says whether it is.
 
     Parameters
     ----------
@@ -45,20 +55,35 @@ def fair_ols(
         folder. Without it, variables are taken from the caller, as in R.
     sensitive : str or list of str
         A formula's right side, such as ``"race + age"``, or column names. Leave them out of `formula`.
-    eps : float
+    eps : float or dict
         The largest share of the prediction's variance that the sensitive attributes may explain: its CoD.
-        0 leaves no correlation, and 1 is ordinary least squares.
+        0 leaves no correlation, and 1 is ordinary least squares. ``{"gender": 0.01, "age": 0.05}`` bounds each
+        attribute by itself. The default is 0.1, or no such bound if there are `bounds`.
+    bounds : ImpactRatio, RateGap, MeanGap, CustomBound, or a list of them, optional
+        Bounds on groups' decisions or mean predictions.
+    select, threshold : float, optional
+        The decision: favour this share of the training rows, or the predictions past this value.
+    favourable : "high", "low" or a label of the response, optional
+        Which side of the decision is the good one. The default is "high".
+    reference : dict, optional
+        From attribute to the group that `bounds` compare the others with. The default is to compare every pair.
+    legitimate : str or list of str, optional
+        Factors that may explain a gap. `eps` then bounds only what the attributes explain beyond them.
+    signs : dict, optional
+        From a term or a coefficient's name to "+" or "-". Its coefficients then have that sign, or are 0.
     ridge : float, optional
         A penalty on the squared coefficients of the standardised columns, added to the sum of squared errors.
         The default is 0, or 1 with a kernel.
     method : {"qcqp", "sdp", "exact"}
-        The paper's two cvxpy programs, or a direct search for the multiplier. All give the same fit.
-    criterion : {"parity", "equalized_odds"}
-        With "equalized_odds" the bound is on the partial R² given the response.
+        The paper's two cvxpy programs, or a direct search for the multiplier. All give the same fit. With
+        several bounds, "qcqp" is a cone program, and "exact" tries Newton's method before it.
+    criterion : {"parity", "equalized_odds", "individual"}
+        With "equalized_odds" the bound is on the partial R² given the response. With "individual" it is on Berk et
+        al.'s sum over pairs of rows, as a share of that sum without a bound.
     blind : bool
         Use the sensitive attributes to fit, but not to predict.
     confidence : float, optional
-        Tighten the bound, by resampling, until it holds in the population with this probability.
+        Tighten the bounds, by resampling, until they hold in the population with this probability.
     kernel : Kernel or {"rff", "nystroem"}, optional
         Fit a non-linear model on kernel features.
     weights : str or array of shape (n,), optional
@@ -70,14 +95,20 @@ def fair_ols(
     cov_type : {"HC0", "HC1", "HC2", "HC3", "classical"}, optional
         The standard errors. The default is HC1, or HC0 for a GLM, with NaN for a coefficient that one row decides.
         "classical" assumes that all errors have one variance. Clustered errors are HC0 or HC1.
-    missing : {"drop", "raise"}
-        What to do with rows that lack a value in a column that is used.
+    missing : {"drop", "raise", "keep"}
+        What to do with rows that lack a value in a column that is used. With "keep", a blind fit learns from rows
+        whose attributes are unknown, and leaves them out of the bounds only.
     seed : int
         For the resampling under `confidence`.
 
     Returns
     -------
     RegressionResults
+
+    Raises
+    ------
+    InfeasibleError
+        If no useful model meets all of the bounds.
 
     Examples
     --------
@@ -87,7 +118,6 @@ def fair_ols(
     >>> round(fit.cod, 6), round(fit.mse, 4)
     (0.05, 18.6656)
     """
-    eps = check_number("eps", eps, 0, 1)
     options = regression_options(
         Gaussian(),
         criterion,
@@ -99,7 +129,20 @@ def fair_ols(
         seed=seed,
         cov_type=cov_type,
     )
+    options, limits = with_bounds(
+        options, eps, several=False, bounds=bounds, legitimate=legitimate, signs=signs, select=select,
+        threshold=threshold, favourable=favourable, reference=reference, missing=missing,
+    )  # fmt: skip
+    assert limits is not None
     spec, source = specify_regression(
-        formula, data, sensitive, caller_namespace(), options, weights=weights, counts=counts, cluster=cluster
+        formula,
+        data,
+        sensitive,
+        caller_namespace(),
+        options,
+        weights=weights,
+        counts=counts,
+        cluster=cluster,
+        legitimate=legitimate,
     )
-    return fit_within(LeastSquares.of(learn(spec, source, missing), options), eps)
+    return fit_within(estimator_for(learn(spec, source, missing), options), limits[0])

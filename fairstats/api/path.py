@@ -1,17 +1,19 @@
 """`fair_path`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from fairstats.api.arguments import eps_grid, regression_options, specify_regression
+from fairstats.api.arguments import regression_options, specify_regression
+from fairstats.api.bounds import with_bounds
+from fairstats.constraints.inequalities import Bound
 from fairstats.core.arrays import Array
 from fairstats.core.kernels import Kernel
 from fairstats.data.columns import AddedColumn
 from fairstats.data.frames import caller_namespace, open_source
 from fairstats.data.sources import Source
 from fairstats.errors import InputError
-from fairstats.estimators.glm import estimator_for
+from fairstats.estimators.bounded import estimator_for
 from fairstats.families.base import as_family
 from fairstats.families.gaussian import Gaussian
 from fairstats.formula.learning import learn
@@ -26,7 +28,14 @@ def fair_path(
     data: Any = None,
     *,
     sensitive: Any,
-    eps: float | Sequence[float] | Array | None = None,
+    eps: float | Sequence[float] | Array | Mapping[str, Any] | None = None,
+    bounds: Bound | Sequence[Bound] | None = None,
+    select: float | None = None,
+    threshold: float | None = None,
+    favourable: Any = None,
+    reference: Mapping[str, Any] | None = None,
+    legitimate: Any = None,
+    signs: Mapping[str, str] | None = None,
     test: Any = None,
     family: Any = None,
     ridge: float | None = None,
@@ -49,8 +58,11 @@ def fair_path(
 
     Parameters
     ----------
-    eps : sequence of float, optional
+    eps : sequence of float, or dict, optional
         The default is 21 bounds from 0 to the unconstrained fit's CoD.
+    bounds : optional
+        One bound, or one entry of `eps`, may have a list of limits, as in ``ImpactRatio([0.6, 0.7, 0.8])``. If none
+        has, the first runs in 11 steps from its limit to the value that it has without bounds.
     test : optional
         Held-out rows. The table gains their figures, and `audit`, `select` and `plot` use them.
     family : {"binomial", "poisson"}, optional
@@ -70,7 +82,7 @@ def fair_path(
     >>> bool(fit.audit().groups["impact_ratio"].min() >= 0.8)
     True
     """
-    grid, family = None if eps is None else eps_grid(eps), Gaussian() if family is None else as_family(family)
+    family = Gaussian() if family is None else as_family(family)
     options = regression_options(
         family,
         criterion,
@@ -82,17 +94,23 @@ def fair_path(
         seed=seed,
         cov_type=cov_type,
     )
+    options, limits = with_bounds(
+        options, eps, several=True, bounds=bounds, legitimate=legitimate, signs=signs, select=select,
+        threshold=threshold, favourable=favourable, reference=reference, missing=missing,
+    )  # fmt: skip
     roles = {"weights": weights, "counts": counts, "cluster": cluster, "offset": offset, "exposure": exposure}
-    spec, source = specify_regression(formula, data, sensitive, caller_namespace(), options, **roles)
+    spec, source = specify_regression(
+        formula, data, sensitive, caller_namespace(), options, legitimate=legitimate, **roles
+    )
     estimator = estimator_for(learn(spec, source, missing), options)
-    held_out = None if test is None else _test_source(estimator.data, test)
-    if grid is None:  # no sample can promise a CoD of 0
-        grid = estimator.default_limits(DEFAULT_POINTS)[0 if confidence is None else 1 :] or [1.0]
-    return fit_path(estimator, grid, held_out)
+    held_out = None if test is None else _test_source(estimator.data, test, options.reads)
+    if limits is None:  # no sample can promise a CoD of 0
+        limits = [each for each in estimator.default_limits(DEFAULT_POINTS) if each or confidence is None] or [1.0]
+    return fit_path(estimator, limits, held_out)
 
 
-def _test_source(training: TrainingData, test: Any) -> Source:
-    names = [*training.design.variables, *replace(training.roles, cluster=None).names]
+def _test_source(training: TrainingData, test: Any, also: list[str]) -> Source:
+    names = [*training.whole_design.variables, *also, *replace(training.roles, cluster=None).names]
     for name in (name for name in names if isinstance(name, AddedColumn)):
         raise InputError(f"With test=, {name} must be the name of a column that both sets of rows have.")
     return open_source(test).select(names)

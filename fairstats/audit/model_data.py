@@ -35,8 +35,19 @@ class AuditData:
     dropped: Source | None = None
 
     @classmethod
-    def of(cls, design: Design, roles: Roles, training: TrainingData | None, data: Any, **given: Any) -> AuditData:
-        """The training rows, or `data`. The fit's weights and counts apply to new rows that have their columns."""
+    def of(
+        cls,
+        design: Design,
+        roles: Roles,
+        training: TrainingData | None,
+        data: Any,
+        also: Sequence[str] = (),
+        **given: Any,
+    ) -> AuditData:
+        """The training rows, or `data`. The fit's weights and counts apply to new rows that have their columns.
+
+        New rows must have the columns in `also` too.
+        """
         response = design.reads(design.response.factors)
         if data is None:
             for role in (role for role, value in given.items() if value is not None):
@@ -53,12 +64,13 @@ class AuditData:
         )
         observed = bool(response) and set(response) <= set(source.names)
         names = [*design.reads([*design.sensitive.factors, *design.predictors.factors]), *roles.offsets.names]
-        names += [*(response if observed else []), *weighing.names]
+        names += [*(response if observed else []), *weighing.names, *also]
+        names += [name for name in design.reads(design.legitimate.factors) if name in source.names]
         source = attach(source, names, extras)
         return cls(design, source, weighing.measured(source, quiet=True)[0], observed, False)
 
     @property
-    def _attributes(self) -> dict[str, int | None]:
+    def attributes(self) -> dict[str, int | None]:
         """A categorical term is audited as it is coded, and has its factor's position; a number, by its columns."""
         found: dict[str, int | None] = {}
         for position in self.design.sensitive.factors:
@@ -71,7 +83,7 @@ class AuditData:
 
     def with_predictions(self, labels: Sequence[str], predict: Callable[[Chunk], Array]) -> tuple[Source, AuditColumns]:
         """Add the columns that `predict` gives, the outcome, and any attribute that is an expression."""
-        design, attributes, names = self.design, self._attributes, list(map(AddedColumn, labels))
+        design, attributes, names = self.design, self.attributes, list(map(AddedColumn, labels))
         outcome = AddedColumn(design.outcome.name) if self.observed else None
         coded = {name: position for name, position in attributes.items() if position is not None}
 

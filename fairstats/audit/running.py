@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import repeat
 
 import numpy as np
 import pandas as pd
@@ -63,11 +64,13 @@ def run(
     modelled: str | None = None,
     ranks: bool = True,
     dropped: Source | None = None,
+    thresholds: Sequence[float] | None = None,
 ) -> list[tuple[AuditSetup, AuditTables]]:
     """An audit for each of the predictions, from two passes in all.
 
     `modelled` says what a model's predictions are, which are then known to be on the outcome's scale. Without `ranks`
     there is no AUC, no table of cutoffs and no count of the unscored. `dropped` has any rows left out before `source`.
+    `thresholds` gives each prediction its own.
     """
     found, attributes = scan(source, columns, options)
     groupings = grouping.groupings(attributes, options.intersections)
@@ -75,7 +78,10 @@ def run(
     if stray := [name for name in options.reference or {} if name not in names]:
         raise InputError(f"reference names {listing(stray)}, but the audit's attributes are {listing(names, 12)}.")
     marginals = found.columns
-    predictions = [scales.prediction_scale(name, marginals[name], options, modelled) for name in columns.predictions]
+    predictions = [
+        scales.prediction_scale(name, marginals[name], replace(options, threshold=threshold), modelled)
+        for name, threshold in zip(columns.predictions, thresholds or repeat(options.threshold), strict=False)
+    ]
     outcome, errors = None, False
     if modelled and columns.outcome not in found.columns:  # new rows, whose outcomes are not yet known
         columns = replace(columns, outcome=None)

@@ -9,7 +9,7 @@ from fairstats.audit.model_data import AuditData
 from fairstats.audit.sums import AuditColumns
 from fairstats.audit.tabulating import labelled_index
 from fairstats.core.arrays import Array, ratio
-from fairstats.data.columns import Column, Label, label_of
+from fairstats.data.columns import Label, constant_column, label_of
 from fairstats.data.sources import Chunk
 from fairstats.errors import InputError
 from fairstats.families.base import Family
@@ -59,20 +59,12 @@ def _values_to_try(audited: AuditData) -> dict[str, list[Label]]:
     return tried
 
 
-def _constant(kind: str, value: Label, count: int) -> Column:
-    if kind == "number":
-        return Column(kind, np.full(count, value, dtype=float), True)
-    if kind == "flag":
-        return Column(kind, np.full(count, value, dtype=np.int8), True, (False, True))
-    return Column(kind, np.zeros(count, dtype=np.int8), True, (value,))
-
-
 def sensitivity_table(audited: AuditData, predictor: Predictor, family: Family) -> pd.DataFrame:
     """Every row is given each value in turn, and compared with itself at the attribute's first value."""
     tried, roles, predictor = _values_to_try(audited), audited.roles, predictor.per_unit
 
     def predict(chunk: Chunk, name: str, value: Label) -> Array:
-        changed = chunk.replacing({name: _constant(predictor.design.variables[name].kind, value, len(chunk))})
+        changed = chunk.replacing({name: constant_column(predictor.design.variables[name].kind, value, len(chunk))})
         try:
             return family.mean(predictor.predict(changed, strict=False, quiet=True)[:, 0])
         except InputError:  # a term such as log(age - tenure) may be undefined at that value
@@ -96,7 +88,7 @@ def sensitivity_table(audited: AuditData, predictor: Predictor, family: Family) 
 
     keys = [(name, f"{shown(first)} to {shown(value)}") for name, (first, *others) in tried.items() for value in others]
     figures = np.zeros((len(keys), 3))
-    if not predictor.blind:
+    if predictor.attributes_read:
         sums = audited.source.reduce(summarise, lambda a, b: np.c_[a[:, :3] + b[:, :3], np.maximum(a[:, 3], b[:, 3])])
         assert sums is not None
         figures = np.c_[ratio(sums[:, 1:3], sums[:, :1]), np.where(sums[:, 0] > 0, sums[:, 3], np.nan)]

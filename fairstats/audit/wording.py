@@ -116,7 +116,21 @@ def findings(setup: AuditSetup, found: AuditTables, context: ModelContext | None
             which = "any group or intersection" + (" large enough to compare" if groups["small"].any() else "")
             turned = ", with a ratio above 1 inverted," if (compared["impact_ratio"] > 1).any() else ""
             lines.append(f"The lowest impact ratio of {which}{turned} is {mine:.2f}, against {beside}.")
-        lines += [*context.cautions, rows_statement(context)]
+        lines += [*_direct_effects(context), *context.cautions, rows_statement(context)]
+    return lines
+
+
+def _direct_effects(context: ModelContext) -> list[str]:
+    """For each attribute that the model reads, the change of it that moves a prediction most."""
+    moves, lines = context.sensitivity[context.sensitivity["largest"] > 0], []
+    for name in moves.index.unique(0)[:MOST_FINDINGS] if len(moves) else ():
+        row = moves.loc[name].iloc[moves.loc[name, "mean_abs"].argmax()]
+        mean, size, largest = to_show_gap(row["mean_abs"], abs(row["mean"]), row["mean_abs"], row["largest"])
+        change = f"moves it by {size}" if mean != size else f"{'raises' if row['mean'] > 0 else 'lowers'} it by {mean}"
+        lines.append(
+            f"Two people who differ only in {name} get different predictions: a change from {row.name} {change}"
+            + ("." if largest == size else f" on average, and by up to {largest}.")
+        )
     return lines
 
 

@@ -19,6 +19,7 @@ from fairstats.api.glm import fair_glm
 from fairstats.api.load import load
 from fairstats.api.ols import fair_ols
 from fairstats.api.pca import fair_pca
+from fairstats.cli import bounds
 from fairstats.cli.parser import make_parser
 from fairstats.cli.reading import index_columns, read_table, unnamed_columns
 from fairstats.errors import (
@@ -38,7 +39,7 @@ from fairstats.render.text import printable
 from fairstats.results.reduction import PCAResults
 
 _REGRESSION = (
-    "eps",
+    "missing",
     "ridge",
     "method",
     "criterion",
@@ -120,17 +121,23 @@ def _fit(formula: str | None, table: pd.DataFrame, command: str, arguments: dict
 
 
 def _model(flags: argparse.Namespace) -> str:
+    reduction = flags.command == "pca"
+    arguments = {} if reduction else bounds.arguments(flags)
+    # These are the fit's own if a bound or --select needs them, and else only the audit's.
+    decides = arguments.get("select") is not None or any(each.decides for each in arguments.get("bounds") or ())
+    own = [*(["threshold", "favourable"] if decides else []), *(["reference"] if arguments.get("bounds") else [])]
     idle = [name for name in ("threshold", "favourable", "reference", "bins") if getattr(flags, name, None) is not None]
-    if idle and not flags.report:
+    if (idle := [name for name in idle if name not in own]) and not flags.report:
         raise InputError(f"--{idle[0]} is for the report's audit, so it needs --report.")
-    table, reduction = _training_table(flags), flags.command == "pca"
+    table = _training_table(flags)
+    options = {} if reduction else _audit_options(flags, table.get(flags.formula.partition("~")[0].strip()))
     extra = ("family", "offset", "exposure") if flags.command == "glm" else ()
-    arguments = _pick(flags, *(_REDUCTION if reduction else _REGRESSION), *extra)
+    arguments |= _pick(flags, *(_REDUCTION if reduction else _REGRESSION), *extra)
+    arguments |= {name: options.pop(name) for name in own}
     fit = _fit(flags.formula, table, flags.command, {**arguments, "sensitive": _sensitive(flags, table)})
     summary = fit.summary().as_text()
     if flags.report:
-        response = table.get(str(flags.formula).partition("~")[0].strip())
-        fit.report(flags.report, **({} if reduction else _audit_options(flags, response)))
+        fit.report(flags.report, **options)
     if reduction and flags.output:
         spreadsheet.write_csv(flags.output, _with_input(flags, fit.scores), flags.decimal)
     if flags.save:
@@ -162,9 +169,13 @@ def _predict(flags: argparse.Namespace) -> str:
     if misread:  # labels such as "02", in a file where none has a letter
         table[misread] = read_table(flags, verbatim=True)[misread].where(table[misread].notna())
     if isinstance(model, PCAResults):
+        if flags.neutral:
+            raise InputError("--neutral is for a regression, and this model is a PCA.")
         added = model.transform(table, unseen=flags.unseen)
     else:
-        added = model.predict(table, unseen=flags.unseen).to_frame()
+        added = model.predict(table, unseen=flags.unseen, neutral=flags.neutral).to_frame()
+        if model.cutoff is not None and not flags.neutral:
+            added["decision"] = model.decide(table, unseen=flags.unseen)
     if gaps := int(added.isna().any(axis=1).sum()):
         warn(f"{gaps:,} of {len(added):,} rows have a missing value or an unseen level, and get no result.")
     if not flags.output:

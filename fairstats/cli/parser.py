@@ -1,8 +1,10 @@
 """The commands and their flags."""
 
 import argparse
+import re
 from typing import NoReturn
 
+from fairstats.cli import bounds
 from fairstats.cli.codes import MISSING
 from fairstats.constraints.base import CONSTRAINTS
 from fairstats.families.base import glm_families
@@ -17,10 +19,10 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _pair(text: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
-    if not equals:
+    """The attribute may be an expression such as I(age >= 62)."""
+    if (found := re.fullmatch(r"(\w*\(.*?\)|[^=]*)=(.*)", text, re.DOTALL)) is None:
         raise argparse.ArgumentTypeError(f"{text!r} is not of the form ATTRIBUTE=VALUE")
-    return name, value
+    return found[1], found[2]
 
 
 def _cuts(text: str) -> tuple[str, list[float]]:
@@ -93,7 +95,13 @@ def make_parser() -> argparse.ArgumentParser:
         command = add(name, f"fit a fair {model} regression")
         command.add_argument("formula", metavar="FORMULA", help='as in "y ~ x1 + x2"')
         _model(command)
-        command.add_argument("--eps", type=float, default=0.1, help="the bound on the CoD (default: 0.1)")
+        bounds.add_flags(command)
+        command.add_argument(
+            "--missing",
+            choices=("drop", "raise", "keep"),
+            default="drop",
+            help="keep fits rows whose attributes are unknown",
+        )
         command.add_argument("--ridge", type=float, help="the ridge penalty")
         command.add_argument("--method", choices=METHODS, default="qcqp", help="the solver")
         command.add_argument("--criterion", choices=CONSTRAINTS, default="parity", help="what is bounded")
@@ -104,7 +112,7 @@ def make_parser() -> argparse.ArgumentParser:
             command.add_argument("--family", choices=glm_families(), default="binomial", help="default: binomial")
             command.add_argument("--offset", metavar="COLUMN", help="added to the linear predictor")
             command.add_argument("--exposure", metavar="COLUMN", help="for Poisson counts")
-        _audit(command, "the report's audit")
+        _audit(command, "the decision, and the report's audit")
 
     command = add("pca", "find fair principal components")
     _model(command)
@@ -140,5 +148,6 @@ def make_parser() -> argparse.ArgumentParser:
         "--output", metavar="OUT.csv", help="write the rows with their predictions (default: print them)"
     )
     command.add_argument("--unseen", choices=("raise", "nan"), default="raise", help="what a new level gives")
+    command.add_argument("--neutral", action="store_true", help="average over the training mix of the attributes")
     command.add_argument("--trusted", action="store_true", help="let the model's formula run any code")
     return parser

@@ -109,6 +109,14 @@ class Column:
         return pd.Series(pd.Index(self.labels, dtype=bool if self.kind == "flag" else None).take(self.values))
 
 
+def constant_column(kind: str, value: Any, count: int) -> Column:
+    if kind == "number":
+        return Column(kind, np.full(count, value, dtype=float), True)
+    if kind == "flag":
+        return Column(kind, np.full(count, value, dtype=np.int8), True, (False, True))
+    return Column(kind, np.zeros(count, dtype=np.int8), True, (value,))
+
+
 def label_of(value: Any) -> Label:
     """A level as a plain value that prints well and survives JSON."""
     if isinstance(value, np.generic) and value.dtype.kind in "biufU":

@@ -14,7 +14,7 @@ from fairstats.core.arrays import MAX_SIDE, Array, check_side
 from fairstats.data.columns import Column, Key, Label, check_exact, fold
 from fairstats.data.labels import MAX_CODES, MAX_LEVELS, check_level_count, check_not_numbers
 from fairstats.data.roles import Roles, RowCounts
-from fairstats.data.sources import Chunk, merge_dicts
+from fairstats.data.sources import EVERY_ROW, Chunk, merge_dicts
 from fairstats.data.variables import check_finite
 from fairstats.errors import InputError
 
@@ -90,7 +90,7 @@ class DataSummary:
     ) -> DataSummary:
         """`names` decide which rows are complete; the columns in `uses` are summarised on those rows.
 
-        Numbers that are among `few` have their distinct values kept.
+        One that is not among `names` may be missing there. Numbers among `few` have their distinct values kept.
         """
         masks = {name: chunk.columns[name].missing() for name in names if not chunk.columns[name].clean}
         gaps = [name for name, mask in masks.items() if mask.any()]
@@ -98,10 +98,15 @@ class DataSummary:
         complete = chunk.take(chunk.complete(gaps))
         usable = roles.usable(complete, ())
         roles.offset_of(usable)  # a bad offset is refused now, with the other bad values
-        columns, repeats = {}, roles.counts_of(usable)
+        columns, repeats, needed = {}, roles.counts_of(usable), set(names)
         for name, use in uses.items() if len(usable) else ():
-            check_finite(name, usable.columns[name])
-            columns[name] = ColumnSummary.of(name, use, usable.columns[name], repeats, name in few)
+            rows = usable.complete([] if name in needed else [name])
+            column = usable.columns[name] if rows is EVERY_ROW else usable.columns[name][rows]
+            if len(column):
+                check_finite(name, column)
+                columns[name] = ColumnSummary.of(
+                    name, use, column, None if repeats is None else repeats[rows], name in few
+                )
         used = roles.size(usable)
         return cls(RowCounts(roles.size(chunk), used, missing, roles.size(complete) - used), columns)
 

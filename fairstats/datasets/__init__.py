@@ -1,4 +1,4 @@
-"""Real data sets to try fairstats on. Three are shipped, and five download on first use."""
+"""Real data sets to try fairstats on. Three are shipped, and eight download on first use."""
 
 from fairstats.datasets.catalogue import Description, describe, load, names
 from fairstats.datasets.celeba import load_celeba

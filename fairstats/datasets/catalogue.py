@@ -5,16 +5,20 @@ import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from fairstats.errors import FairstatsError, check_choice, require
 
-BASE_URL = "https://raw.githubusercontent.com/cran/fairml/f1dac101d2f9f5a47f7a5ce3140a381b75325866/data/"
+BASE_URL = "https://raw.githubusercontent.com/"
 
 
 @dataclass(frozen=True)
 class Description:
-    """A data set's usual `formula` and `sensitive` attributes, its `source`, and its `terms` of use."""
+    """A data set's usual `formula` and `sensitive` attributes, its `source`, and its `terms` of use.
+
+    One that has a `sha256` downloads, as `file` from a `folder` on GitHub.
+    """
 
     formula: str
     sensitive: str
@@ -22,6 +26,7 @@ class Description:
     terms: str
     file: str
     sha256: str | None = None
+    folder: str = "cran/fairml/f1dac101d2f9f5a47f7a5ce3140a381b75325866/data/"
 
 
 _AER = "GPL-2 or GPL-3, as the R package AER (Kleiber and Zeileis)"
@@ -62,6 +67,37 @@ CATALOGUE = {
         "income ~ .", "sex + race", "UCI Adult",
         _FAIRML, "adult.rda", "2b111fe89665a1bb49630ba8f90ab92c07981e618135cdb80ded1b309ca85b32",
     ),
+    "hmda": Description(
+        "high_priced ~ . - sex - age", "race + ethnicity",
+        "US Home Mortgage Disclosure Act data, as prepared for a George Washington University course "
+        "(jphall663/GWU_rml)", "CC BY 4.0. Each set of flags for an attribute is made one column",
+        "hmda_train_preprocessed.zip", "74b1c145b692f7f97814ddab2989b4ade7a5f4c384c3f8c0f84ae482f226add8",
+        "jphall663/GWU_rml/040d569878b36408ebb94b6d408661e330754f65/assignments/data/",
+    ),
+    "census_pay": Description(
+        "np.log(salary) ~ age + education_level + hours_worked + weeks_worked + economic_region", "sex + race",
+        "American Community Survey, US government employees. fairadapt's gov_census",
+        "GPL-3 or later, as the R package fairadapt",
+        "gov_census.rda", "0f2d33f3c66e42f49c6046d0b186bf58ae348e276f9a4055d269b2e13bbb5eef",
+        "cran/fairadapt/09623751b9d21f2111e91afbb48c5b900c2bf15f/data/",
+    ),
+    "motor": Description(
+        "nclaims ~ coverage + ageph + bm + power + agec + fuel", "sex",
+        "A Belgian motor liability portfolio of 1997, whose exposure in years is expo. CASdatasets' beMTPL97",
+        "GPL-2 or later, as the R package CASdatasets",
+        "beMTPL97.rda", "955a821a7a693bf18076c425e4d5a5a99889f3c89e1fbd99eca6239c11e963a6",
+        "dutangc/CASdatasets/dbac69aca3dc8dc872a744e20b94c60c06cbd440/data/",
+    ),
+}  # fmt: skip
+
+# hmda has a flag for each group, and all of an attribute's flags are empty where it is unknown.
+_HMDA_FLAGS = {
+    "race": {
+        "white": "White", "black": "Black", "asian": "Asian", "amind": "American Indian", "hipac": "Pacific Islander",
+    },
+    "ethnicity": {"non_hispanic": "Not Hispanic", "hispanic": "Hispanic"},
+    "sex": {"male": "Male", "female": "Female"},
+    "age": {"agelt62": "Under 62", "agegte62": "62 and over"},
 }  # fmt: skip
 
 
@@ -83,8 +119,8 @@ def load(name: str) -> pd.DataFrame:
     ----------
     name : str
         Shipped: "wages", "mortgages" or "personality". Downloaded once and checked by hash: "communities",
-        "compas", "nlsy", "lsac" or "adult". Downloads go to the folder that the environment variable
-        ``FAIRSTATS_DATA`` names, or else to the user's cache.
+        "compas", "nlsy", "lsac", "adult", "hmda", "census_pay" or "motor". Downloads go to the folder that the
+        environment variable ``FAIRSTATS_DATA`` names, or else to the user's cache.
 
     Examples
     --------
@@ -95,16 +131,32 @@ def load(name: str) -> pd.DataFrame:
     entry = describe(name)
     if entry.sha256 is None:
         return pd.read_csv(Path(__file__).with_name("data") / entry.file)
-    pooch, rdata = (require(module, "datasets", f"The {name} data") for module in ("pooch", "rdata"))
+    pooch, url = require("pooch", "datasets", f"The {name} data"), BASE_URL + entry.folder + entry.file
     folder = Path(os.environ.get("FAIRSTATS_DATA") or pooch.os_cache("fairstats")).expanduser()
     try:
-        path = pooch.retrieve(BASE_URL + entry.file, f"sha256:{entry.sha256}", entry.file, folder)
+        path = pooch.retrieve(url, f"sha256:{entry.sha256}", entry.file, folder)
     except (OSError, ValueError) as error:
         reason = "it does not match its hash" if isinstance(error, ValueError) else type(error).__name__
         raise FairstatsError(
-            f"Could not download {BASE_URL + entry.file} into {folder} ({reason}). Put the file there yourself, "
+            f"Could not download {url} into {folder} ({reason}). Put the file there yourself, "
             "or set FAIRSTATS_DATA to a folder that has it."
         ) from error
+    return _read_hmda(path) if name == "hmda" else _read_r(path, name)
+
+
+def _read_hmda(path: str) -> pd.DataFrame:
+    frame = pd.read_csv(path).drop(columns="row_id")
+    for attribute, labels in _HMDA_FLAGS.items():
+        flags = frame[list(labels)].to_numpy() == 1
+        frame[attribute] = pd.Categorical.from_codes(
+            np.where(flags.any(axis=1), flags.argmax(axis=1), -1), list(labels.values())
+        )
+        frame = frame.drop(columns=list(labels))
+    return frame
+
+
+def _read_r(path: str, name: str) -> pd.DataFrame:
+    rdata = require("rdata", "datasets", f"The {name} data")
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Unknown encoding")  # the files are ASCII but do not say so
         (frame,) = rdata.read_rda(path).values()

@@ -1,14 +1,66 @@
 """Fits to resamples of the rows, judged on the rows themselves."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
 
 from fairstats.core.arrays import Array, invert_triangle
+from fairstats.errors import TooFewRows, advice
 from fairstats.estimators.linear import LinearEstimator
 from fairstats.formula.model_data import Block
 from fairstats.solvers.quadratic import Problem, solve
+
+# Resampling fewer units than this says little about a tail.
+MIN_UNITS = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Resampling:
+    """All rows, the unit that each is drawn with, how many `copies` each unit has, and what the units are."""
+
+    block: Block
+    units: Array
+    copies: Array
+    noun: str
+
+    @classmethod
+    def of(cls, estimator: LinearEstimator) -> Resampling:
+        block = estimator.data.gather("confidence=")
+        if block.clusters is not None:
+            units = block.clusters.clusters()[0]
+            return cls(block, units, np.ones(units.max() + 1, dtype=int), "clusters")
+        copies = np.ones(len(block.values)) if block.counts is None else block.counts
+        return cls(block, np.arange(len(copies)), copies.astype(int), "rows")
+
+    @property
+    def count(self) -> int:
+        return int(self.copies.sum())
+
+    def draws(self, many: int, seed: int) -> Iterator[Array]:
+        """The rows' weights in each resample. They add up to 1."""
+        generator, copies, units, count = np.random.default_rng(seed), self.copies, self.units, self.count
+        each = self.block.weights_or_ones / copies[units]
+        # Drawn one by one while that is quick, so that a table of counts gets the resamples of its repeated rows.
+        listed = np.repeat(np.arange(len(copies)), copies) if count <= max(len(copies), 1_000_000) else None
+        for _ in range(many):
+            if listed is None:
+                weights = generator.multinomial(count, copies / count)[units] * each
+            else:
+                weights = (
+                    np.bincount(listed[generator.integers(count, size=count)], minlength=len(copies))[units] * each
+                )
+            yield weights / weights.sum()
+
+    def enough(self, confidence: float) -> int:
+        """How many resamples: enough for ten to fall beyond that quantile."""
+        if self.count < MIN_UNITS:
+            needs = f"it has {self.count:,} {self.noun}, and resampling needs {MIN_UNITS}."
+            raise TooFewRows(advice("The sample is too small for {}: ", confidence=""), needs)
+        return max(200, round(10 / (1 - confidence)))
 
 
 def resampled_values(estimator: LinearEstimator, block: Block, draws: Iterator[Array], limits: list[float]) -> Array:

@@ -6,12 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from fairstats.core.arrays import Array
-from fairstats.errors import ConvergenceError, InputError, SeparationError
-from fairstats.estimators.fits import Baseline
+from fairstats.errors import ConvergenceError, InfeasibleError, InputError, SeparationError
+from fairstats.estimators.fits import Baseline, BoundedEstimate
 from fairstats.estimators.linear import LinearEstimator
+from fairstats.estimators.scoring import judged_baselines
 from fairstats.estimators.standard_errors import standard_errors
 from fairstats.formula.model_data import TrainingData
 from fairstats.inference.covariance import Inference
+from fairstats.predictors.neutral import AttributeMix
 from fairstats.solvers.quadratic import Estimate
 
 
@@ -24,9 +26,15 @@ class RegressionDetails:
     def data(self) -> TrainingData:
         return self.estimator.data
 
-    @property
+    @cached_property
     def baselines(self) -> tuple[Baseline, ...]:
-        return self.estimator.baselines
+        return judged_baselines(self.estimator)
+
+    @cached_property
+    def mix(self) -> AttributeMix | None:
+        """None if the model reads no attribute, or reads a date."""
+        self.data.source.verify()
+        return None if self.estimator.options.blind else AttributeMix.of(self.data)
 
     @property
     def null_deviance(self) -> float:
@@ -52,7 +60,7 @@ class RegressionDetails:
 
     @cached_property
     def frontier(self) -> Array:
-        """(points, 2): the CoD and mean deviance along the trade-off."""
+        """(points, 2): the leading bound's value and the mean deviance along the trade-off."""
         estimator, points = self.estimator, [self.estimate]
         estimator.verify()
         for limit in estimator.default_limits(7 if self.estimate.steps else 21):
@@ -60,7 +68,13 @@ class RegressionDetails:
                 points += estimator.estimates([limit])
             except (SeparationError, ConvergenceError):
                 break
-        return np.array(sorted((each.solution.cod, each.deviance) for each in points))
+            except InfeasibleError:
+                continue
+        leading = estimator.parts[0].worst
+        values = [
+            leading(each.values[0]) if isinstance(each, BoundedEstimate) else each.solution.cod for each in points
+        ]
+        return np.array(sorted(zip(values, (each.deviance for each in points), strict=True)))
 
     @cached_property
     def inference(self) -> Inference:

@@ -1,18 +1,41 @@
 """What a fit is made of: a predictor, and the facts of how it was fitted."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pandas as pd
 
-from fairstats.constraints.base import Bound
+from fairstats.constraints.base import Achieved
+from fairstats.constraints.decisions import Decision
 from fairstats.core.arrays import Array
 from fairstats.core.kernels import Kernel
 from fairstats.core.solve import Certificate
+from fairstats.data.columns import Label
 from fairstats.data.roles import Roles, RowCounts
 from fairstats.families.base import Family
 from fairstats.inference.covariance import Inference
 from fairstats.predictors.base import Predictor
 from fairstats.predictors.linear import LinearPredictor
+from fairstats.predictors.neutral import AttributeMix
+from fairstats.solvers.quadratic import Estimate
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class BoundedEstimate(Estimate):
+    """An estimate under several bounds. Each list has an array for each bound, with an entry for each inequality.
+
+    Attributes
+    ----------
+    asked, held : the limits that were asked for, and those that the training rows were held to
+    prices : how fast the mean deviance would fall as each limit was loosened
+    multipliers : those of the smooth inequalities alone, in half the loss
+    """
+
+    asked: list[Array]
+    held: list[Array]
+    values: list[Array]
+    prices: list[Array]
+    multipliers: Array
+    decision: Decision | None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -32,18 +55,22 @@ class RegressionFit(Fit):
 
     Attributes
     ----------
+    cod : the criterion's value on all attributes together, whether or not that is bounded
     decorrelated : coefficients on S and U, for every column of [S, X]
     deviance : the mean; for least squares, the mean squared error
     rank : the number of coefficients, the intercept among them
     steps : how many an iterative fit took; 0 for a direct one
+    references : the group of each attribute that the bounds compare others with
+    unknown : if rows were kept without their attributes, how many lack each
     """
 
     family: Family
-    bounds: tuple[Bound, ...]
+    bounds: tuple[Achieved, ...]
     ridge: float
     confidence: float | None
     seed: int
     certificate: Certificate
+    cod: float
     marginal_cod: float
     cod_with_offset: float | None
     correlations: Array
@@ -51,15 +78,28 @@ class RegressionFit(Fit):
     deviance: float
     rank: int
     steps: int
+    decision: Decision | None = None
+    references: dict[str, Label] = field(default_factory=dict)
+    unknown: dict[str, int] | None = None
+
+    @property
+    def leading(self) -> Achieved:
+        """The first bound's worst record."""
+        first = [each for each in self.bounds if each.position == 0]
+        return (min if first[0].measure.lower else max)(first, key=lambda each: each.value)
 
 
 @dataclass(frozen=True, eq=False)
 class Baseline:
-    """An unconstrained fit to compare with, its mean deviance, and its value of the first bound."""
+    """An unconstrained fit to compare with, its mean deviance, and its value of the leading bound.
+
+    If the fit selects a share of the rows, `cutoff` is where this one's linear predictor selects the same share.
+    """
 
     predictor: Predictor
     deviance: float
-    cod: float
+    value: float
+    cutoff: float | None = None
 
     @property
     def name(self) -> str:
@@ -68,7 +108,7 @@ class Baseline:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SavedRegressionDetails:
-    """What `RegressionDetails` worked out before it was saved. A file of format 1 has no `digest`."""
+    """What `RegressionDetails` worked out before it was saved. A file of format 1 has no `digest` and no `mix`."""
 
     inference: Inference
     baselines: tuple[Baseline, ...]
@@ -76,6 +116,7 @@ class SavedRegressionDetails:
     llf: float
     frontier: Array
     digest: str | None
+    mix: AttributeMix | None
     data: None = None
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
@@ -14,11 +14,10 @@ from fairstats.core.arrays import Array, ratio
 from fairstats.core.moments import Moments
 from fairstats.data.sources import merge_all
 from fairstats.errors import ConvergenceError, InputError, SeparationError, advice, listing
-from fairstats.estimators.least_squares import LeastSquares
-from fairstats.estimators.linear import LinearEstimator, RegressionOptions, Reweighting, RowDerivatives
+from fairstats.estimators.linear import LinearEstimator, Reweighting, RowDerivatives
 from fairstats.estimators.separation import separating_effects
 from fairstats.families.base import Family
-from fairstats.formula.model_data import Block, TrainingData
+from fairstats.formula.model_data import Block
 from fairstats.solvers import irls
 from fairstats.solvers.canonical import CanonicalForm
 from fairstats.solvers.quadratic import Estimate, Problem
@@ -77,7 +76,11 @@ class GLM(LinearEstimator):
         return family.link.intercept(float(self.moments.mean[-1]), offset)
 
     def estimates(self, limits: Sequence[float], method: str = "exact") -> list[Estimate]:
-        """Each starts from the constant fit, so that none depends on which others were asked for."""
+        fit = self.fitter()
+        return [fit(irls.UnderBound(self.problem, limit, method)) for limit in limits]
+
+    def fitter(self) -> Callable[[irls.FeasibleSet], Estimate]:
+        """Each fit starts from the constant one, so that none depends on which others were asked for."""
         data, family, start = self.data, self.options.family, np.r_[self._first_intercept, 0 * self.problem.q]
         convert = partial(CanonicalRows.of, centre=self.moments.mean[:-1], to_coefficients=self.to_coefficients)
         held = []
@@ -88,12 +91,12 @@ class GLM(LinearEstimator):
             found = _summed(family, point, held)
             return found or data.reduce(lambda blocks: _summed(family, point, map(convert, blocks)))
 
-        iteration = irls.Iteration(self.problem, self.canonical.penalty, derive, self._check_overlap)
-        plain = cache(partial(iteration.fit, start, 1.0, "exact"))
+        iteration = irls.Iteration(self.canonical.penalty, derive, self._check_overlap)
+        plain = cache(partial(iteration.fit, start, irls.UnderBound(self.problem, 1.0, "exact")))
 
-        def fit(limit: float) -> Estimate:
+        def fit(feasible: irls.FeasibleSet) -> Estimate:
             try:
-                found = iteration.fit(start, limit, method)
+                found = iteration.fit(start, feasible)
             except ConvergenceError:
                 self._check_overlap()
                 raise
@@ -101,11 +104,11 @@ class GLM(LinearEstimator):
                 # A few rows can make a second, better optimum, which lies nearer to the fit without a bound.
                 with suppress(ConvergenceError, SeparationError):
                     point = np.r_[plain().intercept, plain().solution.w]
-                    other = iteration.fit(point, limit, method, derive(start))
+                    other = iteration.fit(point, feasible, derive(start))
                     return other if iteration.loss(other) < iteration.loss(found) * (1 - 1e-6) else found
             return found
 
-        return [fit(limit) for limit in limits]
+        return fit
 
     @cached_property
     def _spikes(self) -> Array:
@@ -208,8 +211,3 @@ def _diluted(estimate: Estimate, live: float) -> list[str]:
         "That dilutes the CoD without making predictions fairer. Raise the ridge, merge rare levels or mend wild "
         "values, and check the audit."
     ]
-
-
-def estimator_for(data: TrainingData, options: RegressionOptions, checked: bool = True) -> LinearEstimator:
-    """Least squares if the family allows it, and else a GLM."""
-    return (LeastSquares if options.family.least_squares else GLM).of(data, options, checked)

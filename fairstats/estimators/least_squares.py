@@ -6,12 +6,14 @@ import numpy as np
 
 from fairstats.estimators.linear import LinearEstimator, Reweighting, RowDerivatives
 from fairstats.formula.model_data import Block
-from fairstats.solvers.quadratic import Estimate, solve
+from fairstats.solvers.quadratic import Estimate, Solution, solve
 
 
 class LeastSquares(LinearEstimator):
     def estimates(self, limits: Sequence[float], method: str = "exact") -> list[Estimate]:
-        solutions = solve([(self.problem, limit) for limit in limits], method)
+        return self.estimates_of(solve([(self.problem, limit) for limit in limits], method))
+
+    def estimates_of(self, solutions: Sequence[Solution]) -> list[Estimate]:
         w = np.array([solution.w for solution in solutions]).T
         errors = ((self.canonical.root[:, -1:] - self.canonical.fitted @ w) ** 2).sum(axis=0)
         # A predictor measures from the means as rounded, which for a mean of 1e9 would show.
@@ -20,7 +22,8 @@ class LeastSquares(LinearEstimator):
 
     def row_derivatives(self, estimate: Estimate) -> RowDerivatives:
         params = self.canonical.to_params @ estimate.solution.w
-        return lambda rows, block: (rows[:, -1] - rows[:, :-1] @ params, 1.0)
+        shift = estimate.intercept - self.moments.mean[-1]  # a bound on decisions at a threshold can move it
+        return lambda rows, block: (rows[:, -1] - rows[:, :-1] @ params - shift, 1.0)
 
     def reweighting(self, block: Block, limit: float) -> Reweighting:
         return lambda weights, canonical, problem: (problem, canonical.to_params)

@@ -1,15 +1,19 @@
 """What least squares and a GLM share: a design reduced to its moments, from which every bound is solved."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from fairstats.constraints.base import Bound, Constraint
+from fairstats.constraints.base import Achieved, Constraint
+from fairstats.constraints.decisions import Decision
+from fairstats.constraints.inequalities import Bound, Inequalities
+from fairstats.constraints.parity import Parity
+from fairstats.constraints.shares import OnAttributes, Share
 from fairstats.core import aliasing
 from fairstats.core.arrays import Array, ratio
 from fairstats.core.determination import Decomposition, cod
@@ -20,6 +24,7 @@ from fairstats.estimators.fits import Baseline, RegressionFit
 from fairstats.families.base import Family
 from fairstats.formula.features import with_kernel
 from fairstats.formula.model_data import Block, TrainingData
+from fairstats.predictors.base import Predictor
 from fairstats.predictors.linear import LinearPredictor
 from fairstats.solvers import programs
 from fairstats.solvers.canonical import CanonicalForm
@@ -45,7 +50,7 @@ Reweighting = Callable[[Array, CanonicalForm, Problem], tuple[Problem, Array]]
 
 @dataclass(frozen=True, kw_only=True)
 class RegressionOptions:
-    """A regression's arguments, other than eps."""
+    """A regression's arguments. With no `bounds`, it has one on the criterion alone, whose limit comes separately."""
 
     family: Family
     constraint: Constraint
@@ -56,6 +61,38 @@ class RegressionOptions:
     kernel: Kernel | None
     seed: int
     cov_type: str | None = None
+    bounds: tuple[Bound, ...] = ()
+    select: float | None = None
+    threshold: float | None = None
+    favourable: Any = None
+    reference: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def leading(self) -> Bound:
+        """The bound whose limit a path varies."""
+        return self.bounds[0] if self.bounds else Share(1.0, self.constraint)
+
+    @property
+    def limit_name(self) -> str:
+        """What tables call that limit."""
+        return "eps" if isinstance(self.leading, Share) else "limit"
+
+    @property
+    def decides(self) -> bool:
+        """Whether any bound is on the decision."""
+        return any(each.decides for each in self.bounds)
+
+    @property
+    def reads(self) -> list[str]:
+        """The data's columns that the bounds need, beyond the model's."""
+        return [name for each in self.bounds for name in each.reads]
+
+    @property
+    def needs_rows(self) -> str | None:
+        """What needs all rows in memory, if anything does."""
+        for each in (each for each in self.bounds if not each.streams(self.family)):
+            return f"The bound on the {each.title[0].lower()}{each.title[1:]}, which is no function of the moments,"
+        return None if self.select is None else "select=, which ranks the scores,"
 
 
 @dataclass(frozen=True, eq=False)
@@ -174,15 +211,49 @@ class LinearEstimator(ABC):
         return slice(self.data.design.sensitive.width if self.options.blind else 0, None)
 
     @property
-    def bounded_columns(self) -> Array:
-        """The matrix that takes S to its linear columns, then to the directions of its features that are bounded."""
+    def mixing(self) -> Array | None:
+        """If S has kernel features, the matrix from it to its linear columns and the directions that are bounded."""
+        if self.data.design.sensitive.features is None:
+            return None
         mixing, linear = self.basis.sensitive, len(self.data.design.sensitive.names)
         return np.c_[np.eye(len(mixing), linear), mixing[:, ~self.basis.standardised[: mixing.shape[1]]]]
+
+    @cached_property
+    def joint(self) -> OnAttributes:
+        """The criterion, on all of the attributes together."""
+        return Share(1.0, self.options.constraint).on(self.data.whole_design, self.mixing)
+
+    @cached_property
+    def marginal(self) -> OnAttributes:
+        """The plain CoD on them."""
+        design = self.data.whole_design
+        if isinstance(self.options.constraint, Parity) and not design.legitimate.names:
+            return self.joint
+        return Share(1.0, Parity(), adjusted=False).on(design, self.mixing)
+
+    @property
+    def parts(self) -> list[Inequalities]:
+        """Each bound's inequalities."""
+        return [self.joint]
+
+    @property
+    def decision(self) -> Decision | None:
+        """Before any model has fixed its cutoff."""
+        return None
+
+    @property
+    def unbounded_predictor(self) -> Predictor | None:
+        """If a bound may be relative to it."""
+        return None
+
+    def figures(self, values: Sequence[Array], decision: Decision | None) -> dict[str, float]:
+        """Further columns for a table, from each part's values at one fit."""
+        return {}
 
     def predictor(self, estimates: Sequence[Estimate]) -> LinearPredictor:
         """With an output for each estimate."""
         return LinearPredictor(
-            design=self.data.design, blind=self.options.blind, offsets=self.data.roles.offsets,
+            design=self.data.whole_design, blind=self.options.blind, offsets=self.data.roles.offsets,
             centre=self.moments.mean[:-1][self.read], coefficients=self.coefficients(estimates)[self.read],
             intercept=np.array([estimate.intercept for estimate in estimates]), aliased=self._aliased,
             dependencies=self._dependencies,
@@ -212,7 +283,7 @@ class LinearEstimator(ABC):
 
     def table(self, cods: Any, deviances: Any, correlations: Array) -> pd.DataFrame:
         """The usual columns for some fits, on any rows."""
-        family, sensitive = self.options.family, self.data.design.sensitive.names
+        family, sensitive = self.options.family, self.data.whole_design.sensitive.names
         names = ["cod", family.error_name, *(f"corr[{name}]" for name in sensitive)]
         return pd.DataFrame(np.c_[cods, family.error(np.asarray(deviances)), correlations.T], columns=names)
 
@@ -230,8 +301,10 @@ class LinearEstimator(ABC):
         self.verify()
         design, options, s = self.data.design, self.options, self.data.design.sensitive.width
         sensitive, subterms = set(design.reads(design.sensitive.factors)), design.predictors.subterms
-        free = [sensitive.isdisjoint(design.reads(each.factors)) for each in subterms for _ in each.names]
-        choices: list[Array | None] = [None]
+        free = [
+            options.blind or sensitive.isdisjoint(design.reads(each.factors)) for each in subterms for _ in each.names
+        ]
+        choices: list[Array | None] = [] if self.data.keeps_unknown else [None]
         if not options.kernel or all(free):
             choices.append(s + (np.arange(design.predictors.width) if options.kernel else np.flatnonzero(free)))
         needs_ridge = options.kernel or not options.family.least_squares or len(self.root) > self.data.counts.used
@@ -281,10 +354,16 @@ class LinearEstimator(ABC):
         options, solution = self.options, estimate.solution
         scores = self.canonical.fitted @ solution.w
         explained = scores[: self.basis.n_sensitive]  # the root is triangular, and S comes first
+        case, spread = solution.certificate.case, float(np.sum((self.problem.total @ solution.w) ** 2))
+        record = Achieved(
+            measure=options.constraint, limit=limit, training_limit=solution.eps, value=solution.cod,
+            binding=case != "slack",
+            multiplier=np.inf if case == "null space" else solution.certificate.multiplier * spread,
+        )  # fmt: skip
         return RegressionFit(
             predictor=self.predictor([estimate]), roles=self.data.roles, counts=self.data.counts, kernel=options.kernel,
             notes=(*self.data.notes, *notes), family=options.family,
-            bounds=(Bound(options.constraint, limit, solution.eps, solution.cod),), ridge=options.ridge,
+            bounds=(record,), cod=solution.cod, ridge=options.ridge,
             confidence=options.confidence, seed=options.seed, certificate=solution.certificate,
             marginal_cod=cod(explained @ explained, scores @ scores),
             correlations=self.correlations([estimate])[:, 0],

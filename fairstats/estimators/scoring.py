@@ -1,19 +1,22 @@
-"""A predictor judged on any rows, by its estimator's loss and constraint."""
+"""A predictor judged on any rows, by its estimator's loss and bounds."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from fairstats.constraints.base import Covers
+from fairstats.constraints.decisions import Decision
+from fairstats.constraints.rows import Rows
+from fairstats.constraints.shares import Covered
+from fairstats.constraints.system import Summaries, System
 from fairstats.core.arrays import Array
-from fairstats.core.moments import Moments
 from fairstats.data.roles import Roles
-from fairstats.data.sources import Chunk, Source, merge_dicts
+from fairstats.data.sources import Chunk, Source
 from fairstats.errors import InputError
+from fairstats.estimators.fits import Baseline, BoundedEstimate
 from fairstats.estimators.linear import LinearEstimator
 from fairstats.formula.model_data import ModelData
 from fairstats.predictors.base import Predictor
@@ -31,71 +34,108 @@ class Score:
     count: int
     skipped: int
     constant: list[str]
+    cutoffs: list[float | None]
 
 
 @dataclass(frozen=True, eq=False)
 class _Sums:
-    """`moments` are of [S, scores, y], on all rows and on those that the constraint covers."""
-
-    moments: dict[str, Moments]
-    losses: Array | float
+    summaries: Summaries
+    losses: Array
+    weight: float
     count: int
     skipped: int
+    rows: Rows | None = None
 
     def __add__(self, other: _Sums) -> _Sums:
-        moments = merge_dicts(self.moments, other.moments)
-        return _Sums(moments, self.losses + other.losses, self.count + other.count, self.skipped + other.skipped)
+        return _Sums(*(getattr(self, name) + getattr(other, name) for name in vars(self) if name != "rows"))
 
 
-def score(estimator: LinearEstimator, predictor: Predictor, source: Source, weighing: Roles) -> Score:
-    """`weighing` has the weights and counts of these rows."""
-    design, mixing = estimator.data.design, estimator.bounded_columns
-    family, constraint = estimator.options.family, estimator.options.constraint
+def decisions_of(estimates: Sequence[Estimate]) -> list[Decision | None]:
+    return [each.decision if isinstance(each, BoundedEstimate) else None for each in estimates]
+
+
+def score_estimates(
+    estimator: LinearEstimator, estimates: Sequence[Estimate], source: Source, weighing: Roles
+) -> Score:
+    """Each decides by the cutoff that its training rows gave it."""
+    return score(estimator, estimator.predictor(estimates), source, weighing, decisions_of(estimates))
+
+
+def score(
+    estimator: LinearEstimator,
+    predictor: Predictor,
+    source: Source,
+    weighing: Roles,
+    decisions: Sequence[Decision | None] | None = None,
+) -> Score:
+    """`weighing` has the weights and counts of these rows. Without `decisions`, these rows set the cutoffs."""
+    design, family, plain = estimator.data.design, estimator.options.family, estimator.unbounded_predictor
     roles = replace(weighing.weighing, offset=predictor.offsets.offset, exposure=predictor.offsets.exposure)
-    read = ModelData(source, design, roles, strict=False).read
-    subsets: Mapping[str, Covers] = {"all": None, "covered": constraint.covers} if constraint.covers else {"all": None}
+    read, parts = ModelData(source, design, roles, strict=False).read, estimator.parts
+    measured = [estimator.marginal, estimator.joint, *(part for part in parts if part.held_out)]
+    whole = estimator.options.needs_rows or (estimator.decision is not None and source.in_memory)
 
     def summarise(chunk: Chunk) -> _Sums:
-        frame, moments, losses = read(chunk), dict[str, Moments](), 0.0
-        scores, offset = predictor.scores(frame, quiet=True), Roles(offset=roles.offset).offset_of(frame.chunk)
-        for block in frame.blocks([design.sensitive, design.response]):
-            y, weights, mine = block.values[:, -1:], block.weights_or_ones, scores[block.rows]
-            family.check(design.outcome.name, y)
-            losses += weights @ family.deviance(y, mine + np.c_[block.offset])
-            whole = [] if offset is None else [mine + offset[block.rows, None]]
-            values = np.hstack([block.values[:, :-1] @ mixing, mine, *whole, y])
-            for name, covers in subsets.items():
-                rows = covers(y[:, 0]) if covers else np.ones(len(y), dtype=bool)
-                if found := Moments.of([(values[rows], weights[rows])]):
-                    moments = merge_dicts(moments, {name: found})
+        """z is a one, the predictor's scores, the offset, and the score without bounds."""
+        frame = read(chunk)
+        scores, shift = predictor.scores(frame, quiet=True), Roles(offset=roles.offset).offset_of(frame.chunk)
+        block, ones = next(frame.blocks([design.response], whole=True), None), np.ones(len(frame))
+        y, offset = block.values[:, 0] if block else ones, 0.0 if shift is None else shift
+        family.check(design.outcome.name, y)
+        z = np.c_[ones, scores, ones * offset, plain.scores(frame, quiet=True) if plain else 0 * ones]
+        rows = Rows(
+            chunk=frame.chunk, z=z, y=y, offset=offset, weights=roles.weights_of(frame.chunk), counts=None,
+            plain=np.eye(z.shape[1])[-1],
+        )  # fmt: skip
+        losses = rows.mass @ family.deviance(y[:, None], scores + np.c_[block.offset if block else 0.0])
         count = roles.size(frame.chunk)
-        return _Sums(moments, losses, count, roles.size(roles.usable(chunk, design.variables)) - count)
+        skipped = roles.size(roles.usable(chunk, design.variables)) - count
+        return _Sums(Summaries.of(measured, rows), losses, rows.mass.sum(), count, skipped, rows if whole else None)
 
-    sums = source.reduce(summarise)
+    sums = summarise(source.whole(str(whole))) if whole else source.reduce(summarise)
     if sums is None or not sums.count:
         raise InputError(
             "No held-out row can be scored: each has a missing value or a level that training did not see."
         )
-    moments, s, linear = sums.moments["all"], mixing.shape[1], len(design.sensitive.names)
-    covered, deviances = (
-        sums.moments.get("covered") if constraint.covers else moments,
-        np.divide(sums.losses, moments.weight),
-    )
-    # Rows of one group show nothing about fairness. A CoD of 0 would say that they show it to be perfect.
-    cods = np.full(len(moments.mean) - s - 1, np.nan)
-    if covered is not None and covered.sd[:linear].any():
-        cods = constraint.value(covered.rough_root(), s)
-    correlations = moments.correlation(np.arange(linear), s + np.arange(len(deviances)))
-    table = estimator.table(
-        cods[: len(deviances)], deviances, np.where(moments.sd[:linear, None], correlations, np.nan)
-    )
+    (marginal, joint, *others), outputs = sums.summaries.each, len(sums.losses)
+    axes, system, figures = np.eye(outputs + 3), System(measured[2:], others, sums.rows), []
+    cutoffs = []
+    points, sensitive = axes[1 : outputs + 1], estimator.data.whole_design.sensitive.names
+    for point, decision in zip(points, decisions or [estimator.decision] * outputs, strict=True):
+        decision = system.decided(point, decision and replace(decision, selected=None))
+        cutoffs.append(None if decision is None else decision.cutoff)
+        values = iter(system.values(point, decision))
+        figures.append(estimator.figures([next(values) if part.held_out else np.empty(0) for part in parts], decision))
+    cods = [estimator.joint.values(joint, point, None)[0] for point in points]
+    table = estimator.table(cods, sums.losses / sums.weight, marginal.correlations(len(sensitive), points.T))
     if roles.offset is not None:
-        table["cod_with_offset"] = cods[len(deviances) :]
-    return Score(table, sums.count, sums.skipped, design.constant_attributes((covered or moments).sd))
+        table["cod_with_offset"] = [estimator.joint.values(joint, point + axes[-2], None)[0] for point in points]
+    covered = joint if isinstance(joint, Covered) and joint.moments else marginal
+    sd = covered.moments.sd[covered.width - marginal.width :] if covered.moments else np.zeros(len(sensitive))
+    constant = estimator.data.whole_design.constant_attributes(sd)
+    return Score(table.join(pd.DataFrame(figures)), sums.count, sums.skipped, constant, cutoffs)
+
+
+def leading_column(table: pd.DataFrame) -> str:
+    """The one that has the leading bound's values."""
+    return "achieved" if "achieved" in table else "cod"
 
 
 def cods_with_offset(estimator: LinearEstimator, estimates: Sequence[Estimate]) -> list[float]:
     """On the training rows. There are none without an offset."""
     if (data := estimator.data).roles.offset is None:
         return []
-    return list(score(estimator, estimator.predictor(estimates), data.source, data.roles).table["cod_with_offset"])
+    return list(score_estimates(estimator, estimates, data.source, data.roles).table["cod_with_offset"])
+
+
+def judged_baselines(estimator: LinearEstimator) -> tuple[Baseline, ...]:
+    """The plain fits, each with its value of the leading bound and its cutoff."""
+    if not estimator.options.bounds:
+        return estimator.baselines
+    found = []
+    for each in estimator.baselines:
+        judged = score(estimator, each.predictor, estimator.data.source, estimator.data.roles)
+        found.append(
+            replace(each, value=float(judged.table[leading_column(judged.table)][0]), cutoff=judged.cutoffs[0])
+        )
+    return tuple(found)

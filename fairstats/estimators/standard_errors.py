@@ -7,18 +7,27 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fairstats.constraints.base import Covers
+from fairstats.constraints.inequalities import Equations
 from fairstats.core.aliasing import Basis
 from fairstats.core.arrays import Array, invert_triangle
+from fairstats.core.solve import Certificate
 from fairstats.errors import ConvergenceError, InputError, SeparationError, listing
+from fairstats.estimators.bootstrap import MIN_UNITS, Resampling
+from fairstats.estimators.bounded import Bounded, point_of
+from fairstats.estimators.fits import BoundedEstimate
 from fairstats.estimators.linear import LinearEstimator, RowDerivatives
+from fairstats.estimators.one_step import resampled_fits
 from fairstats.formula.model_data import Block
 from fairstats.inference import small_samples
+from fairstats.inference.binding import Binding
 from fairstats.inference.covariance import FULL_LEVERAGE, LEVERAGE_POWERS, Inference, inflation, meat
 from fairstats.inference.influence import Influence
 from fairstats.solvers.quadratic import Estimate
 
 # By default, a residual that shows less than a tenth of its row's error is no guide to it.
 MOST_LEVERAGE = 0.9
+RESAMPLES = 500
+NOT_SMOOTH = "There are no standard errors, as this optimum does not change smoothly with the data."
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -42,6 +51,7 @@ class RowTerms:
     stretch: float
     unit: float
     cov_type: str
+    binding: Binding | None
 
     def _rows(self, block: Block) -> tuple[Array, Array, Array, Array | float]:
         """Centred rows in the basis, the sampling weight of each copy of them, and the loss's two derivatives."""
@@ -64,8 +74,12 @@ class RowTerms:
 
     def scores(self, block: Block) -> tuple[Array, Array]:
         cover = self.covers(block.values[:, -1]) / self.covered_share if self.covers else 1.0
+        added = self.binding.scores(block) if self.binding else None
         rows, weights, residuals, information = self._rows(block)
         scores, squares = self.influence.scores(rows, residuals, cover)
+        if added is not None:
+            added[:, : scores.shape[1]] += scores
+            scores = added
         factors = weights / self.unit
         if self.cov_type in LEVERAGE_POWERS:
             factors *= np.sqrt(
@@ -83,30 +97,86 @@ class RowTerms:
 
 
 def standard_errors(estimator: LinearEstimator, estimate: Estimate) -> Inference:
+    if estimator.options.kernel is not None:
+        return Inference(None, reason="A kernel fit has no meaningful coefficients.")
+    if estimator.data.counts.used <= len(estimate.solution.w) + 1:
+        return Inference(None, reason="There are no standard errors, as there are no more rows than coefficients.")
+    if not isinstance(estimator, Bounded):
+        return _sandwich(estimator, estimate, [])
+    assert isinstance(estimate, BoundedEstimate)
+    if estimate.solution.certificate.case == "degenerate":
+        return Inference(None, reason=NOT_SMOOTH)
+    system, point = estimator.system, point_of(estimate)
+    equations = [
+        part.equations(summary, point, limits, prices > 0)
+        for part, summary, limits, prices in zip(
+            system.parts, system.summaries, estimate.held, estimate.prices, strict=True
+        )
+        if (prices > 0).any()
+    ]
+    if None in equations:
+        return _without_zeros(estimator, estimate, _resampled(estimator, estimate))
+    # The loss's own terms are those of a fit without a bound.
+    free = replace(estimate, solution=replace(estimate.solution, certificate=Certificate("exact", "slack")))
+    return _without_zeros(estimator, estimate, _sandwich(estimator, free, [each for each in equations if each]))
+
+
+def _to_params(estimator: LinearEstimator) -> Array:
+    """The intercept and the coefficients, as linear functions of the point."""
+    slopes = estimator.to_coefficients[estimator.read]
+    return np.block(
+        [[1.0, -estimator.moments.mean[:-1][estimator.read] @ slopes], [np.zeros((len(slopes), 1)), slopes]]
+    )
+
+
+def _resampled(estimator: Bounded, estimate: BoundedEstimate) -> Inference:
+    estimator.data.source.verify()
+    resampling = Resampling.of(estimator)
+    if resampling.count < MIN_UNITS:
+        return Inference(
+            None, reason=f"There are no standard errors, as resampling needs {MIN_UNITS} {resampling.noun}."
+        )
+    fits = resampled_fits(estimator, estimate, resampling.draws(RESAMPLES, estimator.options.seed))
+    if len(points := np.array([point for _, point in fits])) < 0.9 * RESAMPLES:
+        return Inference(None, reason=NOT_SMOOTH)
+    clusters = resampling.count if resampling.noun == "clusters" else None
+    return Inference(
+        np.atleast_2d(np.cov(_to_params(estimator) @ (points - points[0]).T)), clusters, cov_type="bootstrap"
+    )
+
+
+def _without_zeros(estimator: Bounded, estimate: Estimate, inference: Inference) -> Inference:
+    if inference.covariance is None or not (zeros := estimator.held_at_zero(estimate)):
+        return inference
+    blank = np.isin(["Intercept", *estimator.data.design.names[estimator.read]], zeros)
+    reason = f"A sign holds {listing(zeros, 12)} at 0. That has no standard error, and the others take it as fixed."
+    covariance = np.where(blank | blank[:, None], np.nan, inference.covariance)
+    return replace(inference, covariance=covariance, reason=" ".join(filter(None, [inference.reason, reason])))
+
+
+def _sandwich(estimator: LinearEstimator, estimate: Estimate, equations: list[Equations]) -> Inference:
     data, options, moments, covered = estimator.data, estimator.options, estimator.moments, estimator.covered
     w, count, clustered = estimate.solution.w, data.counts.used, data.roles.cluster is not None
-    if options.kernel is not None:
-        return Inference(None, reason="A kernel fit has no meaningful coefficients.")
-    if (freedom := count - len(w) - 1) <= 0:
-        return Inference(None, reason="There are no standard errors, as there are no more rows than coefficients.")
+    freedom, centre = count - len(w) - 1, np.r_[moments.mean[:-1], 0.0]
     curvature, descent = estimate.derivatives or (np.eye(len(w) + 1), np.r_[0.0, estimator.problem.q - w])
     influence = Influence(
         canonical=estimator.canonical, problem=estimator.problem, solution=estimate.solution,
         decomposition=estimator.decomposition, root=estimator.covered_root,
         centre=estimator.basis.reduce((covered.mean - moments.mean)[None])[0], curvature=curvature, descent=descent,
     )  # fmt: skip
-    if (bread := influence.bread()) is None:
-        reason = "There are no standard errors, as this optimum does not change smoothly with the data."
-        return Inference(None, reason=reason)
+    binding = None
+    if equations and isinstance(estimator, Bounded):
+        binding = Binding.of(equations, curvature, descent, estimator.reader(centre))
+    if (bread := binding.bread if binding else influence.bread()) is None:
+        return Inference(None, reason=NOT_SMOOTH)
     whitener = invert_triangle(np.linalg.cholesky(curvature).T) if estimate.derivatives else curvature
     cov_type = options.cov_type or ("HC1" if clustered else options.family.cov_type)
     terms = RowTerms(
         influence=influence, basis=estimator.basis, derivatives=estimator.row_derivatives(estimate),
         covers=options.constraint.covers, covered_share=covered.weight / moments.weight, mean_response=moments.mean[-1],
         mean_weight=moments.weight / count, count=count, whitener=whitener, unit=moments.sd[-1], cov_type=cov_type,
-        stretch=1 / np.linalg.eigvalsh(curvature)[0] if estimate.derivatives else 1.0,
+        stretch=1 / np.linalg.eigvalsh(curvature)[0] if estimate.derivatives else 1.0, binding=binding,
     )  # fmt: skip
-    centre = np.r_[moments.mean[:-1], 0.0]
     data.source.verify()
     found = meat(data, terms.scores, centre)
     if found.count != count:
@@ -125,8 +195,7 @@ def standard_errors(estimator: LinearEstimator, estimate: Estimate) -> Inference
             products[: len(w) + 1, : len(w) + 1] += _one_variance(estimator, terms, centre, freedom)
         except (SeparationError, ConvergenceError):
             return Inference(None, reason="There are no classical errors, as the model has no fit without the bound.")
-    slopes = estimator.to_coefficients[estimator.read]
-    to_params = np.block([[1.0, -centre[:-1][estimator.read] @ slopes], [np.zeros((len(slopes), 1)), slopes]])
+    to_params = _to_params(estimator)
     bread = to_params @ bread * (terms.unit / count)
     with np.errstate(over="ignore", invalid="ignore"):
         covariance = bread @ products @ bread.T
@@ -150,7 +219,8 @@ def standard_errors(estimator: LinearEstimator, estimate: Estimate) -> Inference
 
 def _one_variance(estimator: LinearEstimator, terms: RowTerms, centre: Array, freedom: int) -> Array:
     """What the meat gains if the errors about the unconstrained fit have the variance that the family says."""
-    plain = replace(terms, derivatives=estimator.row_derivatives(estimator.estimates([1.0])[0]))
+    unbounded = estimator.unbounded if isinstance(estimator, Bounded) else estimator.estimates([1.0])[0]
+    plain = replace(terms, derivatives=estimator.row_derivatives(unbounded))
     own, information, squares = estimator.data.reduce(lambda blocks: sum(map(plain.noise, blocks)), centre=centre)  # type: ignore[misc]
     dispersion = squares[0, 0] / freedom if estimator.options.family.least_squares else terms.unit**-2
     return np.asarray(dispersion * information - own)

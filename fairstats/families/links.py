@@ -3,6 +3,7 @@
 from typing import ClassVar
 
 import numpy as np
+import scipy
 
 from fairstats.core.arrays import Array
 
@@ -16,6 +17,18 @@ class Link:
 
     def inverse(self, linear: Array) -> Array:
         return linear
+
+    def of(self, mean: float) -> float | None:
+        """The linear predictor that gives this mean, found from `inverse` alone. None if there is none."""
+        for reach in 4.0 ** np.arange(0, 500, 2):
+            low, high = self.inverse(np.array([-reach, reach]))
+            if low < mean < high:
+                return float(
+                    scipy.optimize.bisect(
+                        lambda at: self.inverse(np.array(at)) - mean, -reach, reach, xtol=1e-300, maxiter=3000
+                    )
+                )
+        return None
 
     def pooled(self, offset: Array) -> Array:
         """Offsets on the scale on which `intercept` wants them averaged."""

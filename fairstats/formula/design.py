@@ -1,7 +1,7 @@
 """The storable design: all that is needed to turn rows into the columns [S, X, y]."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
 
@@ -134,7 +134,7 @@ class Terms:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Design:
-    """`response` has one subterm of one column, or none for a reduction."""
+    """`response` has one subterm of one column, or none for a reduction. Only a bound reads `legitimate`."""
 
     formula: str
     sensitive_formula: str
@@ -143,6 +143,7 @@ class Design:
     sensitive: Terms
     predictors: Terms
     response: Terms
+    legitimate: Terms = field(default_factory=lambda: Terms(()))
 
     @property
     def outcome(self) -> Factor:
@@ -160,6 +161,20 @@ class Design:
     def reads(self, factors: Iterable[int]) -> list[str]:
         """The data's columns behind these factors."""
         return list(dict.fromkeys(name for position in factors for name in self.factors[position].variables))
+
+    @property
+    def without_attributes(self) -> "Design":
+        """The same with no sensitive columns, which can read a row whose attributes are unknown."""
+        names = self.reads([*self.predictors.factors, *self.response.factors, *self.legitimate.factors])
+        return replace(self, sensitive=Terms(()), variables={name: self.variables[name] for name in names})
+
+    @property
+    def attributes(self) -> dict[str, int]:
+        """Each sensitive factor's position, under the name that an audit gives it."""
+        return {self.factors[at].column or self.factors[at].name: at for at in self.sensitive.factors}
+
+    def term_names(self, terms: Terms) -> list[str]:
+        return list(dict.fromkeys(self.owners(Terms(terms.subterms))))
 
     def owners(self, terms: Terms) -> list[str]:
         """For each of these terms' columns, the name of its term. Kernel features belong to all terms at once."""

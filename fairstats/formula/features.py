@@ -7,7 +7,7 @@ from fairstats.core.arrays import Array, check_side
 from fairstats.core.kernels import FEATURES_PER_COLUMN, Features, Kernel
 from fairstats.core.sampling import Sample
 from fairstats.data.sources import merge_all
-from fairstats.errors import InputError
+from fairstats.errors import InputError, advice
 from fairstats.formula.design import Terms
 from fairstats.formula.model_data import Block, TrainingData
 
@@ -18,6 +18,10 @@ def with_kernel(data: TrainingData, kernel: Kernel) -> TrainingData:
     s, x = design.sensitive.width, design.predictors.width
     if not x:
         raise InputError("A kernel needs at least one predictor.")
+    if data.keeps_unknown and kernel.on == "both":
+        raise InputError(
+            advice('With {}, the attributes can have no features. Use Kernel(on="predictors").', missing="keep")
+        )
     most = data.counts.used if kernel.kind == "nystroem" else None
     n_predictor = kernel.n_components or FEATURES_PER_COLUMN * x
     n_sensitive = FEATURES_PER_COLUMN * s if kernel.on == "both" else 0
@@ -38,4 +42,6 @@ def with_kernel(data: TrainingData, kernel: Kernel) -> TrainingData:
 
     predictors = mapped(design.predictors, slice(s, s + x), n_predictor, kernel.gamma, False)
     sensitive = mapped(design.sensitive, slice(0, s), n_sensitive, None, True) if n_sensitive else design.sensitive
-    return replace(data, design=replace(design, sensitive=sensitive, predictors=predictors))
+    design = replace(design, sensitive=sensitive, predictors=predictors)
+    whole = replace(data.whole_design, predictors=predictors) if data.keeps_unknown else design
+    return replace(data, design=design, whole_design=whole)

@@ -1,7 +1,7 @@
 """Learning a design from all of the training rows: their kinds and levels, and each transform's state."""
 
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import replace
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -20,7 +20,7 @@ from fairstats.data.roles import Roles
 from fairstats.data.sources import Chunk, Source, merge_dicts
 from fairstats.data.summaries import BARE, CLUSTER, CODED, INSIDE, ColumnSummary, DataSummary
 from fairstats.data.variables import Variable, conform
-from fairstats.errors import InputError, check_choice, listing, warn
+from fairstats.errors import InputError, advice, check_choice, listing, warn
 from fairstats.formula import coding
 from fairstats.formula.design import Design, Factor, Subterm, Terms
 from fairstats.formula.expressions import Expression
@@ -36,13 +36,16 @@ def learn(spec: Specification, source: Source, missing: str = "drop", *, fold_of
 
     For a cross-validation fold, `fold_of` is the design on all rows, which has passed the checks already.
     """
-    check_choice("missing", missing, ("drop", "raise"))
+    check_choice("missing", missing, ("drop", "raise", "keep") if spec.response else ("drop", "raise"))
+    if missing == "keep" and not spec.blind:
+        raise InputError(advice("{} needs {}: any other model reads the attributes.", missing="keep", blind=True))
     parsed, (roles, about_weights) = spec.factors, spec.roles.measured(source)
     wanted: dict[str, set[str]] = {}
     for factor in parsed:
         for name in factor.variables:
             wanted.setdefault(name, set()).add(INSIDE if factor.expression else CODED if factor.coding else BARE)
-    names = list(dict.fromkeys([*wanted, *roles.names]))
+    needed = variables_of([*spec.predictors, *spec.response, *spec.legitimate]) if missing == "keep" else wanted
+    names, optional = list(dict.fromkeys([*needed, *roles.names])), set(wanted).difference(needed)
     uses: dict[Key, str] = {} if roles.cluster is None else {roles.cluster: CLUSTER}
     # A column under C() needs its labels counted even if it is a number.
     uses |= {name: next(use for use in (CODED, BARE, INSIDE) if use in found) for name, found in wanted.items()}
@@ -55,6 +58,8 @@ def learn(spec: Specification, source: Source, missing: str = "drop", *, fold_of
         raise InputError(f'Values are missing in {listing(counts.missing)}. Fill them, or pass missing="drop".')
     if not counts.used:
         raise InputError(f"No rows are left to fit. {counts.describe()}")
+    for name in optional.difference(first.columns):
+        raise InputError(f"The sensitive attribute {name!r} is missing in every row that can be used.")
 
     variables, notes = {}, []
     for key, summary in first.columns.items():
@@ -73,8 +78,7 @@ def learn(spec: Specification, source: Source, missing: str = "drop", *, fold_of
     if fold_of is not None:
         variables = dict(fold_of.variables)
 
-    def prepare(chunk: Chunk) -> Chunk:
-        return conform(roles.usable(chunk, names), variables, variables)
+    prepare = _Preparation(roles, names, variables, optional)
 
     parsed = [_respelt(factor, factor.expression, variables) if factor.expression else factor for factor in parsed]
     expressions = _learn_transforms([factor for factor in parsed if factor.expression], source, prepare, roles)
@@ -94,7 +98,7 @@ def learn(spec: Specification, source: Source, missing: str = "drop", *, fold_of
         notes += [
             *source.notes(),
             *spec.notes,
-            *review(spec, dict(zip(summaries, factors, strict=True)), summaries, counts.used),
+            *review(spec, dict(zip(summaries, factors, strict=True)), summaries, first.columns, counts.used),
         ]
         for note in notes:
             warn(note)
@@ -104,7 +108,27 @@ def learn(spec: Specification, source: Source, missing: str = "drop", *, fold_of
         for level in factor.levels or ()
         if summary.counts and summary.counts.get(level) == 1
     )
-    return TrainingData(source, design, roles, counts=counts, notes=(*notes, *about_weights), lone_levels=lone)
+    return TrainingData(
+        source, design.without_attributes if missing == "keep" else design, roles, whole_design=design, counts=counts,
+        notes=(*notes, *about_weights), lone_levels=lone,
+    )  # fmt: skip
+
+
+@dataclass(frozen=True, eq=False)
+class _Preparation:
+    """Picks the rows that an expression is learned from. Only the `optional` columns may be missing in a usable row."""
+
+    roles: Roles
+    names: list[Key]
+    variables: Mapping[str, Variable]
+    optional: set[str]
+
+    def usable(self, chunk: Chunk) -> Chunk:
+        return conform(self.roles.usable(chunk, self.names), self.variables, self.variables.keys() - self.optional)
+
+    def known(self, usable: Chunk, expression: Expression) -> Chunk:
+        names = self.optional.intersection(expression.variables)
+        return conform(usable.take(usable.complete(names)), self.variables, names) if names else usable
 
 
 def _respelt(factor: ParsedFactor, expression: Expression, variables: Mapping[str, Variable]) -> ParsedFactor:
@@ -113,7 +137,7 @@ def _respelt(factor: ParsedFactor, expression: Expression, variables: Mapping[st
 
 
 def _learn_transforms(
-    factors: list[ParsedFactor], source: Source, prepare: Callable[[Chunk], Chunk], roles: Roles
+    factors: list[ParsedFactor], source: Source, prepare: _Preparation, roles: Roles
 ) -> dict[str, Expression]:
     """One pass learns the next transform of every factor."""
     known = {factor.name: factor.expression for factor in factors if factor.expression}
@@ -126,7 +150,8 @@ def _learn_transforms(
             if found[key].suffices(name):
                 transform = expression.run(None, "_learn()", partial(found[key].learn, name))
             else:
-                whole = prepare(source.whole(f"Placing the knots of {key} (which knots=[...] would fix)"))
+                whole = source.whole(f"Placing the knots of {key} (which knots=[...] would fix)")
+                whole = prepare.known(prepare.usable(whole), expression)
                 whole = whole.take(roles.repeated(whole, f"Placing the knots of {key}"))
                 transform = expression.run(whole, code, partial(learn_spline, name))
             known[key] = replace(expression, transforms=(*expression.transforms, transform))
@@ -135,35 +160,34 @@ def _learn_transforms(
 
 def _summarise_arguments(
     chunk: Chunk,
-    prepare: Callable[[Chunk], Chunk],
+    prepare: _Preparation,
     roles: Roles,
     expressions: Mapping[str, Expression],
     calls: Mapping[str, tuple[str, str]],
-) -> dict[str, ArgumentSummary] | None:
-    chunk = prepare(chunk)
-    if not len(chunk):
-        return None
-    return {
-        key: expressions[key].run(chunk, code, partial(ArgumentSummary.of, name, roles.counts_of(chunk)))
-        for key, (name, code) in calls.items()
-    }
+) -> dict[str, ArgumentSummary]:
+    usable, found = prepare.usable(chunk), {}
+    for key, (name, code) in calls.items():
+        if len(rows := prepare.known(usable, expressions[key])):
+            found[key] = expressions[key].run(rows, code, partial(ArgumentSummary.of, name, roles.counts_of(rows)))
+    return found
 
 
 def _summarise_expressions(
     parsed: list[ParsedFactor],
     expressions: Mapping[str, Expression],
     source: Source,
-    prepare: Callable[[Chunk], Chunk],
+    prepare: _Preparation,
     few: Collection[str],
 ) -> Mapping[str, ColumnSummary]:
     uses = {factor.name: CODED if factor.coding else BARE for factor in parsed if factor.expression}
 
     def summarise(chunk: Chunk) -> dict[str, ColumnSummary]:
-        chunk, found = prepare(chunk), {}
-        for name, use in uses.items() if len(chunk) else ():
-            column = expressions[name].evaluate(chunk)
-            expressions[name].check_rowwise(chunk, column)
-            found[name] = ColumnSummary.of(name, use, column, few=name in few)
+        usable, found = prepare.usable(chunk), {}
+        for name, use in uses.items():
+            if len(rows := prepare.known(usable, expressions[name])):
+                column = expressions[name].evaluate(rows)
+                expressions[name].check_rowwise(rows, column)
+                found[name] = ColumnSummary.of(name, use, column, few=name in few)
         return found
 
     return (source.reduce(summarise, merge_dicts) or {}) if uses else {}
@@ -216,6 +240,7 @@ def _assemble(
 
     sensitive, predictors, response = numbered(spec.sensitive), numbered(spec.predictors), numbered(spec.response)
     coding.check_width(sensitive + predictors, factors, None if response else rows)
+    coding.check_width(sensitive + (legitimate := numbered(spec.legitimate)), factors)
     if response:
         subterms = coding.code_terms(predictors, factors, contrasts, beside=sensitive)
     else:
@@ -224,6 +249,7 @@ def _assemble(
     return Design(
         formula=spec.formula, sensitive_formula=spec.sensitive_formula, variables=variables, factors=tuple(factors),
         sensitive=Terms(coding.code_terms(sensitive, factors, contrasts)), predictors=Terms(subterms), response=outcome,
+        legitimate=Terms(coding.code_terms(legitimate, factors, contrasts)),
     )  # fmt: skip
 
 

@@ -25,10 +25,11 @@ BLOCK_CELLS = 200_000
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """Some `rows` of a frame, whose `weights` include any `counts`.
+    """Some `rows` of the `chunk` of usable rows, whose `weights` include any `counts`.
 
     `values` (rows, columns) may be overwritten, and does not outlive the next block."""
 
+    chunk: Chunk
     rows: slice
     values: Array
     weights: Array | None
@@ -102,6 +103,7 @@ class ModelFrame:
                 terms.fill(self.values, its, rows, shift[columns], out[columns])
                 first = columns.stop
             yield Block(
+                self.chunk,
                 rows,
                 out.T,
                 None if weights is None else weights[rows],
@@ -115,6 +117,13 @@ def factor_values(chunk: Chunk, design: Design, position: int, strict: bool) -> 
     """One factor's numbers or level positions, with NaN where it is missing."""
     frame = ModelFrame.of(chunk, design, [position], Roles(), strict)
     return frame.padded(frame.values.get(position, np.empty(0)).ravel().astype(float))
+
+
+def term_columns(chunk: Chunk, design: Design, groups: Sequence[Terms]) -> Array:
+    """These terms' columns, with NaN in each row that has a missing value or an unseen level."""
+    frame = ModelFrame.of(chunk, design, [position for terms in groups for position in terms.factors], Roles(), False)
+    block = next(frame.blocks(groups, whole=True), None)
+    return frame.padded(block.values if block else np.empty((0, sum(terms.width for terms in groups))))
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,7 +154,7 @@ class ModelData:
     def read(self) -> Callable[[Chunk], ModelFrame]:
         """A task for a worker, which must not carry the source with it."""
         design = self.design
-        factors = [*design.sensitive.factors, *design.predictors.factors, *design.response.factors]
+        factors = [position for terms in (*design.terms, design.legitimate) for position in terms.factors]
         return partial(ModelFrame.of, design=design, factors=factors, roles=self.roles, strict=self.strict)
 
     def reduce(
@@ -189,7 +198,11 @@ class ModelData:
 
         def summarise(chunk: Chunk) -> Array:
             frame = read(chunk)
-            rows = np.column_stack([frame.values[at] for at in factors]) if len(frame) else np.empty((0, 0))
+            rows = (
+                np.column_stack([frame.values[at] for at in factors])
+                if len(frame) and factors
+                else np.empty((len(frame), 0))
+            )
             counts = frame.roles.counts_of(frame.chunk)
             counts = np.ones(len(rows), np.uint64) if counts is None else counts.astype(np.uint64)
             return np.array([counts.sum(), (row_hashes(rows) * counts).sum()], dtype=np.uint64)
@@ -212,11 +225,19 @@ def _found(summary: T | None) -> T:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class TrainingData(ModelData):
-    """The rows that the design was learned from, and what learning had to say about them."""
+    """The rows that the design was learned from, and what learning had to say about them.
 
+    If rows whose attributes are unknown are kept, `design` has no sensitive columns, and only `whole_design` does.
+    """
+
+    whole_design: Design
     counts: RowCounts
     notes: tuple[str, ...]
     lone_levels: tuple[str, ...]  # those that only one row has
+
+    @property
+    def keeps_unknown(self) -> bool:
+        return not self.design.sensitive.subterms
 
 
 def require_training(data: TrainingData | None, purpose: str) -> TrainingData:

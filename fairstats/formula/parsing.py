@@ -149,14 +149,14 @@ def right_side(text: str, dot: Sequence[str] | None = None, most: int = MAX_SIDE
     return found
 
 
-def sensitive_text(sensitive: object, columns: Collection[str]) -> str:
-    """The `sensitive` argument as a formula's right side."""
+def sensitive_text(sensitive: object, columns: Collection[str], argument: str = "sensitive") -> str:
+    """`sensitive`, or an `argument` like it, as a formula's right side."""
     if isinstance(sensitive, str):
         if sensitive in columns:
             return quote(sensitive)
         left, right = sides(sensitive)
         if left:
-            raise InputError(f'sensitive takes only a formula\'s right side, such as "race + age", not {sensitive!r}.')
+            raise InputError(f'{argument} takes only a formula\'s right side, such as "race + age", not {sensitive!r}.')
         if right:
             check_unambiguous(right, columns)
             return right
@@ -164,7 +164,7 @@ def sensitive_text(sensitive: object, columns: Collection[str]) -> str:
         names = [quote(str(name)) for name in sensitive if isinstance(name, str | int)]
         if 0 < len(names) == len(sensitive):
             return " + ".join(names)
-    raise InputError('sensitive must name at least one column, as in "race + age" or ["race", "age"].')
+    raise InputError(f'{argument} must name at least one column, as in "race + age" or ["race", "age"].')
 
 
 def linear_constraints(hypotheses: Any, names: Sequence[str]) -> tuple[Array, Array]:

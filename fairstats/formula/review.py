@@ -2,20 +2,27 @@
 
 from collections.abc import Collection, Iterator, Mapping
 
+from fairstats.data.columns import Key
 from fairstats.data.labels import MAX_CODES, could_be_codes, measurements_note
 from fairstats.data.summaries import ColumnSummary
-from fairstats.errors import InputError, listing
+from fairstats.errors import InputError, advice, listing
 from fairstats.formula.design import Factor
-from fairstats.formula.specification import Specification
+from fairstats.formula.specification import Specification, variables_of
 
 
 def review(
-    spec: Specification, factors: Mapping[str, Factor], summaries: Mapping[str, ColumnSummary], rows: int
+    spec: Specification,
+    factors: Mapping[str, Factor],
+    summaries: Mapping[str, ColumnSummary],
+    columns: Mapping[Key, ColumnSummary],
+    rows: int,
 ) -> Iterator[str]:
-    """Things to warn of. `factors` and their columns' `summaries` are by identity."""
+    """Things to warn of. `factors` and their `summaries` are by identity, and the data's `columns` by name."""
     single = {identity for identity, factor in factors.items() if len(factor.levels or ()) == 1}
     for factor in (factor for term in spec.sensitive for factor in term if factor.identity in single):
         raise InputError(f"The sensitive attribute {factor.name!r} has only one value in the rows used.")
+    if spec.blind:
+        _check_bands(spec, factors, columns)
     if idle := [term[0].name for term in spec.predictors if len(term) == 1 and term[0].identity in single]:
         yield f"Only one level occurs in {listing(idle)}, so it adds nothing to the model."
 
@@ -48,6 +55,20 @@ def review(
     if notes := [note for note in found if note]:
         others = f" The same goes for {len(notes) - 1:,} more of the columns." if len(notes) > 1 else ""
         yield f"{notes[0]}; for levels, wrap it in C().{others}"
+
+
+def _check_bands(spec: Specification, factors: Mapping[str, Factor], columns: Mapping[Key, ColumnSummary]) -> None:
+    """A blind model may read a column that an attribute is made from only if the attribute has fewer values."""
+    read = set(variables_of(spec.predictors))
+    for factor in (factors[each.identity] for term in spec.sensitive for each in term):
+        for name in read.intersection(factor.variables):
+            values = columns[name].values or columns[name].counts
+            if factor.levels is None or (values and len(values) <= len(factor.levels)):
+                raise InputError(
+                    advice("With {} prediction must not read ", blind=True),
+                    f"{name!r}, which is all but the attribute {factor.name}. It may if only a band of it is "
+                    f"sensitive, as in I(age >= 62).",
+                )
 
 
 def _like_ages(values: Collection[float]) -> bool:

@@ -139,14 +139,16 @@ class Specification:
     response: TermList
     sensitive: TermList
     predictors: TermList
+    legitimate: TermList
     roles: Roles
     quotients: TermList
     notes: list[str]
     binary: bool
+    blind: bool
 
     @property
     def factors(self) -> list[ParsedFactor]:
-        terms = (*self.sensitive, *self.predictors, *self.response)
+        terms = (*self.sensitive, *self.predictors, *self.response, *self.legitimate)
         return list({factor.identity: factor for term in reversed(terms) for factor in term}.values())
 
 
@@ -164,12 +166,14 @@ def specify(
     blind: bool,
     binary: bool = False,
     reserved: Sequence[str] = (),
+    legitimate: Any = None,
+    also: Sequence[str] = (),
     **roles: Any,
 ) -> tuple[Specification, Source]:
     """Parse and check a call. Returns the spec, and the source narrowed to the columns that it uses.
 
     With no formula, which only a reduction allows, the predictors are all other columns under their own names.
-    A dot leaves out the columns that have a role or are `reserved`.
+    A dot leaves out the columns that have a role or are `reserved`. The source keeps those in `also` too.
     """
     left, right = parsing.sides("." if formula is None and not response else formula)
     if response and not (left and right):
@@ -183,7 +187,8 @@ def specify(
     sensitive = list(values) or sensitive
     if loose:
         namespace = {**namespace, **values}
-        named = [value for value in roles.values() if isinstance(value, str)]
+        named = [*also, *(value for value in roles.values() if isinstance(value, str))]
+        named += [] if legitimate is None else [parsing.sensitive_text(legitimate, (), "legitimate")]
         data = variables_frame([left, right, parsing.sensitive_text(sensitive, ()), *named], namespace)
     source = open_source(data)
     scope = Scope(dict.fromkeys([*map(str, source.names), *values]), namespace, source.length, loose)
@@ -194,6 +199,9 @@ def specify(
     sensitive_terms = _terms(sensitive_formula, scope)
     if not sensitive_terms:
         raise InputError(f"sensitive={sensitive!r} names no column.")
+    allowed = (
+        [] if legitimate is None else _terms(parsing.sensitive_text(legitimate, scope.columns, "legitimate"), scope)
+    )
     parsing.check_unambiguous(f"{left} ~ {right}", scope.columns)
     response_terms: TermList = [(scope.parse(parsing.response_code(left)),)] if response else []
     taken = {*variables_of(sensitive_terms), *variables_of(response_terms), *given.names, *reserved}
@@ -209,10 +217,11 @@ def specify(
         raise InputError("There is no column to reduce besides the sensitive ones.")
     spec = Specification(
         formula=formula or ".", sensitive_formula=sensitive_formula, response=response_terms, sensitive=sensitive_terms,
-        predictors=predictors, roles=given, quotients=scope.quotients, notes=scope.notes, binary=binary,
+        predictors=predictors, legitimate=allowed, roles=given, quotients=scope.quotients, notes=scope.notes,
+        binary=binary, blind=blind,
     )  # fmt: skip
     _check_overlap(spec, blind)
-    names = [*variables_of([*sensitive_terms, *predictors, *response_terms]), *given.names]
+    names = [*variables_of([*sensitive_terms, *predictors, *response_terms, *allowed]), *given.names, *also]
     return spec, attach(source, names, scope.extras)
 
 
@@ -250,11 +259,18 @@ def _check_overlap(spec: Specification, blind: bool) -> None:
     must_not = advice("With {} prediction must not read ", blind=True) if blind else ""
     if response & sensitive:
         raise InputError(f"{listing(sorted(response & sensitive))} is both in the response and sensitive.")
+    if both := sorted((sensitive | response).intersection(variables_of(spec.legitimate))):
+        raise InputError(f"{listing(both)} cannot be a legitimate factor, as it is sensitive or the response.")
+    # A blind model may read age when only a band of it is sensitive. `review` checks that it is a band.
+    bare = {factor.column for term in spec.sensitive for factor in term}
+    banded = sensitive - bare if blind and spec.response else set()
+    attributes = {factor.identity for term in spec.sensitive for factor in term}
     for term in spec.predictors:
         used, name = set(variables_of([term])), ":".join(factor.name for factor in term)
+        used -= banded if attributes.isdisjoint(factor.identity for factor in term) else set()
         if used & response:
             raise InputError(f"{listing(sorted(used & response))} is on both sides of the formula. Remove it from one.")
-        if used <= sensitive:
+        if used and used <= sensitive:
             raise InputError(
                 f"The predictor {name} uses only sensitive columns. ",
                 advice("Put it in {} alone: the model includes those terms itself. ", sensitive=""),

@@ -58,6 +58,16 @@ class Predictor(Part):
         return [*self.design.reads(self.factors), *self.offsets.names]
 
     @property
+    def attributes_read(self) -> list[str]:
+        """The sensitive columns among those. A blind model reads one only if no more than a band of it is sensitive."""
+        return [name for name in self.design.reads(self.design.sensitive.factors) if name in self.reads]
+
+    @property
+    def adds_attributes(self) -> bool:
+        """Whether a score is a function of the sensitive columns plus a function of the others."""
+        return False
+
+    @property
     def per_unit(self) -> Self:
         """For one unit of exposure. Audits compare these rates, since how long a row was observed is no prediction."""
         return replace(self, offsets=Roles(offset=self.offsets.offset))

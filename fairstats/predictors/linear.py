@@ -71,6 +71,11 @@ class LinearPredictor(Predictor):
     def has_params(self) -> bool:
         return self.design.predictors.features is None
 
+    @property
+    def adds_attributes(self) -> bool:
+        others = [*self.design.reads(self.design.predictors.factors), *self.offsets.names]
+        return set(self.attributes_read).isdisjoint(others)
+
     def params(self) -> pd.DataFrame:
         """On the original columns: the intercept, the predictors, then the sensitive columns. NaN where aliased."""
         if not self.has_params:

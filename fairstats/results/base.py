@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -18,10 +19,12 @@ from fairstats.errors import advice, check_choice, warn
 from fairstats.estimators.details import RegressionDetails
 from fairstats.estimators.fits import Fit, SavedPCADetails, SavedRegressionDetails
 from fairstats.estimators.pca import PCADetails
+from fairstats.families.base import Family
 from fairstats.files import PathLike
 from fairstats.formula.design import Design
 from fairstats.formula.model_data import require_training
 from fairstats.predictors.base import Predictor
+from fairstats.predictors.neutral import AttributeMix
 from fairstats.render.summary import Printable
 from fairstats.saving import archive
 from fairstats.saving.models import model_to_data
@@ -97,18 +100,29 @@ def on_new(
     columns: Sequence[str],
     finish: Callable[[Array], Array] = lambda values: values,
     extras: Mapping[Key, Any] | None = None,
+    neutral: tuple[AttributeMix, Family] | None = None,
 ) -> Any:
-    """A frame of the predictor's outputs for every row of `data`."""
+    """A frame of the predictor's outputs for every row of `data`, or of their `neutral` means."""
     strict, source = is_strict(unseen), open_source(data)
-    names = predictor.reads or source.names[:1]  # a constant model still needs the rows counted
-    source = attach(source, names, extras or {})
-    return source.map(lambda chunk: (chunk.index, finish(predictor.predict(chunk, strict))), columns)
+    names = [name for name in predictor.reads if not neutral or name not in neutral[0].values]
+    source = attach(source, names or source.names[:1], extras or {})  # a constant model still needs the rows counted
+    compute = outputs(predictor, strict, finish, neutral)
+    return source.map(lambda chunk: (chunk.index, compute(chunk)), columns)
+
+
+def outputs(
+    predictor: Predictor, strict: bool, finish: Callable[[Array], Array], neutral: tuple[AttributeMix, Family] | None
+) -> Callable[[Chunk], Array]:
+    if neutral:
+        return partial(neutral[0].average, predictor, neutral[1], strict)
+    return lambda chunk: finish(predictor.predict(chunk, strict))
 
 
 def data_facts(design: Design, counts: RowCounts, roles: Roles, kernel: Kernel | None) -> list[tuple[str, str]]:
     pairs = [
         ("Formula", design.formula if len(design.formula) <= 400 else design.formula[:400] + " ..."),
         ("Sensitive", design.sensitive_formula),
+        *([("Legitimate", " + ".join(design.term_names(design.legitimate)))] if design.legitimate.names else []),
         ("Rows", f"{counts.used:,} used, {counts.dropped:,} dropped"),
     ]
     pairs += [
@@ -125,4 +139,6 @@ def data_facts(design: Design, counts: RowCounts, roles: Roles, kernel: Kernel |
 
 
 def reads_statement(predictor: Predictor) -> str:
+    if predictor.blind and predictor.attributes_read:
+        return f"reads {', '.join(predictor.attributes_read)}, but not the sensitive attributes themselves"
     return "does not read the sensitive attributes" if predictor.blind else "reads the sensitive attributes"

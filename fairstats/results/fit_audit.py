@@ -12,13 +12,33 @@ from fairstats.audit.options import AuditOptions
 from fairstats.audit.result import Audit
 from fairstats.audit.sensitivity import MOST_LEVELS, sensitivity_table
 from fairstats.audit.tables import ModelContext
+from fairstats.constraints.decisions import Decision
 from fairstats.core.arrays import Array
+from fairstats.data.columns import Label
 from fairstats.data.sources import Chunk
 from fairstats.estimators.details import RegressionDetails
 from fairstats.estimators.fits import RegressionFit
+from fairstats.families.base import Family
 from fairstats.formula.design import Terms
 from fairstats.formula.model_data import ModelData
 from fairstats.results.base import AnyRegressionDetails
+
+
+def with_defaults(
+    given: Mapping[str, Any],
+    decision: Decision | None,
+    references: Mapping[str, Label],
+    family: Family,
+    audited: AuditData,
+) -> dict[str, Any]:
+    """An audit's options. Those that the caller leaves out are the fit's own."""
+    own: dict[str, Any] = {}
+    if named := {name: group for name, group in references.items() if name in audited.attributes}:
+        own["reference"] = named
+    if decision is not None:
+        own["favourable"] = "high" if decision.high else "low"
+        own["threshold"] = None if decision.cutoff is None else decision.on_mean(family)
+    return {**given, **{name: value for name, value in own.items() if given.get(name) is None}}
 
 
 def audit_fit(
@@ -26,8 +46,11 @@ def audit_fit(
 ) -> Audit:
     """Without `details`, the audit has only what a plot needs."""
     predictor, design, family, roles = fit.predictor, fit.predictor.design, fit.family, fit.roles
-    options = AuditOptions.of(favourable_options(design, family, given))
-    baselines = details.baselines if details else ()
+    baselines, own = details.baselines if details else (), given.get("threshold") is None
+    given = with_defaults(given, fit.decision, fit.references, family, audited)
+    options, thresholds = AuditOptions.of(favourable_options(design, family, given)), None
+    if own and fit.decision:
+        thresholds = [fit.decision.on_mean(family, cutoff) for cutoff in (None, *(each.cutoff for each in baselines))]
 
     def predict(chunk: Chunk) -> Array:
         plain = [each.predictor.per_unit.predict(chunk, strict=False, quiet=True) for each in baselines]
@@ -42,7 +65,9 @@ def audit_fit(
     source, columns = audited.with_predictions([f"predicted {response_label(design)}", *names], predict)
     columns = replace(columns, exposure=roles.exposure)
     kind = family.predicts if roles.exposure is None else "rates for one unit of exposure"
-    (setup, tables), *others = running.run(source, columns, options, modelled=kind, dropped=audited.dropped)
+    (setup, tables), *others = running.run(
+        source, columns, options, modelled=kind, dropped=audited.dropped, thresholds=thresholds
+    )
     if design.outcome.levels is not None and setup.outcome is not None:
         rule = f"is {design.outcome.levels[setup.prediction.high]!r}"
         setup = replace(setup, outcome=replace(setup.outcome, rule=rule))
@@ -56,11 +81,14 @@ def audit_fit(
         "Predictions here include the offset, which the bound leaves out.": roles.offset,
         "Bias and RMSE set each rate times its row's exposure against the outcome.": roles.exposure and setup.outcome,
         "The bound is on the linear predictor. The CoD here is that of the predicted mean.": not family.least_squares,
+        "Each plain fit is cut where it selects the same share of the training rows as this one.": (
+            thresholds and baselines and fit.decision and fit.decision.select
+        ),
         "Rows that the fit dropped are audited too, where they have a prediction.": (
             training and setup.rows > fit.counts.used
         ),
         "Where an attribute is unknown, the plain fit without the attributes stands in for the one with them.": (
-            predictor.blind and baselines and tables.attributes["unknown"].any()
+            predictor.blind and len(baselines) > 1 and tables.attributes["unknown"].any()
         ),
         f"Changes of attribute are shown for its first {MOST_LEVELS} levels only.": (
             levels > MOST_LEVELS and not predictor.blind
@@ -87,6 +115,9 @@ def _are_training_rows(fit: RegressionFit, details: AnyRegressionDetails, audite
     if fit.roles.weights and not audited.roles.weights:  # a weight of 0 would have dropped a row
         return False
     design = audited.design if audited.observed else replace(audited.design, response=Terms(()))
+    if not set(design.reads(design.legitimate.factors)) <= set(audited.source.names):
+        design = replace(design, legitimate=Terms(()))
+    design = design if fit.unknown is None else design.without_attributes
     roles = replace(audited.roles, weights=fit.roles.weights and audited.roles.weights)
     roles = replace(roles, offset=fit.roles.offset, exposure=fit.roles.exposure)
     data = ModelData(audited.source, design, roles, strict=False)

@@ -13,13 +13,15 @@ import pandas as pd
 from fairstats.audit.model_data import assumed_direction
 from fairstats.audit.result import Audit
 from fairstats.core.arrays import Array
+from fairstats.data.columns import AddedColumn
 from fairstats.data.sources import Chunk, sample_rows
-from fairstats.errors import InputError, check_choice, refuse_options, warn
+from fairstats.errors import InputError, advice, check_choice, check_flag, refuse_options, warn
 from fairstats.estimators.fits import RegressionFit
 from fairstats.files import PathLike
 from fairstats.formula.model_data import factor_values
+from fairstats.predictors.base import Predictor
 from fairstats.render import plots
-from fairstats.results import base, regression_text
+from fairstats.results import base, bounds_text, regression_text
 from fairstats.results.fit_audit import audit_fit
 
 if TYPE_CHECKING:
@@ -48,7 +50,7 @@ class PredictionResults(base.Results[RegressionFit, base.AnyRegressionDetails]):
         """The response less `fittedvalues`."""
         return self._on_training("resid", self._fitted_and_residual(), ["fitted", "resid"])["resid"]
 
-    def predict(self, data: Any = None, *, unseen: str = "raise") -> pd.Series:
+    def predict(self, data: Any = None, *, unseen: str = "raise", neutral: bool = False) -> pd.Series:
         """Predict for new rows, or give `fittedvalues`.
 
         Parameters
@@ -57,6 +59,9 @@ class PredictionResults(base.Results[RegressionFit, base.AnyRegressionDetails]):
             Any source that a fit takes. A Dask frame gives a lazy result.
         unseen : {"raise", "nan"}
             What to do with a level that training did not see.
+        neutral : bool
+            Average each row's prediction over the attributes that the training rows had. The row's own are not read,
+            and no predictor stands in for them. The fit's bounds are not on these averages.
 
         Returns
         -------
@@ -71,9 +76,73 @@ class PredictionResults(base.Results[RegressionFit, base.AnyRegressionDetails]):
         >>> fit.predict({"education": [12, 16], "union": "no", "gender": "female"}).round(2).tolist()
         [7.42, 10.63]
         """
+        return self._predict(data, self._fit.predictor, unseen, self._fit.family.mean, neutral)
+
+    def _predict(
+        self,
+        data: Any,
+        predictor: Predictor,
+        unseen: str,
+        finish: Callable[[Array], Array],
+        neutral: bool = False,
+        extras: Any = None,
+    ) -> pd.Series:
+        averaged = None
+        if check_flag("neutral", neutral) and not predictor.blind:
+            if (mix := self._details.mix) is None:
+                raise InputError(
+                    "This model holds no mix of attributes to average over: it was saved in format 1, or an attribute "
+                    "is a date. Fit it again, with any date as a number."
+                )
+            averaged = mix, self._fit.family
         if data is None:
-            return self.fittedvalues
-        return base.on_new(data, self._fit.predictor, unseen, ["prediction"])["prediction"]
+            return self._on_training("predict", base.outputs(predictor, True, finish, averaged), ["prediction"])[
+                "prediction"
+            ]
+        return base.on_new(data, predictor, unseen, ["prediction"], finish, extras, averaged)["prediction"]
+
+    @property
+    def bounds(self) -> pd.DataFrame:
+        """A row for each bound, attribute and group, on the training rows.
+
+        `achieved` is the group's worst comparison, which is with its `reference`, and `unbounded` is the same figure
+        for this model without any bound. `training_limit` is tighter than `limit` under ``confidence=``. A bound that
+        is `binding` changed the fit, and its `multiplier` is how fast `mse` would fall as its limit was loosened.
+        """
+        return bounds_text.table(self._fit)
+
+    @property
+    def cutoff(self) -> float | None:
+        """The predicted mean past which a decision is favourable, or None if the fit has no `select` or `threshold`."""
+        return None if self._fit.decision is None else self._fit.decision.on_mean(self._fit.family)
+
+    def decide(self, data: Any = None, *, unseen: str = "raise") -> pd.Series:
+        """True where the decision is favourable, by the `cutoff` that the training rows set.
+
+        Parameters
+        ----------
+        data, unseen
+            As in `predict`. A row with no prediction gets no decision, which is ``pd.NA``.
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> wages = fs.datasets.load("wages")
+        >>> fit = fs.fair_ols("wage ~ education + union", wages, sensitive="gender", eps=0.05, threshold=10)
+        >>> fit.decide({"education": [12, 16], "union": "no", "gender": "female"}).tolist()
+        [False, True]
+        """
+        if (decision := self._fit.decision) is None:
+            raise InputError(advice("This fit makes no decision. Fit it with {} or {}.", select="", threshold=""))
+        predictor = self._fit.predictor.per_unit
+        if data is not None and isinstance(predictor.offsets.offset, AddedColumn):
+            raise InputError("The fit's offset was given as values. To decide on new rows, fit with its column's name.")
+
+        def favours(linear: Array) -> Array:
+            return np.where(np.isnan(linear), np.nan, decision.favours(linear))
+
+        found = self._predict(data, predictor, unseen, favours).rename("decision")
+        return found.astype(bool if isinstance(found, pd.Series) and found.notna().all() else "boolean")
 
     def audit(
         self, data: Any = None, *, weights: Any = None, counts: Any = None, unseen: str = "raise", **options: Any
@@ -90,7 +159,7 @@ class PredictionResults(base.Results[RegressionFit, base.AnyRegressionDetails]):
             With "nan", rows with a level that training did not see are left out and counted.
         **options
             `threshold`, `reference`, `favourable`, `bins`, `intersections`, `min_share`, `ratio_limit` and
-            `level`, as in `fair_audit`.
+            `level`, as in `fair_audit`. The first three default to the fit's own, if it has them.
 
         Examples
         --------
@@ -115,7 +184,8 @@ class PredictionResults(base.Results[RegressionFit, base.AnyRegressionDetails]):
         ----------
         kind : str
             ``"groups"``: predictions by group. ``"gaps"``: impact ratios with intervals. ``"residuals"`` and
-            ``"qq"``: diagnostics, on at most 5,000 rows. ``"frontier"``: error against CoD on the training rows.
+            ``"qq"``: diagnostics, on at most 5,000 rows. ``"frontier"``: error against the first bound's
+            value, on the training rows.
         ax : matplotlib.axes.Axes, optional
             Where to draw. It is returned.
         data, **options
@@ -135,7 +205,11 @@ class PredictionResults(base.Results[RegressionFit, base.AnyRegressionDetails]):
             return regression_text.plot_frontier(self._fit, self._details, ax)
         audited = self._audited(data, weights=options.pop("weights", None), counts=options.pop("counts", None))
         strict = base.is_strict(options.pop("unseen", "raise"))
-        if kind == "gaps" and (assumption := assumed_direction(audited.design, self._fit.family, options)):
+        if (
+            kind == "gaps"
+            and not self._fit.decision
+            and (assumption := assumed_direction(audited.design, self._fit.family, options))
+        ):
             warn(assumption)
         if kind in ("groups", "gaps"):
             audit = audit_fit(self._fit, None, audited, strict, options)

@@ -1,5 +1,6 @@
 """The results of `fair_ols` and `fair_glm`."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any, ClassVar, cast
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 import scipy
 
+from fairstats.constraints.base import Achieved, Constraint
 from fairstats.core.solve import Certificate
 from fairstats.data.columns import AddedColumn, Key
 from fairstats.data.frames import column_or_extra
@@ -30,18 +32,22 @@ class RegressionResults(PredictionResults):
         return cast(LinearPredictor, self._fit.predictor)
 
     @property
-    def eps(self) -> float:
-        """The bound that was asked for."""
-        return self._fit.bounds[0].limit
+    def eps(self) -> Any:
+        """The `eps` that was asked for: a number, or a dict by attribute. None if only `bounds` were."""
+        return self._by_attribute(lambda record: record.limit)
 
     @property
-    def bound(self) -> float:
-        """The bound on the training rows: `eps`, or a tighter one under ``confidence=``."""
-        return self._fit.bounds[0].training_limit
+    def bound(self) -> Any:
+        """The same on the training rows, where it is tighter under ``confidence=``."""
+        return self._by_attribute(lambda record: record.training_limit)
+
+    def _by_attribute(self, pick: Callable[[Achieved], float]) -> Any:
+        found = {each.attribute: pick(each) for each in self._fit.bounds if isinstance(each.measure, Constraint)}
+        return found.get(None, found or None)
 
     @property
     def binding(self) -> bool:
-        """Whether the bound changed the fit."""
+        """Whether any bound changed the fit."""
         return self._fit.certificate.case != "slack"
 
     @property
@@ -51,9 +57,10 @@ class RegressionResults(PredictionResults):
 
     @property
     def cod(self) -> float:
-        """The bounded quantity on the training rows: the R² of the linear predictor on the sensitive columns,
-        or under equalized odds their partial R² given the response."""
-        return self._fit.bounds[0].value
+        """The criterion on the training rows, for all attributes together: the R² of the linear predictor on the
+        sensitive columns, less what any legitimate factors explain, or under equalized odds their partial R² given
+        the response. It is what a single `eps` bounds."""
+        return self._fit.cod
 
     @property
     def marginal_cod(self) -> float:
@@ -269,13 +276,20 @@ class GLMResults(RegressionResults):
         return self._details.llf
 
     def predict(
-        self, data: Any = None, *, which: str = "mean", offset: Any = None, exposure: Any = None, unseen: str = "raise"
+        self,
+        data: Any = None,
+        *,
+        which: str = "mean",
+        offset: Any = None,
+        exposure: Any = None,
+        unseen: str = "raise",
+        neutral: bool = False,
     ) -> pd.Series:
         """Predict the mean or the linear predictor, for new rows or for the training rows.
 
         Parameters
         ----------
-        data, unseen
+        data, unseen, neutral
             As in `RegressionResults.predict`.
         which : {"mean", "linear"}
             The linear predictor includes any offset.
@@ -292,11 +306,12 @@ class GLMResults(RegressionResults):
         """
         check_choice("which", which, ("mean", "linear"))
         predictor, finish = self._fit.predictor, self._fit.family.mean if which == "mean" else Link().inverse
+        if neutral is True and which == "linear":
+            raise InputError('A neutral prediction is an average of means, so it cannot go with which="linear".')
         if data is None:
             if offset is not None or exposure is not None:
                 raise InputError("Pass the data too, to predict with another offset or exposure.")
-            found = self._on_training("predict", lambda chunk: finish(predictor.predict(chunk)), ["prediction"])
-            return found["prediction"]
+            return self._predict(None, predictor, unseen, finish, neutral)
         extras, roles = dict[Key, Any](), {}
         for role, value in (("offset", offset), ("exposure", exposure)):
             fitted = getattr(predictor.offsets, role)
@@ -306,7 +321,7 @@ class GLMResults(RegressionResults):
                 raise InputError(f"The fit had no {role}, so its predictions cannot take one.")
             roles[role] = column_or_extra(role, value, extras) or fitted
         predictor = replace(predictor, offsets=Roles.of(roles))
-        return base.on_new(data, predictor, unseen, ["prediction"], finish, extras)["prediction"]
+        return self._predict(data, predictor, unseen, finish, neutral, extras)
 
 
 def results_for(fit: RegressionFit, details: base.AnyRegressionDetails) -> RegressionResults:

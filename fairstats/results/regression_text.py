@@ -13,13 +13,13 @@ import pandas as pd
 from fairstats.audit import wording
 from fairstats.audit.model_data import response_label
 from fairstats.audit.result import Audit, report_blocks
-from fairstats.constraints.base import Bound
+from fairstats.constraints.base import Achieved, Constraint
 from fairstats.estimators.fits import Baseline, RegressionFit
 from fairstats.files import PathLike
 from fairstats.render import html, plots
 from fairstats.render.blocks import Block, Facts, Notes, Table, fixed, number
 from fairstats.render.summary import Summary
-from fairstats.results import base
+from fairstats.results import base, bounds_text
 from fairstats.results.base import AnyRegressionDetails as Details
 
 if TYPE_CHECKING:
@@ -35,19 +35,28 @@ def _plain(details: Details) -> Baseline | None:
     return next((baseline for baseline in details.baselines if not baseline.predictor.blind), None)
 
 
+def _peer(details: Details) -> Baseline | None:
+    """The plain fit with the attributes; where some are unknown, there is only the one without."""
+    return next(iter(details.baselines), None)
+
+
 def _solver(fit: RegressionFit) -> str:
     certificate = fit.certificate
+    if np.isnan(certificate.gap):
+        return f"sequential quadratic programming, {fit.steps} steps; local optimum"
     if certificate.case == "slack":
-        proof = "the unconstrained fit meets the bound"
+        proof = "the unconstrained fit meets the bound" + ("" if bounds_text.is_single(fit) else "s")
     elif certificate.case == "null space":
         proof = "closed form on the null space of the bound"
     else:
         proof = f"duality gap {certificate.gap:.0e}" if certificate.gap else "duality gap 0"
         proof += "" if certificate.rank_ratio is None else f", eigenvalue ratio {certificate.rank_ratio:.0e}"
     if fit.steps:
-        optimum = "optimum" if certificate.case == "slack" else "local optimum"
+        optimum = "optimum" if certificate.is_global else "local optimum"
         return f"{certificate.method}, {fit.steps} reweighted steps; {optimum}: {proof}"
-    return f"{certificate.method}; certified global optimum: {proof}"
+    return f"{certificate.method}; " + (
+        f"certified global optimum: {proof}" if certificate.is_global else "local optimum"
+    )
 
 
 def _data_facts(fit: RegressionFit) -> list[tuple[str, str]]:
@@ -59,28 +68,36 @@ def _data_facts(fit: RegressionFit) -> list[tuple[str, str]]:
     return pairs
 
 
-def _bound_facts(fit: RegressionFit, bound: Bound, plain: Baseline | None) -> list[tuple[str, str]]:
-    on = "sensitive columns" + (" and their kernel features" if fit.predictor.design.sensitive.features else "")
+def _bound_facts(fit: RegressionFit, plain: Baseline | None) -> list[tuple[str, str]]:
+    design, bound = fit.predictor.design, fit.bounds[0]
+    on = "sensitive columns" + (" and their kernel features" if design.sensitive.features else "")
+    on += " beyond the legitimate ones" if design.legitimate.names else ""
+    if not bounds_text.is_single(fit):
+        return bounds_text.facts(fit, on)
+    assert isinstance(bound.measure, Constraint)
     limit, held = f"{bound.limit:g}", bound.training_limit
     if fit.confidence is not None:
         limit += f" with {100 * fit.confidence:g}% confidence, by holding the training rows to {held:.4g}"
     binds = "does not bind" if fit.certificate.case == "slack" else "binds"
     unbounded = "a plain fit with the attributes has" if fit.predictor.blind else "unconstrained"
-    achieved = f"{fixed(bound.value)} (the bound {binds}" + (f"; {unbounded} {fixed(plain.cod)})" if plain else ")")
-    pairs = [("Bounded", bound.constraint.describe(fit.family.score_name, on)), ("Bound (eps)", limit)]
-    if bound.constraint.among is None:
+    achieved = f"{fixed(bound.value)} (the bound {binds}" + (f"; {unbounded} {fixed(plain.value)})" if plain else ")")
+    pairs = [("Bounded", bound.measure.describe(fit.family.score_name, on)), ("Bound (eps)", limit)]
+    if bound.measure.among is None and bound.measure.form is None and not design.legitimate.names:
         return [*pairs, ("Achieved CoD", achieved)]
     return [*pairs, ("Achieved", achieved), ("Marginal CoD", fixed(fit.marginal_cod))]
 
 
 def _model_facts(fit: RegressionFit, details: Details) -> list[tuple[str, str]]:
-    plain, squares = _plain(details), fit.family.least_squares
-    pairs = [pair for bound in fit.bounds for pair in _bound_facts(fit, bound, plain)]
-    if fit.cod_with_offset is not None:
+    plain, squares = _peer(details), fit.family.least_squares
+    pairs = _bound_facts(fit, _plain(details))
+    if rule := bounds_text.decision(fit):
+        pairs.append(("Decision", rule))
+    if fit.cod_with_offset is not None and isinstance(fit.bounds[0].measure, Constraint):
         pairs.append(("With the offset", f"{fixed(fit.cod_with_offset)}, which is not bounded"))
     share = fixed(1 - fit.deviance / details.null_deviance)
     if plain is not None:
         peer = "the plain GLM" if not squares else "OLS" if fit.kernel is None else "the unconstrained fit"
+        peer += " without the attributes" if plain.predictor.blind else ""
         share += f" ({fixed((fit.deviance - plain.deviance) / details.null_deviance)} given up against {peer})"
     if squares:
         pairs += [("R-squared", share), ("RMSE", number(fit.family.error(fit.deviance)))]
@@ -92,9 +109,12 @@ def _model_facts(fit: RegressionFit, details: Details) -> list[tuple[str, str]]:
     pairs += [("Prediction", base.reads_statement(fit.predictor)), ("Solver", _solver(fit))]
     if details.inference.covariance is not None:
         kind = details.inference.cov_type
-        kind = "classical" if kind == "classical" else f"robust ({kind})"
+        kind = kind if kind in ("classical", "bootstrap") else f"robust ({kind})"
         if details.inference.clusters is not None:
-            kind = f"clustered by {fit.roles.cluster} ({details.inference.clusters:,} clusters)"
+            kind = (
+                "bootstrap, " * (kind == "bootstrap")
+                + f"clustered by {fit.roles.cluster} ({details.inference.clusters:,} clusters)"
+            )
         pairs.append(("Std. errors", kind if fit.certificate.case == "slack" else f"{kind}, allowing for the bound"))
     return pairs
 
@@ -105,7 +125,11 @@ def _tables(fit: RegressionFit, coefficients: pd.DataFrame | None) -> list[Block
     tables: list[Block] = (
         [] if coefficients is None else [Table("Coefficients", coefficients, {"z": 2, "P>|z|": 3, "df": 1})]
     )
-    return [*tables, Table(caption, correlations, {"correlation": 4})]
+    return [
+        *([] if bounds_text.is_single(fit) else [bounds_text.block(fit)]),
+        *tables,
+        Table(caption, correlations, {"correlation": 4}),
+    ]
 
 
 def _notes(fit: RegressionFit, details: Details) -> list[str]:
@@ -117,13 +141,24 @@ def _notes(fit: RegressionFit, details: Details) -> list[str]:
         "With under 30 clusters, standard errors tend to be too small.": errors and (inference.clusters or 30) < 30,
         FEW_UNITS: inference.df is not None and inference.cov_type != "classical" and np.isfinite(inference.df).any(),
         "Classical errors take the weights for precisions.": inference.cov_type == "classical" and fit.roles.weights,
-        "The bound leaves out the offset and exposure.": fit.roles.offsets.names,
+        "The bound leaves out the offset and exposure.": fit.roles.offsets.names and bounds_text.is_single(fit),
+        "A bound on a CoD leaves out the offset. Any other includes it, and is for one unit of any exposure.": (
+            fit.roles.offsets.names and not bounds_text.is_single(fit)
+        ),
         "The confidence is approximate, and holds only for the population that the training rows came from.": tightened,
         "The bound holds on the training rows. New rows may exceed it: see confidence=.": (
-            not tightened and fit.bounds[0].limit < 1
+            not tightened and bounds_text.is_single(fit) and fit.bounds[0].limit < 1
+        ),
+        "The bounds hold on the training rows. New rows may fall outside them: see confidence=.": (
+            not tightened and not bounds_text.is_single(fit)
         ),
     }
-    lines = fit.counts.describe(), *fit.notes, inference.reason if fit.predictor.has_params else None
+    lines = (
+        fit.counts.describe(),
+        bounds_text.unknown(fit),
+        *fit.notes,
+        inference.reason if fit.predictor.has_params else None,
+    )
     return [*filter(None, lines), *(line for line, applies in cautions.items() if applies)]
 
 
@@ -133,12 +168,19 @@ def summary(fit: RegressionFit, details: Details, coefficients: pd.DataFrame | N
     return Summary(f"Fair {fit.family.title}", [*blocks, *([Notes(notes)] if notes else [])])
 
 
+def _axis(leading: Achieved) -> str:
+    title = leading.measure.title
+    if leading.group is not None:
+        return f"Worst {title.lower()}"
+    return title if leading.attribute is None else f"{title} on {leading.attribute}"
+
+
 def _compared(fit: RegressionFit, details: Details) -> pd.DataFrame:
     """This model and the plain ones, on the training rows."""
-    fits = {"this model": (fit.bounds[0].value, fit.deviance)}
-    fits |= {each.name: (each.cod, each.deviance) for each in details.baselines}
+    fits = {"this model": (fit.leading.value, fit.deviance)}
+    fits |= {each.name: (each.value, each.deviance) for each in details.baselines}
     rows = [(cod, fit.family.error(deviance), 1 - deviance / details.null_deviance) for cod, deviance in fits.values()]
-    return pd.DataFrame(rows, list(fits), [fit.bounds[0].constraint.label, fit.family.error_label, "R-squared"])
+    return pd.DataFrame(rows, list(fits), [_axis(fit.leading), fit.family.error_label, "R-squared"])
 
 
 def plot_frontier(fit: RegressionFit, details: Details, ax: Axes | None) -> Axes:
@@ -148,22 +190,29 @@ def plot_frontier(fit: RegressionFit, details: Details, ax: Axes | None) -> Axes
 
 
 def _findings(fit: RegressionFit, details: Details) -> list[str]:
-    plain, bound = _plain(details), fit.bounds[0]
+    plain, bound = _peer(details), fit.bounds[0]
     measure, scores = ("variance", "predictions") if fit.family.least_squares else ("deviance", "linear predictor")
-    given = f"Among {bound.constraint.among}, the" if bound.constraint.among else "The"
-    lines = [
-        f"The model predicts {response_label(fit.predictor.design)}. {given} sensitive attributes explain "
-        f"{bound.value:.1%} of the variance of its {scores} on the training rows; "
-        f"the limit set was {100 * bound.limit:g}%."
-    ]
-    if fit.cod_with_offset is not None:
+    lines, criterion = [f"The model predicts {response_label(fit.predictor.design)}."], bound.measure
+    if rule := bounds_text.decision(fit):
+        lines[0] += f" The decision is {rule}."
+    if bounds_text.is_single(fit) and isinstance(criterion, Constraint) and criterion.form is None:
+        given = f"Among {criterion.among}, the" if criterion.among else "The"
+        beyond = ", beyond what the legitimate factors do" if fit.predictor.design.legitimate.names else ""
+        lines[0] += (
+            f" {given} sensitive attributes explain {bound.value:.1%} of the variance of its {scores} on the training "
+            f"rows{beyond}; the limit set was {100 * bound.limit:g}%."
+        )
+    else:
+        lines += bounds_text.findings(fit)
+    if fit.cod_with_offset is not None and bounds_text.is_single(fit):
         lines.append(f"With the offset, which the limit leaves out, they explain {fit.cod_with_offset:.1%}.")
     accuracy = f"It accounts for {1 - fit.deviance / details.null_deviance:.1%} of the outcome's {measure}"
     if plain is not None:
         freely = 1 - plain.deviance / details.null_deviance
-        accuracy += f", against {freely:.1%} for a plain fit that uses the attributes freely"
+        uses = "without the attributes" if plain.predictor.blind else "that uses the attributes freely"
+        accuracy += f", against {freely:.1%} for a plain fit {uses}"
     reads = (
-        "It does not read the sensitive attributes when it predicts."
+        f"When it predicts, it {base.reads_statement(fit.predictor)}."
         if fit.predictor.blind
         else "It reads the sensitive attributes when it predicts, so two people who differ only in them can get "
         "different predictions. Some laws on credit and hiring forbid that."
@@ -188,7 +237,10 @@ def report(
     frontier = plots.picture(caption, partial(plot_frontier, fit, details))
     limits = [
         "The bound is on one linear statistic of all rows together. It does not limit any one group's gap, differences "
-        "in spread, or how an individual is treated.",
+        "in spread, or how an individual is treated."
+        if all(isinstance(each.measure, Constraint) for each in fit.bounds)
+        else "Each bound is on one figure, for the groups in its table, and a bound on decisions is for this cutoff "
+        "alone. None limits how an individual is treated.",
         "Coefficients describe this model's predictions. They are not causal effects.",
     ]
     unsaid = [note for note in _notes(fit, details) if note not in audit.findings]

@@ -50,7 +50,7 @@ def _check_design(design: Design) -> None:
         _require((factor.column is None) != (factor.expression is None))
         _require(set(factor.variables) <= set(design.variables) and 0 < factor.width <= MAX_SIDE)
         _require(factor.levels is None or 0 < len(factor.levels) == len(set(factor.levels)))
-    for terms in design.terms:
+    for terms in (*design.terms, design.legitimate):
         _check_terms(design, terms)
     _require(design.sensitive.names)
 
@@ -91,6 +91,10 @@ def check_regression(fit: fits.RegressionFit, details: fits.SavedRegressionDetai
     side = 1 + sum(terms.width for terms in fit.predictor.terms)
     _require(inference.covariance is None or inference.covariance.shape == (side, side))
     _require(inference.df is None or inference.df.shape == (side,))
+    _require(fit.bounds[0].position == 0 and (fit.decision is None or fit.decision.cutoff is not None))
+    if mix := details.mix:
+        _require(set(mix.values) == set(design.reads(design.sensitive.factors)))
+        check_shapes(*((mix.shares, (len(values),)) for values in mix.values.values()))
     for baseline in details.baselines:
         baseline.predictor.check(1)
 

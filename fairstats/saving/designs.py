@@ -27,6 +27,7 @@ def design_to_data(design: Design) -> Data:
         "sensitive": _terms_to_data(design.sensitive),
         "predictors": _terms_to_data(design.predictors),
         "response": _terms_to_data(design.response),
+        "legitimate": _terms_to_data(design.legitimate),
     }
 
 
@@ -40,6 +41,7 @@ def design_from_data(data: Data, namespace: Namespace) -> Design:
         sensitive=_terms_from_data(data["sensitive"]),
         predictors=_terms_from_data(data["predictors"]),
         response=_terms_from_data(data["response"]),
+        legitimate=_terms_from_data(data["legitimate"]),
     )
 
 

@@ -5,7 +5,8 @@ from typing import Any
 import pandas as pd
 
 from fairstats.audit.tabulating import labelled_index
-from fairstats.constraints.base import CONSTRAINTS, Bound
+from fairstats.constraints.base import CONSTRAINTS
+from fairstats.constraints.inequalities import BOUNDS
 from fairstats.core.kernels import Kernel
 from fairstats.core.parts import Data, P, Registry
 from fairstats.core.solve import Certificate
@@ -16,7 +17,7 @@ from fairstats.estimators import fits
 from fairstats.families.base import FAMILIES
 from fairstats.inference.covariance import Inference
 from fairstats.predictors.base import PREDICTORS, Predictor
-from fairstats.saving import checks
+from fairstats.saving import bounds, checks
 from fairstats.saving.designs import Namespace, design_from_data, design_to_data
 
 
@@ -31,22 +32,25 @@ def _regression_to_data(fit: fits.RegressionFit, details: fits.SavedRegressionDe
         "kind": "regression",
         **_fit_to_data(fit),
         "family": fit.family.to_data(),
-        "constraints": [
-            {**at.constraint.to_data(), "limit": at.limit, "training_limit": at.training_limit, "value": at.value}
-            for at in fit.bounds
-        ],
+        "constraints": list(map(bounds.achieved_to_data, fit.bounds)), "cod": fit.cod,
+        "decision": fit.decision and bounds.decision_to_data(fit.decision), "references": list(fit.references.items()),
+        "unknown": None if fit.unknown is None else list(fit.unknown.items()),
+        "mix": details.mix and bounds.mix_to_data(details.mix),
         "ridge": fit.ridge, "confidence": fit.confidence, "seed": fit.seed, "rank": fit.rank, "steps": fit.steps,
         "certificate": {
             "kind": proof.method, "case": proof.case, "multiplier": proof.multiplier, "gap": proof.gap,
             "program_gap": proof.program_gap, "rank_ratio": proof.rank_ratio,
-            "program_distance": proof.program_distance,
+            "program_distance": proof.program_distance, "is_global": proof.is_global,
         },
         "marginal_cod": fit.marginal_cod, "correlations": fit.correlations, "decorrelated": fit.decorrelated,
         "deviance": fit.deviance, "null_deviance": details.null_deviance, "log_likelihood": details.llf,
         "covariance": inference.covariance, "clusters": inference.clusters, "errors_note": inference.reason,
         "cov_type": inference.cov_type, "df": inference.df, "cod_with_offset": fit.cod_with_offset,
         "baselines": [
-            {"predictor": _predictor_to_data(each.predictor), "deviance": each.deviance, "cod": each.cod}
+            {
+                "predictor": _predictor_to_data(each.predictor), "deviance": each.deviance, "value": each.value,
+                "cutoff": each.cutoff,
+            }
             for each in details.baselines
         ],
         "frontier": details.frontier, "rows_digest": details.digest,
@@ -55,17 +59,17 @@ def _regression_to_data(fit: fits.RegressionFit, details: fits.SavedRegressionDe
 
 def regression_from_data(data: Data, namespace: Namespace) -> tuple[fits.RegressionFit, fits.SavedRegressionDetails]:
     shared, proof = _fit_from_data(data, namespace), data["certificate"]
+    measures: Registry[Any] = Registry({**CONSTRAINTS, **BOUNDS})
     fit = fits.RegressionFit(
         **shared,
         family=_part(FAMILIES, data["family"]),
-        bounds=tuple(
-            Bound(_part(CONSTRAINTS, each), each["limit"], each["training_limit"], each["value"])
-            for each in data["constraints"]
-        ),
+        bounds=tuple(bounds.achieved_from_data(each, _part(measures, each)) for each in data["constraints"]),
+        cod=data["cod"], decision=data["decision"] and bounds.decision_from_data(data["decision"]),
+        references=dict(data["references"]), unknown=None if data["unknown"] is None else dict(data["unknown"]),
         ridge=data["ridge"], confidence=data["confidence"], seed=data["seed"], rank=data["rank"], steps=data["steps"],
         certificate=Certificate(
             proof["kind"], proof["case"], proof["multiplier"], proof["gap"], proof["program_gap"], proof["rank_ratio"],
-            proof["program_distance"],
+            proof["program_distance"], proof["is_global"],
         ),
         marginal_cod=data["marginal_cod"], correlations=data["correlations"], decorrelated=data["decorrelated"],
         deviance=data["deviance"], cod_with_offset=data["cod_with_offset"],
@@ -73,11 +77,13 @@ def regression_from_data(data: Data, namespace: Namespace) -> tuple[fits.Regress
     details = fits.SavedRegressionDetails(
         inference=Inference(data["covariance"], data["clusters"], data["errors_note"], data["cov_type"], data["df"]),
         baselines=tuple(
-            fits.Baseline(_predictor_like(fit.predictor, each["predictor"]), each["deviance"], each["cod"])
+            fits.Baseline(
+                _predictor_like(fit.predictor, each["predictor"]), each["deviance"], each["value"], each["cutoff"]
+            )
             for each in data["baselines"]
         ),
         null_deviance=data["null_deviance"], llf=data["log_likelihood"], frontier=data["frontier"],
-        digest=data["rows_digest"],
+        digest=data["rows_digest"], mix=data["mix"] and bounds.mix_from_data(data["mix"]),
     )  # fmt: skip
     checks.check_regression(fit, details)
     return fit, details

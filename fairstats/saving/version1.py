@@ -56,14 +56,27 @@ def _regression(fit: Object, details: Object) -> Object:
         **shared,
         "family": {"kind": settings["family"] or "gaussian"},
         "constraints": [
-            {"kind": settings["criterion"], "limit": fit["eps"], "training_limit": fit["bound"], "value": fit["cod"]}
+            {
+                "kind": settings["criterion"],
+                "limit": fit["eps"],
+                "training_limit": fit["bound"],
+                "value": fit["cod"],
+                "position": 0,
+                "unbounded": None,
+                "attribute": None,
+                "group": None,
+                "reference": None,
+                "binding": certificate["case"] != "slack",
+                "multiplier": 0.0 if certificate["case"] == "slack" else float("nan"),
+            }
         ],
         **_same(settings, "ridge", "confidence", "seed"),
-        **_same(fit, "rank", "steps", "marginal_cod", "correlations", "decorrelated", "deviance"),
+        **_same(fit, "rank", "steps", "cod", "marginal_cod", "correlations", "decorrelated", "deviance"),
         "certificate": {
             "kind": certificate["method"],
             **_same(certificate, "case", "multiplier", "gap", "program_gap", "rank_ratio"),
             "program_distance": None,
+            "is_global": not settings["family"] or certificate["case"] == "slack" or not fit["bound"],
         },
         **_same(details, "null_deviance", "frontier"),
         "log_likelihood": details["llf"],
@@ -73,9 +86,14 @@ def _regression(fit: Object, details: Object) -> Object:
         "df": None,
         "cod_with_offset": None,
         "baselines": [
-            {"predictor": _predictor(each["map"]), **_same(each, "deviance", "cod")} for each in details["baselines"]
+            {"predictor": _predictor(each["map"]), "deviance": each["deviance"], "value": each["cod"], "cutoff": None}
+            for each in details["baselines"]
         ],
         "rows_digest": None,
+        "decision": None,
+        "references": [],
+        "unknown": None,
+        "mix": None,
     }
 
 
@@ -135,6 +153,7 @@ def _design(design: Object) -> Object:
         ],
         "factors": list(map(_factor, design["factors"])),
         **{name: _terms(design[name]) for name in ("sensitive", "predictors", "response")},
+        "legitimate": {"kind": "columns", "subterms": []},
     }
 
 

@@ -4,30 +4,40 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fairstats.core.arrays import Array, ratio
-from fairstats.errors import InputError, advice, warn
-from fairstats.estimators.bootstrap import resampled_values
+from fairstats.constraints.contrasts import Contrasts
+from fairstats.constraints.shares import OnAttributes
+from fairstats.core.arrays import ratio
+from fairstats.errors import TooFewRows, advice, warn
+from fairstats.estimators.bootstrap import Resampling, resampled_values
+from fairstats.estimators.bounded import Bounded
 from fairstats.estimators.details import RegressionDetails
 from fairstats.estimators.linear import LinearEstimator
 from fairstats.estimators.scoring import cods_with_offset
-from fairstats.formula.model_data import Block
+from fairstats.formula.design import Terms
+from fairstats.formula.model_data import term_columns
 from fairstats.results.regression import RegressionResults, results_for
+from fairstats.selection.margins import tightened
 from fairstats.solvers.quadratic import Estimate
 
 GRID = 9
-# Resampling fewer units than this says little about a tail.
-MIN_UNITS = 20
 MIN_EFFECTIVE = 15
 # The summary always shows the CoD with the offset. Past the bound by this much, it is also warned of.
 OFFSET_MARGIN = 0.05
 
 
-class TooFewRows(InputError):
-    """No training limit, not even 0, keeps the population's CoD within eps."""
+def estimate_within(estimator: LinearEstimator, limit: float, method: str) -> Estimate:
+    """With this limit on the leading bound, tightened if the options ask for confidence."""
+    if isinstance(estimator, Bounded):
+        return (
+            estimator.estimates([limit], method)[0]
+            if estimator.options.confidence is None
+            else tightened(estimator, limit, method)
+        )
+    return estimator.estimates([training_limit(estimator, limit)], method)[0]
 
 
 def fit_within(estimator: LinearEstimator, eps: float) -> RegressionResults:
-    (estimate,) = estimator.estimates([training_limit(estimator, eps)], estimator.options.method)
+    estimate = estimate_within(estimator, eps, estimator.options.method)
     (cautions,), whole = cautions_for(estimator, [estimate])
     notes = [*estimator.notes(), *cautions, *small_groups(estimator, eps)]
     for note in notes:
@@ -49,42 +59,14 @@ def cautions_for(estimator: LinearEstimator, estimates: Sequence[Estimate]) -> t
     return notes, whole
 
 
-def _resampled(estimator: LinearEstimator) -> tuple[Block, Array, str]:
-    """All rows, the unit that each is drawn with, and what those units are."""
-    block = estimator.data.gather("confidence=")
-    if block.clusters is None:
-        return block, np.arange(len(block.values)), "rows"
-    return block, block.clusters.clusters()[0], "clusters"
-
-
-def _copies(block: Block, units: Array) -> Array:
-    """How many times each unit occurs."""
-    repeated = block.counts is not None and block.clusters is None
-    return np.asarray(block.counts, dtype=int) if repeated else np.ones(units.max() + 1, dtype=int)
-
-
 def training_limit(estimator: LinearEstimator, eps: float) -> float:
     """The loosest limit whose fits to resamples, scored on the sample itself, stay within eps often enough."""
     confidence = estimator.options.confidence
     if confidence is None or eps == 1:
         return eps
-    block, units, noun = _resampled(estimator)
-    generator, copies = np.random.default_rng(estimator.options.seed), _copies(block, units)
-    count, each = int(copies.sum()), block.weights_or_ones / copies[units]
-    # Drawn one by one while that is quick, so that a table of counts gets the resamples of its repeated rows.
-    listed = np.repeat(np.arange(len(copies)), copies) if count <= max(len(copies), 1_000_000) else None
-    if count < MIN_UNITS:
-        needs = f"it has {count:,} {noun}, and resampling needs {MIN_UNITS}."
-        raise TooFewRows(advice("The sample is too small for {}: ", confidence=""), needs)
-
-    def draw(_: int) -> Array:
-        if listed is None:
-            weights = generator.multinomial(count, copies / count)[units] * each
-        else:
-            weights = np.bincount(listed[generator.integers(count, size=count)], minlength=len(copies))[units] * each
-        return weights / weights.sum()
-
-    draws = map(draw, range(max(200, round(10 / (1 - confidence)))))  # enough for ten to fall beyond the quantile
+    resampling = Resampling.of(estimator)
+    block, count, noun = resampling.block, resampling.count, resampling.noun
+    draws = resampling.draws(resampling.enough(confidence), estimator.options.seed)
     radii = np.linspace(0, np.sqrt(eps), GRID)  # the CoD's square root is nearly linear in the limit's
     values = resampled_values(estimator, block, draws, (radii**2).tolist())
     reached = np.sqrt(np.quantile(values, confidence, axis=0, method="weibull"))
@@ -102,17 +84,28 @@ def training_limit(estimator: LinearEstimator, eps: float) -> float:
 
 def small_groups(estimator: LinearEstimator, eps: float) -> list[str]:
     """A warning when a few rows carry a sensitive column, as resampling then cannot show how far it may be off."""
-    if estimator.options.confidence is None or eps == 1:
+    if estimator.options.confidence is None or (eps == 1 and not estimator.options.bounds):
         return []
-    block, units, noun = _resampled(estimator)
-    weights, moments, s = block.weights_or_ones, estimator.moments, len(estimator.data.design.sensitive.names)
-    standard = ratio(block.values[:, :s] - moments.mean[:s], moments.sd[:s], 0.0)
-    left, singular, _ = np.linalg.svd(np.sqrt(weights / weights.sum())[:, None] * standard, False)
+    resampling, parts = Resampling.of(estimator), estimator.parts
+    block, units, noun = resampling.block, resampling.units, resampling.noun
+    # A bound on groups leaves out the smallest, and knows how small the others are.
+    sizes = [part.groups.sizes.min() for part in parts if isinstance(part, Contrasts)]
+    if not (terms := [Terms(part.sensitive.subterms) for part in parts if isinstance(part, OnAttributes)]):
+        return _unreliable(min(sizes, default=np.inf), "rows")
+    values = term_columns(block.chunk, estimator.data.whole_design, terms)
+    values = np.where(np.isnan(values), np.nanmean(values, axis=0), values)
+    weights = block.weights_or_ones / block.weights_or_ones.sum()
+    centred = np.sqrt(weights)[:, None] * (values - weights @ values)
+    left, singular, _ = np.linalg.svd(ratio(centred, np.linalg.norm(centred, axis=0), 0.0), False)
     # A group of m rows gives each a leverage near 1/m. The effective count is Kish's, along the worst row's direction.
     whitened = left[:, singular > 1e-7]
     leverages = (whitened**2).sum(axis=1) / (1 if block.counts is None else block.counts)
     shares = np.bincount(units, (whitened @ whitened[leverages.argmax()]) ** 2)
-    if (effective := shares.sum() ** 2 / (shares**2 / _copies(block, units)).sum()) >= MIN_EFFECTIVE:
+    return _unreliable(min([shares.sum() ** 2 / (shares**2 / resampling.copies).sum(), *sizes]), noun)
+
+
+def _unreliable(effective: float, noun: str) -> list[str]:
+    if effective >= MIN_EFFECTIVE:
         return []
     return [
         "The confidence is not to be relied on: some sensitive group or direction rests on the equivalent of only "

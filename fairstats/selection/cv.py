@@ -9,14 +9,16 @@ import numpy as np
 import pandas as pd
 
 from fairstats.errors import InputError, check_flag, check_integer, listing, require, warn
+from fairstats.estimators.bound_notes import assumptions
 from fairstats.estimators.linear import RegressionOptions
+from fairstats.estimators.scoring import leading_column
 from fairstats.formula.model_data import TrainingData
 from fairstats.render import plots
 from fairstats.render.blocks import Facts, Notes
 from fairstats.render.summary import Printable, Summary
 from fairstats.results.base import data_facts
 from fairstats.selection.folds import Split
-from fairstats.selection.path import notes_by_eps, table_by_eps
+from fairstats.selection.path import bound_facts, notes_by_eps, table_by_eps
 from fairstats.selection.tuning import CrossValidation, FoldResult
 
 if TYPE_CHECKING:
@@ -48,28 +50,33 @@ class CVResults(Printable):
     def table(self) -> pd.DataFrame:
         """A row for each eps: held-out rmse (the root of the folds' mean squared error; for a GLM, mean_deviance)
         and the folds' mean cod, with their standard errors, train_cod, the commonest ridge and gamma, the folds that
-        gave a fit, and ``corr[...]``. Chance alone adds about (sensitive columns) / (a fold's rows) to cod."""
+        gave a fit, and ``corr[...]``. Chance alone adds about (sensitive columns) / (a fold's rows) to cod.
+
+        If one of `bounds` is varied, the first column is `limit`. `achieved`, ``achieved[...]`` and `selected` are as
+        in a path's table, at the cutoff that each training fold set."""
         error, power = self._options.family.error_name, self._options.family.error_power
         # The mean of the folds' RMSEs would shrink with the folds, to the mean absolute error. Their squares' does not.
         folds = self._folds.assign(**{error: self._folds[error] ** (1 / power)})
-        grouped = folds.groupby("eps")
+        limit, leading = self._options.limit_name, ["achieved"] if "achieved" in folds else []
+        grouped = folds.groupby(limit)
         table = pd.DataFrame(index=grouped.size().index)
-        for name in (error, "cod"):
+        for name in (error, *leading, "cod"):
             # Repeats reuse the rows, so they steady the standard error but must not shrink it.
-            within = folds.groupby(["eps", "repeat"])[name].sem()
-            table[name], table[f"{name}_se"] = grouped[name].mean(), np.sqrt((within**2).groupby("eps").mean())
+            within = folds.groupby([limit, "repeat"])[name].sem()
+            table[name], table[f"{name}_se"] = grouped[name].mean(), np.sqrt((within**2).groupby(limit).mean())
         table[f"{error}_se"] *= power * table[error] ** (power - 1)  # the delta method
         table[error] **= power
-        table["train_cod"] = grouped["train_cod"].mean()
+        for name in (*leading, "cod"):
+            table[f"train_{name}"] = grouped[f"train_{name}"].mean()
         for name in ("ridge", *(["gamma"] if self._options.kernel else [])):
             table[name] = grouped[name].agg(lambda chosen: chosen.mode().max())
         table["folds"] = grouped[error].count()
         return table.join(
-            grouped[[name for name in folds if name.startswith(("corr[", "cod_with"))]].mean()
+            grouped[[name for name in folds if name.startswith(("achieved[", "selected", "corr[", "cod_with"))]].mean()
         ).reset_index()
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw held-out error against held-out CoD, with one standard error each way.
+        """Draw held-out error against the held-out value of the bound, with one standard error each way.
 
         Parameters
         ----------
@@ -83,11 +90,11 @@ class CVResults(Printable):
         >>> cv.plot().get_ylabel()
         'RMSE (held out)'
         """
-        error = self._options.family.error_name
-        labels = {"cod": self._options.constraint.label, error: self._options.family.error_label}
+        error, value = self._options.family.error_name, leading_column(self._folds)
+        labels = {value: self._options.leading.title, error: self._options.family.error_label}
         labels = {name: f"{label} (held out)" for name, label in labels.items()}
-        curve = self.table[["cod", error, "cod_se", f"{error}_se"]].rename(columns=labels)
-        return plots.frontier(curve, {}, "mean of folds, by eps", ax)
+        curve = self.table[[value, error, f"{value}_se", f"{error}_se"]].rename(columns=labels)
+        return plots.frontier(curve, {}, f"mean of folds, by {self._options.limit_name}", ax)
 
     def summary(self) -> Summary:
         """The table, as text, HTML or LaTeX.
@@ -134,7 +141,13 @@ def cross_validate(
         notes.append(f"{skipped:,} test rows had a level that their training fold lacked, and were skipped.")
     if len(parts) > 1 and not any(part.fold for part in parts):
         notes.append("There are no standard errors: they need at least two test folds that share no rows.")
-    notes += notes_by_eps({eps: [note] for result in results for eps, note in result.cautions.items()}, "In some folds")
+    notes += notes_by_eps(
+        {eps: [note] for result in results for eps, note in result.cautions.items()},
+        "In some folds",
+        options.limit_name,
+    )
+    notes += [f"In some folds: {note}" for note in next((result.notes for result in results if result.notes), [])]
+    notes += assumptions(rows.whole_design, options)
     for note in notes:
         warn(note)
     predictions = np.full((len(chunk), len(grid)), np.nan)
@@ -143,9 +156,9 @@ def cross_validate(
             predictions[part.test] = result.predictions
     rounds = parts[-1].repeat + 1
     folds = f"{round(len(parts) / rounds):,}" + (f", {rounds} times" if rounds > 1 else "")
-    facts = [*data_facts(rows.design, rows.counts, rows.roles, None), ("Folds", folds)]
+    facts = [*data_facts(rows.whole_design, rows.counts, rows.roles, None), *bound_facts(options), ("Folds", folds)]
     facts += [("Kernel", f"{options.kernel.kind}, on {options.kernel.on}")] if options.kernel else []
-    predicted = pd.DataFrame(predictions, chunk.index, pd.Index(grid, name="eps"))
+    predicted = pd.DataFrame(predictions, chunk.index, pd.Index(grid, name=options.limit_name))
     return CVResults(options, tuple(facts), table, predicted, (*rows.notes, *notes))
 
 

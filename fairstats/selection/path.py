@@ -14,19 +14,30 @@ from fairstats.audit import running, wording
 from fairstats.audit.model_data import AuditData, assumed_direction, favourable_options
 from fairstats.audit.options import AuditOptions
 from fairstats.core.arrays import Array
-from fairstats.data.roles import Roles
 from fairstats.data.sources import Chunk, Source
-from fairstats.errors import InputError, check_choice, check_number, listing, refuse_options, warn
-from fairstats.estimators.linear import CONSTANT, LinearEstimator
-from fairstats.estimators.scoring import score
+from fairstats.errors import (
+    InfeasibleError,
+    InputError,
+    TooFewRows,
+    check_choice,
+    check_number,
+    listing,
+    refuse_options,
+    warn,
+)
+from fairstats.estimators.bound_notes import references
+from fairstats.estimators.fits import Baseline, BoundedEstimate
+from fairstats.estimators.linear import CONSTANT, LinearEstimator, RegressionOptions
+from fairstats.estimators.scoring import Score, decisions_of, judged_baselines, leading_column, score, score_estimates
 from fairstats.families.base import Family
 from fairstats.predictors.base import Predictor
 from fairstats.render import plots
 from fairstats.render.blocks import Facts, Notes, Table
 from fairstats.render.summary import Printable, Summary
 from fairstats.results import base
+from fairstats.results.fit_audit import with_defaults
 from fairstats.results.regression import RegressionResults
-from fairstats.selection.calibration import TooFewRows, cautions_for, fit_within, small_groups, training_limit
+from fairstats.selection.calibration import cautions_for, estimate_within, fit_within, small_groups
 from fairstats.solvers.quadratic import Estimate
 
 if TYPE_CHECKING:
@@ -39,61 +50,75 @@ WORST = {"impact_ratio": "Worst impact ratio", "smd": "Worst standardised mean d
 
 
 def fit_path(estimator: LinearEstimator, grid: Sequence[float], test: Source | None) -> PathResults:
-    limits = _training_limits(estimator, grid)
-    estimates = estimator.estimates(list(limits.values()))
+    limits, name = _estimates(estimator, grid), estimator.options.limit_name
+    estimates = list(limits.values())
     cautions, whole = cautions_for(estimator, estimates)
     # That no useful fit has a CoD of exactly 0 is the usual start of a path.
     by_eps = {
         eps: [note for note in notes if eps or note != CONSTANT] for eps, notes in zip(limits, cautions, strict=True)
     }
     notes = [f"On this path: {note}" for note in (*estimator.notes(), *small_groups(estimator, grid[0]))]
-    notes += notes_by_eps(by_eps, "On this path")
+    notes += notes_by_eps(by_eps, "On this path", name)
     for note in notes:
         warn(note)
     cods, deviances = [each.solution.cod for each in estimates], [each.deviance for each in estimates]
     table = estimator.table(cods, deviances, estimator.correlations(estimates))
-    table.insert(0, "eps", list(limits))
+    table.insert(0, name, list(limits))
     table.insert(3, "binding", [each.solution.certificate.case != "slack" for each in estimates])
     if whole:
         table["cod_with_offset"] = whole
     if estimator.options.confidence is not None:
-        table.insert(1, "bound", list(limits.values()))
+        held = [
+            _tightest(estimator, each) if isinstance(each, BoundedEstimate) else each.solution.eps for each in estimates
+        ]
+        table.insert(1, "bound", held)
+    figures = pd.DataFrame(
+        [estimator.figures(each.values, each.decision) for each in estimates if isinstance(each, BoundedEstimate)]
+    )
+    for column in reversed(figures.columns):
+        table.insert(table.columns.get_loc("cod"), column, figures[column])
     if test is not None:
-        table = table.join(
-            _scored(
-                estimator, estimator.predictor(estimates), test, estimator.data.roles.measured(test, quiet=True)[0]
-            ).add_prefix("test_")
-        )
+        scored = score_estimates(estimator, estimates, test, estimator.data.roles.measured(test, quiet=True)[0])
+        table = table.join(_warned(scored).add_prefix("test_"))
     return PathResults(estimator, estimates, table, test, (*estimator.data.notes, *notes))
 
 
-def notes_by_eps(cautions: Mapping[float, Sequence[str]], where: str) -> list[str]:
+def notes_by_eps(cautions: Mapping[float, Sequence[str]], where: str, name: str) -> list[str]:
     """Each kind of caution once, with the bounds that it applies to. Its figures are those of the first."""
     kinds: dict[str, tuple[str, list[float]]] = {}
     for eps, notes in cautions.items():
         for note in notes:
             kinds.setdefault(re.sub(r"[\d.]+", "", note), (note, []))[1].append(float(f"{eps:.3g}"))
-    return [f"{where}, at eps of {listing(bounds)}: {note}" for note, bounds in kinds.values()]
+    return [f"{where}, at {name} of {listing(bounds)}: {note}" for note, bounds in kinds.values()]
 
 
-def _training_limits(estimator: LinearEstimator, grid: Sequence[float]) -> dict[float, float]:
-    limits = {}
-    for eps in grid:
+def _tightest(estimator: LinearEstimator, estimate: BoundedEstimate) -> float:
+    return float(estimate.held[0].max() if estimator.options.leading.lower else estimate.held[0].min())
+
+
+def _estimates(estimator: LinearEstimator, grid: Sequence[float]) -> dict[float, Estimate]:
+    """By limit, without those that cannot be met."""
+    if not estimator.options.bounds and estimator.options.confidence is None:
+        return dict(zip(grid, estimator.estimates(grid), strict=True))
+    found, failures = {}, dict[float, Exception]()
+    for limit in grid:
         try:
-            limits[eps] = training_limit(estimator, eps)
-        except TooFewRows:
-            if not limits and eps == grid[-1]:
-                raise
-    if omitted := [float(f"{eps:.3g}") for eps in grid if eps not in limits]:
-        warn(
-            f"The sample is too small to promise eps of {listing(omitted)} with that confidence, "
-            "so the path leaves them out."
-        )
-    return limits
+            found[limit] = estimate_within(estimator, limit, "exact")
+        except (TooFewRows, InfeasibleError) as error:
+            failures[limit] = error
+    if not found:
+        raise failures[grid[0 if estimator.options.leading.lower else -1]]
+    problems = {
+        TooFewRows: "The sample is too small to promise {} of {} with that confidence",
+        InfeasibleError: "No useful model was found at {} of {}",
+    }
+    for kind, problem in problems.items():
+        if omitted := [float(f"{limit:.3g}") for limit, error in failures.items() if isinstance(error, kind)]:
+            warn(problem.format(estimator.options.limit_name, listing(omitted)) + ", so the path leaves them out.")
+    return found
 
 
-def _scored(estimator: LinearEstimator, predictor: Predictor, source: Source, weighing: Roles) -> pd.DataFrame:
-    found = score(estimator, predictor, source, weighing)
+def _warned(found: Score) -> pd.DataFrame:
     if found.skipped:
         warn(f"{found.skipped:,} held-out rows have a level that training did not see, and are left out.")
     if found.constant:
@@ -101,10 +126,18 @@ def _scored(estimator: LinearEstimator, predictor: Predictor, source: Source, we
     return found.table
 
 
+def bound_facts(options: RegressionOptions) -> list[tuple[str, str]]:
+    """Which bound a table varies, and which it holds fixed."""
+    facts = [("Varied", options.leading.title)] if options.bounds else []
+    if fixed := [each.statement for each in options.bounds[1:]]:
+        facts.append(("Fixed", "; ".join(fixed)))
+    return facts
+
+
 def table_by_eps(caption: str, table: pd.DataFrame) -> Table:
-    """A table by eps, without the many columns of correlations."""
-    shown = table.drop(columns=[name for name in table if "corr[" in name]).set_index("eps")
-    shown.index = pd.Index([f"{eps:.4g}" for eps in shown.index], name="eps")
+    """A table by its first column, the limit, without the many columns of correlations."""
+    shown = table.drop(columns=[name for name in table if "corr[" in name]).set_index(table.columns[0])
+    shown.index = pd.Index([f"{limit:.4g}" for limit in shown.index], name=table.columns[0])
     return Table(caption, shown, {name: 4 for name in shown if "cod" in name or name == "rsquared"})
 
 
@@ -121,13 +154,16 @@ class PathResults(Printable):
     @property
     def table(self) -> pd.DataFrame:
         """A row for each eps: cod, rmse (for a GLM, mean_deviance), binding, and ``corr[...]`` for each sensitive
-        column. With ``test=`` the same figures follow for those rows, prefixed ``test_``."""
+        column. With ``test=`` the same figures follow for those rows, prefixed ``test_``.
+
+        If the path varies one of `bounds`, the first column is `limit`. `achieved` is the worst value of the bound
+        that varies, ``achieved[...]`` that of any other, and `selected` the share that gets a favourable decision."""
         return self._table.copy()
 
     @property
     def params(self) -> pd.DataFrame:
         """The coefficients, a row for each eps."""
-        return self._estimator.predictor(self._estimates).params().set_axis(pd.Index(self._table["eps"]))
+        return self._estimator.predictor(self._estimates).params().set_axis(pd.Index(self._table.iloc[:, 0]))
 
     def at(self, eps: float) -> RegressionResults:
         """The full result at one bound.
@@ -135,7 +171,7 @@ class PathResults(Printable):
         Parameters
         ----------
         eps : float
-            Any bound, on the path's grid or not.
+            Any limit of the bound that the path varies, on its grid or not.
 
         Examples
         --------
@@ -144,28 +180,36 @@ class PathResults(Printable):
         >>> round(path.at(0.03).cod, 6)
         0.03
         """
-        return fit_within(self._estimator, check_number("eps", eps, 0, 1))
+        options = self._estimator.options
+        return fit_within(self._estimator, check_number(options.limit_name, eps, *options.leading.span))
 
     def _audit(
-        self, data: Any, given: dict[str, Any], uses: Collection[str], plain: Predictor | None = None
+        self, data: Any, given: dict[str, Any], uses: Collection[str], plain: Baseline | None = None
     ) -> pd.DataFrame:
         """Of the path's fits, or of one `plain` fit.
 
         `uses` names the figures that the caller will show, whose assumptions a bare table or curve cannot state.
         """
         estimator, estimates, training = self._estimator, self._estimates, self._estimator.data
-        design, family = training.design, estimator.options.family
-        audited = AuditData.of(design, training.roles, training, self._test if data is None else data)
+        design, family, decision = training.whole_design, estimator.options.family, estimator.decision
+        also = [*design.reads(design.legitimate.factors), *estimator.options.reads]
+        audited = AuditData.of(design, training.roles, training, self._test if data is None else data, also)
         if not audited.observed:
             raise InputError(f"Judging a path on other rows needs their response, {design.outcome.name}.")
+        decisions = [decision and replace(decision, cutoff=plain.cutoff)] if plain else decisions_of(estimates)
+        thresholds = [each.on_mean(family) for each in decisions if each and given.get("threshold") is None]
+        given = with_defaults(given, decision, references(design, estimator.options), family, audited)
         options = AuditOptions.of({"intersections": False, **favourable_options(design, family, given)})
-        batches = [estimates[start : start + BATCH] for start in range(0, len(estimates), BATCH)]
         worst = []
-        predictors = [plain] if plain else map(estimator.predictor, batches)
-        for predictor, batch in zip(predictors, [estimates[:1]] if plain else batches, strict=True):
-            names = [f"prediction {position}" for position in range(len(batch))]
+        for start in range(0, len(decisions), BATCH):
+            batch = slice(start, start + BATCH)
+            predictor = plain.predictor if plain else estimator.predictor(estimates[batch])
+            names = [f"prediction {position}" for position in range(len(decisions[batch]))]
             source, columns = audited.with_predictions(names, partial(_predict, predictor, family))
-            audits = running.run(source, replace(columns, outcome=None), options, modelled=family.predicts, ranks=False)
+            audits = running.run(
+                source, replace(columns, outcome=None), options, modelled=family.predicts, ranks=False,
+                thresholds=thresholds[batch],
+            )  # fmt: skip
             worst += [tables.worst() for _, tables in audits]
         if "impact_ratio" in uses and (assumption := assumed_direction(design, family, given)):
             warn(assumption)
@@ -173,7 +217,8 @@ class PathResults(Printable):
             warn(f"{small} Pass min_share=0 to count them among the worst gaps.")
         if uses and training.roles.weights and not audited.roles.weights:
             warn("These rows are unweighted, although the fit was weighted. Give both a weights column.")
-        scored = _scored(estimator, plain or estimator.predictor(estimates), audited.source, audited.roles)
+        predictor = plain.predictor if plain else estimator.predictor(estimates)
+        scored = _warned(score(estimator, predictor, audited.source, audited.roles, decisions))
         return pd.concat([scored, pd.DataFrame(worst)], axis=1)
 
     def audit(self, data: Any = None, **options: Any) -> pd.DataFrame:
@@ -184,7 +229,8 @@ class PathResults(Printable):
         data : optional
             Rows to judge on. The default is the path's `test` rows, or else its training rows.
         **options
-            As in `fair_audit`, except that `intersections` is off unless asked for.
+            As in `fair_audit`, except that `intersections` is off unless asked for. A fit that makes a decision is
+            judged at its own cutoff.
 
         Returns
         -------
@@ -200,7 +246,7 @@ class PathResults(Printable):
         >>> path.audit()["impact_ratio_group"].iloc[-1]
         'gender: female'
         """
-        return pd.concat([self._table[["eps"]], self._audit(data, options, ["impact_ratio"])], axis=1)
+        return pd.concat([self._table.iloc[:, :1], self._audit(data, options, ["impact_ratio"])], axis=1)
 
     def select(
         self,
@@ -235,7 +281,7 @@ class PathResults(Printable):
         given = {name: check_number(name, value, 0) for name, value in targets.items() if value is not None}
         if not given:
             raise InputError("Give select() a target: impact_ratio=, smd= or cod=.")
-        table = self._audit(data, options, given).assign(eps=self._table["eps"])
+        table = self._audit(data, options, given).assign(eps=self._table.iloc[:, 0])
         meets = pd.Series(True, table.index)
         for name, value in given.items():
             if table[name].isna().all():
@@ -252,9 +298,9 @@ class PathResults(Printable):
 
         Parameters
         ----------
-        kind : {"cod", "impact_ratio", "smd", "coefficients"}
-            The first three put the error against that measure. "coefficients" shows the twelve that move most,
-            each times its column's standard deviation.
+        kind : {"cod", "achieved", "impact_ratio", "smd", "coefficients"}
+            All but the last put the error against that measure, where "achieved" is the bound that the path varies.
+            "coefficients" shows the twelve that move most, each times its column's standard deviation.
         ax : matplotlib.axes.Axes, optional
             Where to draw. It is returned.
         data, **options
@@ -268,21 +314,22 @@ class PathResults(Printable):
         'Worst standardised mean difference'
         """
         estimator, family = self._estimator, self._estimator.options.family
-        labels = {"cod": estimator.options.constraint.label, **WORST}
+        labels = {"cod": estimator.options.constraint.label, "achieved": estimator.options.leading.title, **WORST}
         check_choice("kind", kind, [*labels, "coefficients"])
+        kind, varied = leading_column(self._table) if kind == "achieved" else kind, estimator.options.limit_name
         if kind == "coefficients":
             refuse_options(f"plot({kind!r})", data=data, **options)
             params = self.params.drop(columns="Intercept").dropna(axis=1)
             scaled = params * pd.Series(estimator.moments.sd[:-1], estimator.data.design.names)[params.columns]
             moving: Sequence[str] = (scaled.max() - scaled.min()).nlargest(MOST_PROFILES).index
-            return plots.lines(scaled[moving], "eps", "Coefficient times its column's SD", ax)
+            return plots.lines(scaled[moving], varied, "Coefficient times its column's SD", ax)
         columns = [kind, family.error_name]
         held_out = data is not None or self._test is not None
         curve = self._audit(data, options, [kind])[columns]
         curve.columns = [labels[kind], family.error_label + (" (held out)" if held_out else "")]
-        plain = {each.name: self._audit(data, options, (), each.predictor) for each in estimator.baselines}
+        plain = {each.name: self._audit(data, options, (), each) for each in judged_baselines(estimator)}
         marks = {name: tuple(table[columns].iloc[0]) for name, table in plain.items()}
-        return plots.frontier(curve, marks, "fair fits, by eps", ax)
+        return plots.frontier(curve, marks, f"fair fits, by {varied}", ax)
 
     def summary(self) -> Summary:
         """The table, as text, HTML or LaTeX.
@@ -295,7 +342,8 @@ class PathResults(Printable):
         'Fairness against error'
         """
         data = self._estimator.data
-        facts = base.data_facts(data.design, data.counts, data.roles, self._estimator.options.kernel)
+        facts = base.data_facts(data.whole_design, data.counts, data.roles, self._estimator.options.kernel)
+        facts += bound_facts(self._estimator.options)
         hint = Notes(
             [*self._notes, "audit() adds the worst group's gaps, select() picks a fit by them, and at() gives any one."]
         )

@@ -11,14 +11,22 @@ import pandas as pd
 from fairstats.core.arrays import Array
 from fairstats.core.kernels import Kernel
 from fairstats.data.sources import Chunk, Memory
-from fairstats.errors import ConvergenceError, FairstatsWarning, InputError, SeparationError
-from fairstats.estimators.glm import estimator_for
+from fairstats.errors import (
+    ConvergenceError,
+    FairstatsWarning,
+    InfeasibleError,
+    InputError,
+    SeparationError,
+    TooFewRows,
+)
+from fairstats.estimators.bounded import estimator_for
+from fairstats.estimators.fits import BoundedEstimate
 from fairstats.estimators.linear import LinearEstimator, RegressionOptions
-from fairstats.estimators.scoring import score
+from fairstats.estimators.scoring import score_estimates
 from fairstats.formula.design import Design
 from fairstats.formula.learning import learn
 from fairstats.formula.specification import Specification
-from fairstats.selection.calibration import TooFewRows, training_limit
+from fairstats.selection.calibration import estimate_within
 from fairstats.selection.folds import Split
 from fairstats.solvers.quadratic import Estimate
 
@@ -32,6 +40,7 @@ class FoldResult:
     failures: list[Exception]
     constant: list[str]
     cautions: dict[float, str]
+    notes: list[str]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -44,6 +53,7 @@ class CrossValidation:
     ridges: Sequence[float]
     kernels: Sequence[Kernel | None]
     refit: bool
+    missing: str
 
     def run(self, split: Split) -> FoldResult:
         with warnings.catch_warnings():
@@ -51,7 +61,7 @@ class CrossValidation:
             return self._run(split)
 
     def _estimator(self, rows: Array, kernel: Kernel | None) -> LinearEstimator:
-        learned = learn(self.spec, Memory(self.chunk.take(rows)), fold_of=self.design)
+        learned = learn(self.spec, Memory(self.chunk.take(rows)), self.missing, fold_of=self.design)
         return estimator_for(learned, replace(self.options, kernel=kernel, ridge=min(self.ridges)), checked=False)
 
     def _fits(
@@ -60,9 +70,11 @@ class CrossValidation:
         found = {}
         for position in wanted:
             try:
-                limit = training_limit(estimator, self.grid[position]) if calibrated else self.grid[position]
-                found[position] = estimator.estimates([limit], self.options.method)[0]
-            except (SeparationError, ConvergenceError, TooFewRows) as error:
+                limit, method = self.grid[position], self.options.method
+                found[position] = (
+                    estimate_within(estimator, limit, method) if calibrated else estimator.estimates([limit], method)[0]
+                )
+            except (SeparationError, ConvergenceError, TooFewRows, InfeasibleError) as error:
                 failures.append(error)
         return found
 
@@ -76,9 +88,7 @@ class CrossValidation:
                 estimator = first.variant(ridge=ridge)
                 fits = self._fits(estimator, range(len(self.grid)), failures, calibrated=False)
                 if fits:
-                    table = score(
-                        estimator, estimator.predictor(list(fits.values())), validation, estimator.data.roles
-                    ).table
+                    table = score_estimates(estimator, list(fits.values()), validation, estimator.data.roles).table
                     for position, error in zip(fits, table[self.options.family.error_name], strict=True):
                         if error < least[position]:
                             best[position], least[position] = (kernel, ridge, estimator), error
@@ -90,30 +100,40 @@ class CrossValidation:
         predictions, rows = np.full((len(test), len(self.grid)), np.nan), {}
         constant: list[str] = []
         cautions: dict[float, str] = {}
+        notes: list[str] = []
         try:
             for estimator, wanted in self._chosen(split, failures).items():
                 fits = self._fits(estimator, wanted, failures, calibrated=True)
                 if not fits:
                     continue
+                notes = [note for part in estimator.parts for note in part.notes]
                 predictor = estimator.predictor(list(fits.values()))
                 found, features = (
-                    score(estimator, predictor, Memory(test), estimator.data.roles),
+                    score_estimates(estimator, list(fits.values()), Memory(test), estimator.data.roles),
                     estimator.data.design.predictors.features,
                 )
                 constant, diluted = found.constant, estimator.dilution(list(fits.values()))
-                cautions |= {self.grid[at]: notes[0] for at, notes in zip(fits, diluted, strict=True) if notes}
+                cautions |= {self.grid[at]: its[0] for at, its in zip(fits, diluted, strict=True) if its}
                 predictions[:, list(fits)] = self.options.family.mean(predictor.predict(test, strict=False))
                 for (position, estimate), figures in zip(fits.items(), found.table.to_dict("records"), strict=True):
                     chosen = {"ridge": estimator.options.ridge, **({"gamma": features.gamma} if features else {})}
                     counts = {"n": found.count, "skipped": found.skipped}
-                    rows[position] = {**figures, "train_cod": estimate.solution.cod, **chosen, **counts}
+                    own = {"train_cod": estimate.solution.cod}
+                    if isinstance(estimate, BoundedEstimate) and "achieved" in figures:
+                        own["train_achieved"] = estimator.parts[0].worst(estimate.values[0])
+                    rows[position] = {**figures, **own, **chosen, **counts}
         except InputError as error:  # such as a fold whose training rows have one value of the response
             failures.append(error)
         table = [
-            {"repeat": split.repeat, "fold": split.fold, "eps": eps, **rows.get(at, {"n": 0, "skipped": 0})}
+            {
+                "repeat": split.repeat,
+                "fold": split.fold,
+                self.options.limit_name: eps,
+                **rows.get(at, {"n": 0, "skipped": 0}),
+            }
             for at, eps in enumerate(self.grid)
         ]
-        return FoldResult(pd.DataFrame(table), predictions, failures, constant, cautions)
+        return FoldResult(pd.DataFrame(table), predictions, failures, constant, cautions, notes)
 
     def _chosen(self, split: Split, failures: list[Exception]) -> dict[LinearEstimator, list[int]]:
         """Each estimator to fit, with the positions of the bounds that it serves."""

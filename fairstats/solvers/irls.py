@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 
 from fairstats.core.arrays import Array
-from fairstats.errors import ConvergenceError, SolverError, advice
-from fairstats.solvers.quadratic import Estimate, Problem, solve
+from fairstats.errors import ConvergenceError, SolverError
+from fairstats.solvers import cones
+from fairstats.solvers.quadratic import Estimate, Problem, Solution, solve
+from fairstats.solvers.restrictions import Quadratic, Restriction
 
 MAX_STEPS = 200
 # The iteration ends when the linear predictor would move by less than this, in root mean square.
@@ -52,11 +56,50 @@ class Derivatives:
         return curvature, curvature @ point[1:] + self.descent[1:] - cross * self.descent[0]
 
 
+class FeasibleSet(Protocol):
+    """Where the iterates must stay. It holds w = 0."""
+
+    @property
+    def least_eps(self) -> float:
+        """The smallest bound above zero on a CoD, or 1."""
+
+    def best(self, curvature: Array, linear: Array, w: Array) -> Solution:
+        """The least of w'Pw - 2q'w in the set. `w` is where the iteration stands."""
+
+    def normals(self, w: Array) -> Array:
+        """A row for each curved boundary on which w lies."""
+
+
+@dataclass(frozen=True, eq=False)
+class UnderBound:
+    """The set that one bound on a CoD leaves."""
+
+    problem: Problem
+    eps: float
+    method: str
+
+    @property
+    def _bound(self) -> float:
+        return self.eps if self.eps >= LEAST_EPS else 0.0
+
+    @property
+    def least_eps(self) -> float:
+        return self._bound or 1.0
+
+    def best(self, curvature: Array, linear: Array, w: Array) -> Solution:
+        step, back = self.problem.with_objective(curvature, linear)
+        (solution,) = solve([(step, self._bound)], self.method)
+        certificate = replace(solution.certificate, is_global=solution.certificate.case == "slack" or not self._bound)
+        return Solution(back @ solution.w, self.eps, solution.cod, certificate)
+
+    def normals(self, w: Array) -> Array:
+        return (self.problem.constraint(self._bound) @ w)[None]
+
+
 @dataclass(frozen=True, eq=False)
 class Iteration:
     """`derive` reads the rows at a point. `when_flat` raises an error if the optimum is at infinity."""
 
-    problem: Problem
     penalty: Array
     derive: Callable[[Array], Derivatives]
     when_flat: Callable[[], None]
@@ -64,20 +107,19 @@ class Iteration:
     def loss(self, estimate: Estimate) -> float:
         return estimate.deviance + float(np.sum((self.penalty @ estimate.solution.w) ** 2))
 
-    def fit(self, point: Array, eps: float, method: str, constant: Derivatives | None = None) -> Estimate:
-        """A local optimum, reached from `point`. Every later iterate meets the bound.
+    def fit(self, point: Array, feasible: FeasibleSet, constant: Derivatives | None = None) -> Estimate:
+        """A local optimum, reached from `point`. Every later iterate is feasible.
 
-        `point` is the constant fit, unless `constant` holds the derivatives there. Then it may break the bound.
+        `point` is the constant fit, unless `constant` holds the derivatives there. Then it need not be feasible.
         """
-        problem, penalty, bound = self.problem, self.penalty, eps if eps >= LEAST_EPS else 0.0
-        sums = self.derive(point)
+        penalty, sums = self.penalty, self.derive(point)
         model = sums.penalised(penalty, point)
         unit = float((constant or sums).curvature[0, 0] / sums.weight)
         if constant:
             model = replace(model, deviance=1e300)
         damping, on_bound, rejected = 0.0, False, 0
         # The loss changes with the square root of the bound, which is met to within rounding.
-        rounding = max(1e-13, 1e-15 / np.sqrt(bound or 1.0))
+        rounding = max(1e-13, 1e-15 / np.sqrt(feasible.least_eps))
         for steps in range(1, MAX_STEPS + 1):
             least, most = np.linalg.eigvalsh(model.curvature)[[0, -1]]
             if least < FLAT * unit:
@@ -87,17 +129,16 @@ class Iteration:
             if on_bound and rejected:
                 # The model's best point can lie on a far sheet of the bound, where the model is wrong. Resisting only
                 # motion across the bound rules that out, and leaves the steps along it those of Newton's method.
-                normal = np.r_[0.0, problem.constraint(bound) @ point[1:]]
-                extra += 10.0 ** min(rejected, 4) * unit * np.outer(normal, normal) / (normal @ normal)
+                for normal in feasible.normals(point[1:]):
+                    extra[1:, 1:] += 10.0 ** min(rejected, 4) * unit * np.outer(normal, normal) / (normal @ normal)
             damped = replace(model, curvature=model.curvature + extra)
-            step, back = problem.with_objective(*damped.profile(point))
             try:
                 with np.errstate(over="ignore", invalid="ignore"):
-                    (solution,) = solve([(step, bound)], method)
+                    solution = feasible.best(*damped.profile(point), point[1:])
             except SolverError:  # a damped P is better conditioned
                 damping = max(100 * damping, FLAT * unit)
                 continue
-            w = back @ solution.w
+            w = solution.w
             shift = (damped.descent[0] - damped.curvature[0, 1:] @ (w - point[1:])) / damped.curvature[0, 0]
             trial = np.r_[point[0] + shift, w]
             trial_sums = self.derive(trial)
@@ -110,12 +151,56 @@ class Iteration:
                 point, sums, model = trial, trial_sums, trial_model
                 if small:
                     deviance, derivatives = float(sums.deviance / sums.weight), (model.curvature, model.descent)
-                    return Estimate(replace(solution, w=w, eps=eps), float(point[0]), deviance, steps, derivatives)
+                    return Estimate(solution, float(point[0]), deviance, steps, derivatives)
                 on_bound = solution.certificate.case == "active" and bool(w.any())
                 damping = damping / 10 if damping > 1e-3 * min(least, unit) else 0.0
             else:
                 damping, rejected = max(10 * damping, 0.01 * min(unit, 1e3 * max(least, FLAT * unit))), rejected + 1
         raise ConvergenceError(
-            advice("The GLM did not converge at {}. ", eps=float(f"{eps:g}")),
+            "The GLM did not converge. ",
             "Add a ridge, merge rare levels, mend wild values (such as 9999999 for missing), or check the offset.",
         )
+
+
+@dataclass(frozen=True, eq=False)
+class Restricted(Solution):
+    """`prices` are as `cones.Optimum` gives them."""
+
+    prices: Array
+
+
+@dataclass(frozen=True, eq=False)
+class UnderRestrictions:
+    """The set that several bounds leave. The `method` is for a first step, and Newton's method follows on from that."""
+
+    restrictions: Sequence[Restriction]
+    method: str
+
+    @cached_property
+    def _met(self) -> list[Restriction]:
+        return [
+            replace(each, eps=0.0) if isinstance(each, Quadratic) and each.eps < LEAST_EPS else each
+            for each in self.restrictions
+        ]
+
+    @property
+    def _cones(self) -> list[Quadratic]:
+        return [each for each in self._met if isinstance(each, Quadratic) and each.eps and len(each.total)]
+
+    @property
+    def least_eps(self) -> float:
+        return min((each.eps for each in self._cones), default=1.0)
+
+    def best(self, curvature: Array, linear: Array, w: Array) -> Solution:
+        found = cones.minimise(
+            curvature, linear, self._met, "exact" if w.any() else self.method, w if w.any() else None
+        )
+        if found is None:
+            raise SolverError("No step meets the bounds.")
+        convex = not self.normals(found.w).size
+        certificate = replace(found.certificate, method=self.method, is_global=convex)
+        return Restricted(found.w, 1.0, np.nan, certificate, found.prices(self._met))
+
+    def normals(self, w: Array) -> Array:
+        on_edge = [each for each in self._cones if each.excess(w) >= -1e-7 * each.eps * each.whole(w)]
+        return np.array([each.matrix @ w for each in on_edge]).reshape(-1, len(w))

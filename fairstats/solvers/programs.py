@@ -1,6 +1,7 @@
-"""Komiyama et al.'s convex programs in cvxpy, in diagonal form. No other file touches cvxpy."""
+"""Komiyama et al.'s convex programs, and a cone program for several bounds. No other file touches cvxpy."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from fairstats.core.arrays import Array
 from fairstats.errors import InputError, SolverError, advice
+from fairstats.solvers.restrictions import Linear, Quadratic
 
 MAX_SDP_COLUMNS = 4_000  # cvxpy holds the whole cone, about 200 bytes an entry
 _USE_EXACT = advice("Use {}.", method="exact")
@@ -68,6 +70,27 @@ def sdp(values: Array, g: Array) -> ProgramSolution:
     value = _run(cp.Problem(cp.Maximize(gamma), [cone]), "sdp", chordal_decomposition_merge_method="none")
     matrix = np.asarray(cone.dual_value)
     return ProgramSolution(matrix[1:, 0] / matrix[0, 0], float(multiplier.value), value, matrix)
+
+
+def cone(q: Array, quadratics: Sequence[Quadratic], linear: Linear, at: Array) -> Array | None:
+    """The w nearest to q, with each quadratic's right side replaced by its tangent `at` a point. None if there is none.
+
+    The tangent lies below the right side, so this w meets the restrictions themselves.
+    """
+    import cvxpy as cp
+
+    w, lengths = cp.Variable(len(q)), np.linalg.norm(linear.matrix, axis=1)
+    lengths[lengths == 0] = 1.0
+    constraints = [linear.matrix / lengths[:, None] @ w >= linear.floor / lengths] if len(linear) else []
+    for each in (each for each in quadratics if each.explained.any()):
+        size, whole = np.linalg.norm(each.explained), np.sqrt(each.whole(at)) or 1.0
+        tangent = (each.total @ at @ each.total @ w + each.constant) / whole
+        constraints.append(cp.SOC(np.sqrt(each.eps) / size * tangent, each.explained / size @ w))
+    try:
+        _run(cp.Problem(cp.Minimize(cp.sum_squares(w - q)), constraints), "cone")
+    except SolverError:
+        return None
+    return np.asarray(w.value)
 
 
 def _run(program: Any, method: str, **settings: str) -> float:

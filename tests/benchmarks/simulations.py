@@ -1,6 +1,7 @@
 """Do intervals cover, and does confidence= keep its promise? Name some to run only those."""
 
 import sys
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -41,6 +42,66 @@ def coefficients():
         intervals = [fit(people(2000, seed)).conf_int() for seed in range(RUNS)]
         coverage = np.mean([(each[0] < truth) & (truth < each[1]) for each in intervals], axis=0)
         print(f"{name}: coverage {coverage.min():.1%} to {coverage.max():.1%}", flush=True)
+
+
+def bounded_coefficients(runs=500):
+    """The same under several bounds. The truth is the fit to two million rows."""
+    each, ratio = {"eps": {"sex": 0.02, "age": 0.01}}, {"bounds": fs.ImpactRatio(0.8, on="sex"), "select": 0.4}
+    logistic = {"family": "binomial"}
+    decided = {**logistic, "favourable": True}
+    cases = {
+        "eps by attribute": ("y", each),
+        "eps by attribute, logistic, blind": ("hired", {**each, **logistic, "blind": True}),
+        "legitimate, with a sign": ("y", {"eps": 0.02, "legitimate": "x2", "signs": {"x3": "+"}}),
+        "mean gap": ("y", {"bounds": fs.MeanGap(0.3, on="sex")}),
+        "mean gap, logistic": ("hired", {"bounds": fs.MeanGap(0.05, on="sex"), **logistic}),
+        "individual": ("y", {"eps": 0.2, "criterion": "individual"}),
+        "impact ratio, least squares": ("y", ratio),
+        "impact ratio, logistic, blind": ("hired", {**ratio, **decided, "blind": True}),
+        "impact ratio and eps, logistic": ("hired", {**ratio, **decided, "eps": {"age": 0.01}}),
+        "true positive gap at a threshold": (
+            "hired",
+            {"bounds": fs.RateGap(0.05, "true_positive", on="sex"), "threshold": 0.5, **decided},
+        ),
+    }
+    population = people(2_000_000, seed=RUNS)
+    for name, (response, options) in cases.items():
+
+        def fit(data, response=response, options=options):
+            function = fs.fair_glm if "family" in options else fs.fair_ols
+            return function(f"{response} ~ x1 + x2 + x3 + job", data, sensitive="sex + age", method="exact", **options)
+
+        with warnings.catch_warnings(action="ignore", category=fs.FairstatsWarning):
+            truth = fit(population).params
+            intervals = [fit(people(2000, seed)).conf_int()[truth != 0] for seed in range(runs)]
+        truth, given = truth[truth != 0], [each for each in intervals if each.notna().all(axis=None)]
+        coverage = np.mean([(each[0] < truth) & (truth < each[1]) for each in given], axis=0)
+        print(f"{name}: coverage {coverage.min():.1%} to {coverage.max():.1%}, of {len(given)} with errors", flush=True)
+
+
+def bounded_confidence(runs=200):
+    """How often a bound fails in the population, at the cutoff that the sample set. A data set stands for that."""
+    lsac, adult, simulated = fs.datasets.load("lsac"), fs.datasets.load("adult"), people(200_000, seed=RUNS)
+    adult = adult[adult.race.isin(["White", "Black"])]
+    on_adult = {"formula": "income ~ . - education", "sensitive": "sex + race", "select": 0.3, "favourable": "high"}
+    on_lsac = {"formula": "bar ~ .", "sensitive": "white", "select": 0.8, "favourable": "high"}
+    on_people = {"formula": "hired ~ x1 + x2 + x3 + job", "sensitive": "sex", "select": 0.4, "favourable": "high"}
+    cases = {
+        "simulated, without": (simulated, 2000, ["sex"], 0.8, on_people | {"confidence": None}),
+        "simulated": (simulated, 2000, ["sex"], 0.8, on_people),
+        "lsac": (lsac.assign(white=lsac.race1 == "white"), 4000, ["white"], 0.7, on_lsac),
+        "adult, two attributes": (adult, 5000, ["sex", "race"], 0.6, on_adult),
+    }
+    for name, (population, rows, attributes, limit, options) in cases.items():
+        population, worst = population.drop(columns="race1", errors="ignore"), []
+        for seed in range(runs):
+            sample = population.sample(rows, replace=True, random_state=seed)
+            model = {"blind": True, "ridge": 1, "confidence": 0.95, **options}
+            with warnings.catch_warnings(action="ignore", category=fs.FairstatsWarning):
+                chosen = fs.fair_glm(data=sample, bounds=fs.ImpactRatio(limit), **model).decide(population, unseen="nan")
+            rates = [chosen.groupby(population[each], observed=True).mean() for each in attributes]
+            worst.append(min(each.min() / each.max() for each in rates))
+        print(f"{name}: under {limit} in {np.mean(np.array(worst) < limit):.1%} of {runs}; mean {np.mean(worst):.3f}", flush=True)
 
 
 def small_groups():
@@ -123,7 +184,7 @@ def audits():
         print(f"{name}: {shown}; flagged {np.mean(flagged):.1%}", flush=True)
 
 
-SIMULATIONS = {each.__name__: each for each in (coefficients, small_groups, confidence, audits)}
+SIMULATIONS = {each.__name__: each for each in (coefficients, bounded_coefficients, small_groups, confidence, bounded_confidence, audits)}
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or SIMULATIONS:

@@ -19,12 +19,21 @@ SHAPES = {
     "personality": (2800, 28),
     "compas": (5855, 16),
     "adult": (30162, 14),
+    "hmda": (160338, 15),
+    "census_pay": (204309, 17),
+    "motor": (163212, 18),
 }
 
 
 @pytest.mark.parametrize("name", SHAPES)
 def test_shapes(dataset, name):
     assert dataset(name).shape == SHAPES[name]
+
+
+def test_hmdas_flags_become_one_column_for_each_attribute(dataset):
+    hmda = dataset("hmda")
+    assert hmda.race.value_counts()[["White", "Black", "Asian"]].tolist() == [115131, 10852, 10841]
+    assert hmda[["race", "ethnicity", "sex", "age"]].isna().sum().tolist() == [22548, 22461, 73801, 78924]
 
 
 def test_an_unknown_name_lists_the_others():
@@ -42,7 +51,7 @@ def served(tmp_path, monkeypatch):
     server = HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=public))
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
     monkeypatch.setattr(catalogue, "BASE_URL", f"http://127.0.0.1:{server.server_port}/")
-    monkeypatch.setitem(catalogue.CATALOGUE, "compas", replace(catalogue.CATALOGUE["compas"], sha256=digest))
+    monkeypatch.setitem(catalogue.CATALOGUE, "compas", replace(catalogue.CATALOGUE["compas"], sha256=digest, folder=""))
     monkeypatch.setenv("FAIRSTATS_DATA", str(tmp_path / "cache"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     yield public / "compas.rda"

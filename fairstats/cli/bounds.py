@@ -1,0 +1,79 @@
+"""The flags that bound a regression, and the arguments that they stand for."""
+
+import argparse
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from fairstats.api.bounds import DEFAULT_EPS
+from fairstats.constraints.inequalities import Bound
+from fairstats.constraints.means import MeanGap
+from fairstats.constraints.rates import ImpactRatio, RateGap
+from fairstats.errors import InputError, listing
+
+BOUNDS: dict[str, tuple[Callable[..., Bound], str]] = {
+    "impact_ratio": (ImpactRatio, "the least ratio of groups' rates of favourable decisions"),
+    "rate_gap": (RateGap, "the largest gap between those rates"),
+    "true_positive_gap": (partial(RateGap, rate="true_positive"), "the same among those with a favourable outcome"),
+    "false_positive_gap": (partial(RateGap, rate="false_positive"), "the same among the others"),
+    "mean_gap": (MeanGap, "the largest gap between groups' mean predictions"),
+}
+
+
+def _limit(text: str) -> tuple[str | None, float]:
+    name, _, value = text.rpartition("=")
+    try:
+        return name or None, float(value)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number, or of the form ATTRIBUTE=NUMBER") from None
+
+
+def _sign(text: str) -> tuple[str, str]:
+    name, _, sign = text.rpartition("=")
+    if not name:
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form TERM=+ or TERM=-")
+    return name, sign
+
+
+def add_flags(command: argparse.ArgumentParser) -> None:
+    group = command.add_argument_group(
+        "the bounds", "Each LIMIT may be given for one attribute, as in race=0.8, and repeated."
+    )
+    each: dict[str, Any] = {"type": _limit, "action": "append", "metavar": "LIMIT"}
+    group.add_argument("--eps", **each, help="the bound on the CoD (default: 0.1, or none beside another bound)")
+    for name, (_, purpose) in BOUNDS.items():
+        group.add_argument(f"--{name.replace('_', '-')}", **each, help=purpose)
+    group.add_argument("--select", type=float, metavar="SHARE", help="decide by favouring this share of the rows")
+    group.add_argument("--intersections", action="store_true", help="bound the groups of every two attributes too")
+    group.add_argument("--min-share", type=float, help="leave smaller groups unbounded (default: 0.02)")
+    group.add_argument("--legitimate", metavar="TERMS", help="factors that may explain a gap")
+    group.add_argument(
+        "--signs", "--sign", type=_sign, action="append", metavar="TERM=SIGN", help="as in income=-; repeatable"
+    )
+
+
+def _by_name(flag: str, pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
+    names = [name for name, _ in pairs if name is not None]
+    if repeated := {name for name in names if names.count(name) > 1}:
+        raise InputError(f"--{flag} is given more than once for {listing(sorted(repeated))}.")
+    return dict(pairs)
+
+
+def arguments(flags: argparse.Namespace) -> dict[str, Any]:
+    shared = {"intersections": flags.intersections} | (
+        {} if flags.min_share is None else {"min_share": flags.min_share}
+    )
+    bounds = [
+        make(limit, on=attribute, **shared)
+        for name, (make, _) in BOUNDS.items()
+        for attribute, limit in _by_name(name.replace("_", "-"), getattr(flags, name) or []).items()
+    ]
+    if not bounds and (flags.intersections or flags.min_share is not None):
+        raise InputError("--intersections and --min-share are for a bound on groups, such as --impact-ratio.")
+    eps = _by_name("eps", flags.eps or [(None, DEFAULT_EPS)])
+    if None in eps and len(eps) > 1:
+        raise InputError("Give --eps once for all attributes together, or once for each, as in --eps race=0.01.")
+    return {
+        "eps": eps.get(None, eps), "bounds": bounds or None, "select": flags.select, "legitimate": flags.legitimate,
+        "signs": flags.signs and _by_name("signs", flags.signs),
+    }  # fmt: skip

@@ -1,0 +1,202 @@
+"""A bound as it was asked for, and the inequalities that it comes to on one set of training rows."""
+
+from __future__ import annotations
+
+import numbers
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from fairstats.constraints.base import Measure
+from fairstats.constraints.decisions import Decision
+from fairstats.constraints.rows import Rows
+from fairstats.core.arrays import Array
+from fairstats.core.parts import Data, Registry
+from fairstats.data.columns import Label
+from fairstats.data.frames import is_vector
+from fairstats.errors import InputError, check_number
+from fairstats.families.base import Family
+from fairstats.formula.design import Design
+from fairstats.solvers.restrictions import Restriction
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Context:
+    """What a bound may know of a fit.
+
+    Attributes
+    ----------
+    over : reduces the training rows by a summary that can be added up, or is None for no rows
+    coefficients : each named coefficient as a linear function of w, where a point is (intercept, w)
+    mixing : takes the sensitive columns and any kernel features of theirs to those that are bounded
+    """
+
+    design: Design
+    family: Family
+    decision: Decision | None
+    reference: Mapping[str, Any]
+    over: Callable[[Callable[[Rows], Any]], Any]
+    coefficients: Mapping[str, Array]
+    mixing: Array | None
+
+
+@dataclass(frozen=True)
+class Bound(Measure):
+    """A measure with its `limit`. For a path or a cross-validation, the limit may be several numbers.
+
+    Attributes
+    ----------
+    span : the least and the most that a limit may be
+    decides, compares : whether it needs a decision, and whether it compares groups with a reference
+    """
+
+    limit: Any
+
+    span: ClassVar[tuple[float, float]] = (0.0, 1.0)
+    decides: ClassVar[bool] = False
+    compares: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        several = is_vector(self.limit) and not isinstance(self.limit, numbers.Real)
+        name = f"The limit of {type(self).__name__}"
+        limits = tuple(check_number(name, each, *self.span) for each in (self.limit if several else [self.limit]))
+        if not limits:
+            raise InputError(f"{name} is empty. Give it at least one value.")
+        object.__setattr__(self, "limit", limits if several else limits[0])
+
+    def at(self, limit: float) -> Self:
+        return replace(self, limit=limit)
+
+    @property
+    def measure(self) -> Measure:
+        """What a fit's record names."""
+        return self
+
+    @property
+    def statement(self) -> str:
+        return f"{self.title} of at {'least' if self.lower else 'most'} {self.limit:.4g}"
+
+    @property
+    def resampled(self) -> bool:
+        """Whether it has no `Equations`."""
+        return False
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        """The data's columns that it needs, beyond the model's."""
+        return ()
+
+    def streams(self, family: Family) -> bool:
+        """Whether sums over blocks of rows are all that it needs."""
+        return False
+
+    @abstractmethod
+    def inequalities(self, context: Context) -> Inequalities: ...
+
+    @classmethod
+    def from_data(cls, data: Data, **shared: Any) -> Self:
+        return cls(data["limit"])
+
+
+BOUNDS: Registry[Bound] = Registry()
+
+
+class Comparison(NamedTuple):
+    """Whom one inequality is about."""
+
+    attribute: str | None = None
+    group: Label | None = None
+    reference: Label | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Equations:
+    """Some inequalities that bind, as equations g = 0 in the point, for the standard errors.
+
+    Attributes
+    ----------
+    gradients : (equations, 1 + k)
+    hessian : from multipliers to the Hessian of multipliers @ g
+    terms : from rows and multipliers to each row's influence on the gradient of multipliers @ g, and on g itself
+    """
+
+    gradients: Array
+    hessian: Callable[[Array], Array]
+    terms: Callable[[Rows, Array], tuple[Array, Array]]
+
+
+class Inequalities(ABC):
+    """One for each of the `comparisons`. They are sent to workers, so they keep nothing of the rows.
+
+    Attributes
+    ----------
+    notes : what to warn of
+    power : the power of the values whose sampling error does not depend on their size
+    held_out : whether the values change with the rows
+    """
+
+    power: ClassVar[float] = 1.0
+    held_out: ClassVar[bool] = True
+
+    def __init__(self, bound: Bound, comparisons: list[Comparison], notes: list[str] | None = None) -> None:
+        self.bound, self.comparisons, self.notes = bound, comparisons, notes or []
+
+    def __len__(self) -> int:
+        return len(self.comparisons)
+
+    def summarise(self, rows: Rows) -> Any:
+        """All that the other methods need of these rows. A bound that streams gives something that adds, or None."""
+        return rows
+
+    @abstractmethod
+    def values(self, summary: Any, point: Array, decision: Decision | None) -> Array:
+        """The measure for each comparison. The `decision` has its cutoff."""
+
+    def equations(self, summary: Any, point: Array, limits: Array, binding: Array) -> Equations | None:
+        """None if only resampling can give the standard errors."""
+        return None
+
+    def worst(self, values: Array) -> float:
+        pick = np.fmin if self.bound.lower else np.fmax
+        return float(pick.reduce(values))
+
+    def shown(self, values: Array) -> list[tuple[Comparison, float, Array]]:
+        """The rows of `fit.bounds`: each with its value, and the positions of the inequalities that it stands for."""
+        return [(each, float(values[at]), np.array([at])) for at, each in enumerate(self.comparisons)]
+
+
+class Exact(Inequalities):
+    """Linear or quadratic in the coefficients."""
+
+    @abstractmethod
+    def restrictions(self, summary: Any, limits: Array) -> list[Restriction]:
+        """On w, with a row for each comparison."""
+
+
+# From a point to how far inside each inequality it is, and the Jacobian of that.
+Slack = Callable[[Array], tuple[Array, Array]]
+
+
+class Smooth(Inequalities):
+    """Any other function of the rows' scores, or a count that has a smooth likeness. The summary is the rows."""
+
+    counted: ClassVar[bool] = False
+
+    @abstractmethod
+    def slack(self, rows: Rows, point: Array, limits: Array, decision: Decision | None) -> Array:
+        """How far inside each inequality a point is. It is negative outside."""
+
+    @abstractmethod
+    def smoothed(self, rows: Rows, anchor: Array, limits: Array) -> Slack:
+        """A smooth function that changes as the slack does, near the `anchor`."""
+
+    @abstractmethod
+    def grain(self, rows: Rows) -> Array:
+        """The least change in each slack that means anything."""
+
+    def loosening(self, rows: Rows, point: Array, decision: Decision | None) -> Array | float:
+        """How fast each slack grows as its limit is loosened."""
+        return 1.0

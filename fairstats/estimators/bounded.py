@@ -1,0 +1,369 @@
+"""Least squares or a GLM under any mix of bounds. The first bound leads: a path or a search varies its limit."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from fairstats.constraints.decisions import Decision
+from fairstats.constraints.inequalities import Context, Inequalities
+from fairstats.constraints.rows import Rows
+from fairstats.constraints.shares import Covered, Determination, Share
+from fairstats.constraints.system import Summaries, System
+from fairstats.core.arrays import Array
+from fairstats.core.solve import Certificate
+from fairstats.data.columns import Key
+from fairstats.data.roles import Roles
+from fairstats.data.sources import merge_all
+from fairstats.errors import InfeasibleError, InputError, SolverError
+from fairstats.estimators import bound_notes
+from fairstats.estimators.descent import SmoothProblem, split
+from fairstats.estimators.fits import Baseline, BoundedEstimate, RegressionFit
+from fairstats.estimators.glm import GLM, CanonicalRows
+from fairstats.estimators.least_squares import LeastSquares
+from fairstats.estimators.linear import LinearEstimator, RegressionOptions, Reweighting, RowDerivatives
+from fairstats.formula.model_data import Block, TrainingData
+from fairstats.predictors.base import Predictor
+from fairstats.solvers import cones, irls
+from fairstats.solvers.quadratic import Estimate, Solution
+
+# A model that gains less than this share of what the fit without bounds does is as good as constant.
+USEFUL = 1e-3
+
+
+def estimator_for(data: TrainingData, options: RegressionOptions, checked: bool = True) -> LinearEstimator:
+    """One bound on one CoD has solvers of its own."""
+    return (Bounded if options.bounds else _plain_kind(options)).of(data, options, checked)
+
+
+def _plain_kind(options: RegressionOptions) -> type[LinearEstimator]:
+    return LeastSquares if options.family.least_squares else GLM
+
+
+def rows_of(block: Block, canonical: Callable[[Block], CanonicalRows], offset: Key | None, plain: Array) -> Rows:
+    chunk, found = block.chunk.take(block.rows), canonical(block)
+    shift = Roles(offset=offset).offset_of(chunk)
+    return Rows(
+        chunk=chunk, z=found.z, y=found.y, offset=0.0 if shift is None else shift, weights=block.weights,
+        counts=block.counts, plain=plain,
+    )  # fmt: skip
+
+
+def point_of(estimate: Estimate) -> Array:
+    return np.r_[estimate.intercept, estimate.solution.w]
+
+
+class Bounded(LinearEstimator):
+    @cached_property
+    def plain(self) -> LinearEstimator:
+        """The same model, for what does not depend on the bounds."""
+        return _plain_kind(self.options)(self.data, self.options, self.moments, self.root)
+
+    @cached_property
+    def unbounded(self) -> Estimate:
+        return self.plain.estimates([1.0])[0]
+
+    @property
+    def unbounded_predictor(self) -> Predictor:
+        return self.plain.predictor([self.unbounded])
+
+    @cached_property
+    def decision(self) -> Decision | None:
+        return bound_notes.decision_for(self.data.whole_design, self.options)
+
+    def reader(self, centre: Array | None = None) -> Callable[[Block], Rows]:
+        """A task for a worker, for blocks that have had this `centre` taken off."""
+        left = self.moments.mean[:-1] - (0.0 if centre is None else centre[:-1])
+        canonical = partial(CanonicalRows.of, centre=left, to_coefficients=self.to_coefficients)
+        return partial(rows_of, canonical=canonical, offset=self.data.roles.offset, plain=point_of(self.unbounded))
+
+    @cached_property
+    def rows(self) -> Rows | None:
+        """All of them, if anything needs that."""
+        options = self.options
+        held = options.needs_rows or options.confidence or (self.decision and self.data.source.in_memory)
+        return self.reader()(self.data.gather(options.needs_rows or "confidence=")) if held else None
+
+    def _over(self, summarise: Callable[[Rows], Any]) -> Any:
+        if self.rows is not None:
+            return summarise(self.rows)
+        read = self.reader()
+        return self.data.reduce(lambda blocks: merge_all(operator.add, (summarise(read(block)) for block in blocks)))
+
+    @cached_property
+    def parts(self) -> list[Inequalities]:
+        design, options, read = self.data.whole_design, self.options, self.read
+        named = [] if options.kernel else self.data.design.names[read]
+        context = Context(
+            design=design, family=options.family, decision=self.decision, over=self._over, mixing=self.mixing,
+            reference=bound_notes.references(design, options),
+            coefficients=dict(zip(named, self.to_coefficients[read], strict=False)),
+        )  # fmt: skip
+        joint = Share(1.0, options.constraint)
+        return [
+            self.joint if isinstance(each, Share) and each.at(1.0) == joint else each.inequalities(context)
+            for each in options.bounds
+        ]
+
+    @cached_property
+    def _summaries(self) -> list[Any]:
+        """The marginal CoD's, the joint measure's, then each part's."""
+        found: Summaries = self._over(partial(Summaries.of, [self.marginal, self.joint, *self.parts]))
+        return found.each
+
+    @cached_property
+    def system(self) -> System:
+        return System(self.parts, self._summaries[2:], self.rows)
+
+    def asked(self, limit: float) -> list[Array]:
+        """Every inequality's limit, when the leading bound has this one."""
+        limits = [limit, *(each.limit for each in self.options.bounds[1:])]
+        return [np.full(len(part), float(each)) for part, each in zip(self.parts, limits, strict=True)]
+
+    @cached_property
+    def unbounded_values(self) -> list[Array]:
+        point = point_of(self.unbounded)
+        decision = self.system.decided(point, self.decision)
+        if decision and decision.threshold is not None and decision.selected in (0, 1) and self.options.decides:
+            raise InputError(
+                f"Without bounds, {'everybody' if decision.selected else 'nobody'} is on the favourable side of the "
+                f"threshold {decision.threshold:g}, so there are no rates to compare. Choose another, or use select=."
+            )
+        return self.system.values(point, decision)
+
+    def estimates(self, limits: Sequence[float], method: str = "exact") -> list[Estimate]:
+        return [self.solve(self.asked(limit), self.asked(limit), method) for limit in limits]
+
+    def solve(self, asked: list[Array], held: list[Array], method: str) -> BoundedEstimate:
+        """The fit whose training rows are within the `held` limits. If there is none, the error has the nearest."""
+        unbounded = self.unbounded_values
+        if found := self._useful(asked, held, method):
+            return found
+        loosest = [
+            (np.fmin if part.bound.lower else np.fmax)(limits, part.worst(values)) if part.held_out else limits
+            for part, limits, values in zip(self.parts, held, unbounded, strict=True)
+        ]
+        low, high, best = 0.0, 1.0, self._useful(asked, loosest, "exact")
+        for _ in range(6 if best else 0):
+            share = (low + high) / 2
+            if found := self._useful(asked, [a + share * (b - a) for a, b in zip(held, loosest, strict=True)], "exact"):
+                best, high = found, share
+            else:
+                low = share
+        raise InfeasibleError(bound_notes.unmet(self.parts, held, best.values if best else None, unbounded))
+
+    def _loss(self, estimate: Estimate) -> float:
+        return estimate.deviance + float(np.sum((self.canonical.penalty @ estimate.solution.w) ** 2))
+
+    def _useful(self, asked: list[Array], held: list[Array], method: str) -> BoundedEstimate | None:
+        (start, prices), gain = self._under_exact(held, method), self.null_deviance - self._loss(self.unbounded)
+        if not start.solution.w.any() or self.null_deviance - self._loss(start) <= USEFUL * gain:
+            return None
+        multipliers, problem = (
+            np.zeros(sum(map(len, self.system.smooth.values()))),
+            self.smooth_problem(self.system, held),
+        )
+        if len(multipliers) and (problem.slack(point_of(start)) < 0).any():
+            curvature = (start.derivatives or (np.eye(len(start.solution.w) + 1),))[0]
+            if (reached := problem.solve(point_of(start), curvature, gain / 2)) is None:
+                return None
+            start, prices, multipliers = (
+                self._at(reached.point, reached.steps, method),
+                reached.prices,
+                reached.multipliers,
+            )
+        point = point_of(start)
+        decision = self.system.decided(point, self.decision)
+        undecided = self.options.decides and decision is not None and decision.selected in (0, 1)
+        if undecided or self.null_deviance - self._loss(start) <= USEFUL * gain:
+            return None
+        shares = [limits[0] for part, limits in zip(self.parts, held, strict=True) if isinstance(part.bound, Share)]
+        certificate = replace(start.solution.certificate, multiplier=float(np.concatenate(prices).max()))
+        cod = float(self.joint.values(self._summaries[1], point, None)[0])
+        return BoundedEstimate(
+            Solution(start.solution.w, min(sum(shares), 1.0) if shares else 1.0, cod, certificate), start.intercept,
+            start.deviance, start.steps, start.derivatives, asked=asked, held=held,
+            values=self.system.values(point, decision), prices=prices, multipliers=multipliers, decision=decision,
+        )  # fmt: skip
+
+    def _under_exact(self, held: list[Array], method: str) -> tuple[Estimate, list[Array]]:
+        """The optimum under the bounds that are linear or quadratic, and the price of each inequality."""
+        restrictions, plain = self.system.restrictions(held), self.plain
+        if not restrictions:
+            solution = replace(self.unbounded.solution, certificate=Certificate(method, "slack"))
+            estimate, prices = replace(self.unbounded, solution=solution), np.empty(0)
+        elif isinstance(plain, GLM):
+            estimate = plain.fitter()(irls.UnderRestrictions(restrictions, method))
+            assert isinstance(estimate.solution, irls.Restricted)
+            prices = estimate.solution.prices
+        else:
+            assert isinstance(plain, LeastSquares)
+            if (found := cones.solve(plain.problem.q, restrictions, method)) is None:
+                raise SolverError(
+                    "No optimum under these bounds could be certified. Add a ridge, or loosen a tiny bound."
+                )
+            (estimate,), prices = (
+                plain.estimates_of([Solution(found.w, 1.0, np.nan, found.certificate)]),
+                found.prices(restrictions),
+            )
+        exact = self.system.exact
+        by_part = dict(zip(exact, split(prices, list(map(len, exact.values()))), strict=True))
+        return estimate, [by_part.get(at, np.zeros(len(part))) for at, part in enumerate(self.parts)]
+
+    @cached_property
+    def _full_offset(self) -> Array | float:
+        assert self.rows is not None
+        offset = self.data.roles.offset_of(self.rows.chunk)
+        return 0.0 if offset is None else offset
+
+    def derivatives(self, rows: Rows, point: Array) -> irls.Derivatives:
+        """Of the penalised mean deviance, on the training rows under any weights."""
+        sums = CanonicalRows(rows.z, rows.y, self._full_offset, rows.mass).derivatives(self.options.family, point)
+        return sums.penalised(self.canonical.penalty, point)
+
+    def smooth_problem(self, system: System, limits: list[Array]) -> SmoothProblem:
+        rows, family, penalty = system.rows, self.options.family, self.canonical.penalty
+
+        def loss(point: Array) -> tuple[float, Array]:
+            assert rows is not None
+            linear, shrunk = rows.linear(point), penalty @ point[1:]
+            if self.data.roles.exposure is not None:
+                linear = linear + (self._full_offset - rows.offset)
+            with np.errstate(over="ignore", invalid="ignore"):  # a step that overflows is rejected by its loss
+                value, slopes = rows.average(family.deviance(rows.y, linear)), family.derivatives(rows.y, linear)[0]
+                slopes = slopes / len(rows) if rows.weights is None else slopes * rows.weights / rows.weights.sum()
+                return (value + float(shrunk @ shrunk)) / 2, np.r_[0.0, shrunk @ penalty] - slopes @ rows.z
+
+        origin = np.r_[self.unbounded.intercept, 0 * self.unbounded.solution.w]
+        return SmoothProblem(system=system, limits=limits, decision=self.decision, loss=loss, origin=origin)
+
+    def _at(self, point: Array, steps: int, method: str) -> Estimate:
+        assert self.rows is not None
+        found, shrunk = self.derivatives(self.rows, point), self.canonical.penalty @ point[1:]
+        solution = Solution(point[1:], 1.0, np.nan, Certificate(method, "active", gap=np.nan, is_global=False))
+        return Estimate(
+            solution, float(point[0]), found.deviance - float(shrunk @ shrunk), steps, (found.curvature, found.descent)
+        )
+
+    def coefficients(self, estimates: Sequence[Estimate]) -> Array:
+        """One that its sign holds at zero is exactly that."""
+        found = super().coefficients(estimates)
+        for column, estimate in enumerate(estimates):
+            found[[self.data.design.names.index(name) for name in self.held_at_zero(estimate)], column] = 0.0
+        return found
+
+    def held_at_zero(self, estimate: Estimate) -> list[str]:
+        values = zip(self.parts, estimate.values, strict=True) if isinstance(estimate, BoundedEstimate) else ()
+        return [
+            str(each.attribute)
+            for part, its in values
+            for each, value in zip(part.comparisons, its, strict=True)
+            if not part.held_out and not value and each.attribute not in self._aliased
+        ]
+
+    def correlations(self, estimates: Sequence[Estimate]) -> Array:
+        covered: Covered = self._summaries[0]
+        return covered.correlations(
+            len(self.data.whole_design.sensitive.names), np.array(list(map(point_of, estimates))).T
+        )
+
+    def figures(self, values: Sequence[Array], decision: Decision | None) -> dict[str, float]:
+        found = {}
+        for position, (part, its) in enumerate(zip(self.parts, values, strict=True)):
+            if part.held_out and part is not self.joint:
+                name = f"achieved[{part.bound.title}]" if position else "achieved"
+                found[name if name not in found else f"{name[:-1]}, bound {position + 1}]"] = part.worst(its)
+        return found | ({} if decision is None or decision.selected is None else {"selected": decision.selected})
+
+    def default_limits(self, points: int) -> list[float]:
+        """From the leading bound's own limit to the value that the fit without bounds has."""
+        part, limit = self.parts[0], self.options.bounds[0].limit
+        value = float(np.clip(part.worst(self.unbounded_values[0]), *part.bound.span))
+        if part is self.joint and len(self.parts) == 1 + sum(not each.held_out for each in self.parts):
+            return np.unique(np.linspace(0, 1, points) ** 2 * min(value * (1 + 1e-9), 1.0)).tolist()
+        if not (value < limit if part.bound.lower else value > limit):
+            return [limit]
+        grid = np.linspace(limit**part.power, value**part.power, points // 2 + 1) ** (1 / part.power)
+        return np.unique(np.r_[limit, grid[1:-1], value]).tolist()
+
+    def row_derivatives(self, estimate: Estimate) -> RowDerivatives:
+        return self.plain.row_derivatives(estimate)
+
+    def reweighting(self, block: Block, limit: float) -> Reweighting:
+        return self.plain.reweighting(block, limit)
+
+    @cached_property
+    def baselines(self) -> tuple[Baseline, ...]:
+        return self.plain.baselines
+
+    @cached_property
+    def null_deviance(self) -> float:
+        return self.plain.null_deviance
+
+    def notes(self) -> list[str]:
+        design = self.data.whole_design
+        found = [*super().notes(), *(note for part in self.parts for note in part.notes)]
+        return list(dict.fromkeys([*found, *bound_notes.assumptions(design, self.options)]))
+
+    def _as_one_cod(self, estimate: Estimate) -> Estimate | None:
+        """As if its only bound were the CoD that is nearest to its limit. None if no CoD is bounded."""
+        assert isinstance(estimate, BoundedEstimate)
+        cods = [
+            (values[0] / (limits[0] or 1e-300), values[0], limits[0], prices[0] > 0)
+            for part, values, limits, prices in zip(
+                self.parts, estimate.values, estimate.held, estimate.prices, strict=True
+            )
+            if isinstance(part, Determination) and limits[0] < 1
+        ]
+        if not cods:
+            return None
+        (_, value, limit, _), certificate = max(cods), estimate.solution.certificate
+        certificate = certificate if any(each[3] for each in cods) else replace(certificate, case="slack")
+        return replace(estimate, solution=Solution(estimate.solution.w, limit, value, certificate))
+
+    def cautions(self, estimate: Estimate) -> list[str]:
+        assert isinstance(estimate, BoundedEstimate)
+        single = self._as_one_cod(estimate)
+        unbounded = self.system.decided(point_of(self.unbounded), self.decision)
+        about_decision = bound_notes.on_share(estimate.decision, unbounded, self.data.counts.used, self.options.decides)
+        return [*(self.plain.cautions(single) if single else []), *about_decision]
+
+    def dilution(self, estimates: Sequence[Estimate]) -> list[list[str]]:
+        singles = [each for each in map(self._as_one_cod, estimates) if each]
+        found = iter(self.plain.dilution(singles))
+        return [next(found) if self._as_one_cod(each) else [] for each in estimates]
+
+    def fit(self, estimate: Estimate, limit: float, notes: Sequence[str], with_offset: float | None) -> RegressionFit:
+        assert isinstance(estimate, BoundedEstimate)
+        fit, design, covered = (
+            super().fit(estimate, limit, notes, with_offset),
+            self.data.whole_design,
+            self._summaries[0],
+        )
+        if self.data.keeps_unknown:
+            fit = replace(
+                fit, decorrelated=np.r_[covered.slopes(estimate.solution.w), fit.decorrelated], unknown=self._unknown
+            )
+        return replace(
+            fit, bounds=bound_notes.records(self.parts, estimate, self.unbounded_values), decision=estimate.decision,
+            references=bound_notes.references(design, self.options),
+            marginal_cod=float(self.marginal.values(covered, point_of(estimate), None)[0]),
+        )  # fmt: skip
+
+    @cached_property
+    def _unknown(self) -> dict[str, int]:
+        """How many of the rows lack each sensitive column."""
+        design, roles = self.data.whole_design, self.data.roles
+        names = design.reads(design.sensitive.factors)
+
+        def count(chunk: Any) -> Array:
+            return np.array([roles.size(chunk, chunk.columns[name].missing()) for name in names])
+
+        found = self.data.usable.reduce(count)
+        assert found is not None
+        return {name: count for name, count in zip(names, found.tolist(), strict=True) if count}

@@ -1,0 +1,111 @@
+"""A fit's bounds and its decision, as a table and in words."""
+
+import numpy as np
+import pandas as pd
+
+from fairstats.audit.tabulating import labelled_index
+from fairstats.constraints.base import Achieved, Constraint
+from fairstats.constraints.signs import Sign
+from fairstats.errors import listing
+from fairstats.estimators.fits import RegressionFit
+from fairstats.render.blocks import Table, number
+
+
+def is_single(fit: RegressionFit) -> bool:
+    """Whether its only bound is one `eps`."""
+    return len(fit.bounds) == 1 and fit.bounds[0].is_joint
+
+
+def table(fit: RegressionFit) -> pd.DataFrame:
+    everyone = fit.predictor.design.sensitive_formula
+    keys = [
+        (
+            each.measure.title,
+            everyone if each.is_joint else each.attribute or "",
+            "" if each.group is None else each.group,
+        )
+        for each in fit.bounds
+    ]
+    rows = [
+        {
+            "reference": "" if each.reference is None else each.reference, "limit": each.limit,
+            "training_limit": each.training_limit, "achieved": each.value,
+            "unbounded": np.nan if each.unbounded is None else each.unbounded, "binding": each.binding,
+            "multiplier": each.multiplier,
+        }
+        for each in fit.bounds
+    ]  # fmt: skip
+    return pd.DataFrame(rows, labelled_index(keys, "").rename(["bound", "attribute", "group"]))
+
+
+def block(fit: RegressionFit) -> Table:
+    found = table(fit).drop(columns=["multiplier", *([] if fit.confidence else ["training_limit"])])
+    found = found.rename(columns={"training_limit": "held to"}).assign(limit=[f"{limit:g}" for limit in found["limit"]])
+    if all(each.group is None for each in fit.bounds):
+        found = found.drop(columns="reference").droplevel("group")
+    return Table("Bounds, on the training rows", found)
+
+
+def _by_bound(fit: RegressionFit) -> list[list[Achieved]]:
+    found: dict[int, list[Achieved]] = {}
+    for each in fit.bounds:
+        found.setdefault(each.position, []).append(each)
+    return list(found.values())
+
+
+def facts(fit: RegressionFit, attributes: str) -> list[tuple[str, str]]:
+    """What each kind of bound means."""
+    meanings = {
+        each.measure.title: each.measure.describe(fit.family.score_name, attributes)
+        for each in fit.bounds
+        if not isinstance(each.measure, Sign)
+    }
+    sure = (
+        [("Confidence", f"{100 * fit.confidence:g}% that all bounds hold in the population")] if fit.confidence else []
+    )
+    return [*meanings.items(), *sure]
+
+
+def decision(fit: RegressionFit) -> str | None:
+    """Completes "The decision is ..."."""
+    if (rule := fit.decision) is None:
+        return None
+    unit = " for one unit of exposure" if fit.roles.exposure else ""
+    text = (
+        f"favourable where the prediction{unit} is {'above' if rule.high else 'below'} {rule.on_mean(fit.family):.6g}"
+    )
+    return text if rule.selected is None else f"{text}, as it is for {rule.selected:.1%} of the training rows"
+
+
+def findings(fit: RegressionFit) -> list[str]:
+    """A sentence for each bound, on its worst case, and one for all of the signs."""
+    lines, signs = [], [each for each in fit.bounds if isinstance(each.measure, Sign)]
+    for records in _by_bound(fit):
+        measure = records[0].measure
+        worst = (min if measure.lower else max)(records, key=lambda each: each.value)
+        if worst in signs:
+            continue
+        name = measure.title if measure.title.startswith("CoD") else measure.title[0].lower() + measure.title[1:]
+        if worst.group is not None:
+            subject = f"The {'lowest' if measure.lower else 'widest'} {name}"
+            whose = f" (by {worst.attribute}, {worst.group!r} against {worst.reference!r})"
+        else:
+            on = f" on {worst.attribute or 'the sensitive attributes'}" if isinstance(measure, Constraint) else ""
+            subject, whose = f"The {name}{on}", ""
+        plain = [each.unbounded for each in records if each.unbounded is not None]
+        lines.append(
+            f"{subject} on the training rows is {number(worst.value, 3)}{whose}. The limit set was {worst.limit:g}, "
+            f"and without bounds this model has {number((min if measure.lower else max)(plain), 3)}."
+        )
+    if signs:
+        zeros = [each.attribute for each in signs if each.binding]
+        effect = f"That holds {listing(zeros, 12)} at 0." if zeros else "None of those binds."
+        lines.append(f"The signs of {listing([each.attribute for each in signs], 12)} were fixed. {effect}")
+    return lines
+
+
+def unknown(fit: RegressionFit) -> str | None:
+    if not fit.unknown:
+        return None
+    counts = "; ".join(f"{name} in {count:,}" for name, count in fit.unknown.items())
+    return f"Rows with an unknown attribute were fitted, and left out only of the bounds that need it: {counts}."
