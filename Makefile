@@ -8,7 +8,7 @@ endif
 VENV ?= .venv
 BIN := $(VENV)/$(SCRIPTS)
 
-.PHONY: demo test lint vignettes docs bench simulate wheel oldest clean
+.PHONY: demo test lint vignettes docs bench frontier simulate wheel oldest clean
 
 $(VENV)/pyvenv.cfg:
 	$(PYTHON) -c 'import sys; sys.exit(None if sys.version_info >= (3, 11) else "fairstats needs Python 3.11 or later. Try: make PYTHON=python3.12")'
@@ -45,6 +45,9 @@ docs: vignettes $(VENV)/has-docs
 
 bench: $(VENV)/has-all $(VENV)/has-dev
 	$(BIN)/python tests/benchmarks/speed.py $(ONLY)
+
+frontier: $(VENV)/has-all $(VENV)/has-dev
+	$(BIN)/python tests/benchmarks/bounds.py $(ONLY)
 
 simulate: $(VENV)/has-all $(VENV)/has-dev
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python tests/benchmarks/simulations.py $(ONLY)

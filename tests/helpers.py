@@ -83,7 +83,7 @@ def best_of_many_starts(objective, constraint, size, starts=12):
             constraints={"type": "ineq", "fun": constraint},
             options={"ftol": 1e-14, "maxiter": 400},
         )
-        if constraint(result.x) > -1e-9:
+        if np.min(constraint(result.x)) > -1e-9:
             found.append(result.fun)
     return min(found)
 

@@ -4,6 +4,7 @@ import polars as pl
 import pytest
 from helpers import MODEL, people
 from numpy.testing import assert_allclose
+from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
@@ -133,3 +134,20 @@ def test_an_estimator_whose_fit_failed_is_not_fitted(wages):
         model.fit(X.assign(gender="male"), wages.wage)
     with pytest.raises(NotFittedError):
         model.predict(X)
+
+
+def test_a_classifier_with_a_bound_predicts_its_decision():
+    data = people(1500)
+    X, y = data[["x1", "x2", "x3", "sex"]], np.where(data.hired, "hired", "refused")
+    model = FairClassifier("sex", bounds=fs.ImpactRatio(0.85), select=0.3, favourable="hired", blind=True)
+    hired = pd.Series(clone(model).fit(X, y).predict(X) == "hired")
+    rates = hired.groupby(data.sex).mean()
+    assert hired.mean() == 0.3
+    assert 0.85 <= rates["f"] / rates["m"] < 0.87
+
+
+def test_a_regressor_takes_an_eps_for_each_attribute():
+    data = people()
+    X = data[["x1", "x2", "w", "age"]].to_numpy()
+    model = clone(FairRegressor([1, 3], eps={"x1": 0.02, "x3": 0.001})).fit(X, data.y)
+    assert np.corrcoef(model.predict(X), data.x2)[0, 1] ** 2 == pytest.approx(0.02)

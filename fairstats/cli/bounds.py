@@ -25,7 +25,7 @@ def _limit(text: str) -> tuple[str | None, float]:
     try:
         return name or None, float(value)
     except ValueError:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a number, or of the form ATTRIBUTE=NUMBER") from None
+        raise argparse.ArgumentTypeError(f"invalid float value: {text!r}. Give a number, or ATTRIBUTE=NUMBER") from None
 
 
 def _sign(text: str) -> tuple[str, str]:

@@ -117,7 +117,7 @@ class Custom(Smooth):
         return np.array([self._value(summary, summary.linear(point))])
 
     def slack(self, rows: Rows, point: Array, limits: Array, decision: Decision | None) -> Array:
-        return limits - self.values(rows, point, None)
+        return np.nan_to_num(limits - self.values(rows, point, None), nan=-1e300)
 
     def _gradient(self, rows: Rows, point: Array) -> Array:
         linear, step = rows.linear(point), 1e-5 * (np.linalg.norm(rows.plain[1:]) or 1.0)

@@ -93,14 +93,15 @@ class CurvedMeans(Contrasts, Smooth):
         return self.compare(self._means(summary, self.family.mean(summary.linear(point))))
 
     def slack(self, rows: Rows, point: Array, limits: Array, decision: Decision | None) -> Array:
-        return limits - self.values(rows, point, None)
+        """An iteration cannot reach a gap of exactly 0."""
+        return np.maximum(limits, 10 * self.grain(rows)) - self.values(rows, point, None)
 
     def smoothed(self, rows: Rows, anchor: Array, limits: Array) -> Slack:
         matrix = self.contrast(limits)[0]
         return lambda point: (self.slack(rows, point, limits, None), matrix @ self._jacobian(rows, point))
 
     def grain(self, rows: Rows) -> Array:
-        return np.full(len(self), 1e-10 * rows.average(np.abs(self.family.mean(rows.linear(rows.plain)))))
+        return np.full(len(self), 1e-10 * rows.average(np.abs(rows.y)))
 
     def equations(self, summary: Rows, point: Array, limits: Array, binding: Array) -> Equations:
         rows, matrix = summary, self.contrast(limits)[0][binding]

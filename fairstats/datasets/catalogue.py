@@ -159,6 +159,7 @@ def _read_r(path: str, name: str) -> pd.DataFrame:
     rdata = require("rdata", "datasets", f"The {name} data")
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Unknown encoding")  # the files are ASCII but do not say so
+        warnings.filterwarnings("ignore", "Missing constructor")  # a data.table is read as the data frame that it is
         (frame,) = rdata.read_rda(path).values()
     for column in frame.select_dtypes("category"):
         frame[column] = frame[column].cat.rename_categories([str(level) for level in frame[column].cat.categories])

@@ -13,7 +13,7 @@ from fairstats.estimators.scoring import judged_baselines
 from fairstats.estimators.standard_errors import standard_errors
 from fairstats.formula.model_data import TrainingData
 from fairstats.inference.covariance import Inference
-from fairstats.predictors.neutral import AttributeMix
+from fairstats.predictors.neutral import AttributeMix, Mix
 from fairstats.solvers.quadratic import Estimate
 
 
@@ -31,10 +31,11 @@ class RegressionDetails:
         return judged_baselines(self.estimator)
 
     @cached_property
-    def mix(self) -> AttributeMix | None:
+    def mix(self) -> Mix | None:
         """None if the model reads no attribute, or reads a date."""
         self.data.source.verify()
-        return None if self.estimator.options.blind else AttributeMix.of(self.data)
+        mix = None if self.estimator.options.blind else AttributeMix.of(self.data)
+        return mix and mix.reduced(self.estimator.predictor([self.estimate]))
 
     @property
     def null_deviance(self) -> float:

@@ -15,7 +15,7 @@ from fairstats.families.base import Family
 from fairstats.inference.covariance import Inference
 from fairstats.predictors.base import Predictor
 from fairstats.predictors.linear import LinearPredictor
-from fairstats.predictors.neutral import AttributeMix
+from fairstats.predictors.neutral import Mix
 from fairstats.solvers.quadratic import Estimate
 
 
@@ -116,7 +116,7 @@ class SavedRegressionDetails:
     llf: float
     frontier: Array
     digest: str | None
-    mix: AttributeMix | None
+    mix: Mix | None
     data: None = None
 
 

@@ -3,14 +3,17 @@
 from collections.abc import Iterable, Iterator
 
 import numpy as np
+import scipy
 
 from fairstats.constraints.contrasts import second_derivatives
 from fairstats.constraints.system import System
 from fairstats.core.arrays import Array
-from fairstats.errors import SolverError
 from fairstats.estimators.bounded import Bounded, point_of
 from fairstats.estimators.fits import BoundedEstimate
 from fairstats.solvers.sequential import Evaluation, step_from
+
+# The least curvature that a step assumes, as a share of the loss's own.
+FLATTEST = 0.2
 
 
 def _curvature(estimator: Bounded, estimate: BoundedEstimate) -> Array:
@@ -28,11 +31,15 @@ def _curvature(estimator: Bounded, estimate: BoundedEstimate) -> Array:
     hessian = own - second_derivatives(
         lambda at: multipliers @ jacobian(at), point, 1e-4 * float(np.linalg.norm(point[1:]))
     )
-    # A step is fixed across the bounds that bind, so curvature can be added there without changing it.
+    # A step is fixed across the bounds that bind, so curvature can be added there. Too much would keep a resample's
+    # fit from moving out to its own limits.
     normals = jacobian(point)[multipliers > 0]
-    normals /= np.linalg.norm(normals, axis=1, keepdims=True)
-    sizes, axes = np.linalg.eigh(hessian + 10 * np.abs(hessian).max() * normals.T @ normals)
-    return np.asarray(axes * np.maximum(np.abs(sizes), 0.2 * np.einsum("ij,ik,kj->j", axes, own, axes)) @ axes.T)
+    across = normals.T @ np.linalg.pinv(normals @ np.linalg.solve(own, normals.T), hermitian=True) @ normals
+    for added in (0.0, 0.5, 1.0, 2.0):
+        sizes, axes = scipy.linalg.eigh(hessian + added * across, own)
+        if sizes[0] > FLATTEST:
+            break
+    return np.asarray(own @ axes * np.maximum(np.abs(sizes), FLATTEST) @ axes.T @ own)
 
 
 def resampled_fits(
@@ -48,10 +55,7 @@ def resampled_fits(
     spare = sample.slack(point) * (estimate.multipliers > 0)
     settled = step_from(_with_slack(here, sample.slack(point) - spare), curvature, sample.restrictions)
     drift = 0.0 if settled is None else settled.w - here.point
-    relative = any(
-        part.bound.measure is estimator.options.constraint and estimator.options.constraint.form
-        for part in estimator.parts
-    )
+    relative = estimator.options.constraint.form is not None  # such a criterion may be a share of the unbounded fit's
     for weights in draws:
         resample = rows.reweighted(weights, rows.plain)
         if relative:
@@ -59,10 +63,7 @@ def resampled_fits(
             resample = rows.reweighted(weights, rows.plain - to_plain @ gradient)
         problem = estimator.smooth_problem(System.of(estimator.parts, resample), estimate.held)
         at = problem.evaluate(problem.smoothed(point), 0.0, here.point)
-        try:
-            found = step_from(_with_slack(at, problem.slack(point) - spare), curvature, problem.restrictions)
-        except SolverError:
-            continue
+        found = step_from(_with_slack(at, problem.slack(point) - spare), curvature, problem.restrictions)
         if found is not None:
             yield problem.system, found.w - drift + problem.origin
 

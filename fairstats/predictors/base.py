@@ -1,6 +1,7 @@
 """What a predictor knows. Audits, paths and cross-validation see no more of a model than this."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -62,10 +63,9 @@ class Predictor(Part):
         """The sensitive columns among those. A blind model reads one only if no more than a band of it is sensitive."""
         return [name for name in self.design.reads(self.design.sensitive.factors) if name in self.reads]
 
-    @property
-    def adds_attributes(self) -> bool:
-        """Whether a score is a function of the sensitive columns plus a function of the others."""
-        return False
+    def split_attributes(self) -> tuple[Self, Callable[[Chunk], Array]] | None:
+        """If a score is a function of the sensitive columns plus one of the others: the second, then the first."""
+        return None
 
     @property
     def per_unit(self) -> Self:

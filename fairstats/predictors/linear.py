@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from fairstats.core.arrays import Array, check_shapes
 from fairstats.core.parts import Data
+from fairstats.data.sources import Chunk
 from fairstats.errors import listing, warn
-from fairstats.formula.model_data import ModelFrame
+from fairstats.formula.model_data import ModelFrame, term_columns
 from fairstats.predictors.base import PREDICTORS, Predictor
 
 
@@ -71,10 +73,15 @@ class LinearPredictor(Predictor):
     def has_params(self) -> bool:
         return self.design.predictors.features is None
 
-    @property
-    def adds_attributes(self) -> bool:
-        others = [*self.design.reads(self.design.predictors.factors), *self.offsets.names]
-        return set(self.attributes_read).isdisjoint(others)
+    def split_attributes(self) -> tuple[Self, Callable[[Chunk], Array]] | None:
+        design, s = self.design, self.design.sensitive.width
+        if not set(self.attributes_read).isdisjoint([*design.reads(design.predictors.factors), *self.offsets.names]):
+            return None
+        others = replace(self, blind=True, centre=self.centre[s:], coefficients=self.coefficients[s:], dependencies={})
+        return (
+            others,
+            lambda chunk: (term_columns(chunk, design, [design.sensitive]) - self.centre[:s]) @ self.coefficients[:s],
+        )
 
     def params(self) -> pd.DataFrame:
         """On the original columns: the intercept, the predictors, then the sensitive columns. NaN where aliased."""

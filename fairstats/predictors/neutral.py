@@ -6,7 +6,6 @@ This is the discrimination-free price of Lindholm et al. (2022), after Pope and 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -22,6 +21,8 @@ from fairstats.predictors.base import Predictor
 
 # A number is kept in bins of this share of its standard deviation, each at its mean. Bins widen to keep the cells few.
 FINEST_BIN, MOST_CELLS = 0.02, 2_000
+# Enough for the mean of a smooth inverse link, and too few to show any one person's attributes.
+NODES = 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,14 +79,8 @@ class AttributeMix:
         }
         return cls({name: tuple(values.tolist()) for name, values in found.items()}, weights / weights.sum())
 
-    def _given(self, predictor: Predictor, chunk: Chunk, cell: int) -> Chunk:
-        kinds = predictor.design.variables
-        return chunk.replacing(
-            {name: constant_column(kinds[name].kind, its[cell], len(chunk)) for name, its in self.values.items()}
-        )
-
-    def _shifts(self, predictor: Predictor, row: Chunk) -> Array:
-        """What each cell adds to the first one's linear predictor, if that is the same for every row."""
+    def _rows(self, predictor: Predictor) -> Chunk:
+        """A row for each cell."""
         cells, columns = len(self.shares), dict[Key, Column]()
         for name, values in self.values.items():
             kind, (codes, labels) = predictor.design.variables[name].kind, pd.factorize(np.array(values, dtype=object))
@@ -93,20 +88,56 @@ class AttributeMix:
             columns[name] = (
                 constant_column(kind, np.array(values), cells) if plain else Column(kind, codes, True, list(labels))
             )
-        linear = predictor.predict(row.take(np.zeros(cells, dtype=int)).replacing(columns), quiet=True)[:, 0]
-        return linear - linear[0]
+        return Chunk(pd.RangeIndex(cells), columns)
+
+    def reduced(self, predictor: Predictor) -> Mix:
+        """The least that this predictor needs of it."""
+        if (split := predictor.split_attributes()) is None:
+            return self
+        return Shifts(*gauss_rule(split[1](self._rows(predictor))[:, 0], self.shares, NODES))
 
     def average(self, predictor: Predictor, family: Family, strict: bool, chunk: Chunk) -> Array:
         """(rows, 1), on the response's scale. It reads no attribute of these rows."""
-        given = partial(self._given, predictor, chunk)
-        first = predictor.predict(given(0), strict, quiet=True)
-        if not len(known := np.flatnonzero(~np.isnan(first))):
-            return first
-        if predictor.adds_attributes:
-            each = (first + shift for shift in self._shifts(predictor, chunk.take(known[:1])))
-        else:
-            each = (predictor.predict(given(cell), strict, quiet=True) for cell in range(len(self.shares)))
-        return np.asarray(sum(share * family.mean(linear) for share, linear in zip(self.shares, each, strict=True)))
+        total, kinds = np.zeros((len(chunk), 1)), predictor.design.variables
+        for cell, share in enumerate(self.shares):
+            given: dict[Key, Column] = {
+                name: constant_column(kinds[name].kind, its[cell], len(chunk)) for name, its in self.values.items()
+            }
+            total += share * family.mean(predictor.predict(chunk.replacing(given), strict, quiet=True))
+        return total
+
+
+@dataclass(frozen=True, eq=False)
+class Shifts:
+    """For a model in which the attributes only add to the score: the distribution of what they add."""
+
+    values: Array
+    shares: Array
+
+    def average(self, predictor: Predictor, family: Family, strict: bool, chunk: Chunk) -> Array:
+        split = predictor.split_attributes()
+        assert split is not None
+        linear = split[0].predict(chunk, strict)
+        return np.asarray(
+            sum(share * family.mean(linear + at) for at, share in zip(self.values, self.shares, strict=True))
+        )
+
+
+Mix = AttributeMix | Shifts
+
+
+def gauss_rule(values: Array, shares: Array, most: int) -> tuple[Array, Array]:
+    """At most `most` values and shares, whose first 2 most - 1 moments are these ones' (Golub and Welsch, 1969)."""
+    basis, small = np.sqrt(shares)[:, None], 1e-10 * np.abs(values).max()
+    while basis.shape[1] < most:  # Lanczos's steps
+        new = values * basis[:, -1]
+        for _ in range(2):
+            new -= basis @ (new @ basis)
+        if (length := np.linalg.norm(new)) <= small:
+            break
+        basis = np.c_[basis, new / length]
+    nodes, axes = np.linalg.eigh(basis.T * values @ basis)
+    return nodes, axes[0] ** 2
 
 
 @dataclass(frozen=True, eq=False)

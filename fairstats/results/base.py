@@ -24,7 +24,7 @@ from fairstats.files import PathLike
 from fairstats.formula.design import Design
 from fairstats.formula.model_data import require_training
 from fairstats.predictors.base import Predictor
-from fairstats.predictors.neutral import AttributeMix
+from fairstats.predictors.neutral import Mix
 from fairstats.render.summary import Printable
 from fairstats.saving import archive
 from fairstats.saving.models import model_to_data
@@ -100,18 +100,18 @@ def on_new(
     columns: Sequence[str],
     finish: Callable[[Array], Array] = lambda values: values,
     extras: Mapping[Key, Any] | None = None,
-    neutral: tuple[AttributeMix, Family] | None = None,
+    neutral: tuple[Mix, Family] | None = None,
 ) -> Any:
     """A frame of the predictor's outputs for every row of `data`, or of their `neutral` means."""
     strict, source = is_strict(unseen), open_source(data)
-    names = [name for name in predictor.reads if not neutral or name not in neutral[0].values]
+    names = [name for name in predictor.reads if not neutral or name not in predictor.attributes_read]
     source = attach(source, names or source.names[:1], extras or {})  # a constant model still needs the rows counted
     compute = outputs(predictor, strict, finish, neutral)
     return source.map(lambda chunk: (chunk.index, compute(chunk)), columns)
 
 
 def outputs(
-    predictor: Predictor, strict: bool, finish: Callable[[Array], Array], neutral: tuple[AttributeMix, Family] | None
+    predictor: Predictor, strict: bool, finish: Callable[[Array], Array], neutral: tuple[Mix, Family] | None
 ) -> Callable[[Chunk], Array]:
     if neutral:
         return partial(neutral[0].average, predictor, neutral[1], strict)

@@ -12,6 +12,7 @@ from fairstats.audit.options import AuditOptions
 from fairstats.audit.result import Audit
 from fairstats.audit.sensitivity import MOST_LEVELS, sensitivity_table
 from fairstats.audit.tables import ModelContext
+from fairstats.constraints.base import Constraint
 from fairstats.constraints.decisions import Decision
 from fairstats.core.arrays import Array
 from fairstats.data.columns import Label
@@ -80,7 +81,9 @@ def audit_fit(
         "These rows are unweighted, although the fit was weighted.": roles.weights and not audited.roles.weights,
         "Predictions here include the offset, which the bound leaves out.": roles.offset,
         "Bias and RMSE set each rate times its row's exposure against the outcome.": roles.exposure and setup.outcome,
-        "The bound is on the linear predictor. The CoD here is that of the predicted mean.": not family.least_squares,
+        "The bound is on the linear predictor. The CoD here is that of the predicted mean.": (
+            not family.least_squares and any(isinstance(each.measure, Constraint) for each in fit.bounds)
+        ),
         "Each plain fit is cut where it selects the same share of the training rows as this one.": (
             thresholds and baselines and fit.decision and fit.decision.select
         ),

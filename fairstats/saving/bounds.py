@@ -3,7 +3,7 @@
 from fairstats.constraints.base import Achieved, Measure
 from fairstats.constraints.decisions import Decision
 from fairstats.core.parts import Data
-from fairstats.predictors.neutral import AttributeMix
+from fairstats.predictors.neutral import AttributeMix, Mix, Shifts
 
 
 def achieved_to_data(record: Achieved) -> Data:
@@ -34,9 +34,13 @@ def decision_from_data(data: Data) -> Decision:
     return Decision(data["high"], data["select"], data["threshold"], data["cutoff"], data["selected"])
 
 
-def mix_to_data(mix: AttributeMix) -> Data:
-    return {"values": list(mix.values.items()), "shares": mix.shares}
+def mix_to_data(mix: Mix) -> Data:
+    if isinstance(mix, Shifts):
+        return {"kind": "shifts", "values": mix.values, "shares": mix.shares}
+    return {"kind": "cells", "values": list(mix.values.items()), "shares": mix.shares}
 
 
-def mix_from_data(data: Data) -> AttributeMix:
+def mix_from_data(data: Data) -> Mix:
+    if {"shifts": True, "cells": False}[data["kind"]]:
+        return Shifts(data["values"], data["shares"])
     return AttributeMix({name: tuple(values) for name, values in data["values"]}, data["shares"])

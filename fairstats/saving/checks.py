@@ -12,6 +12,7 @@ import numpy as np
 from fairstats.core.arrays import MAX_SIDE, Array, check_shapes
 from fairstats.estimators import fits
 from fairstats.formula.design import Design, Terms
+from fairstats.predictors.neutral import Shifts
 
 VARIABLE_KINDS = ("number", "flag", "text", "category", "date")
 _hints: Callable[[type], dict[str, Any]] = cache(get_type_hints)
@@ -92,7 +93,10 @@ def check_regression(fit: fits.RegressionFit, details: fits.SavedRegressionDetai
     _require(inference.covariance is None or inference.covariance.shape == (side, side))
     _require(inference.df is None or inference.df.shape == (side,))
     _require(fit.bounds[0].position == 0 and (fit.decision is None or fit.decision.cutoff is not None))
-    if mix := details.mix:
+    if isinstance(mix := details.mix, Shifts):
+        _require(mix.shares.ndim == 1 and mix.shares.shape == mix.values.shape)
+        _require(not fit.predictor.blind and fit.predictor.split_attributes())
+    elif mix:
         _require(set(mix.values) == set(design.reads(design.sensitive.factors)))
         check_shapes(*((mix.shares, (len(values),)) for values in mix.values.values()))
     for baseline in details.baselines:

@@ -53,7 +53,8 @@ def minimise(
 def solve(q: Array, restrictions: Sequence[Restriction], method: str, start: Array | None = None) -> Optimum | None:
     """None if no w meets them all. With method "exact", the cone program runs only if Newton's method falls short.
 
-    Given a `start`, the optimum near it will do even if it is only local.
+    Given a `start`, the optimum near it will do even if it is only local. Method "newton" gives None where Newton's
+    method fails, for a caller that can try an easier problem.
     """
     zero = [isinstance(each, Quadratic) and each.eps < ROUNDED_EPS for each in restrictions]
     if not any(zero):
@@ -131,9 +132,13 @@ class _Search:
             (solution,) = quadratic.solve([(problem, only.eps)], self.method)
             return Optimum(solution.w, np.array([solution.certificate.multiplier]), solution.certificate)
         found = None
-        if self.method == "exact":
+        if self.method in ("exact", "newton"):
             found = self.polished(start if start is not None and start.any() else self.q)
-            if not self.quadratics or (found and (found.certificate.is_global or start is not None)):
+            if (
+                self.method == "newton"
+                or not self.quadratics
+                or (found and (found.certificate.is_global or start is not None))
+            ):
                 return found
         feasible = False
         for direction in self.directions(start):

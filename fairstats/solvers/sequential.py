@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +15,8 @@ from fairstats.solvers.restrictions import Linear, Restriction
 # No step may move the coefficients by more than this share of their length, as the curvature measures it.
 LONGEST_STEP = 0.4
 SHORTEST_STEP = 1e-3
+# The learned curvature stays above this share of the loss's own.
+FLATTEST = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +43,7 @@ def step_from(
     """
     floor = at.jacobian @ at.point - np.where(at.slack < 0, length * at.slack, at.slack)
     linear = curvature @ at.point / length - at.gradient
-    return cones.minimise(curvature / length, linear, [Linear(at.jacobian, floor), *restrictions], "exact", at.point)
+    return cones.minimise(curvature / length, linear, [Linear(at.jacobian, floor), *restrictions], "newton", at.point)
 
 
 class Descent:
@@ -50,7 +53,7 @@ class Descent:
     """
 
     def __init__(self, curvature: Array, restrictions: Sequence[Restriction], bounds: int) -> None:
-        self.curvature, self.restrictions = curvature, restrictions
+        self.curvature, self.least, self.restrictions = curvature, FLATTEST * curvature, restrictions
         self.penalties, self.multipliers = np.zeros(bounds), np.zeros(bounds)
         self.optimum: cones.Optimum | None = None
         self.steps = 0
@@ -100,6 +103,8 @@ class Descent:
         if move @ change < 0.2 * bend:
             share = 0.8 * bend / (bend - move @ change)
             change = share * change + (1 - share) * expected
-        self.curvature = (
-            self.curvature + np.outer(change, change) / (move @ change) - np.outer(expected, expected) / bend
-        )
+        updated = self.curvature + np.outer(change, change) / (move @ change) - np.outer(expected, expected) / bend
+        # Damping alone would let steps to and fro across a count's jump wear the curvature down to nothing.
+        with suppress(np.linalg.LinAlgError):
+            np.linalg.cholesky(updated - self.least)
+            self.curvature = updated

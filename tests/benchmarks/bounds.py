@@ -1,4 +1,4 @@
-"""What a bound on the impact ratio costs a blind logistic model, in accuracy and in time. Name data sets to run only those."""
+"""What a bound on the impact ratio costs a blind logistic model, in accuracy and in time."""
 
 import sys
 import time
@@ -13,7 +13,13 @@ SPLITS = 5
 # The formula, the share selected, the limit, the favourable outcome, and each attribute's group and reference.
 CASES = {
     "adult": ("income ~ .", 0.3, 0.8, ">50K", {"sex": ("Female", "Male"), "race": ("Black", "White")}),
-    "hmda": ("high_priced ~ . - sex - age", 0.7, 0.8, 0, {"race": ("Black", "White"), "ethnicity": ("Hispanic", "Not Hispanic")}),
+    "hmda": (
+        "high_priced ~ . - sex - age",
+        0.7,
+        0.8,
+        0,
+        {"race": ("Black", "White"), "ethnicity": ("Hispanic", "Not Hispanic")},
+    ),
     "compas": ("two_year_recid ~ . - sex", 0.5, 0.8, "No", {"race": ("African-American", "Caucasian")}),
     "lsac": ("bar ~ . - gender", 0.8, 0.5, "TRUE", {"race1": ("black", "white")}),
 }
@@ -25,7 +31,7 @@ def clipped(data, response):
 
 
 def judged(fit, test, response, select, good, pairs):
-    """On the test rows, with the cutoff set again there: the share of good outcomes among the selected, then the ratios."""
+    """The share of good outcomes among the selected, then the ratios, with the cutoff set again on the test rows."""
     scores = fit.predict(test, which="linear", unseen="nan").dropna()
     chosen = (scores if scores[test[response] == good].mean() > scores.mean() else -scores).rank(pct=True) > 1 - select
     rates = {name: chosen.groupby(test[name], observed=True).mean() for name in pairs}

@@ -55,7 +55,6 @@ def bounded_coefficients(runs=500):
         "legitimate, with a sign": ("y", {"eps": 0.02, "legitimate": "x2", "signs": {"x3": "+"}}),
         "mean gap": ("y", {"bounds": fs.MeanGap(0.3, on="sex")}),
         "mean gap, logistic": ("hired", {"bounds": fs.MeanGap(0.05, on="sex"), **logistic}),
-        "individual": ("y", {"eps": 0.2, "criterion": "individual"}),
         "impact ratio, least squares": ("y", ratio),
         "impact ratio, logistic, blind": ("hired", {**ratio, **decided, "blind": True}),
         "impact ratio and eps, logistic": ("hired", {**ratio, **decided, "eps": {"age": 0.01}}),
@@ -63,6 +62,7 @@ def bounded_coefficients(runs=500):
             "hired",
             {"bounds": fs.RateGap(0.05, "true_positive", on="sex"), "threshold": 0.5, **decided},
         ),
+        "individual": ("y", {"eps": 0.2, "criterion": "individual"}),
     }
     population = people(2_000_000, seed=RUNS)
     for name, (response, options) in cases.items():
@@ -98,10 +98,15 @@ def bounded_confidence(runs=200):
             sample = population.sample(rows, replace=True, random_state=seed)
             model = {"blind": True, "ridge": 1, "confidence": 0.95, **options}
             with warnings.catch_warnings(action="ignore", category=fs.FairstatsWarning):
-                chosen = fs.fair_glm(data=sample, bounds=fs.ImpactRatio(limit), **model).decide(population, unseen="nan")
+                chosen = fs.fair_glm(data=sample, bounds=fs.ImpactRatio(limit), **model).decide(
+                    population, unseen="nan"
+                )
             rates = [chosen.groupby(population[each], observed=True).mean() for each in attributes]
             worst.append(min(each.min() / each.max() for each in rates))
-        print(f"{name}: under {limit} in {np.mean(np.array(worst) < limit):.1%} of {runs}; mean {np.mean(worst):.3f}", flush=True)
+        print(
+            f"{name}: under {limit} in {np.mean(np.array(worst) < limit):.1%} of {runs}; mean {np.mean(worst):.3f}",
+            flush=True,
+        )
 
 
 def small_groups():
@@ -184,7 +189,10 @@ def audits():
         print(f"{name}: {shown}; flagged {np.mean(flagged):.1%}", flush=True)
 
 
-SIMULATIONS = {each.__name__: each for each in (coefficients, bounded_coefficients, small_groups, confidence, bounded_confidence, audits)}
+SIMULATIONS = {
+    each.__name__: each
+    for each in (coefficients, bounded_coefficients, small_groups, confidence, bounded_confidence, audits)
+}
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or SIMULATIONS:

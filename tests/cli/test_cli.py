@@ -363,3 +363,26 @@ def test_an_output_inside_the_input_folder_is_refused(run, wages):
         "audit", "folder", "--sensitive", "gender", "--prediction", "wage", "--output", "folder/a.csv"
     )
     assert (status, "inside the input folder" in errors) == (1, True)
+
+
+def test_bounds_and_decisions(run, mortgages):
+    mortgages.to_csv("loans.csv", index=False)
+    formula = "deny ~ pirat + hirat + lvrat + chist + mhist + phist"
+    flags = "--blind --impact-ratio 0.8 --select 0.8 --favourable no --reference afam=no --sign pirat=+ --save fit"
+    status, out, _ = run("glm", formula, "loans.csv", "--sensitive", "afam", *flags.split(), "--report", "fit.html")
+    fit = fs.fair_glm(
+        formula, mortgages, sensitive="afam", blind=True, bounds=fs.ImpactRatio(0.8), select=0.8, favourable="no",
+        reference={"afam": "no"}, signs={"pirat": "+"},
+    )  # fmt: skip
+    assert (status, out) == (0, f"{fit.summary()}\n")
+    assert run("predict", "fit", "loans.csv", "--output", "out.csv")[0] == 0
+    assert pd.read_csv("out.csv")["decision"].tolist() == fit.decide(mortgages).tolist()
+    assert "--select 0.7" in run("glm", formula, "loans.csv", "--sensitive", "afam", "--impact-ratio", "0.8")[2]
+
+
+def test_an_eps_for_each_attribute_and_neutral_predictions(run, wages):
+    flags = "--sensitive gender --sensitive age --eps gender=0.01 --eps age=0.05 --legitimate sector --save fit"
+    assert run("ols", WAGE, "wages.csv", *flags.split())[0] == 0
+    assert run("predict", "fit", "wages.csv", "--neutral", "--output", "out.csv")[0] == 0
+    fit = fs.fair_ols(WAGE, wages, sensitive="gender + age", eps={"gender": 0.01, "age": 0.05}, legitimate="sector")
+    assert pd.read_csv("out.csv")["prediction"].tolist() == pytest.approx(fit.predict(neutral=True).tolist())
