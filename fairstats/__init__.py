@@ -2,12 +2,15 @@
 
 from fairstats import datasets
 from fairstats.api.audit import fair_audit
+from fairstats.api.boost import fair_boost
+from fairstats.api.compare import fair_compare
 from fairstats.api.cv import fair_cv
 from fairstats.api.glm import fair_glm
 from fairstats.api.load import load
 from fairstats.api.ols import fair_ols
 from fairstats.api.path import fair_path
 from fairstats.api.pca import fair_pca
+from fairstats.api.search import fair_search
 from fairstats.audit.reduction import ReductionAudit
 from fairstats.audit.result import Audit
 from fairstats.constraints.custom import CustomBound
@@ -27,16 +30,52 @@ from fairstats.errors import (
     SolverError,
 )
 from fairstats.render.summary import Summary
+from fairstats.results.boosted import BoostedResults
+from fairstats.results.comparison import ComparisonResults
 from fairstats.results.reduction import PCAResults
 from fairstats.results.regression import GLMResults, RegressionResults
+from fairstats.results.search import SearchResults
 from fairstats.selection.cv import CVResults
 from fairstats.selection.path import PathResults
 from fairstats.version import __version__
 
 __all__ = [
-    "Audit", "CVResults", "Certificate", "ConvergenceError", "CustomBound", "FairstatsError", "FairstatsWarning",
-    "FileFormatError", "GLMResults", "ImpactRatio", "InfeasibleError", "InputError", "Kernel", "MeanGap",
-    "MissingExtraError", "PCAResults", "PathResults", "RateGap", "ReductionAudit", "RegressionResults",
-    "SeparationError", "SolverError", "Summary", "__version__", "datasets", "fair_audit", "fair_cv", "fair_glm",
-    "fair_ols", "fair_path", "fair_pca", "load",
+    "Audit",
+    "BoostedResults",
+    "CVResults",
+    "Certificate",
+    "ComparisonResults",
+    "ConvergenceError",
+    "CustomBound",
+    "FairstatsError",
+    "FairstatsWarning",
+    "FileFormatError",
+    "GLMResults",
+    "ImpactRatio",
+    "InfeasibleError",
+    "InputError",
+    "Kernel",
+    "MeanGap",
+    "MissingExtraError",
+    "PCAResults",
+    "PathResults",
+    "RateGap",
+    "ReductionAudit",
+    "RegressionResults",
+    "SearchResults",
+    "SeparationError",
+    "SolverError",
+    "Summary",
+    "__version__",
+    "datasets",
+    "fair_audit",
+    "fair_boost",
+    "fair_compare",
+    "fair_cv",
+    "fair_glm",
+    "fair_ols",
+    "fair_path",
+    "fair_pca",
+    "fair_search",
+    "load",
 ]  # fmt: skip

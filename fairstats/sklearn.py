@@ -1,4 +1,4 @@
-"""scikit-learn estimators over `fair_ols`, `fair_glm` and `fair_pca`."""
+"""scikit-learn estimators over `fair_ols`, `fair_glm`, `fair_boost` and `fair_pca`."""
 
 import numbers
 from collections.abc import Iterable, Iterator
@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from fairstats.api.boost import fair_boost
 from fairstats.api.bounds import DEFAULT_EPS
 from fairstats.api.glm import fair_glm
 from fairstats.api.ols import fair_ols
@@ -17,14 +18,16 @@ from fairstats.core.arrays import Array
 from fairstats.core.kernels import Kernel, as_kernel
 from fairstats.data.frames import as_pandas
 from fairstats.errors import InputError, check_choice, listing, require
+from fairstats.families.gaussian import Gaussian
 from fairstats.families.links import Logit
+from fairstats.results.regression import RegressionResults
 
 require("sklearn", "sklearn", "fairstats.sklearn")
 
 from sklearn import base  # noqa: E402
 from sklearn.utils import multiclass, validation  # noqa: E402
 
-__all__ = ["FairClassifier", "FairPCA", "FairRegressor"]
+__all__ = ["FairBoostClassifier", "FairBoostRegressor", "FairClassifier", "FairPCA", "FairRegressor"]
 
 
 class _Fair(base.BaseEstimator):
@@ -49,13 +52,17 @@ class _Fair(base.BaseEstimator):
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The parameters. If `deep`, also a kernel's own, such as ``kernel__gamma``."""
         params = super().get_params(deep)
-        if deep and isinstance(params["kernel"], Kernel):
+        if deep and isinstance(params.get("kernel"), Kernel):
             params |= {f"kernel__{name}": value for name, value in vars(params["kernel"]).items()}
         return dict(params)
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters. One such as ``kernel__gamma`` replaces the kernel with a changed copy."""
-        own = {name.removeprefix("kernel__"): params.pop(name) for name in list(params) if name.startswith("kernel__")}
+        own = {
+            name.removeprefix("kernel__"): params.pop(name)
+            for name in list(params)
+            if name.startswith("kernel__") and hasattr(self, "kernel")
+        }
         super().set_params(**params)
         if own:
             if (kernel := as_kernel(self.kernel)) is None:
@@ -146,8 +153,98 @@ def _weights(sample_weight: Any) -> Array | None:
     return weights
 
 
+class _Supervised(_Fair):
+    _function: Any
+
+    def _fit(self, frame: pd.DataFrame, y: Array | pd.Categorical, sample_weight: Any, counts: Any) -> Self:
+        validation.check_consistent_length(frame, y)
+        response, arguments = "y", self._arguments()
+        while response in frame:
+            response += "_"
+        formula = f"{response} ~ {arguments.pop('formula')}"
+        frame = frame.assign(**{response: y})
+        self.result_ = _call(
+            self._function,
+            formula,
+            frame,
+            weights=_weights(sample_weight),
+            counts=None if counts is None else np.asarray(counts),
+            **arguments,
+        )
+        if isinstance(self.result_, RegressionResults):
+            self.cod_ = self.result_.cod
+        return self
+
+    def _target(self, y: Any, dtype: Any) -> Array:
+        if y is None:
+            raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        flat = validation.column_or_1d(y, warn=True)
+        return validation.check_array(flat, ensure_2d=False, dtype=dtype, input_name="y")
+
+
+class _Regressor(base.RegressorMixin, _Supervised):
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, counts: Any = None) -> Self:
+        """Fit to X of shape (n, columns) and y of shape (n,).
+
+        `sample_weight` and `counts` are `fair_ols`'s `weights` and `counts`.
+        """
+        with self._fitting():
+            return self._fit(self._frame(X, True), self._target(y, float), sample_weight, counts)
+
+    def predict(self, X: Any) -> Array:
+        """Predictions of shape (n,)."""
+        frame = self._frame(X, False)
+        return _complete(self.result_.predict(frame))
+
+
+class _Classifier(base.ClassifierMixin, _Supervised):
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, counts: Any = None) -> Self:
+        """Fit to X of shape (n, columns) and two-valued y of shape (n,).
+
+        `sample_weight` and `counts` are `fair_ols`'s `weights` and `counts`.
+        """
+        with self._fitting():
+            return self._fit_classes(self._frame(X, True), self._target(y, None), sample_weight, counts)
+
+    def _fit_classes(self, frame: pd.DataFrame, labels: Array, sample_weight: Any, counts: Any) -> Self:
+        multiclass.check_classification_targets(labels)
+        classes, codes = np.unique(labels, return_inverse=True)
+        if len(classes) != 2:
+            raise InputError(f"Only binary classification is supported, but y has {len(classes)} class(es).")
+        weights = _weights(sample_weight)
+        if weights is not None and weights.shape == codes.shape and np.ptp(codes[weights != 0]) == 0:
+            raise InputError("Only one class has any sample weight.")
+        self._fit(frame, pd.Categorical.from_codes(codes, classes), sample_weight, counts)
+        self.classes_ = classes
+        return self
+
+    def _log_odds(self, X: Any) -> Array:
+        frame = self._frame(X, False)
+        return _complete(self.result_.predict(frame, which="linear"))
+
+    def decision_function(self, X: Any) -> Array:
+        """The log odds of the second class, less those at the cutoff if there is one. Of shape (n,)."""
+        odds, decision = self._log_odds(X), self.result_._fit.decision
+        return odds if decision is None else odds - decision.cutoff
+
+    def predict_proba(self, X: Any) -> Array:
+        """Probabilities of shape (n, 2)."""
+        odds = self._log_odds(X)
+        return Logit().inverse(np.c_[-odds, odds])
+
+    def predict(self, X: Any) -> Array:
+        """The likelier class, or the one on that side of the cutoff. Of shape (n,)."""
+        second = self.decision_function(X) > 0
+        return self.classes_[second.astype(int)]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+
 @dataclass(eq=False, repr=False)
-class _FairLinear(_Fair):
+class _FairLinear(_Supervised):
     sensitive: Any = None
     _: KW_ONLY
     eps: Any = DEFAULT_EPS
@@ -169,34 +266,8 @@ class _FairLinear(_Fair):
     signs: Any = None
     missing: str = "raise"
 
-    def _fit(
-        self, function: Any, frame: pd.DataFrame, y: Array | pd.Categorical, sample_weight: Any, counts: Any
-    ) -> Self:
-        validation.check_consistent_length(frame, y)
-        response, arguments = "y", self._arguments()
-        while response in frame:
-            response += "_"
-        formula = f"{response} ~ {arguments.pop('formula')}"
-        frame = frame.assign(**{response: y})
-        self.result_ = _call(
-            function,
-            formula,
-            frame,
-            weights=_weights(sample_weight),
-            counts=None if counts is None else np.asarray(counts),
-            **arguments,
-        )
-        self.cod_ = self.result_.cod
-        return self
 
-    def _target(self, y: Any, dtype: Any) -> Array:
-        if y is None:
-            raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
-        flat = validation.column_or_1d(y, warn=True)
-        return validation.check_array(flat, ensure_2d=False, dtype=dtype, input_name="y")
-
-
-class FairRegressor(base.RegressorMixin, _FairLinear):
+class FairRegressor(_Regressor, _FairLinear):
     """`fair_ols` as a scikit-learn regressor.
 
     Parameters
@@ -228,22 +299,11 @@ class FairRegressor(base.RegressorMixin, _FairLinear):
     0.01
     """
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, counts: Any = None) -> Self:
-        """Fit to X of shape (n, columns) and y of shape (n,).
-
-        `sample_weight` and `counts` are `fair_ols`'s `weights` and `counts`.
-        """
-        with self._fitting():
-            return self._fit(fair_ols, self._frame(X, True), self._target(y, float), sample_weight, counts)
-
-    def predict(self, X: Any) -> Array:
-        """Predictions of shape (n,)."""
-        frame = self._frame(X, False)
-        return _complete(self.result_.predict(frame))
+    _function = staticmethod(fair_ols)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class FairClassifier(base.ClassifierMixin, _FairLinear):
+class FairClassifier(_Classifier, _FairLinear):
     """Binomial `fair_glm` as a scikit-learn classifier of two classes.
 
     Its parameters and attributes are `FairRegressor`'s, with `classes_`. The default `ridge` is 1, so that a
@@ -262,49 +322,78 @@ class FairClassifier(base.ClassifierMixin, _FairLinear):
 
     ridge: float | None = 1.0
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, counts: Any = None) -> Self:
-        """Fit to X of shape (n, columns) and two-valued y of shape (n,).
+    _function = staticmethod(fair_glm)
 
-        `sample_weight` and `counts` are `fair_ols`'s `weights` and `counts`.
-        """
-        with self._fitting():
-            return self._fit_classes(self._frame(X, True), self._target(y, None), sample_weight, counts)
 
-    def _fit_classes(self, frame: pd.DataFrame, labels: Array, sample_weight: Any, counts: Any) -> Self:
-        multiclass.check_classification_targets(labels)
-        classes, codes = np.unique(labels, return_inverse=True)
-        if len(classes) != 2:
-            raise InputError(f"Only binary classification is supported, but y has {len(classes)} class(es).")
-        weights = _weights(sample_weight)
-        if weights is not None and weights.shape == codes.shape and np.ptp(codes[weights != 0]) == 0:
-            raise InputError("Only one class has any sample weight.")
-        self._fit(fair_glm, frame, pd.Categorical.from_codes(codes, classes), sample_weight, counts)
-        self.classes_ = classes
-        return self
+@dataclass(eq=False, repr=False)
+class _FairBoost(_Supervised):
+    sensitive: Any = None
+    _: KW_ONLY
+    formula: str = "."
+    bounds: Any = None
+    select: float | None = None
+    threshold: float | None = None
+    favourable: Any = None
+    reference: Any = None
+    signs: Any = None
+    confidence: float | None = None
+    blind: bool = True
+    missing: str = "keep"
+    params: Any = None
+    seed: int = 0
+    progress: bool = False
 
-    def _log_odds(self, X: Any) -> Array:
-        frame = self._frame(X, False)
-        return _complete(self.result_.predict(frame, which="linear"))
-
-    def decision_function(self, X: Any) -> Array:
-        """The log odds of the second class, less those at the cutoff if there is one. Of shape (n,)."""
-        odds, decision = self._log_odds(X), self.result_._fit.decision
-        return odds if decision is None else odds - decision.cutoff
-
-    def predict_proba(self, X: Any) -> Array:
-        """Probabilities of shape (n, 2)."""
-        odds = self._log_odds(X)
-        return Logit().inverse(np.c_[-odds, odds])
-
-    def predict(self, X: Any) -> Array:
-        """The likelier class, or the one on that side of the cutoff. Of shape (n,)."""
-        second = self.decision_function(X) > 0
-        return self.classes_[second.astype(int)]
+    _function = staticmethod(fair_boost)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
+        tags.input_tags.allow_nan = self.missing != "raise"
         return tags
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class FairBoostRegressor(_Regressor, _FairBoost):
+    """`fair_boost` as a scikit-learn regressor.
+
+    Parameters
+    ----------
+    sensitive, formula
+        As in `FairRegressor`.
+    family, bounds, select, threshold, favourable, reference, signs, confidence, blind, missing, params, seed, progress
+        As in `fair_boost`, but by default the family is Gaussian and there is no progress bar.
+
+    Attributes
+    ----------
+    result_ : BoostedResults
+
+    Examples
+    --------
+    >>> import fairstats as fs
+    >>> from fairstats.sklearn import FairBoostRegressor
+    >>> wages = fs.datasets.load("wages")
+    >>> model = FairBoostRegressor("gender", bounds=fs.MeanGap(0.5)).fit(wages.drop(columns="wage"), wages["wage"])
+    >>> bool(model.result_.bounds["achieved"].max() <= 0.5)
+    True
+    """
+
+    family: Any = Gaussian.kind
+
+
+class FairBoostClassifier(_Classifier, _FairBoost):
+    """Binomial `fair_boost` as a scikit-learn classifier of two classes.
+
+    Its parameters and attributes are `FairBoostRegressor`'s, without `family` and with `classes_`. With `select` or
+    `threshold`, `predict` makes that decision, and so is what the `bounds` are on.
+
+    Examples
+    --------
+    >>> import fairstats as fs
+    >>> from fairstats.sklearn import FairBoostClassifier
+    >>> loans = fs.datasets.load("mortgages")
+    >>> model = FairBoostClassifier("afam", bounds=fs.ImpactRatio(0.8), select=0.8, favourable="no")
+    >>> float((model.fit(loans.drop(columns="deny"), loans["deny"]).predict(loans.drop(columns="deny")) == "no").mean())
+    0.8
+    """
 
 
 @dataclass(eq=False, repr=False)

@@ -57,12 +57,18 @@ def regression_options(
 
 
 def specify_regression(
-    formula: str, data: Any, sensitive: Any, namespace: Mapping[str, Any], options: RegressionOptions, **roles: Any
+    formula: str,
+    data: Any,
+    sensitive: Any,
+    namespace: Mapping[str, Any],
+    options: RegressionOptions,
+    trees: bool = False,
+    **roles: Any,
 ) -> tuple[Specification, Source]:
-    """`specify`, for roles and a source that suit the options."""
+    """`specify`, for roles and a source that suit the options. The caller sees to a source that `trees` cannot use."""
     if roles.get("exposure") is not None and not isinstance(options.family.link, Log):
         raise InputError(advice("exposure applies only to {}, or another with the log link.", family="poisson"))
-    if roles.get("offset") is not None and options.family.least_squares:
+    if roles.get("offset") is not None and options.family.least_squares and not trees:
         raise InputError("offset applies only to a GLM. For least squares, subtract it from the response.")
     if roles.get("cluster") is not None and options.cov_type not in (None, "HC0", "HC1"):
         raise InputError(
@@ -80,9 +86,9 @@ def specify_regression(
         also=options.reads,
         **roles,
     )
-    if options.confidence is not None:
+    if options.confidence is not None and not trees:
         source.whole("confidence=, which resamples,")
-    if options.needs_rows:
+    if options.needs_rows and not trees:
         source.whole(options.needs_rows)
     return spec, source
 

@@ -30,6 +30,7 @@ def fair_audit(
     sensitive: Any,
     outcome: Any = None,
     threshold: float | None = None,
+    select: float | None = None,
     reference: Mapping[str, Any] | None = None,
     favourable: Any = None,
     favourable_outcome: Any = None,
@@ -55,6 +56,8 @@ def fair_audit(
         What really happened. Numbers give bias and RMSE; two values give error rates.
     threshold : float, optional
         Scores strictly past it are favourable. The default is the median.
+    select : float, optional
+        Or else, favour this share of the rows, as nearly as tied scores allow.
     reference : dict, optional
         From attribute to the group that others are compared with. The default is the group with the highest
         favourable rate, and the intervals are then simultaneous. An intersection takes its attributes' references.
@@ -90,7 +93,8 @@ def fair_audit(
     0.79
     """
     options = AuditOptions(
-        threshold=threshold, reference=reference, favourable=favourable, favourable_outcome=favourable_outcome,
+        threshold=threshold, select=select, reference=reference, favourable=favourable,
+        favourable_outcome=favourable_outcome,
         bins=bins, intersections=intersections, min_share=min_share, ratio_limit=ratio_limit, level=level,
     )  # fmt: skip
     loose = attribute_values(sensitive, data is not None)
@@ -104,7 +108,7 @@ def fair_audit(
             raise InputError("Columns were named, but no data was given.")
         data, extras = frame_of(extras), {}
     source = open_source(data)
-    attributes, coded = (list(loose), []) if loose else _named_attributes(sensitive, list(map(str, source.names)))
+    attributes, coded = (list(loose), []) if loose else named_attributes(sensitive, list(map(str, source.names)))
     names = [*attributes, *filter(None, keys)]
     if repeated := [name for name in dict.fromkeys(names) if names.count(name) > 1]:
         raise InputError(
@@ -122,7 +126,7 @@ def fair_audit(
     return Audit(replace(setup, notes=tuple(notes)), tables)
 
 
-def _named_attributes(sensitive: Any, columns: Sequence[str]) -> tuple[list[str], list[str]]:
+def named_attributes(sensitive: Any, columns: Sequence[str]) -> tuple[list[str], list[str]]:
     """The columns, and those of them that are inside C()."""
     scope = Scope(dict.fromkeys(columns), {}, None, False)
     terms = parsing.right_side(parsing.sensitive_text(sensitive, columns)).terms

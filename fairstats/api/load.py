@@ -3,12 +3,13 @@
 from fairstats.data.frames import caller_namespace
 from fairstats.errors import check_flag
 from fairstats.files import PathLike
+from fairstats.results.boosted import BoostedResults
 from fairstats.results.reduction import PCAResults
 from fairstats.results.regression import RegressionResults, results_for
 from fairstats.saving import archive, models
 
 
-def load(path: PathLike, *, trusted: bool = False) -> RegressionResults | PCAResults:
+def load(path: PathLike, *, trusted: bool = False) -> RegressionResults | BoostedResults | PCAResults:
     """Open a result written by its `save` method.
 
     Parameters
@@ -21,7 +22,7 @@ def load(path: PathLike, *, trusted: bool = False) -> RegressionResults | PCARes
 
     Returns
     -------
-    RegressionResults, GLMResults or PCAResults
+    RegressionResults, GLMResults, BoostedResults or PCAResults
         It predicts, summarises and audits new rows as before. It holds no training rows.
 
     Examples
@@ -35,9 +36,11 @@ def load(path: PathLike, *, trusted: bool = False) -> RegressionResults | PCARes
     """
     namespace = caller_namespace() if check_flag("trusted", trusted) else None
     with archive.opened(path, trusted) as data:
-        result: RegressionResults | PCAResults
+        result: RegressionResults | BoostedResults | PCAResults
         if data["kind"] == "pca":
             result = PCAResults(*models.pca_from_data(data, namespace))
+        elif data["kind"] == "boosted":
+            result = BoostedResults(*models.boosted_from_data(data, namespace))
         else:
             result = results_for(*models.regression_from_data(data, namespace))
         result.summary().as_text()  # fails now, not later, if the parts do not fit together

@@ -85,6 +85,10 @@ class Distribution:
         # A cut with more digits than single precision holds is meant to lie between its values.
         return np.where([float(str(cut)) for cut in single] == cuts, single, cuts)
 
+    def share_through(self, values: Array) -> Array:
+        """The distribution function."""
+        return self._cumulative[np.searchsorted(self.values, values, side="right")] / self.total
+
     def placement(self, values: Array) -> Array:
         """The share of this distribution below each value, with ties counting half."""
         below, through = np.searchsorted(self.values, values), np.searchsorted(self.values, values, side="right")

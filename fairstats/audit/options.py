@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
-from fairstats.errors import InputError, check_number, listing
+from fairstats.errors import InputError, advice, check_number, listing
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -15,6 +15,7 @@ class AuditOptions:
     """See `fair_audit` for their meanings."""
 
     threshold: float | None = None
+    select: float | None = None
     reference: Mapping[str, Any] | None = None
     favourable: Any = None
     favourable_outcome: Any = None
@@ -27,6 +28,10 @@ class AuditOptions:
     def __post_init__(self) -> None:
         if self.threshold is not None:
             check_number("threshold", self.threshold, -sys.float_info.max)
+        if self.select is not None:
+            check_number("select", self.select, 0, 1, strict=True)
+        if self.select is not None and self.threshold is not None:
+            raise InputError(advice("Pass {} or {}, but not both.", select="", threshold=""))
         check_number("min_share", self.min_share, 0, 1)
         check_number("ratio_limit", self.ratio_limit, 0, 1, strict=True)
         check_number("level", self.level, 0, 1, strict=True)

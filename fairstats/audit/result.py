@@ -24,7 +24,7 @@ _GAPS = {
     "smd": ("Standardised mean difference", 0.0),
     "mean_diff": ("Mean difference", 0.0),
     "rate_diff": ("Difference in favourable rate", 0.0),
-    "auc": ("AUC", 0.5),
+    "auc": ("Chance of scoring higher than the reference", 0.5),
     "tpr_diff": ("Difference in true positive rate", 0.0),
     "fpr_diff": ("Difference in false positive rate", 0.0),
 }

@@ -170,5 +170,6 @@ def _tables(
         unscored=unscored_table(unscored, groups["n"]),
         rmse=float(np.sqrt(error.mean_square[0]) * first.error_unit) if error else np.nan,
         accuracy=float(accuracy.mean[0]) if accuracy and first.estimable else np.nan,
+        selected=float(first.sums.means["rate"].pooled().mean[0]),
         named=frozenset(part.grouping.name for part in parts if part.named is not None),
     )  # fmt: skip

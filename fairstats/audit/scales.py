@@ -131,10 +131,22 @@ def _is_high(name: Key, favourable: Any, pair: tuple[float, float] | None, argum
     return bool(favourable == pair[1])
 
 
+def _selecting(found: Distribution, share: float, high: bool) -> tuple[float, float]:
+    """The threshold that comes nearest to favouring this share without splitting a tie, and the share that it does."""
+    if len(found.values) == 1:
+        return float(found.values[0]), 0.0
+    below = np.cumsum(found.weights)[:-1] / found.total
+    favoured = 1 - below if high else below
+    at = int(np.abs(favoured - share).argmin())
+    return float(found.values[at : at + 2].mean()), float(favoured[at])
+
+
 def prediction_scale(
     name: Key, found: ColumnSummary | Distribution, options: AuditOptions, modelled: str | None
 ) -> Scale:
     """`modelled` says what a model's predictions are. They are not decisions even if they happen to take two values."""
+    if options.select is not None and (isinstance(found, ColumnSummary) or (not modelled and _two_values(found))):
+        raise InputError(f"{name!r} holds decisions already, ", advice("so there is no share to {}.", select=""))
     if isinstance(found, ColumnSummary):
         if options.threshold is not None:
             raise InputError(
@@ -147,6 +159,11 @@ def prediction_scale(
     threshold, origin = (median, " (the median)") if pair is None else (sum(pair) / 2, "")
     if options.threshold is not None:
         threshold, origin = found.as_stored(np.array([options.threshold], dtype=float)).item(), ""
+    if options.select is not None:
+        threshold, selected = _selecting(found, options.select, high)
+        origin = f" (the best {selected:.1%})"
+        if abs(selected - options.select) > max(0.01, found.squares.sum() / found.total**2):
+            warn(f"So many rows have the same {name} that {selected:.1%} are selected, and not {options.select:.1%}.")
     rule = f"is {'above' if high else 'below'} {threshold:.6g}{origin}"
     if pair is not None and not modelled:
         if not pair[0] < threshold < pair[1]:

@@ -50,6 +50,7 @@ class AuditTables:
     cod: float
     rmse: float
     accuracy: float
+    selected: float  # the share of all rows that is favoured
     named: frozenset[str]  # the attributes whose reference the caller chose
 
     def _spans(self) -> pd.Series:
@@ -87,6 +88,7 @@ class ModelContext:
     """What a fitted model adds to its audit: plain models' figures, and the effect of changing an attribute."""
 
     training: bool
+    plain: str  # the kind of model that the baselines are
     baselines: Mapping[str, AuditTables]
     sensitivity: pd.DataFrame
     notes: tuple[str, ...]

@@ -237,9 +237,14 @@ def notes(setup: AuditSetup, found: AuditTables, context: ModelContext | None) -
         )
     if groups["small"].any():
         lines.append(f"Groups under {_min_share(setup)} are shown, but kept out of the ratios, delta SP and delta EO.")
+    if setup.prediction.kind != "decisions":
+        lines.append(
+            "The chance of scoring higher is that of a member of the group against one of the reference, so 0.5 is no "
+            "gap. It is the column auc, and says nothing of the model's accuracy."
+        )
     if "tpr" in groups and setup.estimable and setup.prediction.kind != "decisions":
         cut = f"Accuracy and error rates are those of deciding favourably when the prediction {setup.prediction.rule}."
-        usual = setup.prediction.kind == "probabilities" and options.threshold is None
+        usual = setup.prediction.kind == "probabilities" and options.threshold is None and options.select is None
         lines.append(f"{cut} For a classifier's usual cut, pass threshold=0.5." if usual else cut)
     if setup.outcome and "bias" in groups and "tpr" in groups and setup.prediction.kind == "probabilities":
         rule = setup.outcome.rule if setup.prediction.high else setup.outcome.rule.replace("is", "is not", 1)
@@ -279,7 +284,8 @@ def tables(setup: AuditSetup, found: AuditTables, context: ModelContext | None) 
     blocks: list[Block] = [table("Favourable rates", rates, rate=3)]
     if setup.prediction.kind != "decisions":
         gaps = {"mean": groups["mean"], "difference": groups["mean_diff"], "in SDs": with_interval(groups, "smd")}
-        blocks.append(table("Predictions, against the reference", gaps | {"AUC": with_interval(groups, "auc")}))
+        gaps["chance of scoring higher"] = with_interval(groups, "auc")
+        blocks.append(table("Predictions, against the reference", gaps))
     if "bias" in groups:
         intervals = [f"[{number(low)}, {number(high)}]" for low, high in groups[["bias_low", "bias_high"]].to_numpy()]
         errors = {"bias": groups["bias"], "interval": intervals, "RMSE": groups["rmse"]}
@@ -305,10 +311,12 @@ def tables(setup: AuditSetup, found: AuditTables, context: ModelContext | None) 
         labels = {"rmse": "RMSE", "cod": "CoD", "smd": "worst SMD", "impact_ratio": "worst ratio"}
         labels |= {"delta_sp": "delta SP", "delta_eo": "delta EO"}
         beside = comparison(found, context).rename(columns=labels)
-        blocks.append(Table("Beside plain regression", beside, {name: 3 for name in beside if name != "RMSE"}))
+        blocks.append(Table(f"Beside plain {context.plain}", beside, {name: 3 for name in beside if name != "RMSE"}))
         ratios = side_by_side(found, context, "impact_ratio")[~groups["small"].to_numpy()]
         ratios.columns = [name.replace("plain fit", "plain").replace(" the attributes", "") for name in ratios.columns]
-        caption = "Impact ratios beside plain regression, with and without the attributes"
+        caption = f"Impact ratios beside plain {context.plain}" + ", with and without the attributes" * (
+            len(context.baselines) > 1
+        )
         blocks.append(Table(caption, ratios, dict.fromkeys(ratios, 2)))
     if context and context.sensitivity["largest"].any():
         moves = context.sensitivity.rename(columns={"mean_abs": "mean size"})

@@ -35,18 +35,24 @@ def _sign(text: str) -> tuple[str, str]:
     return name, sign
 
 
-def add_flags(command: argparse.ArgumentParser) -> None:
+def add_flags(command: argparse.ArgumentParser, shares: bool = True) -> None:
+    """With `shares`, also those of a bound on the CoD."""
     group = command.add_argument_group(
         "the bounds", "Each LIMIT may be given for one attribute, as in race=0.8, and repeated."
     )
     each: dict[str, Any] = {"type": _limit, "action": "append", "metavar": "LIMIT"}
-    group.add_argument("--eps", **each, help="the bound on the CoD (default: 0.1, or none beside another bound)")
+    if shares:
+        group.add_argument("--eps", **each, help="the bound on the CoD (default: 0.1, or none beside another bound)")
+        group.add_argument("--legitimate", metavar="TERMS", help="factors that may explain a gap")
     for name, (_, purpose) in BOUNDS.items():
         group.add_argument(f"--{name.replace('_', '-')}", **each, help=purpose)
     group.add_argument("--select", type=float, metavar="SHARE", help="decide by favouring this share of the rows")
     group.add_argument("--intersections", action="store_true", help="bound the groups of every two attributes too")
     group.add_argument("--min-share", type=float, help="leave smaller groups unbounded (default: 0.02)")
-    group.add_argument("--legitimate", metavar="TERMS", help="factors that may explain a gap")
+    add_signs(group)
+
+
+def add_signs(group: Any) -> None:
     group.add_argument(
         "--signs", "--sign", type=_sign, action="append", metavar="TERM=SIGN", help="as in income=-; repeatable"
     )
@@ -57,6 +63,11 @@ def _by_name(flag: str, pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
     if repeated := {name for name in names if names.count(name) > 1}:
         raise InputError(f"--{flag} is given more than once for {listing(sorted(repeated))}.")
     return dict(pairs)
+
+
+def mapping(flags: argparse.Namespace, flag: str) -> dict[Any, Any] | None:
+    """Of a flag that is given as NAME=VALUE, any number of times."""
+    return _by_name(flag, pairs) if (pairs := getattr(flags, flag, None)) else None
 
 
 def arguments(flags: argparse.Namespace) -> dict[str, Any]:
@@ -70,10 +81,10 @@ def arguments(flags: argparse.Namespace) -> dict[str, Any]:
     ]
     if not bounds and (flags.intersections or flags.min_share is not None):
         raise InputError("--intersections and --min-share are for a bound on groups, such as --impact-ratio.")
+    found = {"bounds": bounds or None, "select": flags.select, "signs": mapping(flags, "signs")}
+    if "eps" not in flags:
+        return found
     eps = _by_name("eps", flags.eps or [(None, DEFAULT_EPS)])
     if None in eps and len(eps) > 1:
         raise InputError("Give --eps once for all attributes together, or once for each, as in --eps race=0.01.")
-    return {
-        "eps": eps.get(None, eps), "bounds": bounds or None, "select": flags.select, "legitimate": flags.legitimate,
-        "signs": flags.signs and _by_name("signs", flags.signs),
-    }  # fmt: skip
+    return found | {"eps": eps.get(None, eps), "legitimate": flags.legitimate}

@@ -15,13 +15,17 @@ from urllib.request import url2pathname
 import pandas as pd
 
 from fairstats.api.audit import fair_audit
+from fairstats.api.boost import fair_boost
+from fairstats.api.compare import fair_compare
 from fairstats.api.glm import fair_glm
 from fairstats.api.load import load
 from fairstats.api.ols import fair_ols
 from fairstats.api.pca import fair_pca
+from fairstats.api.search import fair_search
 from fairstats.cli import bounds
 from fairstats.cli.parser import make_parser
 from fairstats.cli.reading import index_columns, read_table, unnamed_columns
+from fairstats.constraints.rates import ImpactRatio
 from fairstats.errors import (
     Argument,
     FairstatsError,
@@ -36,6 +40,7 @@ from fairstats.errors import (
 from fairstats.formula.parsing import has_dot, sensitive_text
 from fairstats.render import spreadsheet
 from fairstats.render.text import printable
+from fairstats.results.comparison import ComparisonResults
 from fairstats.results.reduction import PCAResults
 
 _REGRESSION = (
@@ -51,6 +56,8 @@ _REGRESSION = (
     "cluster",
     "cov_type",
 )
+_TREES = ("family", "exposure", "confidence", "weights", "cluster", "seed")
+_FITS: dict[str, Any] = {"ols": fair_ols, "glm": fair_glm, "boost": fair_boost, "search": fair_search}
 _REDUCTION = ("d", "formula", "beta", "eps", "coding", "scale", "blind", "kernel", "method", "weights", "counts")
 
 
@@ -79,12 +86,12 @@ def _labels(texts: list[str] | None, column: pd.Series | None) -> Any:
 
 def _audit_options(flags: argparse.Namespace, predicted: pd.Series | None) -> dict[str, Any]:
     favourable = _labels(flags.favourable, predicted)
-    for flag in ("reference", "bins"):
-        names = [name for name, _ in getattr(flags, flag) or ()]
-        if repeated := {name for name in names if names.count(name) > 1}:
-            raise InputError(f"--{flag} is given more than once for {listing(sorted(repeated))}.")
-    by_attribute = {flag: dict(getattr(flags, flag) or ()) for flag in ("reference", "bins")}
-    return {"threshold": flags.threshold, "favourable": favourable, **by_attribute}
+    by_attribute = {flag: bounds.mapping(flags, flag) or {} for flag in ("reference", "bins") if flag in flags}
+    return {
+        "favourable": favourable,
+        **by_attribute,
+        **({"threshold": flags.threshold} if "threshold" in flags else {}),
+    }
 
 
 def _training_table(flags: argparse.Namespace) -> pd.DataFrame:
@@ -117,7 +124,7 @@ def _fit(formula: str | None, table: pd.DataFrame, command: str, arguments: dict
     # In a function of its own, because a formula can see its caller's variables.
     if command == "pca":
         return fair_pca(table, **arguments)
-    return (fair_glm if command == "glm" else fair_ols)(str(formula), table, **arguments)
+    return _FITS[command](str(formula), table, **arguments)
 
 
 def _model(flags: argparse.Namespace) -> str:
@@ -131,8 +138,13 @@ def _model(flags: argparse.Namespace) -> str:
         raise InputError(f"--{idle[0]} is for the report's audit, so it needs --report.")
     table = _training_table(flags)
     options = {} if reduction else _audit_options(flags, table.get(flags.formula.partition("~")[0].strip()))
-    extra = ("family", "offset", "exposure") if flags.command == "glm" else ()
-    arguments |= _pick(flags, *(_REDUCTION if reduction else _REGRESSION), *extra)
+    if flags.command == "boost":
+        arguments |= _pick(flags, *_TREES, "blind", "offset", "counts", "missing") | {
+            "params": bounds.mapping(flags, "params")
+        }
+    else:
+        extra = ("family", "offset", "exposure") if flags.command == "glm" else ()
+        arguments |= _pick(flags, *(_REDUCTION if reduction else _REGRESSION), *extra)
     arguments |= {name: options.pop(name) for name in own}
     fit = _fit(flags.formula, table, flags.command, {**arguments, "sensitive": _sensitive(flags, table)})
     summary = fit.summary().as_text()
@@ -151,7 +163,7 @@ def _audit(flags: argparse.Namespace) -> str:
         table,
         favourable_outcome=_labels(flags.favourable_outcome, table.get(flags.outcome)),
         sensitive=_sensitive(flags, table),
-        **_pick(flags, "prediction", "outcome", "weights", "counts"),
+        **_pick(flags, "prediction", "outcome", "select", "weights", "counts"),
         **_audit_options(flags, table.get(flags.prediction)),
     )
     if flags.report:
@@ -161,16 +173,58 @@ def _audit(flags: argparse.Namespace) -> str:
     return audit.summary().as_text() + "\n"
 
 
-def _predict(flags: argparse.Namespace) -> str:
-    model, table = load(flags.model, trusted=flags.trusted), read_table(flags)
-    design = model._fit.predictor.design
-    texts = [name for name, variable in design.variables.items() if variable.kind == "text" and name in table]
-    misread = [name for name in texts if table[name].dtype.kind in "biuf"]
-    if misread:  # labels such as "02", in a file where none has a letter
+def _compared(flags: argparse.Namespace, result: ComparisonResults) -> str:
+    if flags.report:
+        result.report(flags.report)
+    if flags.output:
+        spreadsheet.write_csv(flags.output, result.performance.reset_index(), flags.decimal)
+    return result.summary().as_text() + "\n"
+
+
+def _compare(flags: argparse.Namespace) -> str:
+    if not flags.models:
+        raise InputError("Name what to compare, with --score COLUMN or --model MODEL for each.")
+    models = {str(each): load(each, trusted=flags.trusted) if isinstance(each, Path) else each for each in flags.models}
+    table = _table_for(flags, [each for each in models.values() if not isinstance(each, str)])
+    arguments = _pick(flags, "outcome", "select", "weights", "counts", "cluster") | _audit_options(
+        flags, table.get(flags.outcome)
+    )
+    arguments["reference"] = arguments["reference"] or None
+    return _compared(flags, fair_compare(models, table, sensitive=_sensitive(flags, table), **arguments))
+
+
+def _search(flags: argparse.Namespace) -> str:
+    table = _training_table(flags)
+    arguments = _pick(flags, *_TREES, "incumbent", "select", "kinds", "tolerance")
+    arguments |= _audit_options(flags, table.get(flags.formula.partition("~")[0].strip()))
+    arguments |= {flag: bounds.mapping(flags, flag) for flag in ("signs", "params")}
+    arguments |= {"sensitive": _sensitive(flags, table), "bounds": flags.limits and ImpactRatio(flags.limits)}
+    search = _fit(flags.formula, table, "search", arguments)
+    if flags.save and search.best is None:
+        warn(f"No model is recommended, so {flags.save} was not written.")
+    elif flags.save:
+        search.best.save(flags.save)
+    return _compared(flags, search)
+
+
+def _table_for(flags: argparse.Namespace, models: Sequence[Any]) -> pd.DataFrame:
+    """With the columns that were text for these models as text."""
+    table, variables = read_table(flags), [each._fit.predictor.design.variables for each in models]
+    texts = {
+        name: None for each in variables for name, variable in each.items() if variable.kind == "text" and name in table
+    }
+    if misread := [
+        name for name in texts if table[name].dtype.kind in "biuf"
+    ]:  # labels such as "02", none with a letter
         table[misread] = read_table(flags, verbatim=True)[misread].where(table[misread].notna())
+    return table
+
+
+def _predict(flags: argparse.Namespace) -> str:
+    table = _table_for(flags, [model := load(flags.model, trusted=flags.trusted)])
     if isinstance(model, PCAResults):
-        if flags.neutral:
-            raise InputError("--neutral is for a regression, and this model is a PCA.")
+        if flags.neutral or flags.reasons is not None:
+            raise InputError("--neutral and --reasons are for a model of a response, and this one is a PCA.")
         added = model.transform(table, unseen=flags.unseen)
     else:
         added = model.predict(table, unseen=flags.unseen, neutral=flags.neutral).to_frame()
@@ -178,6 +232,10 @@ def _predict(flags: argparse.Namespace) -> str:
             added["decision"] = model.decide(table, unseen=flags.unseen)
     if gaps := int(added.isna().any(axis=1).sum()):
         warn(f"{gaps:,} of {len(added):,} rows have a missing value or an unseen level, and get no result.")
+    if flags.reasons is not None and not isinstance(model, PCAResults):
+        if "decision" not in added:
+            raise InputError("--reasons explains decisions. It needs a model fitted with --select, and no --neutral.")
+        added = added.join(model.reasons(table, top=flags.reasons, unseen=flags.unseen))
     if not flags.output:
         return spreadsheet.as_csv(_with_input(flags, added), flags.decimal)
     spreadsheet.write_csv(flags.output, _with_input(flags, added), flags.decimal)
@@ -187,7 +245,8 @@ def _predict(flags: argparse.Namespace) -> str:
 def _check_outputs(flags: argparse.Namespace) -> None:
     """Before any work, so that a mistyped path neither wastes a fit nor overwrites an input."""
     file = url2pathname(urlparse(flags.file).path) if flags.file.startswith("file://") else flags.file
-    used = {Path(name).expanduser().resolve() for name in (file, getattr(flags, "model", file))}
+    saved = [each for each in getattr(flags, "models", None) or () if isinstance(each, Path)]
+    used = {Path(name).expanduser().resolve() for name in (file, getattr(flags, "model", file), *saved)}
     for flag in ("report", "save", "output"):
         if name := getattr(flags, flag, None):
             path = Path(name).expanduser().resolve()
@@ -232,7 +291,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)
             _check_outputs(flags)
-            output = {"audit": _audit, "predict": _predict}.get(flags.command, _model)(flags)
+            output = {"audit": _audit, "predict": _predict, "compare": _compare, "search": _search}.get(
+                flags.command, _model
+            )(flags)
         for warning in {str(each.message): each.message for each in caught}.values():
             _say("warning", warning if isinstance(warning, FairstatsWarning) else str(warning), flags)
         if flags.command == "predict" and isinstance(

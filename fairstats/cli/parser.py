@@ -1,14 +1,17 @@
 """The commands and their flags."""
 
 import argparse
+import json
 import re
-from typing import NoReturn
+from pathlib import Path
+from typing import Any, NoReturn
 
 from fairstats.cli import bounds
 from fairstats.cli.codes import MISSING
 from fairstats.constraints.base import CONSTRAINTS
-from fairstats.families.base import glm_families
+from fairstats.families.base import FAMILIES, glm_families
 from fairstats.inference.covariance import COV_TYPES
+from fairstats.selection.search import KINDS
 from fairstats.solvers.quadratic import METHODS
 from fairstats.version import __version__
 
@@ -49,13 +52,14 @@ def _file(command: argparse.ArgumentParser) -> None:
     group.add_argument("--na", action="append", metavar="TEXT", help=missing)
 
 
-def _common(command: argparse.ArgumentParser) -> None:
+def _common(command: argparse.ArgumentParser, counts: bool = True) -> None:
     _file(command)
     command.add_argument(
         "--sensitive", required=True, action="append", help='the sensitive columns, as in "race + age"; repeatable'
     )
     command.add_argument("--weights", metavar="COLUMN", help="sampling weights")
-    command.add_argument("--counts", metavar="COLUMN", help="how many times each row is repeated")
+    if counts:
+        command.add_argument("--counts", metavar="COLUMN", help="how many times each row is repeated")
     command.add_argument("--report", metavar="R.html", help="write a one-page report")
 
 
@@ -66,9 +70,49 @@ def _model(command: argparse.ArgumentParser) -> None:
     command.add_argument("--save", metavar="MODEL", help="write the model, for predict")
 
 
+def _setting(text: str) -> tuple[str, Any]:
+    name, value = _pair(text)
+    try:
+        return name, json.loads(value)
+    except ValueError:
+        return name, value
+
+
+def _trees(command: argparse.ArgumentParser, counts: bool = True) -> None:
+    command.add_argument("formula", metavar="FORMULA", help='as in "y ~ x1 + x2"')
+    _common(command, counts)
+    command.add_argument("--family", choices=FAMILIES, default="binomial", help="default: binomial")
+    command.add_argument("--exposure", metavar="COLUMN", help="for a family with the log link")
+    command.add_argument("--cluster", metavar="COLUMN", help="rows that belong together")
+    command.add_argument("--confidence", type=float, help="make the bounds hold in the population this often")
+    command.add_argument(
+        "--params",
+        "--param",
+        type=_setting,
+        action="append",
+        metavar="NAME=VALUE",
+        help="as in num_leaves=8; repeatable",
+    )
+    command.add_argument("--seed", type=int, default=0, help="default: 0")
+    command.add_argument("--save", metavar="MODEL", help="write the model, for predict")
+
+
+def _comparison(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--select", type=float, required=True, metavar="SHARE", help="the share that each model favours"
+    )
+    command.add_argument("--output", metavar="OUT.csv", help="write the table of models")
+    _sides(command)
+
+
 def _audit(command: argparse.ArgumentParser, title: str) -> None:
     group = command.add_argument_group(title)
     group.add_argument("--threshold", type=float, help="scores past it are favourable (default: the median)")
+    _sides(group)
+    group.add_argument("--bins", type=_cuts, action="append", metavar="ATTRIBUTE=CUTS", help="as in age=40,60")
+
+
+def _sides(group: Any) -> None:
     group.add_argument(
         "--favourable",
         "--favorable",
@@ -79,7 +123,6 @@ def _audit(command: argparse.ArgumentParser, title: str) -> None:
     group.add_argument(
         "--reference", type=_pair, action="append", metavar="ATTRIBUTE=GROUP", help="the group to compare with"
     )
-    group.add_argument("--bins", type=_cuts, action="append", metavar="ATTRIBUTE=CUTS", help="as in age=40,60")
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -114,6 +157,33 @@ def make_parser() -> argparse.ArgumentParser:
             command.add_argument("--exposure", metavar="COLUMN", help="for Poisson counts")
         _audit(command, "the decision, and the report's audit")
 
+    command = add("boost", "fit fair boosted trees")
+    _trees(command)
+    bounds.add_flags(command, shares=False)
+    command.add_argument("--blind", action=argparse.BooleanOptionalAction, default=True, help="default: blind")
+    command.add_argument("--offset", metavar="COLUMN", help="a score to start from, on the linear predictor's scale")
+    command.add_argument("--missing", choices=("keep", "drop", "raise"), default="keep", help="default: keep")
+    _audit(command, "the decision, and the report's audit")
+
+    command = add("search", "look for a model that is fairer than the incumbent")
+    _trees(command, counts=False)
+    command.add_argument("--incumbent", required=True, metavar="COLUMN", help="the scores in use today")
+    command.add_argument("--limits", type=float, nargs="+", metavar="RATIO", help="the impact ratios to try")
+    command.add_argument("--kinds", choices=KINDS, nargs="+", default=KINDS, help="default: both")
+    command.add_argument("--tolerance", type=float, default=0.0, help="a loss of accuracy that you would accept")
+    bounds.add_signs(command)
+    _comparison(command)
+
+    command = add("compare", "compare scores and saved models at the same share selected")
+    _common(command)
+    models: dict[str, Any] = {"dest": "models", "action": "append"}
+    command.add_argument("--score", **models, metavar="COLUMN", help="repeatable; the first model is the baseline")
+    command.add_argument("--model", **models, type=Path, metavar="MODEL", help="a file written by --save; repeatable")
+    command.add_argument("--outcome", required=True, metavar="COLUMN", help="what really happened")
+    command.add_argument("--cluster", metavar="COLUMN", help="rows that belong together")
+    command.add_argument("--trusted", action="store_true", help="let the models' formulas run any code")
+    _comparison(command)
+
     command = add("pca", "find fair principal components")
     _model(command)
     command.add_argument("-d", "--d", type=int, required=True, help="the number of components")
@@ -138,6 +208,7 @@ def make_parser() -> argparse.ArgumentParser:
         metavar="WHICH",
         help="if it differs from --favourable",
     )
+    command.add_argument("--select", type=float, metavar="SHARE", help="favour this share of the rows")
     command.add_argument("--output", metavar="OUT.csv", help="write the table of groups")
     _audit(command, "the audit")
 
@@ -149,5 +220,6 @@ def make_parser() -> argparse.ArgumentParser:
     )
     command.add_argument("--unseen", choices=("raise", "nan"), default="raise", help="what a new level gives")
     command.add_argument("--neutral", action="store_true", help="average over the training mix of the attributes")
+    command.add_argument("--reasons", type=int, metavar="N", help="add up to N reasons for each adverse decision")
     command.add_argument("--trusted", action="store_true", help="let the model's formula run any code")
     return parser

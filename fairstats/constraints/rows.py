@@ -47,6 +47,11 @@ class Rows:
     def reweighted(self, weights: Array, plain: Array) -> Rows:
         return replace(self, weights=weights, plain=plain)
 
+    def scored(self, scores: Array) -> Rows:
+        """With any model's scores as the linear predictor, at the point (0, 1)."""
+        known = {**self._known, "last": {"point": np.array([0.0, 1.0]), "linear": scores}}
+        return replace(self, z=np.zeros((len(self), 2)), offset=scores, _known=known)
+
     def once(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Remember something that depends on neither the weights nor a model."""
         if key not in self._known:

@@ -14,12 +14,12 @@ from fairstats.constraints.shares import Share, terms_of
 from fairstats.core.arrays import Array
 from fairstats.data.columns import Label, label_of
 from fairstats.errors import InputError, Message, advice, listing
-from fairstats.estimators.fits import BoundedEstimate
 from fairstats.estimators.linear import RegressionOptions
 from fairstats.formula.design import Design
 
 # Shares of the rows: ties may move the share selected by the first, and bounds by the second, without a warning.
 TIES, DRIFT = 0.01, 0.02
+MIN_EFFECTIVE = 15
 
 
 def decision_for(design: Design, options: RegressionOptions) -> Decision | None:
@@ -76,19 +76,37 @@ def on_share(decision: Decision | None, unbounded: Decision | None, rows: int, b
     return []
 
 
-def records(
-    parts: Sequence[Inequalities], estimate: BoundedEstimate, unbounded: Sequence[Array]
-) -> tuple[Achieved, ...]:
-    found = []
+def check_threshold(unbounded: Decision | None, options: RegressionOptions) -> None:
+    if unbounded and unbounded.threshold is not None and unbounded.selected in (0, 1) and options.decides:
+        raise InputError(
+            f"Without bounds, {'everybody' if unbounded.selected else 'nobody'} is on the favourable side of the "
+            f"threshold {unbounded.threshold:g}, so there are no rates to compare. Choose another, or use select=."
+        )
+
+
+def unreliable(effective: float, noun: str) -> list[str]:
+    """A warning, if the smallest group is worth too few rows or clusters for confidence=."""
+    if effective >= MIN_EFFECTIVE:
+        return []
+    return [
+        "The confidence is not to be relied on: some sensitive group or direction rests on the equivalent of only "
+        f"{effective:.0f} {noun}, too few to resample. Merge rare groups, trim extreme weights, or get more rows."
+    ]
+
+
+def records(parts: Sequence[Inequalities], *figures: Sequence[Array]) -> tuple[Achieved, ...]:
+    """From each part's limits as asked for and as held, values, prices and values without bounds.
+
+    A price that is NaN binds, by an amount that is not known.
+    """
+    found, (asked, held, values, every, unbounded) = [], figures
     for at, part in enumerate(parts):
-        tightest, prices = np.max if part.bound.lower else np.min, estimate.prices[at]
-        for (each, value, places), (_, plain, _) in zip(
-            part.shown(estimate.values[at]), part.shown(unbounded[at]), strict=True
-        ):
+        tightest, prices = np.max if part.bound.lower else np.min, every[at]
+        for (each, value, places), (_, plain, _) in zip(part.shown(values[at]), part.shown(unbounded[at]), strict=True):
             record = Achieved(
-                measure=part.bound.measure, position=at, limit=float(estimate.asked[at][0]),
-                training_limit=float(tightest(estimate.held[at][places])), value=value, unbounded=plain,
-                binding=bool((prices[places] > 0).any()), multiplier=float(prices[places].sum()), **each._asdict(),
+                measure=part.bound.measure, position=at, limit=float(asked[at][0]),
+                training_limit=float(tightest(held[at][places])), value=value, unbounded=plain,
+                binding=not (prices[places] <= 0).all(), multiplier=float(prices[places].sum()), **each._asdict(),
             )  # fmt: skip
             found.append(record)
     return tuple(found)

@@ -20,9 +20,9 @@ from fairstats.core.solve import Certificate
 from fairstats.data.columns import Key
 from fairstats.data.roles import Roles
 from fairstats.data.sources import merge_all
-from fairstats.errors import InfeasibleError, InputError, SolverError
+from fairstats.errors import InfeasibleError, SolverError
 from fairstats.estimators import bound_notes
-from fairstats.estimators.descent import SmoothProblem, split
+from fairstats.estimators.descent import Reached, SmoothProblem, split
 from fairstats.estimators.fits import Baseline, BoundedEstimate, RegressionFit
 from fairstats.estimators.glm import GLM, CanonicalRows
 from fairstats.estimators.least_squares import LeastSquares
@@ -129,11 +129,7 @@ class Bounded(LinearEstimator):
     def unbounded_values(self) -> list[Array]:
         point = point_of(self.unbounded)
         decision = self.system.decided(point, self.decision)
-        if decision and decision.threshold is not None and decision.selected in (0, 1) and self.options.decides:
-            raise InputError(
-                f"Without bounds, {'everybody' if decision.selected else 'nobody'} is on the favourable side of the "
-                f"threshold {decision.threshold:g}, so there are no rates to compare. Choose another, or use select=."
-            )
+        bound_notes.check_threshold(decision, self.options)
         return self.system.values(point, decision)
 
     def estimates(self, limits: Sequence[float], method: str = "exact") -> list[Estimate]:
@@ -160,17 +156,24 @@ class Bounded(LinearEstimator):
     def _loss(self, estimate: Estimate) -> float:
         return estimate.deviance + float(np.sum((self.canonical.penalty @ estimate.solution.w) ** 2))
 
+    @cached_property
+    def _constant(self) -> float:
+        """The deviance to beat. A bound that covers an offset may rightly leave a model worse than the offset alone."""
+        if self.data.roles.offset is None or self.rows is None or not self.system.smooth:
+            return self.null_deviance
+        without = self.options.family.constant(self.rows.y, self._full_offset - self.rows.offset, self.rows.weights)[1]
+        return max(without, self.null_deviance)
+
     def _useful(self, asked: list[Array], held: list[Array], method: str) -> BoundedEstimate | None:
-        (start, prices), gain = self._under_exact(held, method), self.null_deviance - self._loss(self.unbounded)
-        if not start.solution.w.any() or self.null_deviance - self._loss(start) <= USEFUL * gain:
+        (start, prices), gain = self._under_exact(held, method), self._constant - self._loss(self.unbounded)
+        if not start.solution.w.any() or self._constant - self._loss(start) <= USEFUL * gain:
             return None
         multipliers, problem = (
             np.zeros(sum(map(len, self.system.smooth.values()))),
             self.smooth_problem(self.system, held),
         )
         if len(multipliers) and (problem.slack(point_of(start)) < 0).any():
-            curvature = (start.derivatives or (np.eye(len(start.solution.w) + 1),))[0]
-            if (reached := problem.solve(point_of(start), curvature, gain / 2)) is None:
+            if (reached := self._descend(problem, start)) is None:
                 return None
             start, prices, multipliers = (
                 self._at(reached.point, reached.steps, method),
@@ -180,7 +183,7 @@ class Bounded(LinearEstimator):
         point = point_of(start)
         decision = self.system.decided(point, self.decision)
         undecided = self.options.decides and decision is not None and decision.selected in (0, 1)
-        if undecided or self.null_deviance - self._loss(start) <= USEFUL * gain:
+        if undecided or self._constant - self._loss(start) <= USEFUL * gain:
             return None
         shares = [limits[0] for part, limits in zip(self.parts, held, strict=True) if isinstance(part.bound, Share)]
         certificate = replace(start.solution.certificate, multiplier=float(np.concatenate(prices).max()))
@@ -190,6 +193,18 @@ class Bounded(LinearEstimator):
             start.deviance, start.steps, start.derivatives, asked=asked, held=held,
             values=self.system.values(point, decision), prices=prices, multipliers=multipliers, decision=decision,
         )  # fmt: skip
+
+    def refitted(self, estimate: BoundedEstimate, weights: Array) -> tuple[System, Array] | None:
+        """The smooth bounds under other weights, and the point that the whole search then ends at, if it finds one."""
+        assert self.rows is not None
+        rows, start = self.rows.reweighted(weights, self.rows.plain), self._under_exact(estimate.held, "exact")[0]
+        own = [rows if at in self.system.smooth else each for at, each in enumerate(self.system.summaries)]
+        reached = self._descend(self.smooth_problem(system := System(self.parts, own, rows), estimate.held), start)
+        return None if reached is None else (system, reached.point)
+
+    def _descend(self, problem: SmoothProblem, start: Estimate) -> Reached | None:
+        curvature = (start.derivatives or (np.eye(len(start.solution.w) + 1),))[0]
+        return problem.solve(point_of(start), curvature, (self._constant - self._loss(self.unbounded)) / 2)
 
     def _under_exact(self, held: list[Array], method: str) -> tuple[Estimate, list[Array]]:
         """The optimum under the bounds that are linear or quadratic, and the price of each inequality."""
@@ -347,23 +362,15 @@ class Bounded(LinearEstimator):
         )
         if self.data.keeps_unknown:
             fit = replace(
-                fit, decorrelated=np.r_[covered.slopes(estimate.solution.w), fit.decorrelated], unknown=self._unknown
+                fit,
+                decorrelated=np.r_[covered.slopes(estimate.solution.w), fit.decorrelated],
+                unknown=self.data.unknown(),
             )
+        records = bound_notes.records(
+            self.parts, estimate.asked, estimate.held, estimate.values, estimate.prices, self.unbounded_values
+        )
         return replace(
-            fit, bounds=bound_notes.records(self.parts, estimate, self.unbounded_values), decision=estimate.decision,
+            fit, bounds=records, decision=estimate.decision,
             references=bound_notes.references(design, self.options),
             marginal_cod=float(self.marginal.values(covered, point_of(estimate), None)[0]),
         )  # fmt: skip
-
-    @cached_property
-    def _unknown(self) -> dict[str, int]:
-        """How many of the rows lack each sensitive column."""
-        design, roles = self.data.whole_design, self.data.roles
-        names = design.reads(design.sensitive.factors)
-
-        def count(chunk: Any) -> Array:
-            return np.array([roles.size(chunk, chunk.columns[name].missing()) for name in names])
-
-        found = self.data.usable.reduce(count)
-        assert found is not None
-        return {name: count for name, count in zip(names, found.tolist(), strict=True) if count}

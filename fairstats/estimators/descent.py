@@ -80,7 +80,10 @@ class SmoothProblem:
         assert rows is not None
         counted, grain = any(part.counted for part in parts), np.concatenate([part.grain(rows) for part in parts])
         tolerance = gain * (COUNTED_TOLERANCE if counted else SMOOTH_TOLERANCE)
-        descent, cushion = Descent(curvature, self.restrictions, len(grain)), grain / 2
+        descent, cushion = (
+            Descent(curvature, self.restrictions, len(grain), 0.0 if np.ndim(rows.offset) == 0 else 2 * gain),
+            grain / 2,
+        )
         moved, slack, at, best = start - self.origin, self.slack(start), None, None
         damping, stalls, idle = 1.0, 0, 0
         for _ in range(MOST_ROUNDS):

@@ -1,19 +1,21 @@
 """What costs a fit another pass over the rows, and so is worked out only when asked for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from fairstats.core.arrays import Array
 from fairstats.errors import ConvergenceError, InfeasibleError, InputError, SeparationError
-from fairstats.estimators.fits import Baseline, BoundedEstimate
+from fairstats.estimators.explaining import typical
+from fairstats.estimators.fits import Baseline, BoostedFit, BoundedEstimate
 from fairstats.estimators.linear import LinearEstimator
-from fairstats.estimators.scoring import judged_baselines
+from fairstats.estimators.scoring import decisions_of, judged_baselines, training_aucs
 from fairstats.estimators.standard_errors import standard_errors
 from fairstats.formula.model_data import TrainingData
 from fairstats.inference.covariance import Inference
 from fairstats.predictors.neutral import AttributeMix, Mix
+from fairstats.predictors.trees import digest_with_gaps
 from fairstats.solvers.quadratic import Estimate
 
 
@@ -36,6 +38,16 @@ class RegressionDetails:
         self.data.source.verify()
         mix = None if self.estimator.options.blind else AttributeMix.of(self.data)
         return mix and mix.reduced(self.estimator.predictor([self.estimate]))
+
+    @cached_property
+    def auc(self) -> float | None:
+        self.data.source.verify()
+        return next(iter(training_aucs(self.estimator, self.estimator.predictor([self.estimate]))), None)
+
+    @cached_property
+    def typical(self) -> dict[str, float]:
+        self.data.source.verify()
+        return typical(self.estimator.predictor([self.estimate]), decisions_of([self.estimate])[0], self.data)
 
     @property
     def null_deviance(self) -> float:
@@ -80,3 +92,41 @@ class RegressionDetails:
     @cached_property
     def inference(self) -> Inference:
         return standard_errors(self.estimator, self.estimate)
+
+
+@dataclass(frozen=True, eq=False)
+class BoostedDetails:
+    """`auc` is out of fold."""
+
+    fit: BoostedFit
+    data: TrainingData
+    baselines: tuple[Baseline, ...]
+    null_deviance: float
+    auc: float | None
+
+    def verify(self) -> None:
+        self.data.source.verify()
+
+    @cached_property
+    def mix(self) -> Mix | None:
+        """Of the rows whose attributes are known."""
+        design = self.data.whole_design
+        known = {name: design.variables[name] for name in design.reads(design.sensitive.factors)} | dict(
+            self.data.design.variables
+        )
+        self.verify()
+        return (
+            None
+            if self.fit.predictor.blind
+            else AttributeMix.of(replace(self.data, design=replace(design, variables=known)))
+        )
+
+    @cached_property
+    def typical(self) -> dict[str, float]:
+        self.verify()
+        return typical(self.fit.predictor, self.fit.decision, self.data)
+
+    @cached_property
+    def digest(self) -> str:
+        self.verify()
+        return digest_with_gaps(self.data.usable, self.data.whole_design, self.data.roles)

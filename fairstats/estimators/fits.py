@@ -1,6 +1,7 @@
 """What a fit is made of: a predictor, and the facts of how it was fitted."""
 
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 import pandas as pd
 
@@ -12,6 +13,7 @@ from fairstats.core.solve import Certificate
 from fairstats.data.columns import Label
 from fairstats.data.roles import Roles, RowCounts
 from fairstats.families.base import Family
+from fairstats.formula.design import Design
 from fairstats.inference.covariance import Inference
 from fairstats.predictors.base import Predictor
 from fairstats.predictors.linear import LinearPredictor
@@ -50,37 +52,80 @@ class Fit:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class RegressionFit(Fit):
+class PredictionFit(Fit):
+    """A fitted model of a response.
+
+    Attributes
+    ----------
+    judged_on : the rows that its bounds and its deviance are of
+    deviance : the mean; for least squares, the mean squared error
+    references : the group of each attribute that the bounds compare others with
+    unknown : if rows were kept without their attributes, how many lack each
+    """
+
+    judged_on: ClassVar[str] = "on the training rows"
+
+    family: Family
+    bounds: tuple[Achieved, ...]
+    confidence: float | None
+    seed: int
+    deviance: float
+    decision: Decision | None = None
+    references: dict[str, Label] = field(default_factory=dict)
+    unknown: dict[str, int] | None = None
+
+    @property
+    def binary(self) -> bool:
+        return is_binary(self.predictor.design, self.family)
+
+
+def is_binary(design: Design, family: Family) -> bool:
+    """Whether the response says if something happened."""
+    return family.outcomes is not None or design.outcome.levels is not None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class BoostedFit(PredictionFit):
+    """Fitted trees.
+
+    Attributes
+    ----------
+    rounds, plain_rounds : how many it keeps, and how many the model without bounds does
+    history : the mean deviance after each round, before calibration
+    signs : whether the score may only rise with each of these terms, or only fall
+    settings : LightGBM's, under its own names
+    """
+
+    judged_on: ClassVar[str] = "out of fold"
+
+    rounds: int
+    plain_rounds: int
+    history: Array
+    signs: dict[str, bool]
+    settings: dict[str, float | bool | str]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class RegressionFit(PredictionFit):
     """A fitted regression.
 
     Attributes
     ----------
     cod : the criterion's value on all attributes together, whether or not that is bounded
     decorrelated : coefficients on S and U, for every column of [S, X]
-    deviance : the mean; for least squares, the mean squared error
     rank : the number of coefficients, the intercept among them
     steps : how many an iterative fit took; 0 for a direct one
-    references : the group of each attribute that the bounds compare others with
-    unknown : if rows were kept without their attributes, how many lack each
     """
 
-    family: Family
-    bounds: tuple[Achieved, ...]
     ridge: float
-    confidence: float | None
-    seed: int
     certificate: Certificate
     cod: float
     marginal_cod: float
     cod_with_offset: float | None
     correlations: Array
     decorrelated: Array
-    deviance: float
     rank: int
     steps: int
-    decision: Decision | None = None
-    references: dict[str, Label] = field(default_factory=dict)
-    unknown: dict[str, int] | None = None
 
     @property
     def leading(self) -> Achieved:
@@ -100,6 +145,7 @@ class Baseline:
     deviance: float
     value: float
     cutoff: float | None = None
+    auc: float | None = None
 
     @property
     def name(self) -> str:
@@ -107,17 +153,23 @@ class Baseline:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class SavedRegressionDetails:
-    """What `RegressionDetails` worked out before it was saved. A file of format 1 has no `digest` and no `mix`."""
+class SavedDetails:
+    """What a model's details worked out before it was saved. A file of format 1 has none of the last four."""
 
-    inference: Inference
     baselines: tuple[Baseline, ...]
     null_deviance: float
-    llf: float
-    frontier: Array
     digest: str | None
     mix: Mix | None
+    auc: float | None
+    typical: dict[str, float] | None
     data: None = None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SavedRegressionDetails(SavedDetails):
+    inference: Inference
+    llf: float
+    frontier: Array
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from fairstats.audit.ranking import Ranking
+from fairstats.audit.sums import SKETCH_SIZE
 from fairstats.constraints.decisions import Decision
 from fairstats.constraints.rows import Rows
 from fairstats.constraints.shares import Covered
@@ -16,9 +18,9 @@ from fairstats.core.arrays import Array
 from fairstats.data.roles import Roles
 from fairstats.data.sources import Chunk, Source
 from fairstats.errors import InputError
-from fairstats.estimators.fits import Baseline, BoundedEstimate
+from fairstats.estimators.fits import Baseline, BoundedEstimate, is_binary
 from fairstats.estimators.linear import LinearEstimator
-from fairstats.formula.model_data import ModelData
+from fairstats.formula.model_data import ModelData, factor_values
 from fairstats.predictors.base import Predictor
 from fairstats.solvers.quadratic import Estimate
 
@@ -44,6 +46,7 @@ class _Sums:
     weight: float
     count: int
     skipped: int
+    rankings: Summaries
     rows: Rows | None = None
 
     def __add__(self, other: _Sums) -> _Sums:
@@ -73,6 +76,7 @@ def score(
     roles = replace(weighing.weighing, offset=predictor.offsets.offset, exposure=predictor.offsets.exposure)
     read, parts = ModelData(source, design, roles, strict=False).read, estimator.parts
     measured = [estimator.marginal, estimator.joint, *(part for part in parts if part.held_out)]
+    binary, exact = is_binary(design, family), source.in_memory
     whole = estimator.options.needs_rows or (estimator.decision is not None and source.in_memory)
 
     def summarise(chunk: Chunk) -> _Sums:
@@ -90,7 +94,10 @@ def score(
         losses = rows.mass @ family.deviance(y[:, None], scores + np.c_[block.offset if block else 0.0])
         count = roles.size(frame.chunk)
         skipped = roles.size(roles.usable(chunk, design.variables)) - count
-        return _Sums(Summaries.of(measured, rows), losses, rows.mass.sum(), count, skipped, rows if whole else None)
+        ranked = _rankings(scores + np.c_[offset], y, rows.weights, exact) if binary else Summaries([])
+        return _Sums(
+            Summaries.of(measured, rows), losses, rows.mass.sum(), count, skipped, ranked, rows if whole else None
+        )
 
     sums = summarise(source.whole(str(whole))) if whole else source.reduce(summarise)
     if sums is None or not sums.count:
@@ -110,10 +117,32 @@ def score(
     table = estimator.table(cods, sums.losses / sums.weight, marginal.correlations(len(sensitive), points.T))
     if roles.offset is not None:
         table["cod_with_offset"] = [estimator.joint.values(joint, point + axes[-2], None)[0] for point in points]
+    if binary:
+        table["auc"] = [each.auc for each in sums.rankings.each]
     covered = joint if isinstance(joint, Covered) and joint.moments else marginal
     sd = covered.moments.sd[covered.width - marginal.width :] if covered.moments else np.zeros(len(sensitive))
     constant = estimator.data.whole_design.constant_attributes(sd)
     return Score(table.join(pd.DataFrame(figures)), sums.count, sums.skipped, constant, cutoffs)
+
+
+def _rankings(scores: Array, y: Array, weights: Array | None, exact: bool) -> Summaries:
+    return Summaries([Ranking.of(each, y > 0, weights, None if exact else SKETCH_SIZE) for each in scores.T])
+
+
+def training_aucs(estimator: LinearEstimator, predictor: Predictor) -> list[float]:
+    """One for each output. There are none unless the response has two values."""
+    data, exact = estimator.data, estimator.data.source.in_memory
+    if not is_binary(design := data.design, estimator.options.family):
+        return []
+    roles = data.roles
+
+    def summarise(chunk: Chunk) -> Summaries:
+        y = factor_values(chunk, design, design.response.factors[0], True)
+        return _rankings(predictor.predict(chunk, quiet=True), y, roles.weights_of(chunk), exact)
+
+    found = data.usable.reduce(summarise)
+    assert found is not None
+    return [each.auc for each in found.each]
 
 
 def leading_column(table: pd.DataFrame) -> str:
@@ -129,11 +158,14 @@ def cods_with_offset(estimator: LinearEstimator, estimates: Sequence[Estimate]) 
 
 
 def judged_baselines(estimator: LinearEstimator) -> tuple[Baseline, ...]:
-    """The plain fits, each with its value of the leading bound and its cutoff."""
+    """The plain fits, each with its AUC, its value of the leading bound and its cutoff."""
+    ranked = [
+        replace(each, auc=next(iter(training_aucs(estimator, each.predictor)), None)) for each in estimator.baselines
+    ]
     if not estimator.options.bounds:
-        return estimator.baselines
+        return tuple(ranked)
     found = []
-    for each in estimator.baselines:
+    for each in ranked:
         judged = score(estimator, each.predictor, estimator.data.source, estimator.data.roles)
         found.append(
             replace(each, value=float(judged.table[leading_column(judged.table)][0]), cutoff=judged.cutoffs[0])

@@ -1,9 +1,11 @@
 """What a family knows. No code outside this package asks which family it has."""
 
 from abc import abstractmethod
-from typing import Any, ClassVar
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
 
 import numpy as np
+import scipy
 
 from fairstats.core.arrays import Array
 from fairstats.core.parts import Part, Registry
@@ -25,6 +27,7 @@ class Family(Part):
     score_name : what the quantity that is bounded is called
     error_name, error_label, error_power : the usual measure of error: its column, its name in words, and the
         power of the mean deviance that it is
+    in_glm : whether `fair_glm` offers it. `fair_boost` offers all
     cov_type : the small-sample form of the sandwich, as in statsmodels
     """
 
@@ -39,6 +42,17 @@ class Family(Part):
     error_label: ClassVar[str] = "Mean deviance"
     error_power: ClassVar[float] = 1.0
     cov_type: ClassVar[str] = "HC0"
+    in_glm: ClassVar[bool] = True
+
+    @property
+    def name(self) -> str:
+        """With any settings."""
+        return self.kind
+
+    @classmethod
+    def like(cls, family: Any) -> Self:
+        """With the settings of statsmodels' object for it."""
+        return cls()
 
     def valid(self, y: Array) -> Array:
         """Which responses can occur."""
@@ -67,6 +81,18 @@ class Family(Part):
         """The usual measure of error, from the mean deviance."""
         return deviance**self.error_power
 
+    def constant(self, y: Array, offset: Array | float, weights: Array | None) -> tuple[float, float]:
+        """The intercept of the fit that has nothing else but the offset, and its mean deviance."""
+
+        def mean_deviance(intercept: float) -> float:
+            return float(np.average(self.deviance(y, np.broadcast_to(intercept + offset, y.shape)), weights=weights))
+
+        pooled = np.average(self.link.pooled(np.broadcast_to(offset, y.shape)), weights=weights)
+        intercept = self.link.intercept(float(np.average(y, weights=weights)), float(pooled))
+        if np.ndim(offset) and not self.least_squares:
+            intercept = float(scipy.optimize.minimize_scalar(mean_deviance, (intercept - 0.1, intercept)).x)
+        return intercept, mean_deviance(intercept)
+
     def check(self, name: str, y: Array) -> None:
         if len(wrong := y[~self.valid(y)]):
             shown = listing(np.unique(wrong).tolist(), 3)
@@ -77,12 +103,12 @@ FAMILIES: Registry[Family] = Registry()
 
 
 def glm_families() -> dict[str, type[Family]]:
-    return {name: family for name, family in FAMILIES.items() if not family.least_squares}
+    return {name: family for name, family in FAMILIES.items() if family.in_glm}
 
 
-def as_family(family: Any) -> Family:
-    """From a GLM family's name, or from statsmodels' object for it."""
-    families = glm_families()
+def as_family(family: Any, families: Mapping[str, type[Family]] | None = None) -> Family:
+    """From its name, or from statsmodels' object for it. It must be among `families`, or else be a GLM's."""
+    families = glm_families() if families is None else families
     if not hasattr(family, "link"):
         check_choice("family", family, families)
         return families[family]()
@@ -90,4 +116,4 @@ def as_family(family: Any) -> Family:
     if found is None or found.link.name != type(family.link).__name__.lower():
         offered = ", or ".join(f"{name} with the {each.link.name} link" for name, each in families.items())
         raise InputError(f"family must be {offered}.")
-    return found()
+    return found.like(family)

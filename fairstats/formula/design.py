@@ -169,6 +169,11 @@ class Design:
         return replace(self, sensitive=Terms(()), variables={name: self.variables[name] for name in names})
 
     @property
+    def response_only(self) -> "Design":
+        """The same with no predictors either."""
+        return replace(self, predictors=Terms(())).without_attributes
+
+    @property
     def attributes(self) -> dict[str, int]:
         """Each sensitive factor's position, under the name that an audit gives it."""
         return {self.factors[at].column or self.factors[at].name: at for at in self.sensitive.factors}

@@ -31,20 +31,24 @@ from fairstats.formula.specification import ParsedFactor, Specification, TermLis
 from fairstats.formula.transforms import ArgumentSummary, learn_spline
 
 
-def learn(spec: Specification, source: Source, missing: str = "drop", *, fold_of: Design | None = None) -> TrainingData:
+def learn(
+    spec: Specification, source: Source, missing: str = "drop", *, fold_of: Design | None = None, gaps: bool = False
+) -> TrainingData:
     """Read the rows as often as the formula needs: once, unless it has expressions.
 
-    For a cross-validation fold, `fold_of` is the design on all rows, which has passed the checks already.
+    For a cross-validation fold, `fold_of` is the design on all rows, which has passed the checks already. A model that
+    can do with `gaps` in its predictors keeps those rows too, if it keeps any.
     """
     check_choice("missing", missing, ("drop", "raise", "keep") if spec.response else ("drop", "raise"))
-    if missing == "keep" and not spec.blind:
+    if missing == "keep" and not spec.blind and not gaps:
         raise InputError(advice("{} needs {}: any other model reads the attributes.", missing="keep", blind=True))
     parsed, (roles, about_weights) = spec.factors, spec.roles.measured(source)
     wanted: dict[str, set[str]] = {}
     for factor in parsed:
         for name in factor.variables:
             wanted.setdefault(name, set()).add(INSIDE if factor.expression else CODED if factor.coding else BARE)
-    needed = variables_of([*spec.predictors, *spec.response, *spec.legitimate]) if missing == "keep" else wanted
+    required = [*([] if gaps else spec.predictors), *spec.response, *spec.legitimate]
+    needed = variables_of(required) if missing == "keep" else wanted
     names, optional = list(dict.fromkeys([*needed, *roles.names])), set(wanted).difference(needed)
     uses: dict[Key, str] = {} if roles.cluster is None else {roles.cluster: CLUSTER}
     # A column under C() needs its labels counted even if it is a number.
@@ -59,7 +63,7 @@ def learn(spec: Specification, source: Source, missing: str = "drop", *, fold_of
     if not counts.used:
         raise InputError(f"No rows are left to fit. {counts.describe()}")
     for name in optional.difference(first.columns):
-        raise InputError(f"The sensitive attribute {name!r} is missing in every row that can be used.")
+        raise InputError(f"The column {name!r} is missing in every row that can be used.")
 
     variables, notes = {}, []
     for key, summary in first.columns.items():
@@ -108,8 +112,9 @@ def learn(spec: Specification, source: Source, missing: str = "drop", *, fold_of
         for level in factor.levels or ()
         if summary.counts and summary.counts.get(level) == 1
     )
+    fitted = design if missing != "keep" else design.response_only if gaps else design.without_attributes
     return TrainingData(
-        source, design.without_attributes if missing == "keep" else design, roles, whole_design=design, counts=counts,
+        source, fitted, roles, whole_design=design, counts=counts,
         notes=(*notes, *about_weights), lone_levels=lone,
     )  # fmt: skip
 

@@ -228,6 +228,7 @@ class TrainingData(ModelData):
     """The rows that the design was learned from, and what learning had to say about them.
 
     If rows whose attributes are unknown are kept, `design` has no sensitive columns, and only `whole_design` does.
+    The same goes for predictors.
     """
 
     whole_design: Design
@@ -238,6 +239,14 @@ class TrainingData(ModelData):
     @property
     def keeps_unknown(self) -> bool:
         return not self.design.sensitive.subterms
+
+    def unknown(self) -> dict[str, int]:
+        """How many of the rows lack each sensitive column."""
+        names, roles = self.whole_design.reads(self.whole_design.sensitive.factors), self.roles
+        found = self.usable.reduce(
+            lambda rows: np.array([roles.size(rows, rows.columns[at].missing()) for at in names])
+        )
+        return {name: count for name, count in zip(names, _found(found).tolist(), strict=True) if count}
 
 
 def require_training(data: TrainingData | None, purpose: str) -> TrainingData:

@@ -17,6 +17,9 @@ from fairstats.errors import InputError
 from fairstats.formula.design import Design, Terms
 from fairstats.formula.model_data import ModelFrame
 
+# Among contributions, the part that comes with the offset.
+OFFSET = "(offset)"
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Predictor(Part):

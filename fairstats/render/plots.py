@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import io
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -197,3 +197,42 @@ def normal_quantiles(values: pd.Series, ax: Axes | None) -> Axes:
 def pair_of_axes() -> Any:
     pyplot = require("matplotlib.pyplot", "plot", "Plotting")
     return pyplot.subplots(1, 2, figsize=(10, 4.4), layout="constrained", sharex=True, sharey=True)[1]
+
+
+@_default_style()
+def models(
+    points: pd.DataFrame,
+    series: Sequence[str],
+    joined: Collection[str],
+    marked: str | None,
+    limit: float,
+    ax: Axes | None,
+) -> Axes:
+    """A point for each model, from the first two columns. The first is the baseline, and `marked` gets a ring.
+
+    Models of one of the `series` share a style, and a line if it is among those `joined`.
+    """
+    ax, (baseline, *_) = _axes(ax, *points.columns[:2]), points.to_numpy(dtype=float)
+    handles = {points.index[0]: ax.plot(*baseline, "*", color="black", markersize=15, zorder=4)[0]}
+    ax.axhline(baseline[1], color=GREY, linewidth=0.7)
+    others = points[1:].groupby(np.array(series[1:], dtype=object), sort=False)
+    for (name, part), style in zip(others, _styles(), strict=False):
+        handles[name] = ax.plot(*part.to_numpy(dtype=float).T, linestyle="-" if name in joined else "", **style)[0]
+    if marked is not None:
+        ring = {"markersize": 16, "markerfacecolor": "none", "markeredgecolor": "black"}
+        handles["recommended"] = ax.plot(*points.loc[marked], "o", **ring)[0]  # type: ignore[arg-type]
+    handles[f"ratio of {limit:g}"] = ax.axvline(limit, color=GREY, linestyle="--", linewidth=1)
+    _legend(ax, handles, outside=True)
+    return ax
+
+
+@_default_style()
+def calibration(tables: Mapping[str, pd.DataFrame], label: str, ax: Axes | None) -> Axes:
+    """Each has the columns predicted and observed."""
+    ax, handles = _axes(ax, f"Predicted {label}", f"Observed {label}"), {}
+    for (name, table), style in zip(tables.items(), _styles(), strict=False):
+        handles[name] = ax.plot(table["predicted"], table["observed"], markersize=4, linewidth=1.3, **style)[0]
+    middle = float(next(iter(tables.values()))["observed"].mean())
+    handles["perfect"] = ax.axline((middle, middle), slope=1, color=GREY, linestyle="--", linewidth=1)
+    _legend(ax, handles, outside=len(handles) > 4)
+    return ax

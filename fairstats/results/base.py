@@ -16,8 +16,8 @@ from fairstats.data.frames import attach, open_source
 from fairstats.data.roles import Roles, RowCounts
 from fairstats.data.sources import Chunk
 from fairstats.errors import advice, check_choice, warn
-from fairstats.estimators.details import RegressionDetails
-from fairstats.estimators.fits import Fit, SavedPCADetails, SavedRegressionDetails
+from fairstats.estimators.details import BoostedDetails, RegressionDetails
+from fairstats.estimators.fits import Fit, SavedDetails, SavedPCADetails, SavedRegressionDetails
 from fairstats.estimators.pca import PCADetails
 from fairstats.families.base import Family
 from fairstats.files import PathLike
@@ -30,9 +30,11 @@ from fairstats.saving import archive
 from fairstats.saving.models import model_to_data
 
 AnyRegressionDetails = RegressionDetails | SavedRegressionDetails
+AnyBoostedDetails = BoostedDetails | SavedDetails
+AnyPredictionDetails = AnyRegressionDetails | AnyBoostedDetails
 AnyPCADetails = PCADetails | SavedPCADetails
 F = TypeVar("F", bound=Fit)
-D = TypeVar("D", bound=AnyRegressionDetails | AnyPCADetails)
+D = TypeVar("D", bound=AnyPredictionDetails | AnyPCADetails)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -103,10 +105,16 @@ def on_new(
     neutral: tuple[Mix, Family] | None = None,
 ) -> Any:
     """A frame of the predictor's outputs for every row of `data`, or of their `neutral` means."""
-    strict, source = is_strict(unseen), open_source(data)
     names = [name for name in predictor.reads if not neutral or name not in predictor.attributes_read]
+    return on_rows(data, names, outputs(predictor, is_strict(unseen), finish, neutral), columns, extras)
+
+
+def on_rows(
+    data: Any, names: Sequence[Key], compute: Callable[[Chunk], Array], columns: Sequence[str], extras: Any = None
+) -> Any:
+    """A frame of `compute`, which reads the columns in `names`, for every row of `data`."""
+    source = open_source(data)
     source = attach(source, names or source.names[:1], extras or {})  # a constant model still needs the rows counted
-    compute = outputs(predictor, strict, finish, neutral)
     return source.map(lambda chunk: (chunk.index, compute(chunk)), columns)
 
 

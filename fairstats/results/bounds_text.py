@@ -7,16 +7,21 @@ from fairstats.audit.tabulating import labelled_index
 from fairstats.constraints.base import Achieved, Constraint
 from fairstats.constraints.signs import Sign
 from fairstats.errors import listing
-from fairstats.estimators.fits import RegressionFit
+from fairstats.estimators.fits import PredictionFit
 from fairstats.render.blocks import Table, number
 
+LIMITS = (
+    "Each bound is on one figure, for the groups in its table, and a bound on decisions is for this cutoff alone. "
+    "None limits how an individual is treated."
+)
 
-def is_single(fit: RegressionFit) -> bool:
+
+def is_single(fit: PredictionFit) -> bool:
     """Whether its only bound is one `eps`."""
     return len(fit.bounds) == 1 and fit.bounds[0].is_joint
 
 
-def table(fit: RegressionFit) -> pd.DataFrame:
+def table(fit: PredictionFit) -> pd.DataFrame:
     everyone = fit.predictor.design.sensitive_formula
     keys = [
         (
@@ -35,25 +40,27 @@ def table(fit: RegressionFit) -> pd.DataFrame:
         }
         for each in fit.bounds
     ]  # fmt: skip
-    return pd.DataFrame(rows, labelled_index(keys, "").rename(["bound", "attribute", "group"]))
+    index = labelled_index(keys, "") if keys else pd.MultiIndex.from_arrays([[], [], []])
+    columns = ["reference", "limit", "training_limit", "achieved", "unbounded", "binding", "multiplier"]
+    return pd.DataFrame(rows, index.rename(["bound", "attribute", "group"]), columns)
 
 
-def block(fit: RegressionFit) -> Table:
+def block(fit: PredictionFit) -> Table:
     found = table(fit).drop(columns=["multiplier", *([] if fit.confidence else ["training_limit"])])
     found = found.rename(columns={"training_limit": "held to"}).assign(limit=[f"{limit:g}" for limit in found["limit"]])
     if all(each.group is None for each in fit.bounds):
         found = found.drop(columns="reference").droplevel("group")
-    return Table("Bounds, on the training rows", found)
+    return Table(f"Bounds, {fit.judged_on}", found)
 
 
-def _by_bound(fit: RegressionFit) -> list[list[Achieved]]:
+def _by_bound(fit: PredictionFit) -> list[list[Achieved]]:
     found: dict[int, list[Achieved]] = {}
     for each in fit.bounds:
         found.setdefault(each.position, []).append(each)
     return list(found.values())
 
 
-def facts(fit: RegressionFit, attributes: str) -> list[tuple[str, str]]:
+def facts(fit: PredictionFit, attributes: str) -> list[tuple[str, str]]:
     """What each kind of bound means."""
     meanings = {
         each.measure.title: each.measure.describe(fit.family.score_name, attributes)
@@ -66,7 +73,7 @@ def facts(fit: RegressionFit, attributes: str) -> list[tuple[str, str]]:
     return [*meanings.items(), *sure]
 
 
-def decision(fit: RegressionFit) -> str | None:
+def decision(fit: PredictionFit) -> str | None:
     """Completes "The decision is ..."."""
     if (rule := fit.decision) is None:
         return None
@@ -77,7 +84,7 @@ def decision(fit: RegressionFit) -> str | None:
     return text if rule.selected is None else f"{text}, as it is for {rule.selected:.1%} of the training rows"
 
 
-def findings(fit: RegressionFit) -> list[str]:
+def findings(fit: PredictionFit) -> list[str]:
     """A sentence for each bound, on its worst case, and one for all of the signs."""
     lines, signs = [], [each for each in fit.bounds if isinstance(each.measure, Sign)]
     for records in _by_bound(fit):
@@ -94,7 +101,7 @@ def findings(fit: RegressionFit) -> list[str]:
             subject, whose = f"The {name}{on}", ""
         plain = [each.unbounded for each in records if each.unbounded is not None]
         lines.append(
-            f"{subject} on the training rows is {number(worst.value, 3)}{whose}. The limit set was {worst.limit:g}, "
+            f"{subject} {fit.judged_on} is {number(worst.value, 3)}{whose}. The limit set was {worst.limit:g}, "
             f"and without bounds this model has {number((min if measure.lower else max)(plain), 3)}."
         )
     if signs:
@@ -104,7 +111,7 @@ def findings(fit: RegressionFit) -> list[str]:
     return lines
 
 
-def unknown(fit: RegressionFit) -> str | None:
+def unknown(fit: PredictionFit) -> str | None:
     if not fit.unknown:
         return None
     counts = "; ".join(f"{name} in {count:,}" for name, count in fit.unknown.items())

@@ -17,12 +17,17 @@ from fairstats.constraints.decisions import Decision
 from fairstats.core.arrays import Array
 from fairstats.data.columns import Label
 from fairstats.data.sources import Chunk
-from fairstats.estimators.details import RegressionDetails
-from fairstats.estimators.fits import RegressionFit
+from fairstats.estimators.details import BoostedDetails, RegressionDetails
+from fairstats.estimators.fits import BoostedFit, PredictionFit
 from fairstats.families.base import Family
 from fairstats.formula.design import Terms
 from fairstats.formula.model_data import ModelData
-from fairstats.results.base import AnyRegressionDetails
+from fairstats.predictors.trees import digest_with_gaps
+from fairstats.results.base import AnyPredictionDetails
+
+
+def sets_cutoff(given: Mapping[str, Any]) -> bool:
+    return given.get("threshold") is not None or given.get("select") is not None
 
 
 def with_defaults(
@@ -38,16 +43,16 @@ def with_defaults(
         own["reference"] = named
     if decision is not None:
         own["favourable"] = "high" if decision.high else "low"
-        own["threshold"] = None if decision.cutoff is None else decision.on_mean(family)
+        own["threshold"] = None if decision.cutoff is None or sets_cutoff(given) else decision.on_mean(family)
     return {**given, **{name: value for name, value in own.items() if given.get(name) is None}}
 
 
 def audit_fit(
-    fit: RegressionFit, details: AnyRegressionDetails | None, audited: AuditData, strict: bool, given: Mapping[str, Any]
+    fit: PredictionFit, details: AnyPredictionDetails | None, audited: AuditData, strict: bool, given: Mapping[str, Any]
 ) -> Audit:
     """Without `details`, the audit has only what a plot needs."""
     predictor, design, family, roles = fit.predictor, fit.predictor.design, fit.family, fit.roles
-    baselines, own = details.baselines if details else (), given.get("threshold") is None
+    baselines, own = details.baselines if details else (), not sets_cutoff(given)
     given = with_defaults(given, fit.decision, fit.references, family, audited)
     options, thresholds = AuditOptions.of(favourable_options(design, family, given)), None
     if own and fit.decision:
@@ -74,15 +79,16 @@ def audit_fit(
         setup = replace(setup, outcome=replace(setup.outcome, rule=rule))
     if details is None:
         return Audit(setup, tables)
-    training = _are_training_rows(fit, details, audited)
+    training = are_training_rows(fit, details, audited)
     levels = max((len(design.factors[position].levels or ()) for position in design.sensitive.factors), default=0)
+    on_cod = any(isinstance(each.measure, Constraint) for each in fit.bounds)
     notes = {
         "The audit's intervals treat rows as independent, although the fit's errors are clustered.": roles.cluster,
         "These rows are unweighted, although the fit was weighted.": roles.weights and not audited.roles.weights,
-        "Predictions here include the offset, which the bound leaves out.": roles.offset,
+        "Predictions here include the offset, which the bound leaves out.": roles.offset and on_cod,
         "Bias and RMSE set each rate times its row's exposure against the outcome.": roles.exposure and setup.outcome,
         "The bound is on the linear predictor. The CoD here is that of the predicted mean.": (
-            not family.least_squares and any(isinstance(each.measure, Constraint) for each in fit.bounds)
+            not family.least_squares and on_cod
         ),
         "Each plain fit is cut where it selects the same share of the training rows as this one.": (
             thresholds and baselines and fit.decision and fit.decision.select
@@ -99,6 +105,7 @@ def audit_fit(
     }
     context = ModelContext(
         training=training,
+        plain="boosting" if isinstance(fit, BoostedFit) else "regression",
         baselines={name: found for name, (_, found) in zip(names, others, strict=True)},
         sensitivity=sensitivity_table(audited, predictor, family),
         notes=tuple(note for note, applies in notes.items() if applies),
@@ -109,10 +116,10 @@ def audit_fit(
     return Audit(setup, tables, context)
 
 
-def _are_training_rows(fit: RegressionFit, details: AnyRegressionDetails, audited: AuditData) -> bool:
+def are_training_rows(fit: PredictionFit, details: AnyPredictionDetails, audited: AuditData) -> bool:
     """Whether the rows that a fit could use have exactly the training rows' attributes and predictors, in any order."""
     if audited.training:
-        assert isinstance(details, RegressionDetails)
+        assert isinstance(details, RegressionDetails | BoostedDetails)
         details.verify()
         return True
     if fit.roles.weights and not audited.roles.weights:  # a weight of 0 would have dropped a row
@@ -120,10 +127,13 @@ def _are_training_rows(fit: RegressionFit, details: AnyRegressionDetails, audite
     design = audited.design if audited.observed else replace(audited.design, response=Terms(()))
     if not set(design.reads(design.legitimate.factors)) <= set(audited.source.names):
         design = replace(design, legitimate=Terms(()))
-    design = design if fit.unknown is None else design.without_attributes
+    if fit.unknown is not None:
+        design = design.response_only if isinstance(fit, BoostedFit) else design.without_attributes
     roles = replace(audited.roles, weights=fit.roles.weights and audited.roles.weights)
     roles = replace(roles, offset=fit.roles.offset, exposure=fit.roles.exposure)
     data = ModelData(audited.source, design, roles, strict=False)
+    if isinstance(fit, BoostedFit):
+        return digest_with_gaps(data.usable, audited.design, roles) == details.digest
     count, digest = data.digest()
     if count != fit.counts.used:
         return False

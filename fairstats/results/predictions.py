@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -13,15 +15,18 @@ import pandas as pd
 from fairstats.audit.model_data import assumed_direction
 from fairstats.audit.result import Audit
 from fairstats.core.arrays import Array
-from fairstats.data.columns import AddedColumn
+from fairstats.data.columns import AddedColumn, Key
+from fairstats.data.frames import column_or_extra
+from fairstats.data.roles import Roles
 from fairstats.data.sources import Chunk, sample_rows
 from fairstats.errors import InputError, advice, check_choice, check_flag, refuse_options, warn
-from fairstats.estimators.fits import RegressionFit
+from fairstats.families.links import Link
 from fairstats.files import PathLike
 from fairstats.formula.model_data import factor_values
 from fairstats.predictors.base import Predictor
 from fairstats.render import plots
-from fairstats.results import base, bounds_text, regression_text
+from fairstats.results import base, bounds_text
+from fairstats.results.explanations import D, Explanations, F
 from fairstats.results.fit_audit import audit_fit
 
 if TYPE_CHECKING:
@@ -30,7 +35,17 @@ if TYPE_CHECKING:
 PLOTTED_ROWS = 5_000
 
 
-class PredictionResults(base.Results[RegressionFit, base.AnyRegressionDetails]):
+class PredictionResults(Explanations[F, D]):
+    """`_own_plot` names the plot that only this kind of model has."""
+
+    _own_plot: ClassVar[str]
+
+    @property
+    def auc(self) -> float:
+        """The chance that a row where the response is 1 outscores one where it is 0: 0.5 is a coin's, and 1 is perfect.
+        It is on the training rows, and out of fold for trees. NaN unless the response has two values."""
+        return np.nan if self._details.auc is None else self._details.auc
+
     def _fitted_and_residual(self, strict: bool = True) -> Callable[[Chunk], Array]:
         predictor, design, family = self._fit.predictor, self._fit.predictor.design, self._fit.family
 
@@ -103,11 +118,12 @@ class PredictionResults(base.Results[RegressionFit, base.AnyRegressionDetails]):
 
     @property
     def bounds(self) -> pd.DataFrame:
-        """A row for each bound, attribute and group, on the training rows.
+        """A row for each bound, attribute and group, on the training rows. For trees it is out of fold.
 
         `achieved` is the group's worst comparison, which is with its `reference`, and `unbounded` is the same figure
         for this model without any bound. `training_limit` is tighter than `limit` under ``confidence=``. A bound that
         is `binding` changed the fit, and its `multiplier` is how fast `mse` would fall as its limit was loosened.
+        For trees that is not known.
         """
         return bounds_text.table(self._fit)
 
@@ -158,8 +174,8 @@ class PredictionResults(base.Results[RegressionFit, base.AnyRegressionDetails]):
         unseen : {"raise", "nan"}
             With "nan", rows with a level that training did not see are left out and counted.
         **options
-            `threshold`, `reference`, `favourable`, `bins`, `intersections`, `min_share`, `ratio_limit` and
-            `level`, as in `fair_audit`. The first three default to the fit's own, if it has them.
+            `threshold`, `reference`, `favourable`, `select`, `bins`, `intersections`, `min_share`, `ratio_limit`
+            and `level`, as in `fair_audit`. The first three default to the fit's own, if it has them.
 
         Examples
         --------
@@ -184,8 +200,8 @@ class PredictionResults(base.Results[RegressionFit, base.AnyRegressionDetails]):
         ----------
         kind : str
             ``"groups"``: predictions by group. ``"gaps"``: impact ratios with intervals. ``"residuals"`` and
-            ``"qq"``: diagnostics, on at most 5,000 rows. ``"frontier"``: error against the first bound's
-            value, on the training rows.
+            ``"qq"``: diagnostics, on at most 5,000 rows. For a regression, ``"frontier"``: error against the first
+            bound's value, on the training rows. For trees, ``"rounds"``: error out of fold as they were grown.
         ax : matplotlib.axes.Axes, optional
             Where to draw. It is returned.
         data, **options
@@ -199,10 +215,10 @@ class PredictionResults(base.Results[RegressionFit, base.AnyRegressionDetails]):
         >>> fit.plot("frontier").get_xlabel()
         'CoD'
         """
-        check_choice("kind", kind, ("groups", "gaps", "residuals", "qq", "frontier"))
-        if kind == "frontier":
-            refuse_options("plot('frontier') shows the training rows, and", data=data, **options)
-            return regression_text.plot_frontier(self._fit, self._details, ax)
+        check_choice("kind", kind, ("groups", "gaps", "residuals", "qq", self._own_plot))
+        if kind == self._own_plot:
+            refuse_options(f"plot({kind!r}) shows the training rows, and", data=data, **options)
+            return self._plot_own(ax)
         audited = self._audited(data, weights=options.pop("weights", None), counts=options.pop("counts", None))
         strict = base.is_strict(options.pop("unseen", "raise"))
         if (
@@ -244,8 +260,79 @@ class PredictionResults(base.Results[RegressionFit, base.AnyRegressionDetails]):
         """
         audit, unseen = self.audit(data, **options), options.get("unseen", "raise")
         residuals = partial(self.plot, "residuals", data=data, unseen=unseen) if "bias" in audit.groups else None
-        return regression_text.report(path, title, self._fit, self._details, self._coefficients(), audit, residuals)
+        return self._report(path, title, audit, residuals)
 
-    def _coefficients(self, alpha: float = 0.05) -> pd.DataFrame | None:
-        """The table for a summary or a report, if the model has one."""
-        return None
+    @abstractmethod
+    def _plot_own(self, ax: Axes | None) -> Axes: ...
+
+    @abstractmethod
+    def _report(
+        self, path: PathLike, title: str | None, audit: Audit, residuals: Callable[[Axes], object] | None
+    ) -> Path: ...
+
+
+class LinkedResults(PredictionResults[F, D]):
+    """A model whose score goes through a link, and may have an offset."""
+
+    @property
+    def family(self) -> str:
+        """Its name, such as "binomial" or "poisson"."""
+        return self._fit.family.kind
+
+    @property
+    def deviance(self) -> float:
+        """With any weights scaled to a mean of 1."""
+        return self._fit.deviance * self.nobs
+
+    @property
+    def null_deviance(self) -> float:
+        """The deviance of the intercept and any offset."""
+        return self._details.null_deviance * self.nobs
+
+    def predict(
+        self,
+        data: Any = None,
+        *,
+        which: str = "mean",
+        offset: Any = None,
+        exposure: Any = None,
+        unseen: str = "raise",
+        neutral: bool = False,
+    ) -> pd.Series:
+        """Predict the mean or the linear predictor, for new rows or for the training rows.
+
+        Parameters
+        ----------
+        data, unseen, neutral
+            As in `RegressionResults.predict`.
+        which : {"mean", "linear"}
+            The linear predictor includes any offset.
+        offset, exposure : str, array or number, optional
+            A column's name or values, in place of the column of `data` that the fit took its own from.
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> loans = fs.datasets.load("mortgages")
+        >>> fit = fs.fair_glm("deny ~ pirat + lvrat", loans, sensitive="afam", eps=0.02)
+        >>> fit.predict(loans[:2]).round(2).tolist()
+        [0.06, 0.11]
+        """
+        check_choice("which", which, ("mean", "linear"))
+        predictor, finish = self._fit.predictor, self._fit.family.mean if which == "mean" else Link().inverse
+        if neutral is True and which == "linear":
+            raise InputError('A neutral prediction is an average of means, so it cannot go with which="linear".')
+        if data is None:
+            if offset is not None or exposure is not None:
+                raise InputError("Pass the data too, to predict with another offset or exposure.")
+            return self._predict(None, predictor, unseen, finish, neutral)
+        extras, roles = dict[Key, Any](), {}
+        for role, value in (("offset", offset), ("exposure", exposure)):
+            fitted = getattr(predictor.offsets, role)
+            if value is None and isinstance(fitted, AddedColumn):
+                raise InputError(f"The fit's {role} was given as values, so pass {role}= for the new rows too.")
+            if value is not None and fitted is None:
+                raise InputError(f"The fit had no {role}, so its predictions cannot take one.")
+            roles[role] = column_or_extra(role, value, extras) or fitted
+        predictor = replace(predictor, offsets=Roles.of(roles))
+        return self._predict(data, predictor, unseen, finish, neutral, extras)

@@ -1,31 +1,36 @@
 """The results of `fair_ols` and `fair_glm`."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
-from dataclasses import replace
+from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, ClassVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 import numpy as np
 import pandas as pd
 import scipy
 
+from fairstats.audit.result import Audit
 from fairstats.constraints.base import Achieved, Constraint
 from fairstats.core.solve import Certificate
-from fairstats.data.columns import AddedColumn, Key
-from fairstats.data.frames import column_or_extra
-from fairstats.data.roles import Roles
-from fairstats.errors import InputError, check_choice, check_number, listing, warn
+from fairstats.errors import InputError, check_number, listing, warn
 from fairstats.estimators.fits import RegressionFit
-from fairstats.families.links import Link
+from fairstats.files import PathLike
 from fairstats.formula.parsing import linear_constraints
 from fairstats.predictors.linear import LinearPredictor
 from fairstats.render.summary import Summary
 from fairstats.results import base, regression_text
-from fairstats.results.predictions import PredictionResults
+from fairstats.results.predictions import LinkedResults, PredictionResults
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
-class RegressionResults(PredictionResults):
+class RegressionResults(PredictionResults[RegressionFit, base.AnyRegressionDetails]):
     """A fitted fair regression. It is immutable: each attribute gives a fresh object."""
+
+    _own_plot = "frontier"
 
     @property
     def _linear(self) -> LinearPredictor:
@@ -239,6 +244,14 @@ class RegressionResults(PredictionResults):
         """
         return regression_text.summary(self._fit, self._details, self._coefficients(alpha))
 
+    def _plot_own(self, ax: Axes | None) -> Axes:
+        return regression_text.plot_frontier(self._fit, self._details, ax)
+
+    def _report(
+        self, path: PathLike, title: str | None, audit: Audit, residuals: Callable[[Axes], object] | None
+    ) -> Path:
+        return regression_text.report(path, title, self._fit, self._details, self._coefficients(), audit, residuals)
+
     def _coefficients(self, alpha: float = 0.05) -> pd.DataFrame | None:
         if not self._fit.predictor.has_params:
             return None
@@ -249,79 +262,16 @@ class RegressionResults(PredictionResults):
         return table if self._details.inference.df is None else table.assign(df=self.df_params)
 
 
-class GLMResults(RegressionResults):
+class GLMResults(LinkedResults[RegressionFit, base.AnyRegressionDetails], RegressionResults):
     """A fitted fair GLM. `fittedvalues` are means, and `resid` are response residuals."""
 
     # statsmodels' summary_col calls every `rsquared` an R-squared, and adds these rows below it.
     default_model_infos: ClassVar = {"R2 is a share of": lambda result: "deviance"}
 
     @property
-    def family(self) -> str:
-        """Its name, such as "binomial" or "poisson"."""
-        return self._fit.family.kind
-
-    @property
-    def deviance(self) -> float:
-        """With any weights scaled to a mean of 1."""
-        return self._fit.deviance * self.nobs
-
-    @property
-    def null_deviance(self) -> float:
-        """The deviance of the intercept and any offset."""
-        return self._details.null_deviance * self.nobs
-
-    @property
     def llf(self) -> float:
         """The log-likelihood."""
         return self._details.llf
-
-    def predict(
-        self,
-        data: Any = None,
-        *,
-        which: str = "mean",
-        offset: Any = None,
-        exposure: Any = None,
-        unseen: str = "raise",
-        neutral: bool = False,
-    ) -> pd.Series:
-        """Predict the mean or the linear predictor, for new rows or for the training rows.
-
-        Parameters
-        ----------
-        data, unseen, neutral
-            As in `RegressionResults.predict`.
-        which : {"mean", "linear"}
-            The linear predictor includes any offset.
-        offset, exposure : str, array or number, optional
-            A column's name or values, in place of the column of `data` that the fit took its own from.
-
-        Examples
-        --------
-        >>> import fairstats as fs
-        >>> loans = fs.datasets.load("mortgages")
-        >>> fit = fs.fair_glm("deny ~ pirat + lvrat", loans, sensitive="afam", eps=0.02)
-        >>> fit.predict(loans[:2]).round(2).tolist()
-        [0.06, 0.11]
-        """
-        check_choice("which", which, ("mean", "linear"))
-        predictor, finish = self._fit.predictor, self._fit.family.mean if which == "mean" else Link().inverse
-        if neutral is True and which == "linear":
-            raise InputError('A neutral prediction is an average of means, so it cannot go with which="linear".')
-        if data is None:
-            if offset is not None or exposure is not None:
-                raise InputError("Pass the data too, to predict with another offset or exposure.")
-            return self._predict(None, predictor, unseen, finish, neutral)
-        extras, roles = dict[Key, Any](), {}
-        for role, value in (("offset", offset), ("exposure", exposure)):
-            fitted = getattr(predictor.offsets, role)
-            if value is None and isinstance(fitted, AddedColumn):
-                raise InputError(f"The fit's {role} was given as values, so pass {role}= for the new rows too.")
-            if value is not None and fitted is None:
-                raise InputError(f"The fit had no {role}, so its predictions cannot take one.")
-            roles[role] = column_or_extra(role, value, extras) or fitted
-        predictor = replace(predictor, offsets=Roles.of(roles))
-        return self._predict(data, predictor, unseen, finish, neutral, extras)
 
 
 def results_for(fit: RegressionFit, details: base.AnyRegressionDetails) -> RegressionResults:

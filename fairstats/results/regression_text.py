@@ -14,7 +14,7 @@ from fairstats.audit import wording
 from fairstats.audit.model_data import response_label
 from fairstats.audit.result import Audit, report_blocks
 from fairstats.constraints.base import Achieved, Constraint
-from fairstats.estimators.fits import Baseline, RegressionFit
+from fairstats.estimators.fits import Baseline, PredictionFit, RegressionFit
 from fairstats.files import PathLike
 from fairstats.render import html, plots
 from fairstats.render.blocks import Block, Facts, Notes, Table, fixed, number
@@ -59,7 +59,7 @@ def _solver(fit: RegressionFit) -> str:
     )
 
 
-def _data_facts(fit: RegressionFit) -> list[tuple[str, str]]:
+def fit_facts(fit: PredictionFit) -> list[tuple[str, str]]:
     design = fit.predictor.design
     pairs = base.data_facts(design, fit.counts, fit.roles, fit.kernel)
     if design.outcome.levels is not None:
@@ -104,6 +104,8 @@ def _model_facts(fit: RegressionFit, details: Details) -> list[tuple[str, str]]:
     else:
         llf = "" if np.isnan(details.llf) else f" (log-likelihood {details.llf:.2f})"
         pairs += [("Deviance", f"{fit.deviance * fit.counts.used:.2f}{llf}"), ("Deviance R2", share)]
+    if details.auc is not None:
+        pairs.append(("AUC", fixed(details.auc) + (f" ({fixed(plain.auc)} for {peer})" if plain and plain.auc else "")))
     if fit.ridge:
         pairs.append(("Ridge", f"{fit.ridge:g}"))
     pairs += [("Prediction", base.reads_statement(fit.predictor)), ("Solver", _solver(fit))]
@@ -164,7 +166,7 @@ def _notes(fit: RegressionFit, details: Details) -> list[str]:
 
 def summary(fit: RegressionFit, details: Details, coefficients: pd.DataFrame | None) -> Summary:
     notes = _notes(fit, details)
-    blocks = [Facts(_data_facts(fit) + _model_facts(fit, details)), *_tables(fit, coefficients)]
+    blocks = [Facts(fit_facts(fit) + _model_facts(fit, details)), *_tables(fit, coefficients)]
     return Summary(f"Fair {fit.family.title}", [*blocks, *([Notes(notes)] if notes else [])])
 
 
@@ -211,13 +213,22 @@ def _findings(fit: RegressionFit, details: Details) -> list[str]:
         freely = 1 - plain.deviance / details.null_deviance
         uses = "without the attributes" if plain.predictor.blind else "that uses the attributes freely"
         accuracy += f", against {freely:.1%} for a plain fit {uses}"
-    reads = (
-        f"When it predicts, it {base.reads_statement(fit.predictor)}."
-        if fit.predictor.blind
-        else "It reads the sensitive attributes when it predicts, so two people who differ only in them can get "
+    return [*lines, accuracy + ".", *auc_finding(details.auc, plain), reads_finding(fit)]
+
+
+def auc_finding(auc: float | None, plain: Baseline | None) -> list[str]:
+    beside = f", against {plain.auc:.3f} for that plain fit" if plain and plain.auc else ""
+    meaning = "the chance that it ranks a row with the outcome above one without"
+    return [] if auc is None else [f"Its AUC, {meaning}, is {auc:.3f}{beside}."]
+
+
+def reads_finding(fit: PredictionFit) -> str:
+    if fit.predictor.blind:
+        return f"When it predicts, it {base.reads_statement(fit.predictor)}."
+    return (
+        "It reads the sensitive attributes when it predicts, so two people who differ only in them can get "
         "different predictions. Some laws on credit and hiring forbid that."
     )
-    return [*lines, accuracy + ".", reads]
 
 
 def report(
@@ -239,14 +250,13 @@ def report(
         "The bound is on one linear statistic of all rows together. It does not limit any one group's gap, differences "
         "in spread, or how an individual is treated."
         if all(isinstance(each.measure, Constraint) for each in fit.bounds)
-        else "Each bound is on one figure, for the groups in its table, and a bound on decisions is for this cutoff "
-        "alone. None limits how an individual is treated.",
+        else bounds_text.LIMITS,
         "Coefficients describe this model's predictions. They are not causal effects.",
     ]
     unsaid = [note for note in _notes(fit, details) if note not in audit.findings]
     sections: html.Sections = {
         "Findings": [Notes([*_findings(fit, details), *audit.findings])],
-        "Data and formula": [Facts(_data_facts(fit))],
+        "Data and formula": [Facts(fit_facts(fit))],
         "The model": model,
         "The trade-off": [frontier, Table("On the training rows", compared, {compared.columns[0]: 4, "R-squared": 4})],
         "The audit": report_blocks(audit),

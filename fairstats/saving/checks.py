@@ -11,6 +11,7 @@ import numpy as np
 
 from fairstats.core.arrays import MAX_SIDE, Array, check_shapes
 from fairstats.estimators import fits
+from fairstats.estimators.explaining import term_names
 from fairstats.formula.design import Design, Terms
 from fairstats.predictors.neutral import Shifts
 
@@ -82,17 +83,11 @@ def _check_fit(fit: fits.Fit, details: object, outputs: int) -> None:
     fit.predictor.check(outputs)
 
 
-def check_regression(fit: fits.RegressionFit, details: fits.SavedRegressionDetails) -> None:
-    """Raises a ValueError or a LookupError if it is not sound."""
+def _check_prediction(fit: fits.PredictionFit, details: fits.SavedDetails) -> None:
     _check_fit(fit, details, 1)
-    design, inference = fit.predictor.design, details.inference
-    _require(len(design.response.names) == 1 and fit.bounds and 0 < fit.rank <= MAX_SIDE + 1)
-    _require(fit.correlations.shape == (len(design.sensitive.names),) and details.frontier.shape[1:] == (2,))
-    _require(fit.decorrelated.shape == (design.sensitive.width + design.predictors.width,))
-    side = 1 + sum(terms.width for terms in fit.predictor.terms)
-    _require(inference.covariance is None or inference.covariance.shape == (side, side))
-    _require(inference.df is None or inference.df.shape == (side,))
-    _require(fit.bounds[0].position == 0 and (fit.decision is None or fit.decision.cutoff is not None))
+    design = fit.predictor.design
+    _require(len(design.response.names) == 1 and (fit.decision is None or fit.decision.cutoff is not None))
+    _require(details.typical is None or list(details.typical) == term_names(fit.predictor.per_unit))
     if isinstance(mix := details.mix, Shifts):
         _require(mix.shares.ndim == 1 and mix.shares.shape == mix.values.shape)
         _require(not fit.predictor.blind and fit.predictor.split_attributes())
@@ -101,6 +96,23 @@ def check_regression(fit: fits.RegressionFit, details: fits.SavedRegressionDetai
         check_shapes(*((mix.shares, (len(values),)) for values in mix.values.values()))
     for baseline in details.baselines:
         baseline.predictor.check(1)
+
+
+def check_boosted(fit: fits.BoostedFit, details: fits.SavedDetails) -> None:
+    _check_prediction(fit, details)
+    _require(fit.history.ndim == 1 and 0 <= fit.plain_rounds <= fit.rounds <= len(fit.history))
+
+
+def check_regression(fit: fits.RegressionFit, details: fits.SavedRegressionDetails) -> None:
+    """Raises a ValueError or a LookupError if it is not sound."""
+    _check_prediction(fit, details)
+    design, inference = fit.predictor.design, details.inference
+    _require(fit.bounds and fit.bounds[0].position == 0 and 0 < fit.rank <= MAX_SIDE + 1)
+    _require(fit.correlations.shape == (len(design.sensitive.names),) and details.frontier.shape[1:] == (2,))
+    _require(fit.decorrelated.shape == (design.sensitive.width + design.predictors.width,))
+    side = 1 + sum(terms.width for terms in fit.predictor.terms)
+    _require(inference.covariance is None or inference.covariance.shape == (side, side))
+    _require(inference.df is None or inference.df.shape == (side,))
 
 
 def check_pca(fit: fits.PCAFit, details: fits.SavedPCADetails) -> None:

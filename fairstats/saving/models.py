@@ -23,67 +23,106 @@ from fairstats.saving.designs import Namespace, design_from_data, design_to_data
 
 def model_to_data(fit: Any, details: Any) -> Data:
     """`details` may also be a new fit's, which have the same attributes as saved ones."""
-    return _pca_to_data(fit, details) if isinstance(fit, fits.PCAFit) else _regression_to_data(fit, details)
+    writers: dict[type, Any] = {
+        fits.RegressionFit: _regression_to_data, fits.BoostedFit: _boosted_to_data, fits.PCAFit: _pca_to_data,
+    }  # fmt: skip
+    return dict(writers[type(fit)](fit, details))
+
+
+def _prediction_to_data(fit: fits.PredictionFit, details: fits.SavedDetails) -> Data:
+    return {
+        **_fit_to_data(fit),
+        "family": fit.family.to_data(), "constraints": list(map(bounds.achieved_to_data, fit.bounds)),
+        "decision": fit.decision and bounds.decision_to_data(fit.decision), "references": list(fit.references.items()),
+        "unknown": None if fit.unknown is None else list(fit.unknown.items()),
+        "mix": details.mix and bounds.mix_to_data(details.mix), "confidence": fit.confidence, "seed": fit.seed,
+        "deviance": fit.deviance, "null_deviance": details.null_deviance, "auc": details.auc,
+        "typical": details.typical and list(details.typical.items()), "rows_digest": details.digest,
+        "baselines": [
+            {
+                "predictor": _predictor_to_data(each.predictor), "deviance": each.deviance, "value": each.value,
+                "cutoff": each.cutoff, "auc": each.auc,
+            }
+            for each in details.baselines
+        ],
+    }  # fmt: skip
+
+
+def _prediction_from_data(data: Data, namespace: Namespace) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The fields of `PredictionFit`, and of `SavedDetails`."""
+    shared, measures = _fit_from_data(data, namespace), Registry[Any]({**CONSTRAINTS, **BOUNDS})
+    fit = {
+        "family": _part(FAMILIES, data["family"]), "confidence": data["confidence"], "seed": data["seed"],
+        "bounds": tuple(bounds.achieved_from_data(each, _part(measures, each)) for each in data["constraints"]),
+        "decision": data["decision"] and bounds.decision_from_data(data["decision"]), "deviance": data["deviance"],
+        "references": dict(data["references"]), "unknown": None if data["unknown"] is None else dict(data["unknown"]),
+    }  # fmt: skip
+    baselines = tuple(
+        fits.Baseline(
+            _predictor_like(shared["predictor"], each["predictor"]),
+            each["deviance"],
+            each["value"],
+            each["cutoff"],
+            each["auc"],
+        )
+        for each in data["baselines"]
+    )
+    return shared | fit, {
+        "baselines": baselines, "null_deviance": data["null_deviance"], "digest": data["rows_digest"],
+        "auc": data["auc"],
+        "mix": data["mix"] and bounds.mix_from_data(data["mix"]), "typical": data["typical"] and dict(data["typical"]),
+    }  # fmt: skip
+
+
+def _boosted_to_data(fit: fits.BoostedFit, details: fits.SavedDetails) -> Data:
+    return {
+        "kind": "boosted", **_prediction_to_data(fit, details), "rounds": fit.rounds, "plain_rounds": fit.plain_rounds,
+        "history": fit.history, "signs": list(fit.signs.items()), "settings": list(fit.settings.items()),
+    }  # fmt: skip
+
+
+def boosted_from_data(data: Data, namespace: Namespace) -> tuple[fits.BoostedFit, fits.SavedDetails]:
+    shared, saved = _prediction_from_data(data, namespace)
+    fit = fits.BoostedFit(
+        **shared, rounds=data["rounds"], plain_rounds=data["plain_rounds"], history=data["history"],
+        signs=dict(data["signs"]), settings=dict(data["settings"]),
+    )  # fmt: skip
+    checks.check_boosted(fit, details := fits.SavedDetails(**saved))
+    return fit, details
 
 
 def _regression_to_data(fit: fits.RegressionFit, details: fits.SavedRegressionDetails) -> Data:
     proof, inference = fit.certificate, details.inference
     return {
         "kind": "regression",
-        **_fit_to_data(fit),
-        "family": fit.family.to_data(),
-        "constraints": list(map(bounds.achieved_to_data, fit.bounds)), "cod": fit.cod,
-        "decision": fit.decision and bounds.decision_to_data(fit.decision), "references": list(fit.references.items()),
-        "unknown": None if fit.unknown is None else list(fit.unknown.items()),
-        "mix": details.mix and bounds.mix_to_data(details.mix),
-        "ridge": fit.ridge, "confidence": fit.confidence, "seed": fit.seed, "rank": fit.rank, "steps": fit.steps,
+        **_prediction_to_data(fit, details),
+        "cod": fit.cod, "ridge": fit.ridge, "rank": fit.rank, "steps": fit.steps,
         "certificate": {
             "kind": proof.method, "case": proof.case, "multiplier": proof.multiplier, "gap": proof.gap,
             "program_gap": proof.program_gap, "rank_ratio": proof.rank_ratio,
             "program_distance": proof.program_distance, "is_global": proof.is_global,
         },
         "marginal_cod": fit.marginal_cod, "correlations": fit.correlations, "decorrelated": fit.decorrelated,
-        "deviance": fit.deviance, "null_deviance": details.null_deviance, "log_likelihood": details.llf,
+        "log_likelihood": details.llf, "frontier": details.frontier,
         "covariance": inference.covariance, "clusters": inference.clusters, "errors_note": inference.reason,
         "cov_type": inference.cov_type, "df": inference.df, "cod_with_offset": fit.cod_with_offset,
-        "baselines": [
-            {
-                "predictor": _predictor_to_data(each.predictor), "deviance": each.deviance, "value": each.value,
-                "cutoff": each.cutoff,
-            }
-            for each in details.baselines
-        ],
-        "frontier": details.frontier, "rows_digest": details.digest,
     }  # fmt: skip
 
 
 def regression_from_data(data: Data, namespace: Namespace) -> tuple[fits.RegressionFit, fits.SavedRegressionDetails]:
-    shared, proof = _fit_from_data(data, namespace), data["certificate"]
-    measures: Registry[Any] = Registry({**CONSTRAINTS, **BOUNDS})
+    (shared, saved), proof = _prediction_from_data(data, namespace), data["certificate"]
     fit = fits.RegressionFit(
-        **shared,
-        family=_part(FAMILIES, data["family"]),
-        bounds=tuple(bounds.achieved_from_data(each, _part(measures, each)) for each in data["constraints"]),
-        cod=data["cod"], decision=data["decision"] and bounds.decision_from_data(data["decision"]),
-        references=dict(data["references"]), unknown=None if data["unknown"] is None else dict(data["unknown"]),
-        ridge=data["ridge"], confidence=data["confidence"], seed=data["seed"], rank=data["rank"], steps=data["steps"],
+        **shared, cod=data["cod"], ridge=data["ridge"], rank=data["rank"], steps=data["steps"],
         certificate=Certificate(
             proof["kind"], proof["case"], proof["multiplier"], proof["gap"], proof["program_gap"], proof["rank_ratio"],
             proof["program_distance"], proof["is_global"],
         ),
         marginal_cod=data["marginal_cod"], correlations=data["correlations"], decorrelated=data["decorrelated"],
-        deviance=data["deviance"], cod_with_offset=data["cod_with_offset"],
+        cod_with_offset=data["cod_with_offset"],
     )  # fmt: skip
     details = fits.SavedRegressionDetails(
         inference=Inference(data["covariance"], data["clusters"], data["errors_note"], data["cov_type"], data["df"]),
-        baselines=tuple(
-            fits.Baseline(
-                _predictor_like(fit.predictor, each["predictor"]), each["deviance"], each["value"], each["cutoff"]
-            )
-            for each in data["baselines"]
-        ),
-        null_deviance=data["null_deviance"], llf=data["log_likelihood"], frontier=data["frontier"],
-        digest=data["rows_digest"], mix=data["mix"] and bounds.mix_from_data(data["mix"]),
+        llf=data["log_likelihood"], frontier=data["frontier"], **saved,
     )  # fmt: skip
     checks.check_regression(fit, details)
     return fit, details

@@ -86,7 +86,8 @@ def _regression(fit: Object, details: Object) -> Object:
         "df": None,
         "cod_with_offset": None,
         "baselines": [
-            {"predictor": _predictor(each["map"]), "deviance": each["deviance"], "value": each["cod"], "cutoff": None}
+            {"predictor": _predictor(each["map"]), "deviance": each["deviance"], "value": each["cod"]}
+            | {"cutoff": None, "auc": None}
             for each in details["baselines"]
         ],
         "rows_digest": None,
@@ -94,6 +95,8 @@ def _regression(fit: Object, details: Object) -> Object:
         "references": [],
         "unknown": None,
         "mix": None,
+        "auc": None,
+        "typical": None,
     }
 
 

@@ -8,19 +8,21 @@ from fairstats.constraints.contrasts import Contrasts
 from fairstats.constraints.shares import OnAttributes
 from fairstats.core.arrays import ratio
 from fairstats.errors import TooFewRows, advice, warn
+from fairstats.estimators.boosted import Boosted
 from fairstats.estimators.bootstrap import Resampling, resampled_values
+from fairstats.estimators.bound_notes import unreliable
 from fairstats.estimators.bounded import Bounded
 from fairstats.estimators.details import RegressionDetails
 from fairstats.estimators.linear import LinearEstimator
 from fairstats.estimators.scoring import cods_with_offset
 from fairstats.formula.design import Terms
 from fairstats.formula.model_data import term_columns
+from fairstats.results.boosted import BoostedResults
 from fairstats.results.regression import RegressionResults, results_for
 from fairstats.selection.margins import tightened
 from fairstats.solvers.quadratic import Estimate
 
 GRID = 9
-MIN_EFFECTIVE = 15
 # The summary always shows the CoD with the offset. Past the bound by this much, it is also warned of.
 OFFSET_MARGIN = 0.05
 
@@ -45,6 +47,13 @@ def fit_within(estimator: LinearEstimator, eps: float) -> RegressionResults:
     return results_for(
         estimator.fit(estimate, eps, notes, whole[0] if whole else None), RegressionDetails(estimator, estimate)
     )
+
+
+def fit_trees(estimator: Boosted, progress: bool) -> BoostedResults:
+    fit, details = estimator.fit(progress)
+    for note in fit.notes[len(estimator.data.notes) :]:
+        warn(note)
+    return BoostedResults(fit, details)
 
 
 def cautions_for(estimator: LinearEstimator, estimates: Sequence[Estimate]) -> tuple[list[list[str]], list[float]]:
@@ -91,7 +100,7 @@ def small_groups(estimator: LinearEstimator, eps: float) -> list[str]:
     # A bound on groups leaves out the smallest, and knows how small the others are.
     sizes = [part.groups.sizes.min() for part in parts if isinstance(part, Contrasts)]
     if not (terms := [Terms(part.sensitive.subterms) for part in parts if isinstance(part, OnAttributes)]):
-        return _unreliable(min(sizes, default=np.inf), "rows")
+        return unreliable(min(sizes, default=np.inf), "rows")
     values = term_columns(block.chunk, estimator.data.whole_design, terms)
     values = np.where(np.isnan(values), np.nanmean(values, axis=0), values)
     weights = block.weights_or_ones / block.weights_or_ones.sum()
@@ -101,13 +110,4 @@ def small_groups(estimator: LinearEstimator, eps: float) -> list[str]:
     whitened = left[:, singular > 1e-7]
     leverages = (whitened**2).sum(axis=1) / (1 if block.counts is None else block.counts)
     shares = np.bincount(units, (whitened @ whitened[leverages.argmax()]) ** 2)
-    return _unreliable(min([shares.sum() ** 2 / (shares**2 / resampling.copies).sum(), *sizes]), noun)
-
-
-def _unreliable(effective: float, noun: str) -> list[str]:
-    if effective >= MIN_EFFECTIVE:
-        return []
-    return [
-        "The confidence is not to be relied on: some sensitive group or direction rests on the equivalent of only "
-        f"{effective:.0f} {noun}, too few to resample. Merge rare groups, trim extreme weights, or get more rows."
-    ]
+    return unreliable(min([shares.sum() ** 2 / (shares**2 / resampling.copies).sum(), *sizes]), noun)

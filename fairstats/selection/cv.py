@@ -50,7 +50,8 @@ class CVResults(Printable):
     def table(self) -> pd.DataFrame:
         """A row for each eps: held-out rmse (the root of the folds' mean squared error; for a GLM, mean_deviance)
         and the folds' mean cod, with their standard errors, train_cod, the commonest ridge and gamma, the folds that
-        gave a fit, and ``corr[...]``. Chance alone adds about (sensitive columns) / (a fold's rows) to cod.
+        gave a fit, ``corr[...]``, and for a response of two values the folds' mean `auc`.
+        Chance alone adds about (sensitive columns) / (a fold's rows) to cod.
 
         If one of `bounds` is varied, the first column is `limit`. `achieved`, ``achieved[...]`` and `selected` are as
         in a path's table, at the cutoff that each training fold set."""
@@ -72,7 +73,9 @@ class CVResults(Printable):
             table[name] = grouped[name].agg(lambda chosen: chosen.mode().max())
         table["folds"] = grouped[error].count()
         return table.join(
-            grouped[[name for name in folds if name.startswith(("achieved[", "selected", "corr[", "cod_with"))]].mean()
+            grouped[
+                [name for name in folds if name.startswith(("achieved[", "selected", "corr[", "cod_with", "auc"))]
+            ].mean()
         ).reset_index()
 
     def plot(self, ax: Axes | None = None) -> Axes:

@@ -10,60 +10,38 @@ from fairstats.core.arrays import Array
 from fairstats.errors import InfeasibleError, TooFewRows
 from fairstats.estimators.bootstrap import Resampling
 from fairstats.estimators.bounded import Bounded
-from fairstats.estimators.descent import split
 from fairstats.estimators.fits import BoundedEstimate
 from fairstats.estimators.one_step import resampled_fits
+from fairstats.inference.margins import badness, held_limits, margins, too_few
 
 # The optimism depends on the fit, and so on the limits that it sets. A second round allows for that.
 ROUNDS = 2
-# An inequality with this many standard deviations to spare is in no danger.
-SAFE = 3.5
+FOLDS = 5
 
 
 def tightened(estimator: Bounded, limit: float, method: str) -> BoundedEstimate:
     asked, resampling, confidence = estimator.asked(limit), Resampling.of(estimator), estimator.options.confidence
     assert confidence is not None
-    too_few = (
-        f"The sample is too small to promise these bounds with {100 * confidence:g}% confidence: "
-        f"with {resampling.count:,} {resampling.noun}, "
-    )
+    problem, parts = too_few(confidence, resampling.count, resampling.noun), estimator.parts
     estimate = estimator.solve(asked, asked, method)
-    for _ in range(ROUNDS):
+    for turn in range(1, ROUNDS + 1):
         optimism = _optimism(estimator, estimate, resampling, confidence)
         if optimism is None:
             raise TooFewRows(
-                too_few, "too many resamples have no fit. Loosen a limit, merge small groups, or get more rows."
+                problem, "too many resamples have no fit. Loosen a limit, merge small groups, or get more rows."
             )
-        margins = _margins(optimism, _badness(estimator, asked) - _badness(estimator, estimate.values), confidence)
-        held = []
-        for part, limits, margin in zip(estimator.parts, asked, split(margins, list(map(len, asked))), strict=True):
-            if not part.held_out or (part.power < 1 and limits[0] == 1):
-                held.append(limits)
-                continue
-            found = limits + margin if part.bound.lower else limits**part.power - margin
-            if (found < part.bound.span[0]).any() or (found > part.bound.span[1]).any():
-                needed = margin.max() ** (1 / part.power)
-                raise TooFewRows(
-                    too_few,
-                    f"chance alone can move the {part.bound.title} by {needed:.2g}, and the limit of "
-                    f"{limits[0]:g} has no room for that. Loosen it, lower the confidence, merge small groups, or get "
-                    "more rows.",
-                )
-            held.append(found ** (1 / part.power))
+        if turn == ROUNDS and estimator.options.decides and estimate.multipliers.any():
+            optimism += np.maximum(_out_of_fold(estimator, estimate, resampling) - optimism.mean(axis=0), 0)
+        spare = badness(parts, asked) - badness(parts, estimate.values)
+        held = held_limits(parts, asked, margins(optimism, spare, confidence), problem)
         was_slack = estimate.solution.certificate.case == "slack"
         try:
             estimate = estimator.solve(asked, held, method)
         except InfeasibleError as error:
-            raise TooFewRows(too_few, f"the training rows need tighter limits. {error}") from None
+            raise TooFewRows(problem, f"the training rows need tighter limits. {error}") from None
         if was_slack and estimate.solution.certificate.case == "slack":
             break
     return estimate
-
-
-def _badness(estimator: Bounded, values: list[Array]) -> Array:
-    """Of every inequality, on a scale where more is worse, and the sampling error is steady."""
-    pairs = zip(estimator.parts, values, strict=True)
-    return np.concatenate([-its if part.bound.lower else its**part.power for part, its in pairs])
 
 
 def _optimism(estimator: Bounded, estimate: BoundedEstimate, resampling: Resampling, confidence: float) -> Array | None:
@@ -71,19 +49,27 @@ def _optimism(estimator: Bounded, estimate: BoundedEstimate, resampling: Resampl
     found, many = [], resampling.enough(confidence)
     for system, point in resampled_fits(estimator, estimate, resampling.draws(many, estimator.options.seed)):
         decision = system.decided(point, estimator.decision)
-        own, population = (_badness(estimator, each.values(point, decision)) for each in (system, estimator.system))
+        own, population = (
+            badness(estimator.parts, each.values(point, decision)) for each in (system, estimator.system)
+        )
         with np.errstate(invalid="ignore"):
             found.append(population - own)
     found = [each for each in found if np.isfinite(each).all()]
     return np.array(found) if len(found) >= 0.9 * many else None
 
 
-def _margins(optimism: Array, spare: Array, confidence: float) -> Array:
-    """Each is the mean plus one multiple of the standard deviation, chosen so that all hold together often enough."""
-    mean, sd = optimism.mean(axis=0), optimism.std(axis=0, ddof=1)
-    near = (spare < mean + SAFE * sd) & (sd > 0)
-    near = near if near.any() else sd > 0
-    if not near.any():
-        return np.zeros(len(mean))
-    worst = ((optimism[:, near] - mean[near]) / sd[near]).max(axis=1)
-    return np.maximum(mean + np.quantile(worst, confidence, method="weibull") * sd, 0.0)
+def _out_of_fold(estimator: Bounded, estimate: BoundedEstimate, resampling: Resampling) -> Array:
+    """The mean optimism, by cross-validation.
+
+    With many coefficients and few of a group near the cutoff, the search can fit those very rows. One step cannot.
+    """
+    generator, copies, found = np.random.default_rng(estimator.options.seed), resampling.copies, []
+    each = resampling.block.weights_or_ones / copies[resampling.units]
+    for left_out in generator.multinomial(copies, [1 / FOLDS] * FOLDS).T:
+        if fitted := estimator.refitted(estimate, each * (copies - left_out)[resampling.units]):
+            (system, point), parts = fitted, estimator.parts
+            decision = system.decided(point, estimator.decision)
+            own, whole = (badness(parts, its.values(point, decision)) for its in (system, estimator.system))
+            with np.errstate(invalid="ignore"):
+                found.append(FOLDS * (whole - own))  # the fold is that share of the whole
+    return np.nan_to_num(np.mean(found, axis=0), posinf=0.0) if found else np.zeros(1)

@@ -13,6 +13,7 @@ import pandas as pd
 from fairstats.audit import running, wording
 from fairstats.audit.model_data import AuditData, assumed_direction, favourable_options
 from fairstats.audit.options import AuditOptions
+from fairstats.constraints.decisions import Decision
 from fairstats.core.arrays import Array
 from fairstats.data.sources import Chunk, Source
 from fairstats.errors import (
@@ -25,17 +26,25 @@ from fairstats.errors import (
     refuse_options,
     warn,
 )
-from fairstats.estimators.bound_notes import references
+from fairstats.estimators.bound_notes import DRIFT, references
 from fairstats.estimators.fits import Baseline, BoundedEstimate
 from fairstats.estimators.linear import CONSTANT, LinearEstimator, RegressionOptions
-from fairstats.estimators.scoring import Score, decisions_of, judged_baselines, leading_column, score, score_estimates
+from fairstats.estimators.scoring import (
+    Score,
+    decisions_of,
+    judged_baselines,
+    leading_column,
+    score,
+    score_estimates,
+    training_aucs,
+)
 from fairstats.families.base import Family
 from fairstats.predictors.base import Predictor
 from fairstats.render import plots
 from fairstats.render.blocks import Facts, Notes, Table
 from fairstats.render.summary import Printable, Summary
 from fairstats.results import base
-from fairstats.results.fit_audit import with_defaults
+from fairstats.results.fit_audit import sets_cutoff, with_defaults
 from fairstats.results.regression import RegressionResults
 from fairstats.selection.calibration import cautions_for, estimate_within, fit_within, small_groups
 from fairstats.solvers.quadratic import Estimate
@@ -77,6 +86,8 @@ def fit_path(estimator: LinearEstimator, grid: Sequence[float], test: Source | N
     )
     for column in reversed(figures.columns):
         table.insert(table.columns.get_loc("cod"), column, figures[column])
+    if aucs := training_aucs(estimator, estimator.predictor(estimates)):
+        table["auc"] = aucs
     if test is not None:
         scored = score_estimates(estimator, estimates, test, estimator.data.roles.measured(test, quiet=True)[0])
         table = table.join(_warned(scored).add_prefix("test_"))
@@ -154,7 +165,8 @@ class PathResults(Printable):
     @property
     def table(self) -> pd.DataFrame:
         """A row for each eps: cod, rmse (for a GLM, mean_deviance), binding, and ``corr[...]`` for each sensitive
-        column. With ``test=`` the same figures follow for those rows, prefixed ``test_``.
+        column. A response of two values adds `auc`. With ``test=`` the same figures follow for those rows, prefixed
+        ``test_``.
 
         If the path varies one of `bounds`, the first column is `limit`. `achieved` is the worst value of the bound
         that varies, ``achieved[...]`` that of any other, and `selected` the share that gets a favourable decision."""
@@ -197,7 +209,7 @@ class PathResults(Printable):
         if not audited.observed:
             raise InputError(f"Judging a path on other rows needs their response, {design.outcome.name}.")
         decisions = [decision and replace(decision, cutoff=plain.cutoff)] if plain else decisions_of(estimates)
-        thresholds = [each.on_mean(family) for each in decisions if each and given.get("threshold") is None]
+        thresholds = [each.on_mean(family) for each in decisions if each and not sets_cutoff(given)]
         given = with_defaults(given, decision, references(design, estimator.options), family, audited)
         options = AuditOptions.of({"intersections": False, **favourable_options(design, family, given)})
         worst = []
@@ -210,7 +222,7 @@ class PathResults(Printable):
                 source, replace(columns, outcome=None), options, modelled=family.predicts, ranks=False,
                 thresholds=thresholds[batch],
             )  # fmt: skip
-            worst += [tables.worst() for _, tables in audits]
+            worst += [tables.worst() | {"selected": tables.selected} for _, tables in audits]
         if "impact_ratio" in uses and (assumption := assumed_direction(design, family, given)):
             warn(assumption)
         if ("impact_ratio" in uses or "smd" in uses) and (small := wording.untested(*audits[0])):
@@ -218,8 +230,10 @@ class PathResults(Printable):
         if uses and training.roles.weights and not audited.roles.weights:
             warn("These rows are unweighted, although the fit was weighted. Give both a weights column.")
         predictor = plain.predictor if plain else estimator.predictor(estimates)
+        if decision and options.select is not None:
+            decisions = [Decision(decision.high, options.select, None)] * len(decisions)
         scored = _warned(score(estimator, predictor, audited.source, audited.roles, decisions))
-        return pd.concat([scored, pd.DataFrame(worst)], axis=1)
+        return pd.concat([scored.drop(columns="selected", errors="ignore"), pd.DataFrame(worst)], axis=1)
 
     def audit(self, data: Any = None, **options: Any) -> pd.DataFrame:
         """For each eps, the error, CoD and correlations, and the worst group's gaps. This reads the rows.
@@ -237,7 +251,7 @@ class PathResults(Printable):
         pandas.DataFrame
             `smd` is the largest standardised mean difference in size, between any two groups of an attribute or
             against its named `reference`, and `impact_ratio` the smallest ratio. `smd_group` and
-            `impact_ratio_group` say whose they are.
+            `impact_ratio_group` say whose they are. `selected` is the share of all rows that is favoured.
 
         Examples
         --------
@@ -259,7 +273,8 @@ class PathResults(Printable):
     ) -> RegressionResults:
         """The most accurate fit on the grid that meets every target given, judged as in `audit`.
 
-        Figures on the rows that made the choice flatter it, so audit the chosen fit on others.
+        Figures on the rows that made the choice flatter it, so audit the chosen fit on others. At a `threshold`, a fit
+        can reach an impact ratio by favouring more people. Pass ``select=0.7`` to judge every fit at that share.
 
         Parameters
         ----------
@@ -291,7 +306,15 @@ class PathResults(Printable):
             best = {name: table[name].max() if name == "impact_ratio" else table[name].min() for name in given}
             reached = ", ".join(f"{name} {value:.3g}" for name, value in best.items())
             raise InputError(f"No fit on this path meets the target. The best on it: {reached}.")
-        return self.at(table.loc[table.loc[meets, self._estimator.options.family.error_name].idxmin(), "eps"])
+        errors = table[self._estimator.options.family.error_name]
+        chosen, loosest = table.loc[errors[meets].idxmin()], table.loc[errors.idxmin()]
+        if "impact_ratio" in given and chosen["selected"] > loosest["selected"] + DRIFT:
+            warn(
+                f"The chosen fit meets the ratio in part by favouring {chosen['selected']:.1%} of the rows, where the "
+                f"most accurate favours {loosest['selected']:.1%}. To hold the share fixed, pass select= in place of "
+                "threshold=."
+            )
+        return self.at(chosen["eps"])
 
     def plot(self, kind: str = "cod", ax: Axes | None = None, *, data: Any = None, **options: Any) -> Axes:
         """Draw the frontier with plain regression marked, or the coefficients' profiles.

@@ -49,14 +49,15 @@ def step_from(
 class Descent:
     """Keeps what its steps have learned of the curvature, so that it can go on after the bounds have been adjusted.
 
-    Every iterate meets the `restrictions`, as the first must. `optimum` is the last step's.
+    Every iterate meets the `restrictions`, as the first must. `optimum` is the last step's. Where an offset does the
+    predicting, the coefficients are no guide to a step's length, and their squared length counts as at least `size`.
     """
 
-    def __init__(self, curvature: Array, restrictions: Sequence[Restriction], bounds: int) -> None:
+    def __init__(self, curvature: Array, restrictions: Sequence[Restriction], bounds: int, size: float) -> None:
         self.curvature, self.least, self.restrictions = curvature, FLATTEST * curvature, restrictions
         self.penalties, self.multipliers = np.zeros(bounds), np.zeros(bounds)
         self.optimum: cones.Optimum | None = None
-        self.steps = 0
+        self.steps, self.size = 0, size
 
     def run(
         self, evaluate: Callable[[Array], Evaluation], at: Evaluation, steps: int, tolerance: float
@@ -77,7 +78,7 @@ class Descent:
     def _step(
         self, evaluate: Callable[[Array], Evaluation], at: Evaluation, tolerance: float
     ) -> tuple[Evaluation, float] | None:
-        length, reach = 1.0, LONGEST_STEP**2 * at.point[1:] @ self.curvature[1:, 1:] @ at.point[1:]
+        length, reach = 1.0, LONGEST_STEP**2 * max(at.point[1:] @ self.curvature[1:, 1:] @ at.point[1:], self.size)
         while length > SHORTEST_STEP:
             optimum = step_from(at, self.curvature, self.restrictions, length)
             move = None if optimum is None else optimum.w - at.point

@@ -220,3 +220,10 @@ def test_a_mean_gap_of_zero_in_a_glm():
     data = people()
     fit = fs.fair_glm(HIRED, data, sensitive="sex", bounds=fs.MeanGap(0))
     assert np.ptp(means(fit.fittedvalues, data.sex)) < 1e-9
+
+
+def test_a_correction_to_an_incumbent_may_be_less_accurate_than_it():
+    data = people(2000)
+    data["incumbent"] = fs.fair_glm(HIRED, data, sensitive="sex", blind=True, eps=1).predict(which="linear")
+    fit = hire(data, fs.ImpactRatio(0.8), offset="incumbent")
+    assert fit.deviance == pytest.approx(hire(data, fs.ImpactRatio(0.8)).deviance, rel=2e-3)

@@ -1,0 +1,112 @@
+"""A model's figures with each row's influence on them. Two models' influences subtract, for a paired interval."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy
+
+from fairstats.audit.ranking import Ranking
+from fairstats.core.arrays import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Figure:
+    """To first order, its sampling error is the sum of the rows' `influence`."""
+
+    value: float
+    influence: Array
+
+    @classmethod
+    def mean(cls, values: Array, weights: Array) -> Figure:
+        """A row of no weight may have any value."""
+        if not (total := weights.sum()):
+            return cls(np.nan, np.full(len(weights), np.nan))
+        values = np.where(weights > 0, values, 0.0)
+        mean = float(weights @ values / total)
+        return cls(mean, weights * (values - mean) / total)
+
+    def __sub__(self, other: Figure) -> Figure:
+        return Figure(self.value - other.value, self.influence - other.influence)
+
+    def __truediv__(self, other: Figure) -> Figure:
+        quotient = self.value / (other.value or np.nan)
+        return Figure(quotient, (self.influence - quotient * other.influence) / (other.value or np.nan))
+
+    def interval(self, clusters: Array | None, level: float) -> tuple[float, float]:
+        sums = self.influence if clusters is None else np.bincount(clusters, self.influence)
+        half = scipy.special.stdtrit(len(sums) - 1, (1 + level) / 2) * np.sqrt(
+            sums @ sums * len(sums) / (len(sums) - 1)
+        )
+        return self.value - half, self.value + half
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """The best rows, up to a share of the weight.
+
+    Attributes
+    ----------
+    near : weights, adding up to 1, of the rows that rank around the cutoff
+    tied : the rows that have the cutoff's own score, if only some of them are chosen
+    """
+
+    chosen: Array
+    weights: Array
+    near: Array
+    tied: Array
+
+    @classmethod
+    def of(cls, goodness: Array, weights: Array, share: float, lots: Array) -> Selection:
+        """Ties are broken by `lots`."""
+        order, ranks = np.lexsort((lots, -goodness)), np.empty(len(weights))
+        ranks[order] = np.cumsum(weights[order]) - weights[order] / 2
+        chosen = ranks < share
+        chosen[order[[0, -1]]] = True, False
+        near = weights * (np.abs(ranks - share) <= max(min(0.3 * len(ranks) ** -0.2, share, 1 - share), weights.max()))
+        tied = goodness == goodness[chosen].min()
+        return cls(chosen, weights, near / near.sum(), tied & (tied & ~chosen).any())
+
+    def _at_fixed_share(self, figure: Figure, effect: Array) -> Figure:
+        """Choosing a row changes the figure by its `effect` times its weight, and displaces a row at the cutoff."""
+        displaced = Figure.mean(self.chosen, self.weights).influence
+        return Figure(figure.value, figure.influence - displaced * (self.near @ effect))
+
+    def rate(self, members: Array) -> Figure:
+        return self._at_fixed_share(
+            Figure.mean(self.chosen, self.weights * members), members / (self.weights @ members)
+        )
+
+    def outcome(self, y: Array) -> Figure:
+        """Its mean among the chosen, where it is known."""
+        known = ~np.isnan(y)
+        mean = Figure.mean(y, weights := self.weights * self.chosen * known)
+        return self._at_fixed_share(mean, np.where(known, y - mean.value, 0.0) / (weights.sum() or np.nan))
+
+
+def separation(goodness: Array, good: Array, weights: Array) -> dict[str, Figure]:
+    """How far the good rows' scores lie above the others'. The AUC's influence is DeLong's."""
+    kept = weights > 0
+    ranking = Ranking.of(goodness[kept], good[kept], weights[kept])
+    wins = Figure.mean(ranking.others.placement(goodness), weights * good)
+    losses = Figure.mean(ranking.events.placement(goodness), weights * ~good)
+    auc = Figure(wins.value, wins.influence - losses.influence)
+    cuts = np.unique(goodness[kept])
+    above = [1 - each.share_through(cuts) for each in (ranking.events, ranking.others)]
+    passes = goodness > cuts[np.argmax(above[0] - above[1])]
+    ks = Figure.mean(passes, weights * good) - Figure.mean(passes, weights * ~good)
+    return {"auc": auc, "gini": Figure(2 * auc.value - 1, 2 * auc.influence), "ks": ks}
+
+
+def errors(predicted: Array, y: Array, weights: Array, binary: bool) -> dict[str, Figure]:
+    """The usual loss, and calibration: the mean error, and the slope of the outcome's regression on the prediction."""
+    y = np.nan_to_num(y)
+    if binary:
+        loss = {"log_loss": Figure.mean(-np.log(np.maximum(np.where(y > 0, predicted, 1 - predicted), 1e-15)), weights)}
+    else:
+        square = Figure.mean((predicted - y) ** 2, weights)
+        loss = {"rmse": Figure(root := np.sqrt(square.value), square.influence / (2 * root or 1.0))}
+    x, y_centred = (each - np.average(each, weights=weights) for each in (predicted, y))
+    slope = Figure.mean(x * y_centred, weights) / Figure.mean(x**2, weights)
+    return {**loss, "bias": Figure.mean(predicted - y, weights), "calibration_slope": slope}

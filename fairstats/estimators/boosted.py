@@ -1,0 +1,241 @@
+"""Boosted trees under bounds: first grown without them, then steered until they hold."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, cast
+
+import numpy as np
+
+from fairstats.audit.ranking import Ranking
+from fairstats.constraints.contrasts import Contrasts
+from fairstats.constraints.decisions import Decision
+from fairstats.constraints.inequalities import Context
+from fairstats.constraints.rows import Rows
+from fairstats.constraints.signs import Sign
+from fairstats.core.arrays import Array
+from fairstats.data.roles import Roles
+from fairstats.data.sources import Chunk
+from fairstats.errors import InfeasibleError, InputError, TooFewRows, unknown_name
+from fairstats.estimators import bound_notes
+from fairstats.estimators.boosting import FOLDS, Boosters, Snapshot
+from fairstats.estimators.bounded import USEFUL
+from fairstats.estimators.details import BoostedDetails
+from fairstats.estimators.fits import Baseline, BoostedFit, is_binary
+from fairstats.estimators.linear import RegressionOptions
+from fairstats.estimators.steering import SCORE, Steering
+from fairstats.estimators.tree_settings import DEFAULTS, TreeSettings
+from fairstats.formula.model_data import TrainingData, factor_values
+from fairstats.predictors.forest import lightgbm
+from fairstats.predictors.monotone import Monotone
+from fairstats.predictors.trees import Features, TreePredictor, frame_with_gaps
+
+LEAST_ROWS = 100
+# A round that lowers the deviance by less than this share of it is no improvement.
+PROGRESS = 2e-5
+# The search for the bounds ends after this many rounds without coming nearer to them.
+STALLED = 150
+
+
+@dataclass(frozen=True, eq=False)
+class Boosted:
+    """`options.bounds` are bounds on groups, and signs."""
+
+    data: TrainingData
+    options: RegressionOptions
+    settings: TreeSettings
+
+    @cached_property
+    def chunk(self) -> Chunk:
+        return self.data.usable.whole("A boosted model")
+
+    @cached_property
+    def features(self) -> Features:
+        design = self.data.whole_design
+        return Features(design, [design.predictors] if self.options.blind else [design.sensitive, design.predictors])
+
+    @cached_property
+    def rows(self) -> Rows:
+        design, roles, chunk = self.data.design, self.data.roles, self.chunk
+        y, weights = factor_values(chunk, design, design.response.factors[0], True), roles.weights_of(chunk)
+        self.options.family.check(design.outcome.name, y)
+        if not np.ptp(y):
+            raise InputError(f"The response {design.outcome.name!r} has only one value in the rows used.")
+        offset = Roles(offset=roles.offset).offset_of(chunk)
+        return Rows(
+            chunk=chunk, z=np.zeros((len(y), 2)), y=y, offset=0.0 if offset is None else offset, plain=SCORE,
+            weights=None if weights is None else weights / weights.mean(), counts=roles.counts_of(chunk),
+        )  # fmt: skip
+
+    @cached_property
+    def exposure(self) -> Array | None:
+        """Its logarithm."""
+        return Roles(exposure=self.data.roles.exposure).offset_of(self.chunk)
+
+    @cached_property
+    def clusters(self) -> Array | None:
+        key = self.data.roles.cluster
+        return None if key is None else self.chunk.columns[key].clusters()[0]
+
+    @cached_property
+    def decision(self) -> Decision | None:
+        return bound_notes.decision_for(self.data.whole_design, self.options)
+
+    @cached_property
+    def parts(self) -> list[Contrasts]:
+        design, options = self.data.whole_design, self.options
+        context = Context(
+            design=design, family=options.family, decision=self.decision, over=lambda summarise: summarise(self.rows),
+            reference=bound_notes.references(design, options), coefficients={}, mixing=None,
+        )  # fmt: skip
+        return [cast(Contrasts, each.inequalities(context)) for each in options.bounds if each.compares]
+
+    @cached_property
+    def signs(self) -> dict[str, bool]:
+        owners, design, found = self.features.owners, self.data.whole_design, {}
+        # A term of two levels also goes by its coefficient's name.
+        names = {
+            name: owner
+            for terms in self.features.terms
+            for name, owner in zip(terms.names, design.owners(terms), strict=True)
+        }
+        for sign in (each for each in self.options.bounds if isinstance(each, Sign)):
+            if (term := sign.name if sign.name in owners else names.get(sign.name)) is None:
+                raise unknown_name("a term of the model", sign.name, dict.fromkeys(owners))
+            if owners.count(term) > 1 or self.features.codes[owners.index(term)]:
+                raise InputError(
+                    f"Trees can keep a sign only for one number or for two levels, and {term!r} is neither."
+                )
+            found[term] = sign.positive
+        return found
+
+    def _folds(self) -> Array:
+        units = np.arange(len(self.rows)) if self.clusters is None else self.clusters
+        if len(units) < LEAST_ROWS or units.max() < 2 * FOLDS - 1:
+            raise InputError(f"Boosted trees need at least {LEAST_ROWS} rows, and {2 * FOLDS} of any clusters.")
+        return (np.random.default_rng(self.options.seed).permutation(units.max() + 1) % FOLDS)[units]
+
+    def _boosters(self, start: float) -> tuple[Boosters, Array]:
+        """And which features have missing values."""
+        features, folds, design = self.features, self._folds(), self.data.whole_design
+        if not features.owners:
+            raise InputError("The formula has no predictor for the trees to split on.")
+        factors = [at for terms in features.terms for at in terms.factors]
+        values = features.of(frame_with_gaps(self.chunk, design, factors, Roles(), True))
+        gaps = np.array([np.isnan(each).any() for each in values.T])
+        signs = [{True: 1, False: -1, None: 0}[self.signs.get(name)] for name in features.owners]
+        settings = self.settings.for_lightgbm(self.options.family, self.options.seed, signs)
+        by_category = np.flatnonzero(features.codes).tolist()
+        dataset = lightgbm().Dataset(features.coded(values), categorical_feature=by_category, params=settings)
+        del values
+        boosters = Boosters(
+            dataset.construct(), settings, self.options.family, y=self.rows.y, weights=self.rows.weights, folds=folds,
+            start=start + self.rows.offset, exposure=self.exposure,
+        )  # fmt: skip
+        return boosters, gaps
+
+    def _plain(self, boosters: Boosters, history: list[float], bar: Any) -> Snapshot:
+        """The best round without bounds. The boosters are left a little past it."""
+        best = boosters.snapshot(scores := boosters.out_of_fold(), boosters.deviance(scores))
+        while boosters.rounds < min(best.round + self.settings.patience, self.settings.most_rounds):
+            boosters.grow(None)
+            history.append(boosters.deviance(scores := boosters.out_of_fold()))
+            best = boosters.snapshot(scores, history[-1]) if history[-1] < best.deviance * (1 - PROGRESS) else best
+            bar.update()
+        return best
+
+    def _steered(
+        self, boosters: Boosters, steering: Steering, history: list[float], bar: Any
+    ) -> tuple[Snapshot, list[Array], list[Array]]:
+        """The best round that is within the bounds, with the limits and the multipliers that it had."""
+        best, scores, end = None, boosters.out_of_fold(), boosters.rounds + self.settings.most_rounds
+        noise, judged = boosters.noise(scores), steering.judge(scores)
+        slacks, first = steering.slacks(judged, boosters), steering.values(judged)
+        nearest = -np.inf, boosters.rounds, first
+        while boosters.rounds < min(end, best[0].round + self.settings.patience if best else nearest[1] + STALLED):
+            boosters.grow(steering.steer(judged, slacks, noise))
+            history.append(boosters.deviance(scores := boosters.out_of_fold()))
+            judged = steering.judge(scores)
+            slacks = steering.slacks(judged, boosters)
+            if not (shortfall := np.minimum(np.concatenate(slacks), 0).sum()):
+                if best is None or history[-1] < best[0].deviance * (1 - 10 * PROGRESS):
+                    best = boosters.snapshot(scores, history[-1]), steering.limits, list(steering.integrals)
+            elif shortfall > 0.98 * nearest[0] and history[-1] < self._constant:
+                nearest = shortfall, boosters.rounds, steering.values(judged)
+            bar.update()
+        if best is None:
+            raise self._unmet(steering, nearest[2], first)
+        return best
+
+    def _unmet(self, steering: Steering, best: list[Array], unbounded: list[Array]) -> InputError:
+        problem = bound_notes.unmet(self.parts, steering.limits, best, unbounded)
+        if steering.confidence is None:
+            return InfeasibleError(problem)
+        return TooFewRows(steering.too_few, f"the training rows need tighter limits. {problem}")
+
+    @cached_property
+    def _constant(self) -> float:
+        """The deviance of a model that predicts nothing."""
+        exposure = 0.0 if self.exposure is None else self.exposure
+        return self.options.family.constant(self.rows.y, exposure, self.rows.weights)[1]
+
+    def fit(self, progress: bool) -> tuple[BoostedFit, BoostedDetails]:
+        from tqdm import tqdm
+
+        options, rows, design = self.options, self.rows, self.data.whole_design
+        family, exposure = options.family, 0.0 if self.exposure is None else self.exposure
+        asked = [np.full(len(part), part.bound.limit) for part in self.parts]
+        steering = Steering(self.parts, asked, rows, family, self.decision, options.confidence, self.clusters)
+        start, null_deviance = family.constant(rows.y, rows.offset + exposure, rows.weights)
+        (boosters, gaps), history = self._boosters(start), list[float]()
+        with tqdm(desc="Trees", unit=" rounds", leave=False, delay=1, **({} if progress else {"disable": True})) as bar:
+            plain = self._plain(boosters, history, bar)
+            if plain.deviance >= self._constant * (1 - PROGRESS):
+                raise InputError("Out of fold, the trees predict no better than a constant. Add predictors, or rows.")
+            judged = steering.judge(plain.out_of_fold)
+            bound_notes.check_threshold(judged.decision, options)
+            unbounded = steering.values(judged)
+            best, held, pushes = plain, steering.limits, steering.integrals
+            if self.parts and np.concatenate(steering.slacks(judged, boosters)).min() < 0:
+                best, held, pushes = self._steered(boosters, steering, history, bar)
+            held = steering.limits if best is plain else held
+
+        def finished(at: Snapshot) -> tuple[Baseline, Decision | None]:
+            """Calibration would undo a bound on means, and must not move a threshold."""
+            line, fixed = Monotone.identity(), self.decision.cutoff if self.decision else None
+            if all(part.bound.decides for part in self.parts):
+                line = Monotone.fitted(family, rows.y, at.out_of_fold, exposure, rows.mass, fixed)
+            predictor = TreePredictor(
+                design=design, blind=options.blind, offsets=self.data.roles.offsets, forest=boosters.forest(at),
+                intercept=start, calibration=line, gaps=gaps, mean_offset=rows.average(rows.offset + 0 * rows.y),
+            )  # fmt: skip
+            decision = self.decision and self.decision.fixed(rows.scored(line(at.average)), SCORE)
+            auc = Ranking.of(at.out_of_fold, rows.y > 0, rows.weights).auc if is_binary(design, family) else None
+            deviance = boosters.deviance(line(at.out_of_fold))
+            return Baseline(predictor, deviance, np.nan, decision.cutoff if decision else None, auc), decision
+
+        (own, decision), values = finished(best), steering.values(steering.judge(best.out_of_fold))
+        peer, plain_decision = (own, decision) if best is plain else finished(plain)
+        undecided = options.decides and decision is not None and decision.selected in (0, 1)
+        if undecided or self._constant - own.deviance <= USEFUL * (self._constant - peer.deviance):
+            raise self._unmet(steering, unbounded, unbounded)
+        notes = [note for part in self.parts for note in part.notes] + bound_notes.assumptions(design, options)
+        notes += bound_notes.on_share(decision, plain_decision, self.data.counts.used, options.decides)
+        if options.confidence is not None:
+            notes += bound_notes.unreliable(min(part.groups.sizes.min() for part in self.parts), "rows")
+        if plain.round == self.settings.most_rounds == DEFAULTS["num_iterations"]:
+            notes.append(
+                "The trees were still improving at the last round. Raise num_iterations or learning_rate in params."
+            )
+        prices = [np.where(each > 0, np.nan, 0.0) for each in pushes]
+        fit = BoostedFit(
+            predictor=own.predictor, roles=self.data.roles, counts=self.data.counts, kernel=None, family=family,
+            notes=(*self.data.notes, *dict.fromkeys(notes)), confidence=options.confidence, seed=options.seed,
+            bounds=bound_notes.records(self.parts, asked, held, values, prices, unbounded), deviance=own.deviance,
+            decision=decision, references=bound_notes.references(design, options), rounds=best.round,
+            unknown=self.data.unknown() if self.data.keeps_unknown else None, plain_rounds=plain.round,
+            history=np.array(history), signs=self.signs, settings=dict(self.settings.values),
+        )  # fmt: skip
+        baselines = () if best is plain else (peer,)
+        return fit, BoostedDetails(fit, self.data, baselines, null_deviance, own.auc)

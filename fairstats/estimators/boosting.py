@@ -1,0 +1,103 @@
+"""Four boosters grown in step. Each learns from three of four folds, so every row has a score that never saw it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fairstats.core.arrays import Array
+from fairstats.families.base import Family
+from fairstats.predictors.forest import Forest, lightgbm
+
+FOLDS = 4
+
+# From one booster's scores to what the bounds add to the log-likelihood's two derivatives.
+Push = Callable[[Array], tuple[Array, Array]]
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """The boosters after some round: how many `trees` each had, and the rows' scores out of fold and on average."""
+
+    round: int
+    trees: list[int]
+    out_of_fold: Array
+    average: Array
+    deviance: float
+
+
+class Boosters:
+    """They share one binned copy of the rows, in which a booster's own fold has no weight.
+
+    LightGBM so keeps every row's score up to date, and no round needs a prediction. `scores` (folds, rows) start at
+    `start`, and are for one unit of the exposure, whose logarithm is `exposure`.
+    """
+
+    def __init__(
+        self,
+        dataset: Any,
+        settings: Mapping[str, Any],
+        family: Family,
+        *,
+        y: Array,
+        weights: Array | None,
+        folds: Array,
+        start: Array | float,
+        exposure: Array | None,
+    ) -> None:
+        self.family, self.y, self.weights, self.start, self.exposure = family, y, weights, start, exposure
+        self.each = [lightgbm().Booster(dict(settings), dataset) for _ in range(FOLDS)]
+        self.masks = [
+            ((folds != fold) * (1.0 if weights is None else weights)).astype(np.float32) for fold in range(FOLDS)
+        ]
+        self.own, self.scores = folds * len(y) + np.arange(len(y)), np.zeros((FOLDS, len(y))) + start
+        # LightGBM's thresholds on gains and curvatures are absolute, so the response's units are taken out.
+        first, second = family.derivatives(y, self._whole(self.scores[0]))
+        self.unit = float(first.std() or 1.0) if family.least_squares else 1.0
+        self.curvature = float(second.mean()) if family.outcomes is None else 1.0
+        self.rounds = 0
+
+    def _whole(self, scores: Array) -> Array:
+        return scores if self.exposure is None else scores + self.exposure
+
+    def grow(self, push: Push | None) -> None:
+        for booster, scores, mask in zip(self.each, self.scores, self.masks, strict=True):
+            first, second = self.family.derivatives(self.y, self._whole(scores))
+            if push is not None:
+                pull, stiffness = push(scores)
+                first, second = first + pull, second + stiffness
+            gradient = np.multiply(first, mask * np.float32(-1 / (self.unit * self.curvature)), dtype=np.float32)
+            hessian = np.multiply(second, mask * np.float32(1 / self.curvature), dtype=np.float32)
+            booster.update(fobj=lambda *_, found=(gradient, hessian): found)
+
+            def read(trees: Array, _: Any, scores: Array = scores) -> tuple[str, float, bool]:
+                np.add(trees if self.unit == 1 else trees * self.unit, self.start, out=scores)
+                return "", 0.0, False
+
+            booster.eval_train(read)
+        self.rounds += 1
+
+    def out_of_fold(self) -> Array:
+        return self.scores.take(self.own)
+
+    def deviance(self, scores: Array) -> float:
+        return float(np.average(self.family.deviance(self.y, self._whole(scores)), weights=self.weights))
+
+    def noise(self, scores: Array) -> tuple[float, float]:
+        """The root mean square of the log-likelihood's first derivative, and the mean of minus its second."""
+        first, second = self.family.derivatives(self.y, self._whole(scores))
+        return float(np.sqrt(np.average(first**2, weights=self.weights))), float(
+            np.average(second, weights=self.weights)
+        )
+
+    def snapshot(self, out_of_fold: Array, deviance: float) -> Snapshot:
+        trees = [booster.current_iteration() for booster in self.each]
+        return Snapshot(self.rounds, trees, out_of_fold, self.scores.mean(axis=0), deviance)
+
+    def forest(self, at: Snapshot) -> Forest:
+        """The average of the four, as they were then."""
+        models = [each.model_to_string(trees) for each, trees in zip(self.each, at.trees, strict=True) if trees]
+        return Forest.of(models, self.unit / FOLDS)

@@ -1,0 +1,191 @@
+"""Steering boosted trees to their bounds.
+
+Each inequality is a contrast of groups' means, and has a multiplier. The multipliers add a smoothed form of the
+contrasts to the trees' gradients. After each round they are set again from the scores out of fold, by a proportional
+and an integral term. The training scores would not do, as trees can meet any bound on rows that they have seen.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fairstats.constraints.contrasts import Contrasts
+from fairstats.constraints.decisions import Decision
+from fairstats.constraints.rows import Rows
+from fairstats.constraints.smoothing import sigmoid
+from fairstats.core.arrays import Array, ratio
+from fairstats.estimators.boosting import Boosters, Push
+from fairstats.families.base import Family
+from fairstats.inference.margins import badness, held_limits, margins, mean_covariance, too_few
+
+# The sigmoid's width is half the distance between the quantiles this far either side of the cutoff. A linear model's
+# is narrower, but trees would then learn the few rows near the cutoff by heart.
+WINDOW = 0.15
+# The proportional and the integral gain, for rates and for means. A rate answers a multiplier more slowly.
+GAINS = {True: (25.0, 5.0), False: (1.0, 0.3)}
+# The multipliers aim this far inside a limit, as a rate or as a share of the predictions' spread, to get there at all.
+CUSHION = 0.001
+SAMPLE = 20_000
+# Under confidence=, the limits are set again after so many rounds, from so many draws of the sampling error.
+REFRESH, DRAWS = 10, 2_000
+SCORE = np.array([0.0, 1.0])
+
+
+@dataclass(frozen=True, eq=False)
+class Judged:
+    """Some scores' decision, each row's `outcomes` under each part, and the groups' `means` of those."""
+
+    rows: Rows
+    decision: Decision | None
+    outcomes: list[Array]
+    means: list[Array]
+
+
+class Steering:
+    """`asked` has an array of limits for each part. Under `confidence` the `limits` that it steers to are tighter."""
+
+    def __init__(
+        self,
+        parts: Sequence[Contrasts],
+        asked: list[Array],
+        rows: Rows,
+        family: Family,
+        decision: Decision | None,
+        confidence: float | None,
+        clusters: Array | None,
+    ) -> None:
+        self.parts, self.asked, self.limits, self.rows, self.family = parts, asked, asked, rows, family
+        self.decision, self.confidence, self.clusters, self.averaging = decision, confidence, clusters, np.zeros(1)
+        self.totals = [part.groups.sums(rows, np.ones(len(rows))) for part in parts]
+        self.integrals = [np.zeros(len(part)) for part in parts]
+        self.multipliers = [np.zeros(len(part)) for part in parts]
+        self.sample = slice(None, None, len(rows) // SAMPLE + 1)
+
+    def judge(self, scores: Array) -> Judged:
+        rows = self.rows.scored(scores)
+        decision = self.decision and self.decision.fixed(rows, SCORE)
+        outcomes = [
+            decision.favours(scores).astype(float) if decision and part.bound.decides else self.family.mean(scores)
+            for part in self.parts
+        ]
+        means = [
+            ratio(part.groups.sums(rows, its), total)
+            for part, its, total in zip(self.parts, outcomes, self.totals, strict=True)
+        ]
+        return Judged(rows, decision, outcomes, means)
+
+    def values(self, judged: Judged) -> list[Array]:
+        return [part.compare(means) for part, means in zip(self.parts, judged.means, strict=True)]
+
+    def _slacks(self, judged: Judged) -> list[Array]:
+        contrasts = (part.contrast(limits) for part, limits in zip(self.parts, self.limits, strict=True))
+        return [matrix @ means + constant for (matrix, constant), means in zip(contrasts, judged.means, strict=True)]
+
+    def slacks(self, judged: Judged, boosters: Boosters) -> list[Array]:
+        """Out of fold. Where a multiplier pushes, the average of the boosters must meet the limit on the rows too.
+
+        With coarse predictors it may not: four boosters can split a tie that their average cannot.
+        """
+        if self.confidence is not None and (self.limits is self.asked or not boosters.rounds % REFRESH):
+            self._tighten(judged, boosters, self.confidence)
+        found = self._slacks(judged)
+        if min(each.min() for each in found) < 0 or not any(each.any() for each in self.integrals):
+            return found
+        own = self._slacks(self.judge(boosters.scores.mean(axis=0)))
+        return [
+            np.where(pushes > 0, np.minimum(a, b), a) for a, b, pushes in zip(found, own, self.integrals, strict=True)
+        ]
+
+    @property
+    def too_few(self) -> str:
+        assert self.confidence is not None
+        if self.clusters is not None:
+            return too_few(self.confidence, self.clusters.max() + 1, "clusters")
+        return too_few(
+            self.confidence, len(self.rows) if self.rows.counts is None else int(self.rows.counts.sum()), "rows"
+        )
+
+    def _tighten(self, judged: Judged, boosters: Boosters, confidence: float) -> None:
+        """By the sampling error of the values out of fold, and by what averaging the boosters does to them.
+
+        One booster's noise evens out groups' rates a little, and the average of four has less of it.
+        """
+        here = badness(self.parts, self.values(judged))
+        *single, average = (
+            badness(self.parts, self.values(self.judge(each)))
+            for each in (*boosters.scores, boosters.scores.mean(axis=0))
+        )
+        self.averaging = (self.averaging + np.nan_to_num(average - np.mean(single, axis=0), posinf=0, neginf=0)) / 2
+        covariance = mean_covariance([part.groups for part in self.parts], self.rows, judged.outcomes, self.clusters)
+        errors = np.random.default_rng(0).multivariate_normal(
+            0 * covariance[0], covariance, DRAWS, "ignore", method="eigh"
+        )
+        by_part = np.split(errors.T, np.cumsum(list(map(len, judged.means)))[:-1])
+        drawn = [
+            part.compare(means[:, None] + its)
+            for part, means, its in zip(self.parts, judged.means, by_part, strict=True)
+        ]
+        optimism = np.clip(np.nan_to_num(badness(self.parts, drawn).T - here), -1e6, 1e6)
+        every = margins(optimism, badness(self.parts, self.asked) - here, confidence) + np.maximum(self.averaging, 0)
+        self.limits = held_limits(self.parts, self.asked, every, self.too_few)
+
+    def steer(self, judged: Judged, slacks: list[Array], noise: tuple[float, float]) -> Push | None:
+        """Set the multipliers, and give their part of the next round's gradients. `noise` is the boosters'."""
+        pulls, count = {True: np.zeros(len(self.rows)), False: np.zeros(len(self.rows))}, self.rows.mass.sum()
+        for at, (part, slack) in enumerate(zip(self.parts, slacks, strict=True)):
+            decides, matrix = part.bound.decides, part.contrast(self.limits[at])[0]
+            (proportional, integral), shares = GAINS[decides], self.totals[at] / count
+            unit = 1.0 if decides else judged.outcomes[at].std()
+            cushion = np.minimum(CUSHION * unit, np.inf if part.bound.lower else self.limits[at] / 2)
+            # A small group's rows each pull harder, so its multiplier moves less. Many at once share the gain.
+            short = (cushion - slack) / (matrix**2 @ (1 / shares)) / max(np.sqrt((slack < 0).sum() / 2), 1)
+            self.integrals[at] = np.maximum(self.integrals[at] + integral * short, 0)
+            self.multipliers[at] = np.maximum(self.integrals[at] + proportional * short, 0)
+            if self.multipliers[at].any():
+                pulls[decides] += part.groups.members(self.rows).T @ (self.multipliers[at] @ matrix / shares)
+        pushes = [self._on_rates(judged, pulls[True], noise[0])] if pulls[True].any() else []
+        pushes += [self._on_means(judged, pulls[False], noise[1])] if pulls[False].any() else []
+        if len(pushes) < 2:
+            return next(iter(pushes), None)
+        return lambda scores: tuple(map(np.add, *(each(scores) for each in pushes)))
+
+    def _on_rates(self, judged: Judged, pull: Array, noise: float) -> Push:
+        """In units of the gradient's own noise, which the pull must stand out from to be learned."""
+        rule, weights = judged.decision, self.rows.weights
+        assert rule is not None and rule.selected is not None
+        below = 1 - rule.selected if rule.high else rule.selected
+        window = float(np.clip(min(below, 1 - below) * 0.75, WINDOW / 10, WINDOW))
+        low, high, bottom, top = judged.rows.quantiles(
+            SCORE, np.clip([below - window, below + window, 0.02, 0.98], 0, 1)
+        )
+        width = float(max((high - low) / 2, 0.02 * (top - bottom)) or 1.0)
+        pull = (rule.sign * noise * pull).astype(np.float32)
+
+        def push(scores: Array) -> tuple[Array, Array]:
+            cutoff = rule.cutoff
+            if rule.select is not None:
+                some = None if weights is None else weights[self.sample]
+                cutoff = np.quantile(scores[self.sample], below, weights=some, method="inverted_cdf")
+            slopes = sigmoid(np.multiply(scores - cutoff, 1 / width, dtype=np.float32))[1]
+            near = slopes if weights is None else slopes * weights
+            # With the share fixed, a row that is favoured takes the place of a typical one at the cutoff.
+            force = slopes * (pull if rule.select is None else pull - np.float32(np.sum(near * pull) / near.sum()))
+            return force, np.abs(force) * np.float32(0.25 / width)
+
+        return push
+
+    def _on_means(self, judged: Judged, pull: Array, curvature: float) -> Push:
+        def slopes(scores: Array) -> Array:
+            step = 1e-5 * (1 + np.abs(scores))
+            return (self.family.mean(scores + step) - self.family.mean(scores - step)) / (2 * step)
+
+        scale = curvature / self.rows.average(slopes(judged.rows.linear(SCORE)) ** 2)
+
+        def push(scores: Array) -> tuple[Array, Array]:
+            force = scale * pull * slopes(scores)
+            return force, np.abs(force) * (0.0 if self.family.least_squares else 1.0)
+
+        return push

@@ -1,0 +1,56 @@
+"""Amounts that are often zero and otherwise positive, such as a policy's total claims."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from fairstats.core.arrays import Array
+from fairstats.core.parts import Data
+from fairstats.errors import check_number
+from fairstats.families.base import FAMILIES, Family
+from fairstats.families.links import Log
+
+
+@FAMILIES.register
+@dataclass(frozen=True)
+class Tweedie(Family):
+    """The variance is proportional to the mean to this `power`."""
+
+    power: float = 1.5
+
+    kind, title, link = "tweedie", "Tweedie regression", Log()
+    support, in_glm = "must not be negative", False
+
+    def __post_init__(self) -> None:
+        check_number("Tweedie's var_power", self.power, 1, 2, strict=True)
+
+    @property
+    def name(self) -> str:
+        return f"{self.kind}, with a power of {self.power:g}"
+
+    @classmethod
+    def like(cls, family: Any) -> Self:
+        return cls(family.var_power)
+
+    def valid(self, y: Array) -> Array:
+        return y >= 0
+
+    def deviance(self, y: Array, linear: Array) -> Array:
+        a, b = 1 - self.power, 2 - self.power
+        return 2 * (y**b / (a * b) - y * self.mean(a * linear) / a + self.mean(b * linear) / b)
+
+    def derivatives(self, y: Array, linear: Array) -> tuple[Array, Array]:
+        a, b = 1 - self.power, 2 - self.power
+        observed, expected = y * self.mean(a * linear), self.mean(b * linear)
+        return observed - expected, b * expected - a * observed
+
+    def rising(self, y: Array) -> Array:
+        return np.where(y > 0, 0.0, -1.0)
+
+    def to_data(self) -> Data:
+        return {"kind": self.kind, "power": self.power}
+
+    @classmethod
+    def from_data(cls, data: Data, **shared: Any) -> Self:
+        return cls(data["power"])

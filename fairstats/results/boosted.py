@@ -1,0 +1,136 @@
+"""The results of `fair_boost`, with their summary and their report."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from fairstats.audit import wording
+from fairstats.audit.model_data import response_label
+from fairstats.audit.result import Audit, report_blocks
+from fairstats.errors import listing
+from fairstats.estimators.boosting import FOLDS
+from fairstats.estimators.fits import BoostedFit
+from fairstats.files import PathLike
+from fairstats.render import html, plots
+from fairstats.render.blocks import Block, Facts, Notes, fixed, number
+from fairstats.render.summary import Summary
+from fairstats.results import base, bounds_text
+from fairstats.results.predictions import LinkedResults
+from fairstats.results.regression_text import auc_finding, fit_facts, reads_finding
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+class BoostedResults(LinkedResults[BoostedFit, base.AnyBoostedDetails]):
+    """Fitted boosted trees. `bounds`, `auc` and `deviance` are out of fold: each row is scored by trees that never saw
+    it. `fittedvalues` and an audit of the training rows are not, and flatter the model."""
+
+    _own_plot = "rounds"
+
+    @property
+    def rounds(self) -> int:
+        """The number of rounds that the model keeps. Each added a tree for every fold."""
+        return self._fit.rounds
+
+    @property
+    def binding(self) -> bool:
+        """Whether the bounds changed the fit."""
+        return bool(self._details.baselines)
+
+    def _facts(self) -> list[tuple[str, str]]:
+        fit, plain = self._fit, next(iter(self._details.baselines), None)
+
+        def beside(own: str, theirs: str) -> str:
+            return f"{own} out of fold" + (f" ({theirs} without the bounds)" if plain else "")
+
+        pairs = bounds_text.facts(fit, "") + ([("Decision", rule)] if (rule := bounds_text.decision(fit)) else [])
+        for word, positive in (("Rises with", True), ("Falls with", False)):
+            terms = [name for name, sign in fit.signs.items() if sign == positive]
+            pairs += [(word, ", ".join(terms))] if terms else []
+        if self._details.auc is not None:
+            pairs.append(("AUC", beside(fixed(self.auc), fixed(plain.auc) if plain and plain.auc else "")))
+        errors = (number(float(fit.family.error((each or fit).deviance))) for each in (fit, plain))
+        trees = f"{fit.rounds:,} rounds of {FOLDS}, with up to {fit.settings['num_leaves']} leaves each"
+        return [
+            *pairs, (fit.family.error_label, beside(*errors)), ("Family", fit.family.name), ("Trees", trees),
+            ("Prediction", base.reads_statement(fit.predictor)),
+        ]  # fmt: skip
+
+    def _notes(self) -> list[str]:
+        fit = self._fit
+        cautions = {
+            "Out of fold means that each training row was scored by trees that had not seen it.": True,
+            "The predictions are not recalibrated, since that would undo the bound on their means.": any(
+                not getattr(each.measure, "decides", True) for each in fit.bounds
+            ),
+            "The bounds include the offset, and are for one unit of any exposure.": fit.bounds
+            and fit.roles.offsets.names,
+            "New rows will fall either side of a limit: see confidence=.": fit.bounds and fit.confidence is None,
+            "The confidence is approximate, and holds only for the population that the training rows came from.": (
+                fit.confidence
+            ),
+        }
+        lines = fit.counts.describe(), bounds_text.unknown(fit), *fit.notes
+        return [*filter(None, lines), *(line for line, applies in cautions.items() if applies)]
+
+    def _tables(self) -> list[Block]:
+        return [bounds_text.block(self._fit)] if self._fit.bounds else []
+
+    def summary(self) -> Summary:
+        """The bounds and what they cost, as text, HTML or LaTeX.
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> fs.fair_boost("deny ~ .", fs.datasets.load("mortgages"), sensitive="afam").summary().title
+        'Fair boosted trees'
+        """
+        blocks = Facts(fit_facts(self._fit) + self._facts()), *self._tables(), Notes(self._notes())
+        return Summary("Fair boosted trees", blocks)
+
+    def _plot_own(self, ax: Axes | None) -> Axes:
+        fit = self._fit
+        errors = fit.family.error(fit.history)
+        curve = pd.DataFrame(
+            {"Round": np.arange(1, len(errors) + 1), f"{fit.family.error_label} (out of fold)": errors}
+        )
+        kept = {"this model": fit.rounds} | ({"without the bounds": fit.plain_rounds} if self.binding else {})
+        marks = {name: (float(at), float(errors[at - 1])) for name, at in kept.items() if at}
+        return plots.frontier(curve, marks, "before calibration", ax)
+
+    def _report(
+        self, path: PathLike, title: str | None, audit: Audit, residuals: Callable[[Axes], object] | None
+    ) -> Path:
+        fit, design, plain = self._fit, self._fit.predictor.design, next(iter(self._details.baselines), None)
+        rule = bounds_text.decision(fit)
+        findings = [f"Boosted trees predict {response_label(design)}." + (f" The decision is {rule}." if rule else "")]
+        findings += bounds_text.findings(fit)
+        if fit.signs:
+            findings.append(f"The score can move only one way with each of {listing(fit.signs, 12)}.")
+        shares = [f"{1 - each.deviance / self._details.null_deviance:.1%}" for each in (fit, plain) if each]
+        beside = f", against {shares[1]} for a plain fit without the bounds" if plain else ""
+        findings.append(f"Out of fold it accounts for {shares[0]} of the outcome's deviance{beside}.")
+        findings += [*auc_finding(self._details.auc, plain), reads_finding(fit), *audit.findings]
+        settings = (
+            "LightGBM",
+            ", ".join(f"{name} {value}" for name, value in {**fit.settings, "seed": fit.seed}.items()),
+        )
+        model: list[Block] = [Facts([*self._facts(), settings]), *self._tables()]
+        model.append(plots.picture("The error as trees were added. Meeting the bounds raises it.", self._plot_own))
+        if residuals is not None and not fit.binary:
+            model.append(plots.picture("Residuals against predictions, on the audited rows.", residuals))
+        unsaid = [note for note in self._notes() if note not in findings]
+        sections: html.Sections = {
+            "Findings": [Notes(findings)],
+            "Data and formula": [Facts(fit_facts(fit))],
+            "The model": model,
+            "The audit": report_blocks(audit),
+            "Limits of the claim": [Notes([*unsaid, *[bounds_text.LIMITS] * bool(fit.bounds), *wording.LIMITS])],
+        }
+        return html.write_report(path, title or f"Fair boosted trees for {design.outcome.name}", sections)

@@ -1,0 +1,205 @@
+"""Why a model scores a row as it does, and why it scores groups differently."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from fairstats.audit import drivers, grouping, running
+from fairstats.audit.model_data import assumed_direction, favourable_options
+from fairstats.audit.options import AuditOptions
+from fairstats.core.arrays import Array
+from fairstats.data.columns import AddedColumn
+from fairstats.data.sources import Chunk
+from fairstats.errors import InputError, advice, check_choice, check_integer, listing, warn
+from fairstats.estimators.explaining import contributions, term_names
+from fairstats.estimators.fits import PredictionFit
+from fairstats.predictors.base import Predictor
+from fairstats.predictors.trees import Features, frame_with_gaps
+from fairstats.results import base
+
+F = TypeVar("F", bound=PredictionFit)
+D = TypeVar("D", bound=base.AnyPredictionDetails)
+
+
+class Explanations(base.Results[F, D]):
+    def _by_row(self, data: Any, predictor: Predictor, compute: Any, columns: list[str]) -> Any:
+        if data is None:
+            return self._on_training("an explanation", compute, columns)
+        for name in (name for name in predictor.offsets.names if isinstance(name, AddedColumn)):
+            raise InputError(f"The fit's {name} was given as values. To explain new rows, fit with its column's name.")
+        return base.on_rows(data, predictor.reads, compute, columns)
+
+    def _by_term(self, purpose: str) -> Predictor:
+        if self._fit.kernel is not None:
+            raise InputError(f"A kernel mixes all terms together, so it has no {purpose}. Boosted trees do.")
+        return self._fit.predictor.per_unit
+
+    def contributions(self, data: Any = None, *, unseen: str = "raise") -> pd.DataFrame:
+        """Each term's part of each row's score, which is the linear predictor.
+
+        A part is measured from the average training row, whose score is in the column "Intercept". For trees the parts
+        are Shapley values. Any offset and exposure are in the column "(offset)". A row's parts add up to its score.
+
+        Parameters
+        ----------
+        data, unseen
+            As in `predict`.
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> wages = fs.datasets.load("wages")
+        >>> fit = fs.fair_ols("wage ~ education + union", wages, sensitive="gender", eps=0.05)
+        >>> fit.contributions(wages).iloc[0].round(2).to_dict()
+        {'Intercept': 9.02, 'education': -4.04, 'union': -0.35, 'gender': -0.56}
+        """
+        predictor = self._fit.predictor
+        compute = partial(contributions, predictor, base.is_strict(unseen))
+        return self._by_row(data, predictor, compute, ["Intercept", *term_names(predictor)])
+
+    def reasons(self, data: Any = None, *, top: int = 4, favourable: Any = None, unseen: str = "raise") -> pd.DataFrame:
+        """For each row with an adverse decision, the terms that count against it most.
+
+        A term counts against a row if its contribution is worse than the mean among the training rows that were
+        selected. A fit that makes no decision gives reasons for every row, against the average training row.
+
+        Parameters
+        ----------
+        data, unseen
+            As in `predict`.
+        top : int
+            The most reasons to give.
+        favourable : "high", "low" or a label of the response, optional
+            For a fit that makes no decision.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The terms' names, the worst first, in `reason_1` and so on. A cell with no reason is missing.
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> loans = fs.datasets.load("mortgages")
+        >>> fit = fs.fair_glm("deny ~ pirat + lvrat + chist", loans, sensitive="afam", blind=True, eps=1, select=0.8,
+        ...                   favourable="no")
+        >>> fit.reasons(loans, top=2).dropna().iloc[0].tolist()
+        ['chist', 'lvrat']
+        """
+        fit, predictor, strict = self._fit, self._by_term("reasons"), base.is_strict(unseen)
+        top, names, decision = check_integer("top", top, 1), term_names(predictor), fit.decision
+        if (
+            typical := self._details.typical
+        ) is None:  # in format 1, which has neither decisions nor any but centred terms
+            typical = dict.fromkeys(names, 0.0)
+        usual, sign = np.array([typical[name] for name in names]), self._direction(favourable, True) or 1.0
+        if np.isnan(usual).any():
+            raise InputError("No training row was selected, so there is nobody to compare with.")
+
+        def compute(chunk: Chunk) -> Array:
+            linear, found = predictor.predict(chunk, strict)[:, 0], np.full((len(chunk), top), None)
+            adverse = ~np.isnan(linear) & (True if decision is None else ~decision.favours(linear))
+            harm = sign * (usual - contributions(predictor, strict, chunk.take(adverse))[:, 1:])
+            order = np.argsort(-harm, axis=1, kind="stable")[:, :top]
+            harmful = np.take_along_axis(harm, order, axis=1) > 1e-12 * np.abs(harm).max(axis=1, keepdims=True)
+            found[adverse, : order.shape[1]] = np.where(harmful, np.array(names, dtype=object)[order], None)  # type: ignore[call-overload]
+            return found
+
+        return self._by_row(data, predictor, compute, [f"reason_{place}" for place in range(1, top + 1)])
+
+    def _direction(self, favourable: Any, needed: bool) -> float | None:
+        """1 if high scores are the good ones, and else -1."""
+        fit, design = self._fit, self._fit.predictor.design
+        if fit.decision is not None:
+            if favourable is not None:
+                raise InputError(
+                    advice("This fit's decision says which side is good, so it takes no {}.", favourable="")
+                )
+            return fit.decision.sign
+        if needed and (assumption := assumed_direction(design, fit.family, {"favourable": favourable})):
+            warn(assumption)
+        if (side := favourable_options(design, fit.family, {"favourable": favourable})["favourable"]) is None:
+            return None
+        check_choice("favourable", side, ("high", "low"))
+        return 1.0 if side == "high" else -1.0
+
+    def drivers(
+        self,
+        data: Any = None,
+        *,
+        reference: Mapping[str, Any] | None = None,
+        bins: Mapping[str, Any] | None = None,
+        min_share: float = 0.02,
+        unseen: str = "raise",
+    ) -> pd.DataFrame:
+        """Each term's part in each group's gap in the mean score, and how well it alone tells who is in the group.
+
+        Parameters
+        ----------
+        data, unseen
+            As in `audit`. The rows must be in memory.
+        reference : dict, optional
+            From attribute to the group to compare with. The default is the fit's own; or else the group with the best
+            mean score, or the largest group if the fit makes no decision.
+        bins, min_share
+            As in `fair_audit`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            By (attribute, group, term), the largest part first. `contribution` is the term's mean contribution in the
+            group less that in the `reference`. These add up to the gap, and `share` is each as a share of it.
+            `proxy_auc` is 0.5 for a term that says nothing about who is in which of the two groups, and 1 for one
+            that tells them apart.
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> loans = fs.datasets.load("mortgages")
+        >>> fit = fs.fair_glm("deny ~ pirat + lvrat + chist", loans, sensitive="afam", blind=True, eps=1)
+        >>> fit.drivers().loc[("afam", "yes"), "share"].round(2).to_dict()
+        {'chist': 0.51, 'lvrat': 0.38, 'pirat': 0.12}
+        """
+        predictor, strict, audited = self._by_term("drivers"), base.is_strict(unseen), self._audited(data)
+        options, names = AuditOptions(reference=reference, bins=bins, min_share=min_share), term_names(predictor)
+        audited.source.whole("drivers")
+        source, columns = audited.with_predictions(names, lambda chunk: contributions(predictor, strict, chunk)[:, 1:])
+        attributes = running.scan(source, columns, options)[1]
+        chunk, weights, _ = columns.usable(source.whole("drivers"))
+        named, mass = {**self._fit.references, **(reference or {})}, np.ones(len(chunk)) if weights is None else weights
+        if stray := [name for name in reference or {} if name not in columns.attributes]:
+            raise InputError(f"reference names {listing(stray)}, but the attributes are {listing(columns.attributes)}.")
+        parts = pd.DataFrame(
+            {name: chunk.columns[key].values for name, key in zip(names, columns.predictions, strict=True)}
+        )
+        sign = self._direction(None, False)
+        goodness, compared = None if sign is None else sign * parts.sum(axis=1).to_numpy(), []
+        for each in grouping.groupings(attributes, False):
+            codes = each.codes({each.name: each.parts[0].codes(chunk)})
+            compared += [
+                (each, codes, *pair)
+                for pair in drivers.pairs(each, codes, mass, goodness, named.get(each.name), min_share)
+            ]
+        original = audited.source.whole("drivers")
+        rows = columns.roles.usable_rows(source.whole("drivers"), columns.predictions)
+        return drivers.table(compared, parts, _bins(predictor, original.take(rows), parts), mass)
+
+
+def _bins(predictor: Predictor, chunk: Chunk, parts: pd.DataFrame) -> dict[str, Array]:
+    """Of each term's own values, or of its contribution if it has several columns."""
+    features = Features(predictor.design, predictor.terms)
+    values = features.of(frame_with_gaps(chunk, predictor.design, predictor.factors, predictor.offsets, False))
+    found = {}
+    for name, part in parts.items():
+        at = features.owners.index(name) if features.owners.count(name) == 1 else None
+        found[name] = (
+            drivers.binned(part.to_numpy(), False)
+            if at is None
+            else drivers.binned(values[:, at], features.codes[at] > 0)
+        )
+    return found
