@@ -46,7 +46,7 @@ docs: vignettes $(VENV)/has-docs
 bench: $(VENV)/has-all $(VENV)/has-dev
 	$(BIN)/python tests/benchmarks/speed.py $(ONLY)
 
-frontier: $(VENV)/has-all $(VENV)/has-dev
+frontier: $(VENV)/has-all $(VENV)/has-dev $(VENV)/has-bench
 	$(BIN)/python tests/benchmarks/bounds.py $(ONLY)
 
 simulate: $(VENV)/has-all $(VENV)/has-dev

@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fairstats as fs
-from fairstats.sklearn import FairClassifier, FairPCA, FairRegressor
+from fairstats.sklearn import FairBoostClassifier, FairBoostRegressor, FairClassifier, FairPCA, FairRegressor
 
 COLUMNS = ["x1", "x2", "x3", "job", "sex", "age"]
 
@@ -151,3 +151,17 @@ def test_a_regressor_takes_an_eps_for_each_attribute():
     X = data[["x1", "x2", "w", "age"]].to_numpy()
     model = clone(FairRegressor([1, 3], eps={"x1": 0.02, "x3": 0.001})).fit(X, data.y)
     assert np.corrcoef(model.predict(X), data.x2)[0, 1] ** 2 == pytest.approx(0.02)
+
+
+def test_boosted_estimators():
+    data = people(1500)
+    X = data[["x1", "x2", "x3", "job", "sex"]].assign(x2=data.x2.mask(data.index % 5 == 0))
+    model = FairBoostClassifier("sex", bounds=fs.ImpactRatio(0.8), select=0.4, favourable=True)
+    search = GridSearchCV(model, {"params": [{"num_leaves": 4}]}, scoring="roc_auc", cv=2).fit(X, data.hired)
+    assert search.best_score_ > 0.6
+    assert search.predict(X.drop(columns="sex")).mean() == 0.4
+    numbers = data[["x1", "x2", "age"]].to_numpy()
+    fit = fs.fair_boost("claims ~ x1 + x2", data, sensitive="age", family="poisson")
+    assert_allclose(
+        clone(FairBoostRegressor(2, family="poisson")).fit(numbers, data.claims).predict(numbers), fit.fittedvalues
+    )

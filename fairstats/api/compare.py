@@ -74,9 +74,9 @@ def fair_compare(
     >>> import fairstats as fs
     >>> loans = fs.datasets.load("mortgages")
     >>> fit = fs.fair_glm("deny ~ pirat + lvrat + chist + phist", loans[::2], sensitive="afam", blind=True, eps=1)
-    >>> both = fs.fair_compare({"rule": "lvrat", "logit": fit}, loans[1::2], select=0.6, favourable="no")
+    >>> both = fs.fair_compare({"rule": "lvrat", "logit": fit}, loans[1::2], select=0.8, favourable="no")
     >>> both.performance["auc"].round(2).tolist()
-    [0.65, 0.77]
+    [0.68, 0.78]
     """
     named, source = _named(models), open_source(data)
     if not source.in_memory:

@@ -88,9 +88,9 @@ def fair_search(
     --------
     >>> import fairstats as fs
     >>> search = fs.fair_search("deny ~ .", fs.datasets.load("mortgages"), sensitive="afam", incumbent="lvrat",
-    ...                         select=0.6, favourable="no", kinds="linear", bounds=fs.ImpactRatio([0.7, 0.8]))
+    ...                         select=0.8, favourable="no", kinds="linear", bounds=fs.ImpactRatio([0.75, 0.8]))
     >>> list(search.models)[:3]
-    ['linear', 'linear, limit 0.7', 'linear, limit 0.8']
+    ['linear', 'linear, limit 0.75', 'linear, limit 0.8']
     """
     from tqdm import tqdm
 

@@ -203,16 +203,18 @@ class Boosted:
 
         def finished(at: Snapshot) -> tuple[Baseline, Decision | None]:
             """Calibration would undo a bound on means, and must not move a threshold."""
-            line, fixed = Monotone.identity(), self.decision.cutoff if self.decision else None
+            line = own = Monotone.identity()
+            fixed = self.decision.cutoff if self.decision else None
             if all(part.bound.decides for part in self.parts):
-                line = Monotone.fitted(family, rows.y, at.out_of_fold, exposure, rows.mass, fixed)
+                own = Monotone.fitted(family, rows.y, at.out_of_fold, exposure, rows.mass, fixed)
+                line = own.stretched(at.stretch)
             predictor = TreePredictor(
                 design=design, blind=options.blind, offsets=self.data.roles.offsets, forest=boosters.forest(at),
                 intercept=start, calibration=line, gaps=gaps, mean_offset=rows.average(rows.offset + 0 * rows.y),
             )  # fmt: skip
             decision = self.decision and self.decision.fixed(rows.scored(line(at.average)), SCORE)
             auc = Ranking.of(at.out_of_fold, rows.y > 0, rows.weights).auc if is_binary(design, family) else None
-            deviance = boosters.deviance(line(at.out_of_fold))
+            deviance = boosters.deviance(own(at.out_of_fold))
             return Baseline(predictor, deviance, np.nan, decision.cutoff if decision else None, auc), decision
 
         (own, decision), values = finished(best), steering.values(steering.judge(best.out_of_fold))

@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from fairstats.core.arrays import Array
+from fairstats.core.arrays import Array, ratio
 from fairstats.families.base import Family
 from fairstats.predictors.forest import Forest, lightgbm
 
 FOLDS = 4
+# So many rows are enough for a quantile or a variance that is wanted in every round.
+SAMPLE = 20_000
 
 # From one booster's scores to what the bounds add to the log-likelihood's two derivatives.
 Push = Callable[[Array], tuple[Array, Array]]
@@ -20,12 +22,17 @@ Push = Callable[[Array], tuple[Array, Array]]
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
-    """The boosters after some round: how many `trees` each had, and the rows' scores out of fold and on average."""
+    """The boosters after some round: how many `trees` each had, and the rows' scores out of fold and on average.
+
+    The average covaries with the response as one booster does, but has less noise. So the response's slope on it is
+    steeper, by the ratio of their variances, which is `stretch`.
+    """
 
     round: int
     trees: list[int]
     out_of_fold: Array
     average: Array
+    stretch: float
     deviance: float
 
 
@@ -95,7 +102,9 @@ class Boosters:
 
     def snapshot(self, out_of_fold: Array, deviance: float) -> Snapshot:
         trees = [booster.current_iteration() for booster in self.each]
-        return Snapshot(self.rounds, trees, out_of_fold, self.scores.mean(axis=0), deviance)
+        average, some = self.scores.mean(axis=0), slice(None, None, len(self.y) // SAMPLE + 1)
+        stretch = float(ratio(self.scores[:, some].var(), average[some].var(), 1.0)) or 1.0
+        return Snapshot(self.rounds, trees, out_of_fold, average, stretch, deviance)
 
     def forest(self, at: Snapshot) -> Forest:
         """The average of the four, as they were then."""

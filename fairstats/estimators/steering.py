@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from fairstats.constraints.decisions import Decision
 from fairstats.constraints.rows import Rows
 from fairstats.constraints.smoothing import sigmoid
 from fairstats.core.arrays import Array, ratio
-from fairstats.estimators.boosting import Boosters, Push
+from fairstats.estimators.boosting import SAMPLE, Boosters, Push
 from fairstats.families.base import Family
 from fairstats.inference.margins import badness, held_limits, margins, mean_covariance, too_few
 
@@ -25,10 +26,13 @@ from fairstats.inference.margins import badness, held_limits, margins, mean_cova
 # is narrower, but trees would then learn the few rows near the cutoff by heart.
 WINDOW = 0.15
 # The proportional and the integral gain, for rates and for means. A rate answers a multiplier more slowly.
-GAINS = {True: (25.0, 5.0), False: (1.0, 0.3)}
-# The multipliers aim this far inside a limit, as a rate or as a share of the predictions' spread, to get there at all.
-CUSHION = 0.001
-SAMPLE = 20_000
+GAINS = {True: (25.0, 15.0), False: (1.0, 0.3)}
+# The multipliers aim this far inside a limit, as a rate or as a share of the predictions' spread. While one is not met
+# they aim further, by this share of its worst shortfall: creeping up to it would take many rounds of fitting noise.
+CUSHION, BEYOND = 0.001, 0.3
+# Trees go on moving the rates long after a multiplier has stopped rising. So it answers to where a slack is heading:
+# its value, plus this multiple of its lead over its own mean in about so many recent rounds.
+LEAD, MEMORY = 3.0, 8
 # Under confidence=, the limits are set again after so many rounds, from so many draws of the sampling error.
 REFRESH, DRAWS = 10, 2_000
 SCORE = np.array([0.0, 1.0])
@@ -62,6 +66,8 @@ class Steering:
         self.totals = [part.groups.sums(rows, np.ones(len(rows))) for part in parts]
         self.integrals = [np.zeros(len(part)) for part in parts]
         self.multipliers = [np.zeros(len(part)) for part in parts]
+        self.recent: list[Any] = [None] * len(parts)
+        self.worst = [np.zeros(len(part)) for part in parts]
         self.sample = slice(None, None, len(rows) // SAMPLE + 1)
 
     def judge(self, scores: Array) -> Judged:
@@ -139,9 +145,12 @@ class Steering:
             decides, matrix = part.bound.decides, part.contrast(self.limits[at])[0]
             (proportional, integral), shares = GAINS[decides], self.totals[at] / count
             unit = 1.0 if decides else judged.outcomes[at].std()
-            cushion = np.minimum(CUSHION * unit, np.inf if part.bound.lower else self.limits[at] / 2)
+            self.worst[at] = np.maximum(self.worst[at], -slack)
+            cushion = CUSHION * unit + BEYOND * self.worst[at] * (slack < 0)
             # A small group's rows each pull harder, so its multiplier moves less. Many at once share the gain.
-            short = (cushion - slack) / (matrix**2 @ (1 / shares)) / max(np.sqrt((slack < 0).sum() / 2), 1)
+            self.recent[at] = slack if self.recent[at] is None else self.recent[at] + (slack - self.recent[at]) / MEMORY
+            ahead = slack + LEAD * (slack - self.recent[at])
+            short = (cushion - ahead) / (matrix**2 @ (1 / shares)) / max(np.sqrt((slack < 0).sum() / 2), 1)
             self.integrals[at] = np.maximum(self.integrals[at] + integral * short, 0)
             self.multipliers[at] = np.maximum(self.integrals[at] + proportional * short, 0)
             if self.multipliers[at].any():

@@ -63,7 +63,8 @@ class Forest:
         # Where training had no missing value, LightGBM would take one for 0. Here it follows most rows.
         missing_left = np.where(kinds & KNOWS_MISSING, kinds & MISSING_LEFT, joined("most_go_left")) > 0
         return cls(
-            leaves=joined("num_leaves"), feature=joined("split_feature"), threshold=joined("threshold", float),
+            leaves=joined("num_leaves"), feature=joined("split_feature"),
+            threshold=np.clip(joined("threshold", float), -1e300, 1e300),  # infinite where only the missing go right
             missing_left=missing_left & ~(kinds & BY_CATEGORY > 0), choices=np.array(list(map(len, chosen)), dtype=int),
             categories=np.concatenate([np.empty(0, dtype=int), *chosen]), left=joined("left_child"),
             right=joined("right_child"), split_rows=joined("internal_count"), leaf_rows=joined("leaf_count"),

@@ -40,6 +40,12 @@ class Monotone:
         within = np.interp(scores, inner, self._lengths(inner) @ self.slopes)
         return self.height + within + self.slopes[0] * low + self.slopes[-1] * high
 
+    def stretched(self, factor: float) -> Monotone:
+        """For scores that must first be moved away from the anchor by this factor."""
+        return Monotone(
+            self.anchor + (self.knots - self.anchor) / factor, self.slopes * factor, self.anchor, self.height
+        )
+
     @classmethod
     def fitted(
         cls, family: Family, y: Array, scores: Array, offset: Array | float, weights: Array, fixed: float | None

@@ -26,6 +26,11 @@ from fairstats.results.regression_text import auc_finding, fit_facts, reads_find
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+OUT_OF_FOLD = (
+    "Out of fold means that each training row was scored by the quarter of the trees that had not seen it. All of them "
+    "together are usually a little more accurate."
+)
+
 
 class BoostedResults(LinkedResults[BoostedFit, base.AnyBoostedDetails]):
     """Fitted boosted trees. `bounds`, `auc` and `deviance` are out of fold: each row is scored by trees that never saw
@@ -65,7 +70,7 @@ class BoostedResults(LinkedResults[BoostedFit, base.AnyBoostedDetails]):
     def _notes(self) -> list[str]:
         fit = self._fit
         cautions = {
-            "Out of fold means that each training row was scored by trees that had not seen it.": True,
+            OUT_OF_FOLD: True,
             "The predictions are not recalibrated, since that would undo the bound on their means.": any(
                 not getattr(each.measure, "decides", True) for each in fit.bounds
             ),

@@ -82,8 +82,9 @@ class ComparisonResults(Printable):
         Examples
         --------
         >>> import fairstats as fs
-        >>> both = fs.fair_compare(["pirat", "lvrat"], fs.datasets.load("mortgages"), outcome="deny", sensitive="afam",
-        ...                        select=0.6, favourable="no")
+        >>> loans = fs.datasets.load("mortgages").eval("rule = pirat + lvrat")
+        >>> both = fs.fair_compare(["lvrat", "rule"], loans, outcome="deny", sensitive="afam", select=0.8,
+        ...                        favourable="no")
         >>> both.summary().title
         'Comparison of models'
         """
@@ -111,8 +112,9 @@ class ComparisonResults(Printable):
         Examples
         --------
         >>> import fairstats as fs
-        >>> both = fs.fair_compare(["pirat", "lvrat"], fs.datasets.load("mortgages"), outcome="deny", sensitive="afam",
-        ...                        select=0.6, favourable="no")
+        >>> loans = fs.datasets.load("mortgages").eval("rule = pirat + lvrat")
+        >>> both = fs.fair_compare(["lvrat", "rule"], loans, outcome="deny", sensitive="afam", select=0.8,
+        ...                        favourable="no")
         >>> both.plot("auc").get_xlabel()
         'Lowest impact ratio'
         """
@@ -152,8 +154,9 @@ class ComparisonResults(Printable):
         Examples
         --------
         >>> import fairstats as fs
-        >>> both = fs.fair_compare(["pirat", "lvrat"], fs.datasets.load("mortgages"), outcome="deny", sensitive="afam",
-        ...                        select=0.6, favourable="no")
+        >>> loans = fs.datasets.load("mortgages").eval("rule = pirat + lvrat")
+        >>> both = fs.fair_compare(["lvrat", "rule"], loans, outcome="deny", sensitive="afam", select=0.8,
+        ...                        favourable="no")
         >>> both.report("comparison.html").name
         'comparison.html'
         """

@@ -56,7 +56,7 @@ class Explanations(base.Results[F, D]):
         >>> wages = fs.datasets.load("wages")
         >>> fit = fs.fair_ols("wage ~ education + union", wages, sensitive="gender", eps=0.05)
         >>> fit.contributions(wages).iloc[0].round(2).to_dict()
-        {'Intercept': 9.02, 'education': -4.04, 'union': -0.35, 'gender': -0.56}
+        {'Intercept': 9.02, 'education': -4.03, 'union': -0.36, 'gender': -0.42}
         """
         predictor = self._fit.predictor
         compute = partial(contributions, predictor, base.is_strict(unseen))
@@ -163,7 +163,7 @@ class Explanations(base.Results[F, D]):
         >>> loans = fs.datasets.load("mortgages")
         >>> fit = fs.fair_glm("deny ~ pirat + lvrat + chist", loans, sensitive="afam", blind=True, eps=1)
         >>> fit.drivers().loc[("afam", "yes"), "share"].round(2).to_dict()
-        {'chist': 0.51, 'lvrat': 0.38, 'pirat': 0.12}
+        {'chist': 0.52, 'lvrat': 0.32, 'pirat': 0.17}
         """
         predictor, strict, audited = self._by_term("drivers"), base.is_strict(unseen), self._audited(data)
         options, names = AuditOptions(reference=reference, bins=bins, min_share=min_share), term_names(predictor)

@@ -224,9 +224,13 @@ class _Comparing:
             keys += [(name, *key) for key in table.index]
         for lines, large in ((cautions, True), (notes, False)):
             tied = {name: each.tied for name, each in self.selections.items() if each.tied.any()}
-            if whose := [f"{name} ({its.sum():,} rows)" for name, its in tied.items() if (self.weights @ its > TIES) == large]:
-                lines.append(f"Scores tie at the cutoff of {listing(whose)}. To keep the share, the ties were broken by lot.")
-        everyone, names = [EVERYONE, *start.groups.index], ["model", "attribute", "group"]
+            if names := [
+                f"{name} ({its.sum():,} rows)" for name, its in tied.items() if (self.weights @ its > TIES) == large
+            ]:
+                lines.append(
+                    f"Scores tie at the cutoff of {listing(names)}. To keep the share, the ties were broken by lot."
+                )
+        everyone, levels = [EVERYONE, *start.groups.index], ["model", "attribute", "group"]
         others = list(self.models)[1:] or [first]
         swaps = pd.concat([self._swaps(name, everyone) for name in others])
         swapped = [(name, *key) for name in others for key in everyone]
@@ -239,8 +243,8 @@ class _Comparing:
         outcome, roles = self.cases.outcome, self.cases.columns.roles
         return Compared(
             performance=table[sorted(table, key=_place)], options=self.options, rows=len(self.weights),
-            groups=pd.concat(groups).set_axis(labelled_index(keys, "").rename(names)),
-            swaps=swaps.set_axis(labelled_index(swapped, "").rename(names)),
+            groups=pd.concat(groups).set_axis(labelled_index(keys, "").rename(levels)),
+            swaps=swaps.set_axis(labelled_index(swapped, "").rename(levels)),
             calibration=pd.concat(calibration, names=["model"]) if calibration else NO_CALIBRATION,
             event=outcome.event, binary=outcome.labels is not None, high=outcome.high, roles=roles,
             cautions=tuple(cautions), notes=tuple(notes), named=start.named,

@@ -79,9 +79,9 @@ def bounded_coefficients(runs=500):
         print(f"{name}: coverage {coverage.min():.1%} to {coverage.max():.1%}, of {len(given)} with errors", flush=True)
 
 
-def bounded_confidence(runs=200):
+def bounded_confidence(runs=200, trees=False):
     """How often a bound fails in the population, at the cutoff that the sample set. A data set stands for that."""
-    lsac, adult, simulated = fs.datasets.load("lsac"), fs.datasets.load("adult"), people(200_000, seed=RUNS)
+    lsac, adult, simulated = fs.datasets.load("lsac"), fs.datasets.load("adult"), people(100_000, seed=RUNS)
     adult = adult[adult.race.isin(["White", "Black"])]
     on_adult = {"formula": "income ~ . - education", "sensitive": "sex + race", "select": 0.3, "favourable": "high"}
     on_lsac = {"formula": "bar ~ .", "sensitive": "white", "select": 0.8, "favourable": "high"}
@@ -96,17 +96,46 @@ def bounded_confidence(runs=200):
         population, worst = population.drop(columns="race1", errors="ignore"), []
         for seed in range(runs):
             sample = population.sample(rows, replace=True, random_state=seed)
-            model = {"blind": True, "ridge": 1, "confidence": 0.95, **options}
+            model = {"blind": True, "confidence": 0.95, **({"progress": False} if trees else {"ridge": 1}), **options}
             with warnings.catch_warnings(action="ignore", category=fs.FairstatsWarning):
-                chosen = fs.fair_glm(data=sample, bounds=fs.ImpactRatio(limit), **model).decide(
-                    population, unseen="nan"
-                )
+                chosen = (fs.fair_boost if trees else fs.fair_glm)(
+                    data=sample, bounds=fs.ImpactRatio(limit), **model
+                ).decide(population, unseen="nan")
             rates = [chosen.groupby(population[each], observed=True).mean() for each in attributes]
             worst.append(min(each.min() / each.max() for each in rates))
         print(
             f"{name}: under {limit} in {np.mean(np.array(worst) < limit):.1%} of {runs}; mean {np.mean(worst):.3f}",
             flush=True,
         )
+
+
+def boosted_confidence():
+    """The same for trees."""
+    bounded_confidence(trees=True)
+
+
+def comparisons():
+    """How often the 95% interval of a difference between two models holds the truth, on 2,000 rows."""
+
+    def compared(data, **options):
+        chances = {"old": 0.7 * data.x1 - 0.5 * data.x3, "new": 0.3 * data.x1 + 0.5 * data.x2 - 0.6 * data.x3 - 0.9}
+        models = {name: 1 / (1 + np.exp(-each)) for name, each in chances.items()}
+        both = fs.fair_compare(models, data, sensitive="sex", select=0.4, favourable="high", **options)
+        return both.performance.loc["new"]
+
+    population = people(2_000_000, seed=RUNS)
+    cases = {
+        "two outcomes": {"outcome": "hired"},
+        "weighted": {"outcome": "hired", "weights": "w"},
+        "numeric": {"outcome": "y"},
+    }
+    for name, options in cases.items():
+        truth, rows = compared(population, **options), [compared(people(2000, seed), **options) for seed in range(RUNS)]
+        covered = {
+            key: np.mean([row[f"{key}_low"] < truth[key] < row[f"{key}_high"] for row in rows])
+            for key in truth.index[truth.index.str.endswith("_diff")]
+        }
+        print(f"{name}: " + ", ".join(f"{key} {share:.1%}" for key, share in covered.items()), flush=True)
 
 
 def small_groups():
@@ -191,7 +220,16 @@ def audits():
 
 SIMULATIONS = {
     each.__name__: each
-    for each in (coefficients, bounded_coefficients, small_groups, confidence, bounded_confidence, audits)
+    for each in (
+        coefficients,
+        bounded_coefficients,
+        small_groups,
+        confidence,
+        bounded_confidence,
+        boosted_confidence,
+        comparisons,
+        audits,
+    )
 }
 
 if __name__ == "__main__":

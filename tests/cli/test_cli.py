@@ -386,3 +386,37 @@ def test_an_eps_for_each_attribute_and_neutral_predictions(run, wages):
     assert run("predict", "fit", "wages.csv", "--neutral", "--output", "out.csv")[0] == 0
     fit = fs.fair_ols(WAGE, wages, sensitive="gender + age", eps={"gender": 0.01, "age": 0.05}, legitimate="sector")
     assert pd.read_csv("out.csv")["prediction"].tolist() == pytest.approx(fit.predict(neutral=True).tolist())
+
+
+def test_boost_compare_and_search(run, mortgages):
+    mortgages[::2].to_csv("old.csv", index=False)
+    mortgages[1::2].to_csv("new.csv", index=False)
+    decision = ["--sensitive", "afam", "--select", "0.8", "--favourable", "no"]
+    flags = [
+        "--impact-ratio",
+        "0.7",
+        "--param",
+        "num_leaves=4",
+        "--sign",
+        "pirat=+",
+        "--save",
+        "trees",
+        "--report",
+        "trees.html",
+    ]
+    status, out, _ = run("boost", "deny ~ .", "old.csv", *decision, *flags)
+    fit = fs.fair_boost(
+        "deny ~ .", mortgages[::2], sensitive="afam", select=0.8, favourable="no", bounds=fs.ImpactRatio(0.8),
+        params={"num_leaves": 4}, signs={"pirat": "+"},
+    )  # fmt: skip
+    assert (status, out) == (0, f"{fit.summary()}\n")
+    assert run("predict", "trees", "new.csv", "--reasons", "2", "--output", "out.csv")[0] == 0
+    decided = pd.read_csv("out.csv")
+    assert decided["reason_1"].isna().tolist() == decided["decision"].tolist()
+    models = ["--score", "lvrat", "--model", "trees", "--outcome", "deny", "--output", "both.csv"]
+    assert run("compare", "new.csv", *decision, *models)[0] == 0
+    both = fs.fair_compare({"lvrat": "lvrat", "trees": fit}, mortgages[1::2])
+    assert_allclose(pd.read_csv("both.csv")["auc_diff"], both.performance["auc_diff"])
+    flags = ["--incumbent", "lvrat", "--kinds", "linear", "--limits", "0.7", "0.8", "--report", "search.html"]
+    status, out, _ = run("search", "deny ~ .", "old.csv", *decision, *flags)
+    assert (status, "linear, limit 0.8" in out) == (0, True)

@@ -123,3 +123,13 @@ def test_a_path_says_what_its_gaps_assume_and_leave_out():
         fs.fair_path("y ~ x1", data, sensitive="sex + job", eps=[0, 1]).select(smd=9)
     with pytest.warns(fs.FairstatsWarning, match="unweighted"):
         fs.fair_path("y ~ x1", data, sensitive="job", weights="w", eps=[0, 1]).audit(data.drop(columns="w"))
+
+
+def test_select_can_hold_the_share_fixed():
+    data = people(4000)
+    path = fs.fair_path("hired ~ x1 + x3", data, sensitive="sex", family="binomial", blind=True)
+    with pytest.warns(fs.FairstatsWarning, match="in part by favouring"):
+        path.select(impact_ratio=0.93, threshold=0.35, favourable=True)
+    assert path.audit(select=0.6, favourable=True)["selected"].to_numpy() == pytest.approx(0.6)
+    chosen = path.select(impact_ratio=0.9, select=0.6, favourable=True).fittedvalues.rank(pct=True) > 0.4
+    assert 0.9 <= chosen[data.sex == "f"].mean() / chosen[data.sex == "m"].mean() < 0.94
