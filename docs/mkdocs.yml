@@ -27,7 +27,7 @@ plugins:
             show_source: false
 nav:
   - Overview: index.md
-  - Guide: [choosing.md, bounds.md, data.md, audits.md, command-line.md, saving.md, scale.md, scikit-learn.md, migrating.md]
+  - Guide: [choosing.md, bounds.md, alternatives.md, data.md, audits.md, command-line.md, saving.md, scale.md, scikit-learn.md, migrating.md]
   - Vignettes:
       - A pay analysis: vignettes/pay.html
       - Auditing a score: vignettes/audit.html

@@ -9,8 +9,6 @@ import matplotlib.pyplot as plt
 import pytest
 from helpers import make_celeba
 
-import fairstats as fs
-
 VIGNETTES = Path(__file__).parents[1] / "vignettes"
 
 
@@ -38,15 +36,13 @@ def test_audit(run):
     assert run("audit")["audit"].groups.loc[("afam", "yes"), "flag"]
 
 
-def test_lending(run):
-    with pytest.warns(fs.FairstatsWarning, match="On this path.*dilutes the CoD"):
-        found = run("lending")
-    usual, chosen = (
-        found[name].audit(found["choose"], **found["policy"]).groups["impact_ratio"].min()
-        for name in ("usual", "chosen")
-    )
-    assert usual < 0.8 <= chosen
-    assert found["final"].groups.loc[("afam", "yes"), "n"] == 85
+def test_lending(run, dataset):
+    dataset("hmda")
+    found = run("lending")
+    row = found["search"].performance.loc[found["search"].best_name]
+    assert found["audit"].groups.loc["race"].loc["Black", "impact_ratio"] < 0.8
+    assert row["impact_ratio_diff"] > 0
+    assert Path("build/lending-search.html").exists()
 
 
 def test_regression_paper(run):

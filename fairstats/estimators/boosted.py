@@ -36,6 +36,9 @@ LEAST_ROWS = 100
 PROGRESS = 2e-5
 # The search for the bounds ends after this many rounds without coming nearer to them.
 STALLED = 150
+# Each round towards the bounds also shrinks all earlier trees, by this share of the learning rate. A tree that keeps a
+# sign could not otherwise undo what those made of a proxy.
+FORGETTING = 0.15
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,6 +157,7 @@ class Boosted:
         slacks, first = steering.slacks(judged, boosters), steering.values(judged)
         nearest = -np.inf, boosters.rounds, first
         while boosters.rounds < min(end, best[0].round + self.settings.patience if best else nearest[1] + STALLED):
+            boosters.shrink(1 - FORGETTING * self.settings.values["learning_rate"])
             boosters.grow(steering.steer(judged, slacks, noise))
             history.append(boosters.deviance(scores := boosters.out_of_fold()))
             judged = steering.judge(scores)

@@ -22,14 +22,15 @@ Push = Callable[[Array], tuple[Array, Array]]
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
-    """The boosters after some round: how many `trees` each had, and the rows' scores out of fold and on average.
+    """The boosters after some round: what each one's trees were multiplied by, and the rows' scores out of fold and on
+    average.
 
     The average covaries with the response as one booster does, but has less noise. So the response's slope on it is
     steeper, by the ratio of their variances, which is `stretch`.
     """
 
     round: int
-    trees: list[int]
+    scales: list[Array]
     out_of_fold: Array
     average: Array
     stretch: float
@@ -65,13 +66,19 @@ class Boosters:
         first, second = family.derivatives(y, self._whole(self.scores[0]))
         self.unit = float(first.std() or 1.0) if family.least_squares else 1.0
         self.curvature = float(second.mean()) if family.outcomes is None else 1.0
-        self.rounds = 0
+        self.rounds, self.scales, self.base = 0, [np.empty(0)] * FOLDS, np.broadcast_to(start, self.scores.shape)
 
     def _whole(self, scores: Array) -> Array:
         return scores if self.exposure is None else scores + self.exposure
 
+    def shrink(self, factor: float) -> None:
+        """Multiply every tree so far by this. LightGBM's own sums stay as they are, and `base` makes up for that."""
+        self.base = self.base + (factor - 1) * (self.scores - self.start)
+        self.scores[:] = self.start + factor * (self.scores - self.start)
+        self.scales = [its * factor for its in self.scales]
+
     def grow(self, push: Push | None) -> None:
-        for booster, scores, mask in zip(self.each, self.scores, self.masks, strict=True):
+        for fold, (booster, scores, mask) in enumerate(zip(self.each, self.scores, self.masks, strict=True)):
             first, second = self.family.derivatives(self.y, self._whole(scores))
             if push is not None:
                 pull, stiffness = push(scores)
@@ -80,11 +87,12 @@ class Boosters:
             hessian = np.multiply(second, mask * np.float32(1 / self.curvature), dtype=np.float32)
             booster.update(fobj=lambda *_, found=(gradient, hessian): found)
 
-            def read(trees: Array, _: Any, scores: Array = scores) -> tuple[str, float, bool]:
-                np.add(trees if self.unit == 1 else trees * self.unit, self.start, out=scores)
+            def read(trees: Array, _: Any, fold: int = fold) -> tuple[str, float, bool]:
+                np.add(trees if self.unit == 1 else trees * self.unit, self.base[fold], out=self.scores[fold])
                 return "", 0.0, False
 
             booster.eval_train(read)
+            self.scales[fold] = np.r_[self.scales[fold], np.ones(booster.current_iteration() - len(self.scales[fold]))]
         self.rounds += 1
 
     def out_of_fold(self) -> Array:
@@ -101,12 +109,12 @@ class Boosters:
         )
 
     def snapshot(self, out_of_fold: Array, deviance: float) -> Snapshot:
-        trees = [booster.current_iteration() for booster in self.each]
         average, some = self.scores.mean(axis=0), slice(None, None, len(self.y) // SAMPLE + 1)
         stretch = float(ratio(self.scores[:, some].var(), average[some].var(), 1.0)) or 1.0
-        return Snapshot(self.rounds, trees, out_of_fold, average, stretch, deviance)
+        return Snapshot(self.rounds, list(self.scales), out_of_fold, average, stretch, deviance)
 
     def forest(self, at: Snapshot) -> Forest:
         """The average of the four, as they were then."""
-        models = [each.model_to_string(trees) for each, trees in zip(self.each, at.trees, strict=True) if trees]
-        return Forest.of(models, self.unit / FOLDS)
+        pairs = [(each, scales) for each, scales in zip(self.each, at.scales, strict=True) if len(scales)]
+        models = [each.model_to_string(len(scales)) for each, scales in pairs]
+        return Forest.of(models, np.concatenate(at.scales) * self.unit / FOLDS)

@@ -68,6 +68,7 @@ class Steering:
         self.multipliers = [np.zeros(len(part)) for part in parts]
         self.recent: list[Any] = [None] * len(parts)
         self.worst = [np.zeros(len(part)) for part in parts]
+        self.at_fault: list[Array] = []
         self.sample = slice(None, None, len(rows) // SAMPLE + 1)
 
     def judge(self, scores: Array) -> Judged:
@@ -91,19 +92,18 @@ class Steering:
         return [matrix @ means + constant for (matrix, constant), means in zip(contrasts, judged.means, strict=True)]
 
     def slacks(self, judged: Judged, boosters: Boosters) -> list[Array]:
-        """Out of fold. Where a multiplier pushes, the average of the boosters must meet the limit on the rows too.
+        """Out of fold. Where the plain model fell short, the boosters' average must meet the limit on the rows too.
 
         With coarse predictors it may not: four boosters can split a tie that their average cannot.
         """
         if self.confidence is not None and (self.limits is self.asked or not boosters.rounds % REFRESH):
             self._tighten(judged, boosters, self.confidence)
         found = self._slacks(judged)
-        if min(each.min() for each in found) < 0 or not any(each.any() for each in self.integrals):
+        self.at_fault = self.at_fault or [each < 0 for each in found]
+        if min(each.min() for each in found) < 0:
             return found
         own = self._slacks(self.judge(boosters.scores.mean(axis=0)))
-        return [
-            np.where(pushes > 0, np.minimum(a, b), a) for a, b, pushes in zip(found, own, self.integrals, strict=True)
-        ]
+        return [np.where(fault, np.minimum(a, b), a) for a, b, fault in zip(found, own, self.at_fault, strict=True)]
 
     @property
     def too_few(self) -> str:

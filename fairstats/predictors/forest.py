@@ -52,9 +52,12 @@ class Forest:
     value: Array
 
     @classmethod
-    def of(cls, models: Sequence[str], scale: float) -> Forest:
-        """From models in LightGBM's text format, with every leaf multiplied by `scale`."""
-        trees = [tree for model in models for tree in _read(model) if tree["num_leaves"][0] > 1]
+    def of(cls, models: Sequence[str], scales: Array) -> Forest:
+        """From models in LightGBM's text format, with each tree multiplied by one of the `scales`."""
+        every = zip((tree for model in models for tree in _read(model)), scales, strict=True)
+        trees = [
+            tree | {"leaf_value": tree["leaf_value"] * scale} for tree, scale in every if tree["num_leaves"][0] > 1
+        ]
 
         def joined(key: str, kind: type = int) -> Array:
             return np.concatenate([np.empty(0), *(tree[key] for tree in trees)]).astype(kind)
@@ -68,7 +71,7 @@ class Forest:
             missing_left=missing_left & ~(kinds & BY_CATEGORY > 0), choices=np.array(list(map(len, chosen)), dtype=int),
             categories=np.concatenate([np.empty(0, dtype=int), *chosen]), left=joined("left_child"),
             right=joined("right_child"), split_rows=joined("internal_count"), leaf_rows=joined("leaf_count"),
-            value=joined("leaf_value", float) * scale,
+            value=joined("leaf_value", float),
         )  # fmt: skip
 
     def to_data(self) -> Data:

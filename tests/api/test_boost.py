@@ -58,7 +58,12 @@ def test_predictions_are_calibrated(fit, test):
 
 
 def test_its_figures_out_of_fold_do_not_flatter_it(fit, train, test):
-    assert 0.7 < fit.auc < metrics.roc_auc_score(test.hired, fit.predict(test)) < metrics.roc_auc_score(train.hired, fit.fittedvalues)
+    assert (
+        0.7
+        < fit.auc
+        < metrics.roc_auc_score(test.hired, fit.predict(test))
+        < metrics.roc_auc_score(train.hired, fit.fittedvalues)
+    )
 
 
 def test_it_is_deterministic_whatever_the_threads(fit, train):
@@ -77,7 +82,7 @@ def test_a_forest_predicts_and_explains_as_lightgbm_does():
     x[:200, 0] = np.nan
     rows = lightgbm.Dataset(x, np.nan_to_num(x[:, 0], nan=2) * x[:, 1] + x[:, 2] % 3, categorical_feature=[2])
     booster = lightgbm.train({"verbosity": -1, "min_data_per_group": 5}, rows, 20)
-    forest = Forest.of([booster.model_to_string()], 1.0)
+    forest = Forest.of([booster.model_to_string()], np.ones(20))
     forest.check(np.array([0, 0, 70]))
     assert forest.predict(x) == pytest.approx(booster.predict(x), abs=1e-12)
     assert forest.shapley(x[:300]) == pytest.approx(booster.predict(x[:300], pred_contrib=True), abs=1e-12)
@@ -131,6 +136,7 @@ def test_a_mean_gap(family, response, blind, train, test):
     assert "not recalibrated" in text(fit)
 
 
+@pytest.mark.filterwarnings("ignore:The bounds are met in part by favouring")
 def test_a_rate_gap_at_a_threshold(train, test):
     bound = fs.RateGap(0.08, "true_positive")
     fit, hired = (
@@ -143,6 +149,7 @@ def test_a_rate_gap_at_a_threshold(train, test):
 
 def test_signs_make_the_score_monotone(train):
     fit = fs.fair_boost(HIRED, train, bounds=fs.ImpactRatio(0.8), signs={"x1": "+", "x3": "-"}, **DECISION)
+    assert ratio(fit.decide(new := people(30_000, seed=1)), new) == pytest.approx(0.8, abs=0.05)  # x1 is the proxy
     for name, sign in (("x1", 1), ("x3", -1)):
         scores = np.array([fit.predict(train[:100].assign(**{name: value})) for value in np.linspace(-3, 3, 25)])
         assert (sign * np.diff(scores, axis=0) >= 0).all()

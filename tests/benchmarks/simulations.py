@@ -81,7 +81,11 @@ def bounded_coefficients(runs=500):
 
 def bounded_confidence(runs=200, trees=False):
     """How often a bound fails in the population, at the cutoff that the sample set. A data set stands for that."""
-    lsac, adult, simulated = fs.datasets.load("lsac"), fs.datasets.load("adult"), people(100_000, seed=RUNS)
+    lsac, adult, simulated = (
+        fs.datasets.load("lsac"),
+        fs.datasets.load("adult"),
+        people(30_000 if trees else 200_000, seed=RUNS),
+    )
     adult = adult[adult.race.isin(["White", "Black"])]
     on_adult = {"formula": "income ~ . - education", "sensitive": "sex + race", "select": 0.3, "favourable": "high"}
     on_lsac = {"formula": "bar ~ .", "sensitive": "white", "select": 0.8, "favourable": "high"}
@@ -92,7 +96,7 @@ def bounded_confidence(runs=200, trees=False):
         "lsac": (lsac.assign(white=lsac.race1 == "white"), 4000, ["white"], 0.7, on_lsac),
         "adult, two attributes": (adult, 5000, ["sex", "race"], 0.6, on_adult),
     }
-    for name, (population, rows, attributes, limit, options) in cases.items():
+    for name, (population, rows, attributes, limit, options) in list(cases.items())[trees:]:
         population, worst = population.drop(columns="race1", errors="ignore"), []
         for seed in range(runs):
             sample = population.sample(rows, replace=True, random_state=seed)

@@ -394,7 +394,7 @@ def test_boost_compare_and_search(run, mortgages):
     decision = ["--sensitive", "afam", "--select", "0.8", "--favourable", "no"]
     flags = [
         "--impact-ratio",
-        "0.7",
+        "0.8",
         "--param",
         "num_leaves=4",
         "--sign",
