@@ -74,7 +74,14 @@ def with_bounds(
     )
     _check_decision(options)
     alone = not others and isinstance(first, Share) and first.attribute is None and options.constraint.form is None
-    if alone and legitimate is None and select is None and threshold is None and missing != "keep":
+    if (
+        alone
+        and not options.reference
+        and legitimate is None
+        and select is None
+        and threshold is None
+        and missing != "keep"
+    ):
         return replace(options, bounds=()), limits
     _check_solver(options)
     return options, limits
@@ -142,10 +149,6 @@ def _check_decision(options: RegressionOptions) -> None:
         )
     if not isinstance(options.reference, Mapping) or not all(isinstance(name, str) for name in options.reference):
         raise InputError('reference must map attributes to groups, as in reference={"gender": "male"}.')
-    if options.reference and not any(each.compares for each in options.bounds):
-        raise InputError(
-            advice("{} is for a bound that compares groups, and this fit has none. Pass it to the audit.", reference="")
-        )
 
 
 def _check_solver(options: RegressionOptions) -> None:

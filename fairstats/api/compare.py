@@ -92,6 +92,8 @@ def fair_compare(
         raise unknown_name("one of the models", name, named)
     if favourable_outcome is not None and favourable in ("high", "low"):
         told = {name: favourable for name, each in named.items() if not isinstance(each, PredictionResults)}
+    elif favourable_outcome is not None and not isinstance(favourable, Mapping | None):
+        raise InputError('Beside favourable_outcome, favourable is of the scores: "high", "low", or a dict of those.')
     good = favourable_outcome if favourable_outcome is not None or isinstance(favourable, Mapping) else favourable
     found, sure, assumed = _outcome(source, outcome, good, first, decided)
     scored, cautions = {}, [*assumed]

@@ -119,6 +119,8 @@ def fair_cv(
         raise InputError(
             "Cross-validation has no use for a decision that no bound is on. Add one, such as ImpactRatio."
         )
+    if options.reference and not any(each.compares for each in options.bounds):
+        raise InputError("Cross-validation has no use for a reference without a bound that compares groups.")
     if gamma is not None and options.kernel is None:
         raise InputError("gamma applies only with a kernel.")
     kernels = [options.kernel]

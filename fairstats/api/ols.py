@@ -66,7 +66,8 @@ def fair_ols(
     favourable : "high", "low" or a label of the response, optional
         Which side of the decision is the good one. The default is "high".
     reference : dict, optional
-        From attribute to the group that `bounds` compare the others with. The default is to compare every pair.
+        From attribute to the group that `bounds` and the fit's audits compare the others with. By default a bound
+        compares every pair.
     legitimate : str or list of str, optional
         Factors that may explain a gap. `eps` then bounds only what the attributes explain beyond them.
     signs : dict, optional

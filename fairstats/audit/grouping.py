@@ -10,6 +10,7 @@ import numpy as np
 
 from fairstats.audit.distribution import Distribution
 from fairstats.core.arrays import Array
+from fairstats.data.cells import MAX_CELLS, Cells, position_of
 from fairstats.data.columns import Label, fold, in_order, label_of
 from fairstats.data.labels import check_not_numbers, could_be_codes, date_error, merge_spellings, near_spellings
 from fairstats.data.sources import Chunk
@@ -18,7 +19,6 @@ from fairstats.errors import InputError, listing, warn
 
 # A number with no more values than this is grouped by them, as are codes; any other, by its quartiles.
 FEW_VALUES = 5
-MAX_CELLS = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,26 +53,7 @@ class Attribute:
         return chunk.columns[self.name].values[rows][None] / self.unit
 
 
-@dataclass(frozen=True, eq=False)
-class Grouping:
-    """One attribute, or the intersection of several."""
-
-    parts: tuple[Attribute, ...]
-
-    @property
-    def name(self) -> str:
-        return ":".join(part.name for part in self.parts)
-
-    @property
-    def size(self) -> int:
-        return math.prod(len(part.labels) for part in self.parts)
-
-    @property
-    def labels(self) -> list[Label]:
-        if len(self.parts) == 1:
-            return list(self.parts[0].labels)
-        return [" & ".join(map(str, cell)) for cell in itertools.product(*(part.labels for part in self.parts))]
-
+class Grouping(Cells[Attribute]):
     def codes(self, by_attribute: Mapping[str, Array]) -> Array:
         """Like an attribute's, but `size` where any part is unknown."""
         codes, known = np.zeros(1, dtype=int), np.ones(1, dtype=bool)
@@ -81,11 +62,8 @@ class Grouping:
         return np.where(known, codes, self.size)
 
     def find(self, group: Any) -> int:
-        wanted = " & ".join(map(str, group)) if isinstance(group, tuple | list) else label_of(group)
-        for key in (lambda label: label, lambda label: fold(str(label))):
-            keys = [key(label) for label in self.labels]
-            if key(wanted) in keys:
-                return keys.index(key(wanted))
+        if (found := position_of(group, self.labels)) is not None:
+            return found
         raise InputError(
             f"The reference {group!r} is not a group of {self.name!r}, which has {listing(self.labels, 12)}."
         )

@@ -11,7 +11,7 @@ from fairstats.cli.codes import MISSING
 from fairstats.constraints.base import CONSTRAINTS
 from fairstats.families.base import FAMILIES, glm_families
 from fairstats.inference.covariance import COV_TYPES
-from fairstats.selection.search import KINDS
+from fairstats.selection.candidates import KINDS
 from fairstats.solvers.quadratic import METHODS
 from fairstats.version import __version__
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +12,8 @@ import numpy as np
 from fairstats.constraints.inequalities import Comparison, Context
 from fairstats.constraints.rows import Rows
 from fairstats.core.arrays import Array
-from fairstats.data.columns import Label, fold, label_of
+from fairstats.data.cells import MAX_CELLS, Cells, position_of
+from fairstats.data.columns import Label, label_of
 from fairstats.errors import InputError, advice, listing, unknown_name
 from fairstats.formula.design import Design
 from fairstats.formula.model_data import factor_values
@@ -21,7 +21,7 @@ from fairstats.formula.model_data import factor_values
 # A number with no more values than this has a group for each, as in an audit.
 FEW_VALUES = 5
 MIN_ROWS = 10
-MAX_CELLS, MAX_GROUPS = 10_000, 100
+MAX_GROUPS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,25 +64,7 @@ class Attribute:
         return rows.once(("codes", self.position), read)
 
 
-@dataclass(frozen=True, eq=False)
-class Grouping:
-    """One attribute, or the intersection of several, under the names that an audit gives."""
-
-    parts: tuple[Attribute, ...]
-
-    @property
-    def name(self) -> str:
-        return ":".join(part.name for part in self.parts)
-
-    @property
-    def size(self) -> int:
-        return math.prod(len(part.labels) for part in self.parts)
-
-    @property
-    def labels(self) -> list[Label]:
-        cells = itertools.product(*(part.labels for part in self.parts))
-        return [cell[0] if len(cell) == 1 else " & ".join(map(str, cell)) for cell in cells]
-
+class Grouping(Cells[Attribute]):
     def codes(self, rows: Rows) -> Array:
         """`size` where any part is unknown."""
         each = [part.codes(rows) for part in self.parts]
@@ -100,12 +82,9 @@ class Grouping:
 
 
 def _find(attribute: str, labels: Sequence[Label], group: Any) -> int:
-    wanted = " & ".join(map(str, group)) if isinstance(group, tuple | list) else label_of(group)
-    if wanted in labels:
-        return labels.index(wanted)
-    if (spelt := fold(str(wanted))) in (folded := [fold(str(label)) for label in labels]):
-        return folded.index(spelt)
-    raise unknown_name(f"a group of {attribute!r}", group, labels)
+    if (found := position_of(group, labels)) is None:
+        raise unknown_name(f"a group of {attribute!r}", group, labels)
+    return found
 
 
 def attribute_names(design: Design, text: str) -> tuple[str, ...]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, cast
 
 import numpy as np
@@ -75,6 +75,10 @@ class Boosted:
     def exposure(self) -> Array | None:
         """Its logarithm."""
         return Roles(exposure=self.data.roles.exposure).offset_of(self.chunk)
+
+    @property
+    def _log_exposure(self) -> Array | float:
+        return 0.0 if self.exposure is None else self.exposure
 
     @cached_property
     def clusters(self) -> Array | None:
@@ -181,51 +185,29 @@ class Boosted:
     @cached_property
     def _constant(self) -> float:
         """The deviance of a model that predicts nothing."""
-        exposure = 0.0 if self.exposure is None else self.exposure
-        return self.options.family.constant(self.rows.y, exposure, self.rows.weights)[1]
+        return self.options.family.constant(self.rows.y, self._log_exposure, self.rows.weights)[1]
 
-    def fit(self, progress: bool) -> tuple[BoostedFit, BoostedDetails]:
-        from tqdm import tqdm
-
-        options, rows, design = self.options, self.rows, self.data.whole_design
-        family, exposure = options.family, 0.0 if self.exposure is None else self.exposure
-        asked = [np.full(len(part), part.bound.limit) for part in self.parts]
-        steering = Steering(self.parts, asked, rows, family, self.decision, options.confidence, self.clusters)
-        start, null_deviance = family.constant(rows.y, rows.offset + exposure, rows.weights)
-        (boosters, gaps), history = self._boosters(start), list[float]()
-        with tqdm(desc="Trees", unit=" rounds", leave=False, delay=1, **({} if progress else {"disable": True})) as bar:
-            plain = self._plain(boosters, history, bar)
-            if plain.deviance >= self._constant * (1 - PROGRESS):
-                raise InputError("Out of fold, the trees predict no better than a constant. Add predictors, or rows.")
-            judged = steering.judge(plain.out_of_fold)
-            bound_notes.check_threshold(judged.decision, options)
-            unbounded = steering.values(judged)
-            best, held, pushes = plain, steering.limits, steering.integrals
-            if self.parts and np.concatenate(steering.slacks(judged, boosters)).min() < 0:
-                best, held, pushes = self._steered(boosters, steering, history, bar)
-            held = steering.limits if best is plain else held
-
-        def finished(at: Snapshot) -> tuple[Baseline, Decision | None]:
-            """Calibration would undo a bound on means, and must not move a threshold."""
-            line = own = Monotone.identity()
+    def _finished(
+        self, boosters: Boosters, start: float, gaps: Array, at: Snapshot
+    ) -> tuple[Baseline, Decision | None]:
+        """The model and its figures. Calibration would undo a bound on means, and must not move a threshold."""
+        rows, family, design = self.rows, self.options.family, self.data.whole_design
+        for_one = for_average = Monotone.identity()
+        if all(part.bound.decides for part in self.parts):
             fixed = self.decision.cutoff if self.decision else None
-            if all(part.bound.decides for part in self.parts):
-                own = Monotone.fitted(family, rows.y, at.out_of_fold, exposure, rows.mass, fixed)
-                line = own.stretched(at.stretch)
-            predictor = TreePredictor(
-                design=design, blind=options.blind, offsets=self.data.roles.offsets, forest=boosters.forest(at),
-                intercept=start, calibration=line, gaps=gaps, mean_offset=rows.average(rows.offset + 0 * rows.y),
-            )  # fmt: skip
-            decision = self.decision and self.decision.fixed(rows.scored(line(at.average)), SCORE)
-            auc = Ranking.of(at.out_of_fold, rows.y > 0, rows.weights).auc if is_binary(design, family) else None
-            deviance = boosters.deviance(own(at.out_of_fold))
-            return Baseline(predictor, deviance, np.nan, decision.cutoff if decision else None, auc), decision
+            for_one = Monotone.fitted(family, rows.y, at.out_of_fold, self._log_exposure, rows.mass, fixed)
+            for_average = for_one.stretched(at.stretch)
+        predictor = TreePredictor(
+            design=design, blind=self.options.blind, offsets=self.data.roles.offsets, forest=boosters.forest(at),
+            intercept=start, calibration=for_average, gaps=gaps, mean_offset=rows.average(rows.offset + 0 * rows.y),
+        )  # fmt: skip
+        decision = self.decision and self.decision.fixed(rows.scored(for_average(at.average)), SCORE)
+        auc = Ranking.of(at.out_of_fold, rows.y > 0, rows.weights).auc if is_binary(design, family) else None
+        deviance = boosters.deviance(for_one(at.out_of_fold))
+        return Baseline(predictor, deviance, np.nan, decision.cutoff if decision else None, auc), decision
 
-        (own, decision), values = finished(best), steering.values(steering.judge(best.out_of_fold))
-        peer, plain_decision = (own, decision) if best is plain else finished(plain)
-        undecided = options.decides and decision is not None and decision.selected in (0, 1)
-        if undecided or self._constant - own.deviance <= USEFUL * (self._constant - peer.deviance):
-            raise self._unmet(steering, unbounded, unbounded)
+    def _notes(self, decision: Decision | None, plain_decision: Decision | None, plain: Snapshot) -> list[str]:
+        design, options = self.data.whole_design, self.options
         notes = [note for part in self.parts for note in part.notes] + bound_notes.assumptions(design, options)
         notes += bound_notes.on_share(decision, plain_decision, self.data.counts.used, options.decides)
         if options.confidence is not None:
@@ -234,6 +216,35 @@ class Boosted:
             notes.append(
                 "The trees were still improving at the last round. Raise num_iterations or learning_rate in params."
             )
+        return notes
+
+    def fit(self, progress: bool) -> tuple[BoostedFit, BoostedDetails]:
+        from tqdm import tqdm
+
+        options, rows, design = self.options, self.rows, self.data.whole_design
+        family, asked = options.family, [np.full(len(part), part.bound.limit) for part in self.parts]
+        steering = Steering(self.parts, asked, rows, family, self.decision, options.confidence, self.clusters)
+        start, null_deviance = family.constant(rows.y, rows.offset + self._log_exposure, rows.weights)
+        (boosters, gaps), history = self._boosters(start), list[float]()
+        with tqdm(desc="Trees", unit=" rounds", leave=False, delay=1, **({} if progress else {"disable": True})) as bar:
+            plain = self._plain(boosters, history, bar)
+            if plain.deviance >= self._constant * (1 - PROGRESS):
+                raise InputError("Out of fold, the trees predict no better than a constant. Add predictors, or rows.")
+            judged = steering.judge(plain.out_of_fold)
+            bound_notes.check_threshold(judged.decision, options)
+            unbounded = steering.values(judged)
+            if self.parts and np.concatenate(steering.slacks(judged, boosters)).min() < 0:
+                best, held, pushes = self._steered(boosters, steering, history, bar)
+            else:
+                best, held, pushes = plain, steering.limits, steering.integrals
+
+        finished = partial(self._finished, boosters, start, gaps)
+        (own, decision), values = finished(best), steering.values(steering.judge(best.out_of_fold))
+        peer, plain_decision = (own, decision) if best is plain else finished(plain)
+        undecided = options.decides and decision is not None and decision.selected in (0, 1)
+        if undecided or self._constant - own.deviance <= USEFUL * (self._constant - peer.deviance):
+            raise self._unmet(steering, unbounded, unbounded)
+        notes = self._notes(decision, plain_decision, plain)
         prices = [np.where(each > 0, np.nan, 0.0) for each in pushes]
         fit = BoostedFit(
             predictor=own.predictor, roles=self.data.roles, counts=self.data.counts, kernel=None, family=family,

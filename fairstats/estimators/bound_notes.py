@@ -1,7 +1,6 @@
 """Between a caller's bounds and a fit's: the decision and the references that were meant, and what is said of them."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -12,8 +11,9 @@ from fairstats.constraints.groups import attribute_names
 from fairstats.constraints.inequalities import Inequalities
 from fairstats.constraints.shares import Share, terms_of
 from fairstats.core.arrays import Array
-from fairstats.data.columns import Label, label_of
-from fairstats.errors import InputError, Message, advice, listing
+from fairstats.data.cells import group_label, position_of
+from fairstats.data.columns import Label
+from fairstats.errors import InputError, Message, advice, listing, unknown_name
 from fairstats.estimators.linear import RegressionOptions
 from fairstats.formula.design import Design
 
@@ -40,11 +40,14 @@ def decision_for(design: Design, options: RegressionOptions) -> Decision | None:
 
 def references(design: Design, options: RegressionOptions) -> dict[str, Label]:
     """Under the names that an audit gives the attributes."""
-
-    def label(group: Any) -> Label:
-        return " & ".join(map(str, group)) if isinstance(group, tuple | list) else label_of(group)
-
-    return {":".join(attribute_names(design, name)): label(group) for name, group in options.reference.items()}
+    found = {}
+    for text, group in options.reference.items():
+        names = attribute_names(design, text)
+        levels = design.factors[design.attributes[names[0]]].levels
+        if len(names) == 1 and levels and position_of(group, levels) is None:
+            raise unknown_name(f"a group of {names[0]!r}", group, levels)
+        found[":".join(names)] = group_label(group)
+    return found
 
 
 def assumptions(design: Design, options: RegressionOptions) -> list[str]:

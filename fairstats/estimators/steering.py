@@ -136,7 +136,7 @@ class Steering:
         ]
         optimism = np.clip(np.nan_to_num(badness(self.parts, drawn).T - here), -1e6, 1e6)
         every = margins(optimism, badness(self.parts, self.asked) - here, confidence) + np.maximum(self.averaging, 0)
-        self.limits = held_limits(self.parts, self.asked, every, self.too_few)
+        self.limits = held_limits(self.parts, self.asked, self.values(judged), every, self.too_few)
 
     def steer(self, judged: Judged, slacks: list[Array], noise: tuple[float, float]) -> Push | None:
         """Set the multipliers, and give their part of the next round's gradients. `noise` is the boosters'."""

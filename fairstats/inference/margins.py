@@ -41,13 +41,18 @@ def too_few(confidence: float, count: int, noun: str) -> str:
     return f"The sample is too small to promise these bounds with {sure}: with {count:,} {noun}, "
 
 
-def held_limits(parts: Sequence[Inequalities], asked: Sequence[Array], every: Array, problem: str) -> list[Array]:
+def held_limits(
+    parts: Sequence[Inequalities], asked: Sequence[Array], values: Sequence[Array], every: Array, problem: str
+) -> list[Array]:
     """The limits less `every` margin. If one has no room for that, the error starts with `problem`."""
     held = []
-    for part, limits, margin in zip(parts, asked, np.split(every, np.cumsum(list(map(len, asked)))[:-1]), strict=True):
+    each = np.split(every, np.cumsum(list(map(len, asked)))[:-1])
+    for part, limits, its, margin in zip(parts, asked, values, each, strict=True):
         if not part.held_out or (part.power < 1 and limits[0] == 1):
             held.append(limits)
             continue
+        if part.bound.lower:  # a ratio above 1 varies more than it would near its limit. Take its inverse's error
+            margin = margin / np.fmax(its, 1) ** 2
         found = limits + margin if part.bound.lower else limits**part.power - margin
         if (found < part.bound.span[0]).any() or (found > part.bound.span[1]).any():
             raise TooFewRows(

@@ -93,10 +93,9 @@ class Explanations(base.Results[F, D]):
         """
         fit, predictor, strict = self._fit, self._by_term("reasons"), base.is_strict(unseen)
         top, names, decision = check_integer("top", top, 1), term_names(predictor), fit.decision
-        if (
-            typical := self._details.typical
-        ) is None:  # in format 1, which has neither decisions nor any but centred terms
-            typical = dict.fromkeys(names, 0.0)
+        if self._details.typical is None and predictor.offsets.offset is not None:
+            raise InputError("A model that was saved in format 1 does not hold its typical offset. Fit it again.")
+        typical = self._details.typical or dict.fromkeys(names, 0.0)  # format 1 has no decision, and centred terms
         usual, sign = np.array([typical[name] for name in names]), self._direction(favourable, True) or 1.0
         if np.isnan(usual).any():
             raise InputError("No training row was selected, so there is nobody to compare with.")

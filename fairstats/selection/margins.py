@@ -33,7 +33,7 @@ def tightened(estimator: Bounded, limit: float, method: str) -> BoundedEstimate:
         if turn == ROUNDS and estimator.options.decides and estimate.multipliers.any():
             optimism += np.maximum(_out_of_fold(estimator, estimate, resampling) - optimism.mean(axis=0), 0)
         spare = badness(parts, asked) - badness(parts, estimate.values)
-        held = held_limits(parts, asked, margins(optimism, spare, confidence), problem)
+        held = held_limits(parts, asked, estimate.values, margins(optimism, spare, confidence), problem)
         was_slack = estimate.solution.certificate.case == "slack"
         try:
             estimate = estimator.solve(asked, held, method)

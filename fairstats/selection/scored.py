@@ -14,6 +14,7 @@ from fairstats.audit.sums import AuditColumns
 from fairstats.core.arrays import Array
 from fairstats.data.columns import AddedColumn, Column, Key, Label, fold, label_of
 from fairstats.data.frames import attach, column_or_extra, is_vector
+from fairstats.data.labels import check_not_numbers
 from fairstats.data.roles import Roles
 from fairstats.data.sources import Chunk, Source
 from fairstats.data.summaries import BARE, ColumnSummary
@@ -147,6 +148,7 @@ class Scored:
             attach(source, [key] if isinstance(model, str) else source.names[:1], extras).whole(PURPOSE).columns[key]
         )
         if column.kind not in ("number", "flag"):
+            check_not_numbers(key, column.counts())
             raise InputError(f"The scores of {name!r} must be numbers, but are such as {listing(column.counts(), 3)}.")
         check_finite(name, column)
         scores = np.where(column.missing(), np.nan, column.values.astype(float))

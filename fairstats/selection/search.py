@@ -1,49 +1,37 @@
-"""Fitting the candidates for a less discriminatory model, and setting them against the incumbent."""
+"""The search for a less discriminatory model: fit candidates on some rows, choose on others, and report on the rest."""
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fairstats.constraints.shares import Share
-from fairstats.constraints.signs import Sign
+from fairstats.audit.options import AuditOptions
+from fairstats.constraints.contrasts import GroupBound
+from fairstats.constraints.decisions import Decision
 from fairstats.core.arrays import Array
-from fairstats.data.sources import Chunk, Memory
-from fairstats.errors import FairstatsWarning, InputError, SolverError, listing
-from fairstats.estimators.boosted import Boosted
-from fairstats.estimators.bounded import estimator_for
+from fairstats.data.sources import Memory, Source
+from fairstats.errors import InputError, advice, listing, warn
+from fairstats.estimators import bound_notes
 from fairstats.estimators.linear import RegressionOptions
 from fairstats.estimators.tree_settings import TreeSettings
-from fairstats.formula.design import Design
-from fairstats.formula.learning import learn
-from fairstats.formula.specification import Specification, variables_of
-from fairstats.selection.calibration import fit_trees, fit_within
+from fairstats.formula.model_data import TrainingData
+from fairstats.formula.specification import Specification
+from fairstats.results.comparison_text import Compared
+from fairstats.results.search import SearchResults
+from fairstats.selection.candidates import RIDGE, Fitting
+from fairstats.selection.comparing import compare
+from fairstats.selection.scored import PURPOSE, Cases, Outcome, Scored, attributes_of
 
-KINDS = ("linear", "boosted")
+INCUMBENT = "incumbent"
 # The limits that are tried close these shares of the way from the incumbent's ratio to 1.
 STEPS = (0.1, 0.25, 0.45, 0.7)
-# A term is a strong proxy if it alone tells a worse-off group from its reference with this AUC.
-STRONG_PROXY, MOST_PROXIES, PROXY_ROWS = 0.6, 5, 6_000
-# About one row's worth, so that a rare level that predicts perfectly does not stop the search.
-RIDGE = 1.0
-
-
-@dataclass(frozen=True)
-class Candidate:
-    kind: str
-    limit: float | None = None
-    dropped: str | None = None
-
-    @property
-    def name(self) -> str:
-        if self.dropped is not None:
-            return f"{self.kind} without {self.dropped}"
-        return self.kind if self.limit is None else f"{self.kind}, limit {self.limit:g}"
+# Linear models cannot score a row with a missing predictor, and every model is judged on the same rows.
+MOST_INCOMPLETE = 0.02
 
 
 def default_limits(ratio: float, usual: float) -> list[float]:
@@ -59,88 +47,128 @@ def parts(units: Array, names: Sequence[str], seed: int) -> Array:
     return np.array(names)[np.random.default_rng(seed).permutation(units.max() + 1) % len(names)][units]
 
 
+@dataclass(frozen=True, eq=False)
+class Part:
+    """Some rows: as the models read them, as a comparison does, and with the incumbent's scores."""
+
+    source: Source
+    cases: Cases
+    incumbent: Scored
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Fitting:
-    """`chunk` has the rows to fit, and `design` is that of all rows. The first of the bounds is the one that varies."""
+class Search:
+    """`whole` has all rows. Without `limits`, they follow from the incumbent's ratio."""
 
     spec: Specification
-    design: Design
-    chunk: Chunk
+    whole: TrainingData
     options: RegressionOptions
     settings: TreeSettings
+    tolerance: Mapping[str, float]
+    level: float
+    kinds: list[str]
+    limits: list[float] | None
 
-    def _without(self, term: str) -> Specification:
-        """Without any term that reads one of that term's columns."""
-        names = {":".join(factor.name for factor in each): each for each in self.spec.predictors}
-        gone = set(
-            variables_of(
-                [each for each in names.values() if {factor.name for factor in each} == set(term.split(":"))]
-                or [names[term]]
-            )
+    @cached_property
+    def decision(self) -> Decision:
+        found = bound_notes.decision_for(self.whole.whole_design, self.options)
+        assert found is not None
+        return found
+
+    @cached_property
+    def judging(self) -> AuditOptions:
+        leading, reference = self.options.leading, bound_notes.references(self.whole.whole_design, self.options)
+        assert isinstance(leading, GroupBound)
+        return AuditOptions(
+            select=self.options.select, reference=reference, intersections=leading.intersections,
+            min_share=leading.min_share, level=self.level,
+        )  # fmt: skip
+
+    def _cases(self, source: Source) -> Cases:
+        design, roles = self.whole.whole_design, replace(self.whole.roles, exposure=None)
+        attributes, columns = attributes_of(design, source)
+        own = source.select([*design.reads(design.response.factors), *roles.names]).whole(PURPOSE)
+        outcome = replace(Outcome.of_model(design, self.options.family, own), high=self.decision.high)
+        return Cases(own.replacing(attributes.columns), replace(columns, roles=roles), outcome)
+
+    def _parts(self, incumbent: Any, data: Source, test: Source | None) -> tuple[dict[str, Part], pd.Series, list[str]]:
+        """Each part by its purpose, the part that each of the data's rows is in, and what to warn of."""
+        chunk, cases, cluster = (
+            self.whole.source.whole(PURPOSE),
+            self._cases(self.whole.source),
+            self.whole.roles.cluster,
         )
-        kept = {name: each for name, each in names.items() if gone.isdisjoint(variables_of([each]))}
-        if not kept:
-            raise InputError("No predictor would be left.")
-        formula = " - ".join([self.spec.formula, *(name for name in names if name not in kept)])
-        return replace(self.spec, predictors=list(kept.values()), formula=formula)
+        old, cautions = Scored.of(INCUMBENT, incumbent, data).oriented(INCUMBENT, cases.outcome, None, True)
+        units = np.arange(len(chunk)) if cluster is None else chunk.columns[cluster].clusters()[0]
+        names = ["fit", "fit", "choose", *(["report"] if test is None else [])]
+        drawn, found = parts(units, names, self.options.seed), {}
+        for name in names:
+            rows = drawn == name
+            found[name] = Part(Memory(chunk.take(rows)), cases.take(rows), old.take(rows))
+        if test is not None:
+            if not isinstance(incumbent, str) and not old.fitted:
+                raise InputError(advice("With {}, the incumbent must be a column's name or a fitted model.", test=""))
+            later, side = self._cases(test), "high" if old.high else "low"
+            theirs, more = Scored.of(INCUMBENT, incumbent, test).oriented(INCUMBENT, later.outcome, side, True)
+            found["report"], cautions = Part(test, later, theirs), cautions + more
+        return found, pd.Series(drawn, chunk.index, name="part"), cautions
 
-    def fit(self, candidate: Candidate) -> Any:
-        spec = self.spec if candidate.dropped is None else self._without(candidate.dropped)
-        trees, (leading, *others) = candidate.kind == "boosted", self.options.bounds
-        names = variables_of([*spec.sensitive, *spec.predictors, *spec.response])
-        known = replace(self.design, variables={name: self.design.variables[name] for name in names})
-        data = learn(spec, Memory(self.chunk), "keep", fold_of=known, gaps=trees)
-        everything, left = self.design.predictors, data.whole_design.predictors
-        gone = {*everything.names, *self.design.owners(everything)} - {*left.names, *data.whole_design.owners(left)}
-        signs = [each for each in others if isinstance(each, Sign) and each.name not in gone]
-        if candidate.limit is None:
-            options = replace(self.options, bounds=(*([] if trees else [Share(1.0, self.options.constraint)]), *signs))
-            options = replace(options, confidence=None)
-        else:
-            options = replace(self.options, bounds=(leading.at(candidate.limit), *others))
-        if trees:
-            return fit_trees(Boosted(data, options, self.settings), False)
-        return fit_within(estimator_for(data, replace(options, ridge=RIDGE)), options.bounds[0].limit)
+    def _compared(self, part: Part, models: Mapping[str, Any], cautions: list[str], bar: Any = None) -> Compared:
+        scored = {INCUMBENT: part.incumbent}
+        for name, model in models.items():
+            scored[name] = replace(Scored.of_fit(name, model, part.source, False), high=self.decision.high)
+            bar.update()
+        return compare(scored, part.cases, self.judging, self.options.seed, cautions)
 
-    def proxies(self, model: Any, sign: float, min_share: float) -> list[str]:
-        """The strongest among the terms that add to a worse-off group's gap."""
-        rows = np.sort(np.random.default_rng(self.options.seed).permutation(len(self.chunk))[:PROXY_ROWS])
-        table = model.drivers(Memory(self.chunk.take(rows)), min_share=min_share, unseen="nan")
-        gaps = table.groupby(["attribute", "group"], sort=False)["contribution"].transform("sum")
-        strength = table.loc[(sign * gaps < 0) & (table["share"] > 0), "proxy_auc"].groupby("term", sort=False).max()
-        return list(strength[strength >= STRONG_PROXY].nlargest(MOST_PROXIES).index)
+    def _facts(self, found: Mapping[str, Part], kinds: Sequence[str]) -> tuple[tuple[str, str], ...]:
+        design, options = self.whole.whole_design, self.options
+        facts = {
+            "Formula": design.formula,
+            "Sensitive": design.sensitive_formula,
+            "Rows": ", ".join(f"{len(part.cases.chunk):,} to {name}" for name, part in found.items()),
+            "Seed": str(options.seed),
+            "Also held": "; ".join(each.statement for each in options.bounds[1:]),
+            "Confidence": options.confidence and f"{100 * options.confidence:g}% for each limit",
+            "Tolerance": ", ".join(f"{name} {value:g}" for name, value in self.tolerance.items() if value),
+            "Linear models": "linear" in kinds and f"with a ridge of {RIDGE:g}",
+            "Trees": "boosted" in kinds
+            and ", ".join(f"{name} {value}" for name, value in self.settings.values.items()),
+        }
+        return tuple((name, str(value)) for name, value in facts.items() if value)
 
-    def run(
-        self, kinds: Sequence[str], limits: Sequence[float], sign: float, min_share: float, bar: Any
-    ) -> tuple[dict[str, Any], pd.DataFrame, list[str]]:
-        """The models by name, a row for each candidate, and what there is to say of the proxies."""
-        models, tried = dict[str, Any](), {}
+    def run(self, incumbent: Any, data: Source, test: Source | None, progress: bool) -> SearchResults:
+        from tqdm import tqdm
 
-        def attempt(candidates: list[Candidate]) -> None:
-            for each in candidates:
-                bar.set_postfix_str(each.name)
-                tried[each.name] = {**vars(each), "failure": None}
-                try:
-                    models[each.name] = self.fit(each)
-                except (InputError, SolverError) as error:
-                    if each == Candidate(kinds[-1]):  # the fault is in the call, and not in a candidate
-                        raise
-                    tried[each.name]["failure"] = str(error)
-                bar.update()
+        design, (kinds, untried) = self.whole.whole_design, _usable_kinds(self.kinds, self.options, self.whole)
+        found, rows, turned = self._parts(incumbent, data, test)
+        cautions = [*untried, *bound_notes.assumptions(design, self.options), *turned]
+        if "impact_ratio" not in (start := self._compared(found["fit"], {}, []).performance):
+            raise InputError(f"No two groups of {design.sensitive_formula} are large enough to be compared.")
+        limits = self.limits or default_limits(start["impact_ratio"].iloc[0], self.judging.ratio_limit)
+        chunk = found["fit"].source.whole(PURPOSE)
+        fitting = Fitting(spec=self.spec, design=design, chunk=chunk, options=self.options, settings=self.settings)
+        with tqdm(desc="Search", total=0, leave=False, delay=1, **({} if progress else {"disable": True})) as bar:
+            models, tried, notes = fitting.run(kinds, limits, self.decision.sign, self.judging.min_share, bar)
+            bar.set_postfix_str("scoring")
+            choice, reported = (self._compared(found[name], models, cautions, bar) for name in ("choose", "report"))
+        for caution in reported.cautions:
+            warn(caution)
+        notes += dict.fromkeys([*self.whole.notes, *(note for model in models.values() for note in model._fit.notes)])
+        unsaid = tuple(note for note in notes if note not in reported.cautions)
+        return SearchResults(reported, choice, models, tried, rows, self.tolerance, self._facts(found, kinds), unsaid)
 
-        with warnings.catch_warnings(action="ignore", category=FairstatsWarning):  # each model keeps its own
-            attempt([Candidate(kinds[-1])])
-            proxies = self.proxies(models[kinds[-1]], sign, min_share)
-            rest = [Candidate(kind, limit) for kind in kinds for limit in (None, *limits)]
-            rest += [Candidate(kind, dropped=term) for kind in kinds for term in proxies]
-            bar.total += len(rest) * 3
-            attempt([each for each in rest if each.name not in tried])
-        table = pd.DataFrame.from_dict(tried, orient="index").loc[[each.name for each in rest]].rename_axis("model")
-        note = "A term is a strong proxy if it alone tells a worse-off group from its reference"
-        note += f" with an AUC of {STRONG_PROXY} or more"
-        note += (
-            f", and adds to the gap. The strongest, up to {MOST_PROXIES}, were dropped in turn: {listing(proxies)}."
-            if proxies
-            else ". None does."
-        )
-        return {name: models[name] for name in table.index if name in models}, table.astype({"limit": float}), [note]
+
+def _usable_kinds(kinds: list[str], options: RegressionOptions, data: TrainingData) -> tuple[list[str], list[str]]:
+    """Those that can be tried, and a warning if linear models cannot."""
+    design, chunk, problem = data.whole_design, data.source.whole(PURPOSE), None
+    gaps = {name: chunk.columns[name].missing() for name in design.reads(design.predictors.factors)}
+    if not (options.family.in_glm or options.family.least_squares):
+        problem = f"fair_glm has no {options.family.kind} family"
+    elif gaps and (share := np.any(list(gaps.values()), axis=0).mean()) > MOST_INCOMPLETE:
+        names = listing(name for name, its in gaps.items() if its.any())
+        problem = f"they cannot score the {share:.0%} of the rows that lack {names}. Fill those values to try them"
+    if problem is None or "linear" not in kinds:
+        return kinds, []
+    if len(kinds) == 1:
+        raise InputError(f"Linear models cannot be tried: {problem}.")
+    return kinds[1:], [f"Linear models were not tried: {problem}."]

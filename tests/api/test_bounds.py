@@ -39,7 +39,7 @@ RATIO = {"bounds": fs.ImpactRatio(0.8, on="sex"), "select": 0.4}
         ({**RATIO, "bounds": fs.ImpactRatio(0.8, on="sex", intersections=True)}, "two attributes"),
         ({**RATIO, "bounds": fs.RateGap(0.1, "true_positive", on="sex")}, "response of 0 and 1"),
         ({"favourable": "low"}, "needs select"),
-        ({"reference": {"sex": "m"}}, "has none"),
+        ({"reference": {"sex": "mm"}}, "Did you mean 'm'"),
     ],
 )
 def test_bad_arguments(options, message):
@@ -133,3 +133,12 @@ def test_a_row_without_a_prediction_gets_no_decision():
     assert decided.isna().tolist() == [False, True, False]
     with pytest.raises(fs.InputError, match="makes no decision"):
         fs.fair_ols(data=data, **MODEL).decide(data)
+
+
+def test_a_reference_without_a_bound_is_the_audits():
+    data = people()
+    fit = fs.fair_ols(data=data, reference={"sex": "F"}, **MODEL)
+    assert fit.audit().groups["reference"].tolist()[:2] == [True, False]
+    assert fit.bse.to_numpy() == pytest.approx(fs.fair_ols(data=data, **MODEL).bse.to_numpy())
+    with pytest.raises(fs.InputError, match="no use for a reference"):
+        fs.fair_cv(data=data, reference={"sex": "f"}, **MODEL)

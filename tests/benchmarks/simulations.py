@@ -102,13 +102,16 @@ def bounded_confidence(runs=200, trees=False):
             sample = population.sample(rows, replace=True, random_state=seed)
             model = {"blind": True, "confidence": 0.95, **({"progress": False} if trees else {"ridge": 1}), **options}
             with warnings.catch_warnings(action="ignore", category=fs.FairstatsWarning):
-                chosen = (fs.fair_boost if trees else fs.fair_glm)(
-                    data=sample, bounds=fs.ImpactRatio(limit), **model
-                ).decide(population, unseen="nan")
+                try:
+                    fit = (fs.fair_boost if trees else fs.fair_glm)(data=sample, bounds=fs.ImpactRatio(limit), **model)
+                except fs.InputError:  # a sample that cannot support the promise
+                    continue
+                chosen = fit.decide(population, unseen="nan")
             rates = [chosen.groupby(population[each], observed=True).mean() for each in attributes]
             worst.append(min(each.min() / each.max() for each in rates))
         print(
-            f"{name}: under {limit} in {np.mean(np.array(worst) < limit):.1%} of {runs}; mean {np.mean(worst):.3f}",
+            f"{name}: under {limit} in {np.mean(np.array(worst) < limit):.1%} of the {len(worst)} with a fit; mean "
+            f"{np.mean(worst):.3f}",
             flush=True,
         )
 

@@ -1,36 +1,25 @@
-"""scikit-learn estimators over `fair_ols`, `fair_glm`, `fair_boost` and `fair_pca`."""
+"""What the estimators share: frames in, and arrays out."""
 
 import numbers
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from sklearn import base
+from sklearn.utils import multiclass, validation
 
-from fairstats.api.boost import fair_boost
-from fairstats.api.bounds import DEFAULT_EPS
-from fairstats.api.glm import fair_glm
-from fairstats.api.ols import fair_ols
-from fairstats.api.pca import fair_pca
 from fairstats.core.arrays import Array
 from fairstats.core.kernels import Kernel, as_kernel
 from fairstats.data.frames import as_pandas
-from fairstats.errors import InputError, check_choice, listing, require
-from fairstats.families.gaussian import Gaussian
+from fairstats.errors import InputError, check_choice, listing
 from fairstats.families.links import Logit
 from fairstats.results.regression import RegressionResults
 
-require("sklearn", "sklearn", "fairstats.sklearn")
 
-from sklearn import base  # noqa: E402
-from sklearn.utils import multiclass, validation  # noqa: E402
-
-__all__ = ["FairBoostClassifier", "FairBoostRegressor", "FairClassifier", "FairPCA", "FairRegressor"]
-
-
-class _Fair(base.BaseEstimator):
+class FairEstimator(base.BaseEstimator):
     sensitive: Any
     kernel: Kernel | str | None
     _columns: list[str]
@@ -132,19 +121,19 @@ def _is_position(at: Any, count: int) -> bool:
     return isinstance(at, numbers.Integral) and not isinstance(at, bool) and -count <= int(at) < count
 
 
-def _call(_function: Any, /, *_arguments: Any, **_options: Any) -> Any:
+def call(_function: Any, /, *_arguments: Any, **_options: Any) -> Any:
     """A formula sees its caller's variables. This caller has none that a column's name could be mistaken for."""
     return _function(*_arguments, **_options)
 
 
-def _complete(values: Any) -> Array:
+def complete(values: Any) -> Array:
     found = np.array(values)
     if np.isnan(found).any():
         raise InputError("X has missing values (NaN). Fill them first, as with SimpleImputer.")
     return found
 
 
-def _weights(sample_weight: Any) -> Array | None:
+def weights_of(sample_weight: Any) -> Array | None:
     if sample_weight is None:
         return None
     weights = np.asarray(sample_weight, dtype=float)
@@ -153,7 +142,7 @@ def _weights(sample_weight: Any) -> Array | None:
     return weights
 
 
-class _Supervised(_Fair):
+class Supervised(FairEstimator):
     _function: Any
 
     def _fit(self, frame: pd.DataFrame, y: Array | pd.Categorical, sample_weight: Any, counts: Any) -> Self:
@@ -163,11 +152,11 @@ class _Supervised(_Fair):
             response += "_"
         formula = f"{response} ~ {arguments.pop('formula')}"
         frame = frame.assign(**{response: y})
-        self.result_ = _call(
+        self.result_ = call(
             self._function,
             formula,
             frame,
-            weights=_weights(sample_weight),
+            weights=weights_of(sample_weight),
             counts=None if counts is None else np.asarray(counts),
             **arguments,
         )
@@ -182,7 +171,7 @@ class _Supervised(_Fair):
         return validation.check_array(flat, ensure_2d=False, dtype=dtype, input_name="y")
 
 
-class _Regressor(base.RegressorMixin, _Supervised):
+class Regressor(base.RegressorMixin, Supervised):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, counts: Any = None) -> Self:
         """Fit to X of shape (n, columns) and y of shape (n,).
 
@@ -194,10 +183,10 @@ class _Regressor(base.RegressorMixin, _Supervised):
     def predict(self, X: Any) -> Array:
         """Predictions of shape (n,)."""
         frame = self._frame(X, False)
-        return _complete(self.result_.predict(frame))
+        return complete(self.result_.predict(frame))
 
 
-class _Classifier(base.ClassifierMixin, _Supervised):
+class Classifier(base.ClassifierMixin, Supervised):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, counts: Any = None) -> Self:
         """Fit to X of shape (n, columns) and two-valued y of shape (n,).
 
@@ -211,7 +200,7 @@ class _Classifier(base.ClassifierMixin, _Supervised):
         classes, codes = np.unique(labels, return_inverse=True)
         if len(classes) != 2:
             raise InputError(f"Only binary classification is supported, but y has {len(classes)} class(es).")
-        weights = _weights(sample_weight)
+        weights = weights_of(sample_weight)
         if weights is not None and weights.shape == codes.shape and np.ptp(codes[weights != 0]) == 0:
             raise InputError("Only one class has any sample weight.")
         self._fit(frame, pd.Categorical.from_codes(codes, classes), sample_weight, counts)
@@ -220,7 +209,7 @@ class _Classifier(base.ClassifierMixin, _Supervised):
 
     def _log_odds(self, X: Any) -> Array:
         frame = self._frame(X, False)
-        return _complete(self.result_.predict(frame, which="linear"))
+        return complete(self.result_.predict(frame, which="linear"))
 
     def decision_function(self, X: Any) -> Array:
         """The log odds of the second class, less those at the cutoff if there is one. Of shape (n,)."""
@@ -241,215 +230,3 @@ class _Classifier(base.ClassifierMixin, _Supervised):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
         return tags
-
-
-@dataclass(eq=False, repr=False)
-class _FairLinear(_Supervised):
-    sensitive: Any = None
-    _: KW_ONLY
-    eps: Any = DEFAULT_EPS
-    ridge: float | None = None
-    formula: str = "."
-    method: str = "qcqp"
-    criterion: str = "parity"
-    blind: bool = False
-    confidence: float | None = None
-    kernel: Kernel | str | None = None
-    seed: int = 0
-    cov_type: str | None = None
-    bounds: Any = None
-    select: float | None = None
-    threshold: float | None = None
-    favourable: Any = None
-    reference: Any = None
-    legitimate: Any = None
-    signs: Any = None
-    missing: str = "raise"
-
-
-class FairRegressor(_Regressor, _FairLinear):
-    """`fair_ols` as a scikit-learn regressor.
-
-    Parameters
-    ----------
-    sensitive : str, int or list of them
-        Names or positions of columns of X, or a formula's right side.
-    formula : str
-        The predictors, as a right side. The default is every other column. It cannot use your variables.
-    eps, ridge, method, criterion, blind, confidence, kernel, seed, cov_type
-        As in `fair_ols`.
-    bounds, select, threshold, favourable, reference, legitimate, signs
-        Likewise. In an array, the columns are named x0, x1 and so on.
-    missing : {"raise", "drop", "keep"}
-        Likewise, for the rows of `fit`.
-
-    Attributes
-    ----------
-    result_ : RegressionResults
-        With its `params`, `summary` and `audit`. It keeps the training rows, and so does a pickle of it.
-    cod_ : float
-
-    Examples
-    --------
-    >>> import fairstats as fs
-    >>> from fairstats.sklearn import FairRegressor
-    >>> wages = fs.datasets.load("wages")
-    >>> model = FairRegressor(sensitive="gender", eps=0.01).fit(wages[["education", "union", "gender"]], wages["wage"])
-    >>> round(model.cod_, 6)
-    0.01
-    """
-
-    _function = staticmethod(fair_ols)
-
-
-@dataclass(eq=False, repr=False, kw_only=True)
-class FairClassifier(_Classifier, _FairLinear):
-    """Binomial `fair_glm` as a scikit-learn classifier of two classes.
-
-    Its parameters and attributes are `FairRegressor`'s, with `classes_`. The default `ridge` is 1, so that a
-    search does not stop at a fold whose classes separate; pass 0 for `fair_glm`'s own default. With `select` or
-    `threshold`, `predict` makes that decision, and so is what the `bounds` are on.
-
-    Examples
-    --------
-    >>> import fairstats as fs
-    >>> from fairstats.sklearn import FairClassifier
-    >>> loans = fs.datasets.load("mortgages")
-    >>> model = FairClassifier(sensitive="afam", eps=0.02).fit(loans.drop(columns="deny"), loans["deny"])
-    >>> model.classes_.tolist()
-    ['no', 'yes']
-    """
-
-    ridge: float | None = 1.0
-
-    _function = staticmethod(fair_glm)
-
-
-@dataclass(eq=False, repr=False)
-class _FairBoost(_Supervised):
-    sensitive: Any = None
-    _: KW_ONLY
-    formula: str = "."
-    bounds: Any = None
-    select: float | None = None
-    threshold: float | None = None
-    favourable: Any = None
-    reference: Any = None
-    signs: Any = None
-    confidence: float | None = None
-    blind: bool = True
-    missing: str = "keep"
-    params: Any = None
-    seed: int = 0
-    progress: bool = False
-
-    _function = staticmethod(fair_boost)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = self.missing != "raise"
-        return tags
-
-
-@dataclass(eq=False, repr=False, kw_only=True)
-class FairBoostRegressor(_Regressor, _FairBoost):
-    """`fair_boost` as a scikit-learn regressor.
-
-    Parameters
-    ----------
-    sensitive, formula
-        As in `FairRegressor`.
-    family, bounds, select, threshold, favourable, reference, signs, confidence, blind, missing, params, seed, progress
-        As in `fair_boost`, but by default the family is Gaussian and there is no progress bar.
-
-    Attributes
-    ----------
-    result_ : BoostedResults
-
-    Examples
-    --------
-    >>> import fairstats as fs
-    >>> from fairstats.sklearn import FairBoostRegressor
-    >>> wages = fs.datasets.load("wages")
-    >>> model = FairBoostRegressor("gender", bounds=fs.MeanGap(0.5)).fit(wages.drop(columns="wage"), wages["wage"])
-    >>> bool(model.result_.bounds["achieved"].max() <= 0.5)
-    True
-    """
-
-    family: Any = Gaussian.kind
-
-
-class FairBoostClassifier(_Classifier, _FairBoost):
-    """Binomial `fair_boost` as a scikit-learn classifier of two classes.
-
-    Its parameters and attributes are `FairBoostRegressor`'s, without `family` and with `classes_`. With `select` or
-    `threshold`, `predict` makes that decision, and so is what the `bounds` are on.
-
-    Examples
-    --------
-    >>> import fairstats as fs
-    >>> from fairstats.sklearn import FairBoostClassifier
-    >>> loans = fs.datasets.load("mortgages")
-    >>> model = FairBoostClassifier("afam", bounds=fs.ImpactRatio(0.8), select=0.8, favourable="no")
-    >>> float((model.fit(loans.drop(columns="deny"), loans["deny"]).predict(loans.drop(columns="deny")) == "no").mean())
-    0.8
-    """
-
-
-@dataclass(eq=False, repr=False)
-class FairPCA(base.ClassNamePrefixFeaturesOutMixin, base.TransformerMixin, _Fair):
-    """`fair_pca` as a scikit-learn transformer.
-
-    Parameters
-    ----------
-    sensitive : str, int or list of them
-        Names or positions of columns of X, or a formula's right side.
-    d, formula, beta, eps, coding, scale, blind, kernel, method
-        As in `fair_pca`.
-
-    Attributes
-    ----------
-    result_ : PCAResults
-    components_ : array of shape (components, reduced columns)
-    explained_variance_ratio_ : array of shape (components,)
-    cod_ : float
-
-    Examples
-    --------
-    >>> import fairstats as fs
-    >>> from fairstats.sklearn import FairPCA
-    >>> FairPCA(sensitive="gender", d=3).fit_transform(fs.datasets.load("personality").dropna()).shape
-    (2236, 3)
-    """
-
-    sensitive: Any = None
-    _: KW_ONLY
-    d: int = 1
-    formula: str | None = None
-    beta: float | None = None
-    eps: float | None = None
-    coding: str = "whitened"
-    scale: bool = False
-    blind: bool = False
-    kernel: Kernel | str | None = None
-    method: str = "decorrelate"
-
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, counts: Any = None) -> Self:
-        """Fit to X of shape (n, columns)."""
-        with self._fitting():
-            self.result_ = _call(
-                fair_pca,
-                self._frame(X, True),
-                weights=_weights(sample_weight),
-                counts=None if counts is None else np.asarray(counts),
-                **self._arguments(),
-            )
-        self.components_ = self.result_.loadings.to_numpy().T
-        self.explained_variance_ratio_ = self.result_.explained_variance_ratio.to_numpy()
-        self.cod_, self._n_features_out = self.result_.cod, len(self.components_)
-        return self
-
-    def transform(self, X: Any) -> Array:
-        """Scores of shape (n, components)."""
-        frame = self._frame(X, False)
-        return _complete(self.result_.transform(frame))
