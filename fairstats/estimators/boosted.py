@@ -36,6 +36,9 @@ LEAST_ROWS = 100
 PROGRESS = 2e-5
 # The search for the bounds ends after this many rounds without coming nearer to them.
 STALLED = 150
+# A rate may pass its limit by this much. Past that, a round that is nearer the limit is better than one of less
+# deviance.
+OVERSHOOT = 0.002
 # Each round towards the bounds also shrinks all earlier trees, by this share of the learning rate. A tree that keeps a
 # sign could not otherwise undo what those made of a proxy.
 FORGETTING = 0.15
@@ -159,7 +162,7 @@ class Boosted:
         best, scores, end = None, boosters.out_of_fold(), boosters.rounds + self.settings.most_rounds
         noise, judged = boosters.noise(scores), steering.judge(scores)
         slacks, first = steering.slacks(judged, boosters), steering.values(judged)
-        nearest = -np.inf, boosters.rounds, first
+        nearest, least = (-np.inf, boosters.rounds, first), np.inf
         while boosters.rounds < min(end, best[0].round + self.settings.patience if best else nearest[1] + STALLED):
             boosters.shrink(1 - FORGETTING * self.settings.values["learning_rate"])
             boosters.grow(steering.steer(judged, slacks, noise))
@@ -167,7 +170,9 @@ class Boosted:
             judged = steering.judge(scores)
             slacks = steering.slacks(judged, boosters)
             if not (shortfall := np.minimum(np.concatenate(slacks), 0).sum()):
-                if best is None or history[-1] < best[0].deviance * (1 - 10 * PROGRESS):
+                beyond = max(steering.overshoot(slacks), OVERSHOOT)
+                if best is None or (beyond, history[-1]) < (least, best[0].deviance * (1 - 10 * PROGRESS)):
+                    least = beyond
                     best = boosters.snapshot(scores, history[-1]), steering.limits, list(steering.integrals)
             elif shortfall > 0.98 * nearest[0] and history[-1] < self._constant:
                 nearest = shortfall, boosters.rounds, steering.values(judged)

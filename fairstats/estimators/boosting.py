@@ -10,7 +10,7 @@ import numpy as np
 
 from fairstats.core.arrays import Array, ratio
 from fairstats.families.base import Family
-from fairstats.predictors.forest import Forest, lightgbm
+from fairstats.predictors.forest import Forest, Tree, lightgbm, read_trees
 
 FOLDS = 4
 # So many rows are enough for a quantile or a variance that is wanted in every round.
@@ -66,6 +66,7 @@ class Boosters:
         first, second = family.derivatives(y, self._whole(self.scores[0]))
         self.unit = float(first.std() or 1.0) if family.least_squares else 1.0
         self.curvature = float(second.mean()) if family.outcomes is None else 1.0
+        self.read: list[list[Tree]] = [[] for _ in range(FOLDS)]
         self.rounds, self.scales, self.base = 0, [np.empty(0)] * FOLDS, np.broadcast_to(start, self.scores.shape)
 
     def _whole(self, scores: Array) -> Array:
@@ -115,6 +116,8 @@ class Boosters:
 
     def forest(self, at: Snapshot) -> Forest:
         """The average of the four, as they were then."""
-        pairs = [(each, scales) for each, scales in zip(self.each, at.scales, strict=True) if len(scales)]
-        models = [each.model_to_string(len(scales)) for each, scales in pairs]
-        return Forest.of(models, np.concatenate(at.scales) * self.unit / FOLDS)
+        for booster, read, scales in zip(self.each, self.read, at.scales, strict=True):
+            if (more := len(scales) - len(read)) > 0:
+                read += read_trees(booster.model_to_string(more, len(read)))
+        trees = [tree for read, scales in zip(self.read, at.scales, strict=True) for tree in read[: len(scales)]]
+        return Forest.of(trees, np.concatenate(at.scales) * self.unit / FOLDS)

@@ -105,6 +105,15 @@ class Steering:
         own = self._slacks(self.judge(boosters.scores.mean(axis=0)))
         return [np.where(fault, np.minimum(a, b), a) for a, b, fault in zip(found, own, self.at_fault, strict=True)]
 
+    def overshoot(self, slacks: list[Array]) -> float:
+        """The most by which a bound on rates that is being pushed is passed. Under confidence none is counted."""
+        spare = [
+            its[pushes > 0]
+            for part, its, pushes in zip(self.parts, slacks, self.integrals, strict=True)
+            if part.bound.decides
+        ]
+        return 0.0 if self.confidence else float(np.concatenate([[0.0], *spare]).max())
+
     @property
     def too_few(self) -> str:
         assert self.confidence is not None

@@ -19,6 +19,11 @@ SAVED = (
     "leaves", "feature", "threshold", "missing_left", "choices", "categories", "left", "right", "split_rows",
     "leaf_rows", "value",
 )  # fmt: skip
+UNUSED = {"split_gain", "leaf_weight", "internal_value", "internal_weight", "num_cat", "is_linear", "shrinkage"}
+NO_CODES = np.empty(0, dtype=int)
+
+# One tree's arrays, under LightGBM's names.
+Tree = dict[str, Array]
 
 
 def lightgbm() -> Any:
@@ -52,9 +57,9 @@ class Forest:
     value: Array
 
     @classmethod
-    def of(cls, models: Sequence[str], scales: Array) -> Forest:
-        """From models in LightGBM's text format, with each tree multiplied by one of the `scales`."""
-        every = zip((tree for model in models for tree in _read(model)), scales, strict=True)
+    def of(cls, grown: Sequence[Tree], scales: Array) -> Forest:
+        """With each tree multiplied by one of the `scales`."""
+        every = zip(grown, scales, strict=True)
         trees = [
             tree | {"leaf_value": tree["leaf_value"] * scale} for tree, scale in every if tree["num_leaves"][0] > 1
         ]
@@ -69,7 +74,7 @@ class Forest:
             leaves=joined("num_leaves"), feature=joined("split_feature"),
             threshold=np.clip(joined("threshold", float), -1e300, 1e300),  # infinite where only the missing go right
             missing_left=missing_left & ~(kinds & BY_CATEGORY > 0), choices=np.array(list(map(len, chosen)), dtype=int),
-            categories=np.concatenate([np.empty(0, dtype=int), *chosen]), left=joined("left_child"),
+            categories=np.concatenate([NO_CODES, *chosen]), left=joined("left_child"),
             right=joined("right_child"), split_rows=joined("internal_count"), leaf_rows=joined("leaf_count"),
             value=joined("leaf_value", float),
         )  # fmt: skip
@@ -158,22 +163,24 @@ class Forest:
         return np.asarray(self._booster(features.shape[1]).predict(features, pred_contrib=True))
 
 
-def _read(model: str) -> Iterator[dict[str, Array]]:
+def read_trees(model: str) -> Iterator[Tree]:
+    """From a model in LightGBM's text format."""
     for text in model.partition("end of trees")[0].split("\nTree=")[1:]:
         pairs = (line.split("=") for line in text.splitlines() if "=" in line)
-        tree = {key: np.array(values.split(), dtype=float) for key, values in pairs}
+        tree = {key: np.array(values.split(), dtype=float) for key, values in pairs if key not in UNUSED}
         rows = np.r_[tree["internal_count"], tree["leaf_count"][::-1]]
         yield tree | {"most_go_left": rows[tree["left_child"].astype(int)] >= rows[tree["right_child"].astype(int)]}
 
 
-def _categories(tree: dict[str, Array]) -> Iterator[Array]:
+def _categories(tree: Tree) -> Iterator[Array]:
     """The codes that go left at each split. LightGBM holds them as bits, in words of 32."""
-    for kind, threshold in zip(tree["decision_type"], tree["threshold"], strict=True):
-        words = np.empty(0)
-        if int(kind) & BY_CATEGORY:
-            start, end = tree["cat_boundaries"][int(threshold) : int(threshold) + 2].astype(int)
-            words = tree["cat_threshold"][start:end]
-        yield np.flatnonzero(np.unpackbits(words.astype("<u4").view(np.uint8), bitorder="little"))
+    for kind, threshold in zip(tree["decision_type"].tolist(), tree["threshold"].tolist(), strict=True):
+        if not int(kind) & BY_CATEGORY:
+            yield NO_CODES
+            continue
+        start, end = tree["cat_boundaries"][int(threshold) : int(threshold) + 2].astype(int)
+        words = tree["cat_threshold"][start:end].astype("<u4")
+        yield np.flatnonzero(np.unpackbits(words.view(np.uint8), bitorder="little"))
 
 
 def _bitset(codes: Array) -> Array:

@@ -14,7 +14,7 @@ from helpers import people, text
 from sklearn import metrics
 
 import fairstats as fs
-from fairstats.predictors.forest import Forest
+from fairstats.predictors.forest import Forest, read_trees
 from fairstats.saving import archive
 
 HIRED = "hired ~ x1 + x2 + x3 + job"
@@ -82,7 +82,7 @@ def test_a_forest_predicts_and_explains_as_lightgbm_does():
     x[:200, 0] = np.nan
     rows = lightgbm.Dataset(x, np.nan_to_num(x[:, 0], nan=2) * x[:, 1] + x[:, 2] % 3, categorical_feature=[2])
     booster = lightgbm.train({"verbosity": -1, "min_data_per_group": 5}, rows, 20)
-    forest = Forest.of([booster.model_to_string()], np.ones(20))
+    forest = Forest.of(list(read_trees(booster.model_to_string())), np.ones(20))
     forest.check(np.array([0, 0, 70]))
     assert forest.predict(x) == pytest.approx(booster.predict(x), abs=1e-12)
     assert forest.shapley(x[:300]) == pytest.approx(booster.predict(x[:300], pred_contrib=True), abs=1e-12)
