@@ -192,16 +192,23 @@ class Boosted:
         """The deviance of a model that predicts nothing."""
         return self.options.family.constant(self.rows.y, self._log_exposure, self.rows.weights)[1]
 
+    def _balance(self, boosters: Boosters, scores: Array) -> float:
+        """No shift may move a threshold."""
+        return boosters.balance(scores) if self.options.threshold is None else 0.0
+
     def _finished(
         self, boosters: Boosters, start: float, gaps: Array, at: Snapshot
     ) -> tuple[Baseline, Decision | None]:
         """The model and its figures. Calibration would undo a bound on means, and must not move a threshold."""
         rows, family, design = self.rows, self.options.family, self.data.whole_design
-        for_one = for_average = Monotone.identity()
         if all(part.bound.decides for part in self.parts):
             fixed = self.decision.cutoff if self.decision else None
             for_one = Monotone.fitted(family, rows.y, at.out_of_fold, self._log_exposure, rows.mass, fixed)
             for_average = for_one.stretched(at.stretch)
+            for_average = for_average.raised(self._balance(boosters, for_average(at.average)))
+            for_one = for_one.raised(self._balance(boosters, for_one(at.out_of_fold)))
+        else:
+            for_one = for_average = Monotone.identity().raised(self._balance(boosters, at.out_of_fold))
         predictor = TreePredictor(
             design=design, blind=self.options.blind, offsets=self.data.roles.offsets, forest=boosters.forest(at),
             intercept=start, calibration=for_average, gaps=gaps, mean_offset=rows.average(rows.offset + 0 * rows.y),
@@ -228,9 +235,10 @@ class Boosted:
 
         options, rows, design = self.options, self.rows, self.data.whole_design
         family, asked = options.family, [np.full(len(part), part.bound.limit) for part in self.parts]
-        steering = Steering(self.parts, asked, rows, family, self.decision, options.confidence, self.clusters)
         start, null_deviance = family.constant(rows.y, rows.offset + self._log_exposure, rows.weights)
         (boosters, gaps), history = self._boosters(start), list[float]()
+        balance = partial(self._balance, boosters)
+        steering = Steering(self.parts, asked, rows, family, self.decision, options.confidence, self.clusters, balance)
         with tqdm(desc="Trees", unit=" rounds", leave=False, delay=1, **({} if progress else {"disable": True})) as bar:
             plain = self._plain(boosters, history, bar)
             if plain.deviance >= self._constant * (1 - PROGRESS):
@@ -247,7 +255,7 @@ class Boosted:
         (own, decision), values = finished(best), steering.values(steering.judge(best.out_of_fold))
         peer, plain_decision = (own, decision) if best is plain else finished(plain)
         undecided = options.decides and decision is not None and decision.selected in (0, 1)
-        if undecided or self._constant - own.deviance <= USEFUL * (self._constant - peer.deviance):
+        if undecided or self._constant - min(own.deviance, best.deviance) <= USEFUL * (self._constant - plain.deviance):
             raise self._unmet(steering, unbounded, unbounded)
         notes = self._notes(decision, plain_decision, plain)
         prices = [np.where(each > 0, np.nan, 0.0) for each in pushes]

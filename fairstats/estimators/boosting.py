@@ -102,6 +102,19 @@ class Boosters:
     def deviance(self, scores: Array) -> float:
         return float(np.average(self.family.deviance(self.y, self._whole(scores)), weights=self.weights))
 
+    def balance(self, scores: Array) -> float:
+        """What must be added to the scores for the predictions to add up to the responses.
+
+        The likelihood does not see to that under Tweedie's or the gamma family, and a price must. For probabilities it
+        does, and this is 0.
+        """
+        if self.family.outcomes is not None:
+            return 0.0
+        link = self.family.link
+        return link.intercept(
+            *(float(np.average(each, weights=self.weights)) for each in (self.y, link.pooled(self._whole(scores))))
+        )
+
     def noise(self, scores: Array) -> tuple[float, float]:
         """The root mean square of the log-likelihood's first derivative, and the mean of minus its second."""
         first, second = self.family.derivatives(self.y, self._whole(scores))

@@ -166,7 +166,7 @@ class Bounded(LinearEstimator):
 
     def _useful(self, asked: list[Array], held: list[Array], method: str) -> BoundedEstimate | None:
         (start, prices), gain = self._under_exact(held, method), self._constant - self._loss(self.unbounded)
-        if not start.solution.w.any() or self._constant - self._loss(start) <= USEFUL * gain:
+        if self._constant - self._loss(start) <= USEFUL * gain:
             return None
         multipliers, problem = (
             np.zeros(sum(map(len, self.system.smooth.values()))),

@@ -7,7 +7,7 @@ and an integral term. The training scores would not do, as trees can meet any bo
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -49,7 +49,10 @@ class Judged:
 
 
 class Steering:
-    """`asked` has an array of limits for each part. Under `confidence` the `limits` that it steers to are tighter."""
+    """`asked` has an array of limits for each part. Under `confidence` the `limits` that it steers to are tighter.
+
+    `balance` gives the shift that the finished model's scores will get, which changes its means.
+    """
 
     def __init__(
         self,
@@ -60,6 +63,7 @@ class Steering:
         decision: Decision | None,
         confidence: float | None,
         clusters: Array | None,
+        balance: Callable[[Array], float],
     ) -> None:
         self.parts, self.asked, self.limits, self.rows, self.family = parts, asked, asked, rows, family
         self.decision, self.confidence, self.clusters, self.averaging = decision, confidence, clusters, np.zeros(1)
@@ -69,13 +73,16 @@ class Steering:
         self.recent: list[Any] = [None] * len(parts)
         self.worst = [np.zeros(len(part)) for part in parts]
         self.at_fault: list[Array] = []
+        self.balance = balance
         self.sample = slice(None, None, len(rows) // SAMPLE + 1)
 
     def judge(self, scores: Array) -> Judged:
         rows = self.rows.scored(scores)
         decision = self.decision and self.decision.fixed(rows, SCORE)
         outcomes = [
-            decision.favours(scores).astype(float) if decision and part.bound.decides else self.family.mean(scores)
+            decision.favours(scores).astype(float)
+            if decision and part.bound.decides
+            else self.family.mean(scores + self.balance(scores))
             for part in self.parts
         ]
         means = [

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy
@@ -39,6 +39,9 @@ class Monotone:
         low, high = np.minimum(scores - inner[0], 0), np.maximum(scores - inner[-1], 0)
         within = np.interp(scores, inner, self._lengths(inner) @ self.slopes)
         return self.height + within + self.slopes[0] * low + self.slopes[-1] * high
+
+    def raised(self, shift: float) -> Monotone:
+        return replace(self, height=self.height + shift)
 
     def stretched(self, factor: float) -> Monotone:
         """For scores that must first be moved away from the anchor by this factor."""

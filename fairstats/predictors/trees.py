@@ -14,7 +14,7 @@ from fairstats.core.parts import Data
 from fairstats.core.sampling import row_hashes
 from fairstats.data.roles import Roles
 from fairstats.data.sources import EVERY_ROW, Chunk, Source
-from fairstats.errors import InputError, listing, warn
+from fairstats.errors import listing, warn
 from fairstats.formula.design import Design, Subterm, Terms
 from fairstats.formula.model_data import ModelFrame
 from fairstats.predictors.base import OFFSET, PREDICTORS, Predictor
@@ -155,9 +155,6 @@ class TreePredictor(Predictor):
         found = {name: part * stretch for name, part in parts.items()}
         found |= {} if self.offsets.offset is None else {OFFSET: beyond * stretch - offset}
         return {name: part[:, None] for name, part in found.items()}
-
-    def params(self) -> Any:
-        raise InputError("Trees have no coefficients. Use contributions(), reasons() or drivers().")
 
     def check(self, outputs: int) -> None:
         self.forest.check(self.features.codes)

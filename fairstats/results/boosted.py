@@ -71,7 +71,7 @@ class BoostedResults(LinkedResults[BoostedFit, base.AnyBoostedDetails]):
         fit = self._fit
         cautions = {
             OUT_OF_FOLD: True,
-            "The predictions are not recalibrated, since that would undo the bound on their means.": any(
+            "The predictions are not recalibrated, except in total, as that would undo the bound on means.": any(
                 not getattr(each.measure, "decides", True) for each in fit.bounds
             ),
             "The bounds include the offset, and are for one unit of any exposure.": fit.bounds
@@ -118,9 +118,10 @@ class BoostedResults(LinkedResults[BoostedFit, base.AnyBoostedDetails]):
         findings += bounds_text.findings(fit)
         if fit.signs:
             findings.append(f"The score can move only one way with each of {listing(fit.signs, 12)}.")
+        whole = "the outcome's deviance" if fit.roles.offset is None else "the deviance that the offset leaves"
         shares = [f"{1 - each.deviance / self._details.null_deviance:.1%}" for each in (fit, plain) if each]
         beside = f", against {shares[1]} for a plain fit without the bounds" if plain else ""
-        findings.append(f"Out of fold it accounts for {shares[0]} of the outcome's deviance{beside}.")
+        findings.append(f"Out of fold it accounts for {shares[0]} of {whole}{beside}.")
         findings += [*auc_finding(self._details.auc, plain), reads_finding(fit), *audit.findings]
         settings = (
             "LightGBM",

@@ -39,6 +39,7 @@ class Outcome:
     values: Array
     labels: tuple[Label, ...] | None
     high: bool = True
+    named: bool = True  # unless it was given as values
 
     @classmethod
     def of_model(cls, design: Design, family: Family, chunk: Chunk) -> Outcome:
@@ -54,7 +55,7 @@ class Outcome:
         if column.kind == "number":
             values = column.values.astype(float)
             if len(pair := np.unique(values[known])) != 2:
-                return cls(str(name), values, None)
+                return cls(str(name), values, None, named=isinstance(name, str))
             return cls(str(name), np.where(known, values == pair[1], np.nan), tuple(map(label_of, pair)))
         labels = grouping.labelled(ColumnSummary.of(name, BARE, column[known]))
         if len(labels.labels) != 2:
@@ -112,6 +113,7 @@ class Scored:
     ----------
     event : for a fitted model, the label whose chance it gives
     high : whether high scores are the good ones, once that is known
+    response : what a fitted model predicts
     seen : whether it was fitted to these very rows
     """
 
@@ -121,6 +123,7 @@ class Scored:
     event: Label | None = None
     high: bool | None = None
     seen: bool = False
+    response: str | None = None
 
     def take(self, rows: Array | slice) -> Scored:
         return replace(
@@ -167,7 +170,13 @@ class Scored:
         seen = checked and are_training_rows(fit, model._details, model._audited(source))
         labels, high = design.outcome.levels or fit.family.outcomes, fit.decision.high if fit.decision else None
         return cls(
-            np.where(np.isnan(exposure), np.nan, scores), scores * exposure, True, labels and labels[1], high, seen
+            np.where(np.isnan(exposure), np.nan, scores),
+            scores * exposure,
+            True,
+            labels and labels[1],
+            high,
+            seen,
+            design.outcome.name,
         )
 
     def oriented(self, name: str, outcome: Outcome, told: Any, sure: bool) -> tuple[Scored, list[str]]:
@@ -203,6 +212,9 @@ class Scored:
             )
         elif excess < 0:
             notes.append(f"{name!r} ranks no better than chance. Check which end of it is the good one.")
+        if self.response not in (None, outcome.name) and outcome.labels is None and outcome.named:
+            notes.append(f"{name!r} predicts {self.response}, and not {outcome.name}. Only its ranking is compared.")
+            return replace(self, high=high, predicted=None), notes
         return replace(self, high=high, predicted=self._predicted(outcome, high == outcome.high)), notes
 
     def _predicted(self, outcome: Outcome, rises: bool) -> Array | None:

@@ -275,3 +275,10 @@ def test_without_the_extra(monkeypatch, fit, tmp_path):
     for call in (lambda: fs.fair_boost(HIRED, people(), **DECISION), lambda: fs.load(path).predict(people())):
         with pytest.raises(fs.MissingExtraError, match=r"fairstats\[boost\]"):
             call()
+
+
+@pytest.mark.parametrize("bounds", [None, fs.MeanGap(0.3)])
+def test_prices_add_up_to_the_claims(bounds, train):
+    data = train.assign(cost=train.claims * train.w / train.hours)  # short policies cost more, as real ones do
+    fit = fs.fair_boost("cost ~ x1 + x2 + x3", data, sensitive="sex", family="tweedie", exposure="hours", bounds=bounds)
+    assert fit.fittedvalues.sum() == pytest.approx(data.cost.sum(), rel=0.01)

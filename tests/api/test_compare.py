@@ -167,3 +167,11 @@ def test_a_numeric_outcome():
 def test_bad_input(options, message):
     with pytest.raises(fs.InputError, match=message):
         fs.fair_compare(**{"models": ["old", "new"], "data": scored(), **JUDGED, **options})
+
+
+def test_a_model_of_another_scale_has_no_error():
+    train = people().assign(pay=lambda frame: np.exp(frame.y))
+    models = {name: fs.fair_ols(f"{name} ~ x1", train, sensitive="sex") for name in ("pay", "np.log(pay)")}
+    with pytest.warns(fs.FairstatsWarning, match="Only its ranking"):
+        both = fs.fair_compare(models, scored().assign(pay=lambda frame: np.exp(frame.y)), select=0.5)
+    assert both.performance["rmse"].isna().tolist() == [False, True]
