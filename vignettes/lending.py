@@ -74,7 +74,7 @@ search.plot();
 # %% [markdown]
 # Every model selects the same 70%, so none can look fairer by approving more people. Fairness is not free here: each
 # step to the right admits more high-priced loans. The trees keep the higher AUC throughout, but at the tightest
-# limits they select no better than the linear models. Of the proxies, only dropping the debt-to-income ratio helps, and
+# limit they select no better than the linear models. Of the proxies, only dropping the debt-to-income ratio helps, and
 # about as much as a mild limit does.
 
 # %%
