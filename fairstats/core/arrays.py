@@ -76,3 +76,8 @@ def runs(vectors: Sequence[Array]) -> Iterator[Array]:
                 stop += 1
             yield as_strided(first, (stop - start, len(first)), (step, first.strides[0]), writeable=False)
             start = stop
+
+
+def split(values: Array, lengths: Sequence[int]) -> list[Array]:
+    """Into consecutive pieces of these lengths."""
+    return np.split(values, np.cumsum(lengths)[:-1]) if lengths else []

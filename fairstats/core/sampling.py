@@ -41,3 +41,8 @@ class Sample:
 
     def __add__(self, other: Sample) -> Sample:
         return Sample.smallest(np.r_[self.keys, other.keys], np.vstack([self.rows, other.rows]), self.size)
+
+
+def deal(units: Array, parts: int, seed: int) -> Array:
+    """Each row's part, when its unit's rows stay together and the units are shared out evenly at random."""
+    return (np.random.default_rng(seed).permutation(units.max() + 1) % parts)[units]

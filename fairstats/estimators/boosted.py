@@ -15,6 +15,7 @@ from fairstats.constraints.inequalities import Context
 from fairstats.constraints.rows import Rows
 from fairstats.constraints.signs import Sign
 from fairstats.core.arrays import Array
+from fairstats.core.sampling import deal
 from fairstats.data.roles import Roles
 from fairstats.data.sources import Chunk
 from fairstats.errors import InfeasibleError, InputError, TooFewRows, unknown_name
@@ -124,7 +125,7 @@ class Boosted:
         units = np.arange(len(self.rows)) if self.clusters is None else self.clusters
         if len(units) < LEAST_ROWS or units.max() < 2 * FOLDS - 1:
             raise InputError(f"Boosted trees need at least {LEAST_ROWS} rows, and {2 * FOLDS} of any clusters.")
-        return (np.random.default_rng(self.options.seed).permutation(units.max() + 1) % FOLDS)[units]
+        return deal(units, FOLDS, self.options.seed)
 
     def _boosters(self, start: float) -> tuple[Boosters, Array]:
         """And which features have missing values."""

@@ -15,14 +15,14 @@ from fairstats.constraints.inequalities import Context, Inequalities
 from fairstats.constraints.rows import Rows
 from fairstats.constraints.shares import Covered, Determination, Share
 from fairstats.constraints.system import Summaries, System
-from fairstats.core.arrays import Array
+from fairstats.core.arrays import Array, split
 from fairstats.core.solve import Certificate
 from fairstats.data.columns import Key
 from fairstats.data.roles import Roles
 from fairstats.data.sources import merge_all
 from fairstats.errors import InfeasibleError, SolverError
 from fairstats.estimators import bound_notes
-from fairstats.estimators.descent import Reached, SmoothProblem, split
+from fairstats.estimators.descent import Reached, SmoothProblem
 from fairstats.estimators.fits import Baseline, BoundedEstimate, RegressionFit
 from fairstats.estimators.glm import GLM, CanonicalRows
 from fairstats.estimators.least_squares import LeastSquares

@@ -15,7 +15,7 @@ import numpy as np
 from fairstats.constraints.decisions import Decision
 from fairstats.constraints.inequalities import Slack
 from fairstats.constraints.system import System
-from fairstats.core.arrays import Array
+from fairstats.core.arrays import Array, split
 from fairstats.solvers.restrictions import Linear, Restriction
 from fairstats.solvers.sequential import Descent, Evaluation
 
@@ -122,7 +122,3 @@ class SmoothProblem:
         for place, part in system.smooth.items():
             found[place] = found[place] * part.loosening(system.rows, point, decision)
         return Reached(point, at.loss, [found[place] for place in sorted(found)], descent.multipliers, descent.steps)
-
-
-def split(values: Array, lengths: Sequence[int]) -> list[Array]:
-    return np.split(values, np.cumsum(lengths)[:-1]) if lengths else []

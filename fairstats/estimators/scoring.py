@@ -159,15 +159,14 @@ def cods_with_offset(estimator: LinearEstimator, estimates: Sequence[Estimate]) 
 
 def judged_baselines(estimator: LinearEstimator) -> tuple[Baseline, ...]:
     """The plain fits, each with its AUC, its value of the leading bound and its cutoff."""
-    ranked = [
-        replace(each, auc=next(iter(training_aucs(estimator, each.predictor)), None)) for each in estimator.baselines
-    ]
-    if not estimator.options.bounds:
-        return tuple(ranked)
     found = []
-    for each in ranked:
+    for each in estimator.baselines:
+        if not estimator.options.bounds:
+            found.append(replace(each, auc=next(iter(training_aucs(estimator, each.predictor)), None)))
+            continue
         judged = score(estimator, each.predictor, estimator.data.source, estimator.data.roles)
+        row = judged.table.iloc[0].to_dict()
         found.append(
-            replace(each, value=float(judged.table[leading_column(judged.table)][0]), cutoff=judged.cutoffs[0])
+            replace(each, value=row[leading_column(judged.table)], cutoff=judged.cutoffs[0], auc=row.get("auc"))
         )
     return tuple(found)

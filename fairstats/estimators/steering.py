@@ -17,7 +17,7 @@ from fairstats.constraints.contrasts import Contrasts
 from fairstats.constraints.decisions import Decision
 from fairstats.constraints.rows import Rows
 from fairstats.constraints.smoothing import sigmoid
-from fairstats.core.arrays import Array, ratio
+from fairstats.core.arrays import Array, ratio, split
 from fairstats.estimators.boosting import SAMPLE, Boosters, Push
 from fairstats.families.base import Family
 from fairstats.inference.margins import badness, held_limits, margins, mean_covariance, too_few
@@ -69,7 +69,6 @@ class Steering:
         self.decision, self.confidence, self.clusters, self.averaging = decision, confidence, clusters, np.zeros(1)
         self.totals = [part.groups.sums(rows, np.ones(len(rows))) for part in parts]
         self.integrals = [np.zeros(len(part)) for part in parts]
-        self.multipliers = [np.zeros(len(part)) for part in parts]
         self.recent: list[Any] = [None] * len(parts)
         self.worst = [np.zeros(len(part)) for part in parts]
         self.at_fault: list[Array] = []
@@ -145,7 +144,7 @@ class Steering:
         errors = np.random.default_rng(0).multivariate_normal(
             0 * covariance[0], covariance, DRAWS, "ignore", method="eigh"
         )
-        by_part = np.split(errors.T, np.cumsum(list(map(len, judged.means)))[:-1])
+        by_part = split(errors.T, list(map(len, judged.means)))
         drawn = [
             part.compare(means[:, None] + its)
             for part, means, its in zip(self.parts, judged.means, by_part, strict=True)
@@ -163,14 +162,14 @@ class Steering:
             unit = 1.0 if decides else judged.outcomes[at].std()
             self.worst[at] = np.maximum(self.worst[at], -slack)
             cushion = CUSHION * unit + BEYOND * self.worst[at] * (slack < 0)
-            # A small group's rows each pull harder, so its multiplier moves less. Many at once share the gain.
             self.recent[at] = slack if self.recent[at] is None else self.recent[at] + (slack - self.recent[at]) / MEMORY
             ahead = slack + LEAD * (slack - self.recent[at])
+            # A small group's rows each pull harder, so its multiplier moves less. Many at once share the gain.
             short = (cushion - ahead) / (matrix**2 @ (1 / shares)) / max(np.sqrt((slack < 0).sum() / 2), 1)
             self.integrals[at] = np.maximum(self.integrals[at] + integral * short, 0)
-            self.multipliers[at] = np.maximum(self.integrals[at] + proportional * short, 0)
-            if self.multipliers[at].any():
-                pulls[decides] += part.groups.members(self.rows).T @ (self.multipliers[at] @ matrix / shares)
+            multipliers = np.maximum(self.integrals[at] + proportional * short, 0)
+            if multipliers.any():
+                pulls[decides] += part.groups.members(self.rows).T @ (multipliers @ matrix / shares)
         pushes = [self._on_rates(judged, pulls[True], noise[0])] if pulls[True].any() else []
         pushes += [self._on_means(judged, pulls[False], noise[1])] if pulls[False].any() else []
         if len(pushes) < 2:

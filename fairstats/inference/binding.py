@@ -10,7 +10,7 @@ import scipy
 
 from fairstats.constraints.inequalities import Equations
 from fairstats.constraints.rows import Rows
-from fairstats.core.arrays import Array
+from fairstats.core.arrays import Array, split
 from fairstats.formula.model_data import Block
 
 
@@ -35,7 +35,7 @@ class Binding:
         lengths[lengths <= 1e-11 * np.array(longest)] = np.inf  # an equation that holds whatever the point
         border = gradients / lengths[:, None]
         found = np.linalg.lstsq(border.T, descent, rcond=1e-9)[0] / lengths
-        multipliers = np.split(found, np.cumsum([len(each.gradients) for each in equations])[:-1])
+        multipliers = split(found, [len(each.gradients) for each in equations])
         hessian = curvature + sum(each.hessian(its) for each, its in zip(equations, multipliers, strict=True))
         # A change in the equations moves the point across the bounds, and then along them to balance the gradients.
         along, across, bread = scipy.linalg.null_space(border, 1e-9), np.linalg.pinv(border, 1e-9), None

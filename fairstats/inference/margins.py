@@ -7,7 +7,7 @@ import numpy as np
 from fairstats.constraints.groups import Groups
 from fairstats.constraints.inequalities import Inequalities
 from fairstats.constraints.rows import Rows
-from fairstats.core.arrays import Array
+from fairstats.core.arrays import Array, split
 from fairstats.errors import TooFewRows
 
 # An inequality with this many standard deviations to spare is in no danger.
@@ -46,7 +46,7 @@ def held_limits(
 ) -> list[Array]:
     """The limits less `every` margin. If one has no room for that, the error starts with `problem`."""
     held = []
-    each = np.split(every, np.cumsum(list(map(len, asked)))[:-1])
+    each = split(every, list(map(len, asked)))
     for part, limits, its, margin in zip(parts, asked, values, each, strict=True):
         if not part.held_out or (part.power < 1 and limits[0] == 1):
             held.append(limits)

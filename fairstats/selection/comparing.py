@@ -44,8 +44,7 @@ def compare(
         whose = listing(f"{name} ({its.sum():,})" for name, its in unscored.items() if its.any())
         cautions.append(
             f"{gaps.sum():,} of {len(rows):,} rows lack a score from {whose}, as for a missing value or an unseen "
-            f"level. "
-            "They are left out for every model."
+            "level. They are left out for every model."
         )
     if len(rows := rows[~gaps]) < LEAST_ROWS:
         raise InputError(
@@ -189,8 +188,7 @@ class _Comparing:
             raise InputError(f"The outcome {outcome.name!r} does not vary in the rows that are compared.")
         note = (
             f"The outcome is unknown in {unknown.sum():,} of {len(unknown):,} rows. They count in the selection and "
-            f"the "
-            "impact ratios only. If outcomes are known only for those who were selected before, the accuracy of a "
+            "the impact ratios only. If outcomes are known only for those who were selected before, the accuracy of a "
             "model that selects others cannot be told."
         )
         return [note] if unknown.any() else []

@@ -13,7 +13,7 @@ import pandas as pd
 from fairstats.audit.options import AuditOptions
 from fairstats.constraints.contrasts import GroupBound
 from fairstats.constraints.decisions import Decision
-from fairstats.core.arrays import Array
+from fairstats.core.sampling import deal
 from fairstats.data.sources import Memory, Source
 from fairstats.errors import InputError, advice, listing, warn
 from fairstats.estimators import bound_notes
@@ -40,11 +40,6 @@ def default_limits(ratio: float, usual: float) -> list[float]:
     if ratio < usual:
         steps = {limit for limit in steps if abs(limit - usual) > 0.025} | {usual}
     return sorted(limit for limit in steps if ratio < limit < 1)
-
-
-def parts(units: Array, names: Sequence[str], seed: int) -> Array:
-    """One of the `names` for each row, drawn by unit in equal shares."""
-    return np.array(names)[np.random.default_rng(seed).permutation(units.max() + 1) % len(names)][units]
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +96,7 @@ class Search:
         old, cautions = Scored.of(INCUMBENT, incumbent, data).oriented(INCUMBENT, cases.outcome, None, True)
         units = np.arange(len(chunk)) if cluster is None else chunk.columns[cluster].clusters()[0]
         names = ["fit", "fit", "choose", *(["report"] if test is None else [])]
-        drawn, found = parts(units, names, self.options.seed), {}
+        drawn, found = np.array(names)[deal(units, len(names), self.options.seed)], {}
         for name in names:
             rows = drawn == name
             found[name] = Part(Memory(chunk.take(rows)), cases.take(rows), old.take(rows))
