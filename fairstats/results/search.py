@@ -100,7 +100,7 @@ class SearchResults(ComparisonResults):
     @property
     def findings(self) -> list[str]:
         """The recommendation and its grounds, in plain words."""
-        table, best, count = self.candidates, self.best_name, len(self._models)
+        table, best, count = self.candidates, self.best_name, len(self._tried)
         passed = list(table.index[table["fairer"] & table["no_loss"]])
         loss = "no significant loss" + (" beyond the tolerance" if any(self._tolerance.values()) else "")
         if best is None:

@@ -54,6 +54,7 @@ def test_it_says_when_nothing_is_better_and_what_failed():
     none = fs.fair_search("hired ~ x1", data, **options)
     assert none.best is None
     assert none.findings[0].startswith("No alternative is recommended")
+    assert f"none of {len(none.candidates)} was" in none.findings[0]  # those that gave no model were tried too
     assert "linear, limit 0.9: No model was found" in text(none)
     strict, lenient = (
         fs.fair_search(
