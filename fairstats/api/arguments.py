@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from fairstats.constraints.base import CONSTRAINTS
+from fairstats.constraints.shares import Share
+from fairstats.constraints.signs import Sign
 from fairstats.core.kernels import as_kernel
 from fairstats.data.frames import is_vector
 from fairstats.data.sources import Source
@@ -14,7 +16,7 @@ from fairstats.estimators.linear import RegressionOptions
 from fairstats.families.base import Family
 from fairstats.families.links import Log
 from fairstats.formula.specification import Specification, specify
-from fairstats.inference.covariance import COV_TYPES
+from fairstats.inference.covariance import COV_TYPES, LEVERAGE_POWERS
 from fairstats.solvers.quadratic import METHODS
 
 # Kernel features have a total variance below 1 a row, so this prior weighs about as much as one row.
@@ -83,14 +85,43 @@ def specify_regression(
         response=True,
         blind=options.blind,
         binary=binary,
+        absorbs=options.family.least_squares and not trees,
         also=options.reads,
         **roles,
     )
+    if spec.absorbed:
+        _check_absorbing(options)
+    if spec.roles.second_cluster is not None:
+        _check_two_way(options, trees)
     if options.confidence is not None and not trees:
         source.whole("confidence=, which resamples,")
     if options.needs_rows and not trees:
         source.whole(options.needs_rows)
     return spec, source
+
+
+def _check_absorbing(options: RegressionOptions) -> None:
+    """The columns that stand for absorbed factors are exact only under bounds on CoDs of all rows, and signs."""
+    reasons = {
+        "ridge": options.ridge and not options.kernel and "would shrink a coefficient for each level",
+        "kernel": options.kernel and "mixes a column for each level into its features",
+        "confidence": options.confidence and "fits every level again to each resample",
+        "criterion": (options.constraint.form or options.constraint.covers) and "is not over all rows alike here",
+        "bounds": any(not isinstance(each, Share | Sign) for each in options.bounds) and "need a column for each level",
+        "cov_type": options.cov_type in LEVERAGE_POWERS and "needs each row's leverage for HC2 and HC3",
+    }
+    for name, reason in ((name, reason) for name, reason in reasons.items() if reason):
+        raise InputError(
+            advice("{} ", **{name: ""}), f"{reason}, so it cannot go with absorbed factors. Add them as terms with C()."
+        )
+
+
+def _check_two_way(options: RegressionOptions, trees: bool) -> None:
+    if trees or options.confidence is not None or any(each.resampled for each in options.bounds):
+        raise InputError(
+            "Trees, confidence and bounds on decisions resample or split whole clusters, which cannot be done in two ",
+            advice("ways at once. Give {} one column.", cluster=""),
+        )
 
 
 def as_list(name: str, values: Any) -> list[Any]:

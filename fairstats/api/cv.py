@@ -133,8 +133,17 @@ def fair_cv(
     reserved = [value for name, value in splitting.items() if isinstance(value, str) and name != "stratify"]
     roles = {"weights": weights, "counts": counts, "cluster": cluster, "offset": offset, "exposure": exposure}
     spec, source = arguments.specify_regression(
-        formula, data, sensitive, caller_namespace(), options, reserved=reserved, legitimate=legitimate, **roles
+        formula,
+        data,
+        sensitive,
+        caller_namespace(),
+        replace(options, ridge=max(ridges)),
+        reserved=reserved,
+        legitimate=legitimate,
+        **roles,
     )
+    if spec.roles.second_cluster is not None:
+        raise InputError("Cross-validation keeps each cluster in one fold, so it takes only one column of clusters.")
     given = source.whole("Cross-validation")
     rows = learn(spec, source, missing)
     usable = np.arange(len(given))[spec.roles.usable_rows(given, rows.design.variables)]

@@ -110,7 +110,7 @@ def fair_path(
 
 
 def _test_source(training: TrainingData, test: Any, also: list[str]) -> Source:
-    names = [*training.whole_design.variables, *also, *replace(training.roles, cluster=None).names]
+    names = [*training.whole_design.variables, *also, *replace(training.roles, cluster=None, second_cluster=None).names]
     for name in (name for name in names if isinstance(name, AddedColumn)):
         raise InputError(f"With test=, {name} must be the name of a column that both sets of rows have.")
     return open_source(test).select(names)

@@ -15,12 +15,12 @@ Array = NDArray[Any]
 MAX_SIDE = 10_000
 
 
-def check_side(side: int, what: str) -> None:
+def check_side(side: int, what: str, remedy: str = "") -> None:
     """Refuse a problem whose square matrices would be too large to hold."""
     if side > MAX_SIDE:
         raise InputError(
             f"{what} would need matrices {side:,} on a side, past the limit of {MAX_SIDE:,}. "
-            "Use fewer columns, levels or kernel features."
+            f"Use fewer columns, levels or kernel features.{remedy}"
         )
 
 

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
+import numpy as np
+
 from fairstats.data.columns import Label, fold, label_of
 
 MAX_CELLS = 10_000
@@ -43,11 +45,16 @@ class Cells(Generic[A]):
 
     @property
     def name(self) -> str:
-        return ":".join(part.name for part in self.parts)
+        return ":".join(str(part.name) for part in self.parts)
 
     @property
     def size(self) -> int:
         return math.prod(len(part.labels) for part in self.parts)
+
+    def label(self, cell: int) -> Label:
+        places = np.unravel_index(cell, [len(part.labels) for part in self.parts])
+        labels = tuple(part.labels[place] for part, place in zip(self.parts, places, strict=True))
+        return labels[0] if len(labels) == 1 else group_label(labels)
 
     @property
     def labels(self) -> list[Label]:

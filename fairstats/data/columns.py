@@ -77,7 +77,7 @@ class Column:
         if self.kind != "number":
             return self.values, self.labels
         codes, uniques = pd.factorize(self.values)
-        return codes, [label_of(value) for value in uniques.tolist()]
+        return codes, uniques.tolist() if uniques.dtype.kind in "iu" else list(map(label_of, uniques.tolist()))
 
     def clusters(self) -> tuple[Array, pd.Index]:
         """Each row's position among the values that occur, and labels for those that are the same in every chunk."""
@@ -93,6 +93,8 @@ class Column:
         codes, labels = self.coded()
         known = slice(None) if self.clean else codes >= 0
         tally = np.bincount(codes[known], None if repeats is None else repeats[known], len(labels))
+        if self.kind == "number" and tally.all():  # its labels are distinct
+            return dict(zip(labels, tally.astype(int).tolist(), strict=True))
         found: dict[Label, int] = {}
         for code in np.flatnonzero(tally).tolist():
             found[labels[code]] = found.get(labels[code], 0) + int(tally[code])
@@ -146,6 +148,8 @@ def fold(label: Label) -> Label:
     """What all spellings of a label have in common: no case, no outer spaces, and Unicode's one form of each letter."""
     if not isinstance(label, str):
         return label
+    if label.isascii():
+        return label.lower().strip()
     return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", label).casefold()).strip()
 
 

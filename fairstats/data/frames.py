@@ -114,6 +114,12 @@ def open_source(data: Any) -> Source:
     )
 
 
+def snapshot(data: Any) -> Any:
+    """The data, safe from later sorting or dropping in the caller's own frame. No column is copied."""
+    data = frame_of(data) if isinstance(data, Mapping) else data
+    return data.copy(deep=False) if isinstance(data, pd.DataFrame) else data
+
+
 def as_pandas(value: Any) -> pd.DataFrame | None:
     """A pandas or Polars frame, or the result of a Polars query. None for anything else."""
     if isinstance(value, pd.DataFrame) or _foreign(value) not in ("polars frame", "polars query"):

@@ -9,6 +9,7 @@ from fairstats.data.columns import Key, Label, fold
 from fairstats.errors import InputError, NumbersAsTextError, listing
 
 MAX_LEVELS = 1_000
+TO_ABSORB = ' Least squares and fair_gap can absorb any number of levels after a bar, as in "y ~ x | firm".'
 # Whole numbers with no more values than this may be codes for groups.
 MAX_CODES = 20
 
@@ -111,7 +112,7 @@ def check_level_count(name: Key, count: int) -> None:
     if count > MAX_LEVELS:
         raise InputError(
             f"{name!r} is text with over {MAX_LEVELS:,} different values, so it looks like an identifier. "
-            "Leave it out, or wrap it in C() to fit a level for each."
+            f"Leave it out, or wrap it in C() to fit a level for each.{TO_ABSORB}"
         )
 
 

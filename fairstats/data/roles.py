@@ -27,6 +27,7 @@ class Roles:
     offset: Key | None = None
     exposure: Key | None = None
     counts: Key | None = None
+    second_cluster: Key | None = None
     unit: float = 1.0
 
     @classmethod
@@ -40,6 +41,10 @@ class Roles:
     @property
     def names(self) -> list[Key]:
         return list(self.by_role.values())
+
+    @property
+    def clusters(self) -> list[Key]:
+        return [name for name in (self.cluster, self.second_cluster) if name is not None]
 
     @property
     def weighing(self) -> Roles:

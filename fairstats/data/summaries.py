@@ -12,14 +12,14 @@ import pandas as pd
 
 from fairstats.core.arrays import MAX_SIDE, Array, check_side
 from fairstats.data.columns import Column, Key, Label, check_exact, fold
-from fairstats.data.labels import MAX_CODES, MAX_LEVELS, check_level_count, check_not_numbers
+from fairstats.data.labels import MAX_CODES, MAX_LEVELS, TO_ABSORB, check_level_count, check_not_numbers
 from fairstats.data.roles import Roles, RowCounts
 from fairstats.data.sources import EVERY_ROW, Chunk, merge_dicts
 from fairstats.data.variables import check_finite
 from fairstats.errors import InputError
 
-# How a column is used: as a term by itself, inside C(), inside another expression, or to name clusters.
-BARE, CODED, INSIDE, CLUSTER = "bare", "coded", "inside", "cluster"
+# How a column is used: as a term by itself, inside C(), inside another expression, after the bar, or for clusters.
+BARE, CODED, INSIDE, ABSORBED, CLUSTER = "bare", "coded", "inside", "absorbed", "cluster"
 
 
 @dataclass(eq=False, slots=True)
@@ -40,9 +40,9 @@ class ColumnSummary:
 
     @classmethod
     def of(cls, name: Key, use: str, column: Column, repeats: Array | None = None, few: bool = False) -> ColumnSummary:
-        if use in (CODED, CLUSTER):
+        if use in (CODED, ABSORBED, CLUSTER):
             check_exact(name, column)
-        if column.kind == "number" and use != CODED:
+        if column.kind == "number" and use not in (CODED, ABSORBED):
             width = 1 if column.values.ndim == 1 else column.values.shape[1]
             return cls(name, use, "number", width, values=_few_values(column.values) if few and width == 1 else None)
         if column.values.ndim > 1:
@@ -53,22 +53,24 @@ class ColumnSummary:
     def _checked(self) -> ColumnSummary:
         """Stop as soon as a limit is passed, not after the last row."""
         name, use, kind, counts = self.name, self.use, self.kind, self.counts
-        if counts is not None and len(counts) > MAX_LEVELS:
+        if counts is not None and len(counts) > MAX_LEVELS and use not in (ABSORBED, CLUSTER):
             if use == INSIDE:
                 return replace(self, counts=None)
             levels = len(set(map(fold, counts))) if kind == "text" else len(counts)
             if use == BARE and kind == "text" and levels > MAX_LEVELS:
                 check_not_numbers(name, counts)
                 check_level_count(name, levels)
-            if use != CLUSTER and kind != "date" and levels > MAX_SIDE:
-                check_side(levels, f"The levels of {name!r}")
+            if kind != "date" and levels > MAX_SIDE:
+                check_side(levels, f"The levels of {name!r}", TO_ABSORB)
         return self
 
     def __add__(self, other: ColumnSummary) -> ColumnSummary:
         kinds = {self.kind, other.kind}
         if len(kinds) > 1 and kinds != {"text", "category"}:
             raise InputError(f"{self.name!r} is {self.kind} in some rows and {other.kind} in others. Give it one type.")
-        counts = None if self.counts is None or other.counts is None else self.counts + other.counts
+        counts = (
+            None if self.counts is None or other.counts is None else Counter(merge_dicts(self.counts, other.counts))
+        )
         orders, ordered = self.orders | other.orders, self.ordered or other.ordered
         values = None if self.values is None or other.values is None else _few_values([*self.values, *other.values])
         return replace(self, kind=max(kinds), counts=counts, orders=orders, ordered=ordered, values=values)._checked()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -27,6 +28,10 @@ class Variable:
     categories: tuple[Label, ...] | None = None
     ordered: bool = False
 
+    @cached_property
+    def _spelt(self) -> frozenset[Label]:
+        return frozenset((self.spellings or {}).values())
+
     def spell(self, label: Label) -> Label:
         # A file's reader turns "1" and "2" into numbers when no "3+" is among them.
         if not self.spellings:
@@ -37,8 +42,8 @@ class Variable:
     def conform(self, name: str, column: Column) -> Column:
         check_finite(name, column)
         if self.spellings is not None:
-            codes, labels = column.coded()
-            return Column("text", codes, column.clean, [self.spell(label) for label in labels])
+            (codes, labels), spelt = column.coded(), self._spelt
+            return Column("text", codes, column.clean, [each if each in spelt else self.spell(each) for each in labels])
         if self.categories is not None:
             return self._as_category(name, column, self.categories)
         convert = {"number": _as_numbers, "flag": _as_flags, "date": _as_dates}.get(self.kind)

@@ -99,10 +99,11 @@ class Bounded(LinearEstimator):
     def parts(self) -> list[Inequalities]:
         design, options, read = self.data.whole_design, self.options, self.read
         named = [] if options.kernel else self.data.design.names[read]
+        pairs, unreported = zip(named, self.to_coefficients[read], strict=False), design.unreported
         context = Context(
             design=design, family=options.family, decision=self.decision, over=self._over, mixing=self.mixing,
             reference=bound_notes.references(design, options),
-            coefficients=dict(zip(named, self.to_coefficients[read], strict=False)),
+            coefficients={name: row for name, row in pairs if name not in unreported},
         )  # fmt: skip
         joint = Share(1.0, options.constraint)
         return [

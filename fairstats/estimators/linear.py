@@ -22,6 +22,7 @@ from fairstats.core.moments import Moments
 from fairstats.errors import ConvergenceError, InputError, SeparationError, advice, listing, warn
 from fairstats.estimators.fits import Baseline, RegressionFit
 from fairstats.families.base import Family
+from fairstats.formula.absorbing import with_effects
 from fairstats.formula.features import with_kernel
 from fairstats.formula.model_data import Block, TrainingData
 from fairstats.predictors.base import Predictor
@@ -39,6 +40,11 @@ NOISE = (
 CONSTANT = (
     "No useful combination of the predictors meets the bound, so the prediction is constant. "
     "Raise eps or add predictors."
+)
+
+CONFOUNDED = (
+    "The absorbed factors determine a sensitive column, so the attributes' coefficients cannot be told apart from "
+    "their effects, and mean nothing. The predictions and the CoD are sound."
 )
 
 # Takes a block's rows, centred and in the basis. Gives what `Family.derivatives` does, at one estimate.
@@ -112,10 +118,11 @@ class LinearEstimator(ABC):
     def of(cls, data: TrainingData, options: RegressionOptions, checked: bool = True) -> Self:
         """Unless `checked`, as for a fold, a sensitive column may be constant."""
         data = data if options.kernel is None else with_kernel(data, options.kernel)
+        data = with_effects(data) if data.design.absorbed else data
         design, count = data.design, data.counts.used
         width = design.sensitive.width + design.predictors.width
         programs.check_size(options.method, width)
-        if width + 1 > count and not options.ridge:
+        if width + 1 > count and not options.ridge and not design.absorbed:
             raise InputError(
                 f"The model has more columns ({width + 1:,}) than rows ({count:,}). Use fewer terms, or a ridge."
             )
@@ -159,7 +166,10 @@ class LinearEstimator(ABC):
         design, mean, kernel = self.data.design, self.moments.mean, self.options.kernel is not None
         s, width = design.sensitive.width, len(mean) - 1
         columns = ((len(design.sensitive.names), s), np.arange(s, width)) if self.only is None else ((0, 0), self.only)
-        keep_all, blind = kernel or width + 1 > self.data.counts.used, self.options.blind and self.only is None
+        keep_all, blind = (
+            kernel or (width + 1 > self.data.counts.used and not design.absorbed),
+            self.options.blind and self.only is None,
+        )
         return aliasing.choose_basis(self.root, mean, *columns, kernel=kernel, keep_all=keep_all, blind=blind)
 
     def canonical_from(self, root: Array) -> CanonicalForm:
@@ -261,8 +271,8 @@ class LinearEstimator(ABC):
 
     @property
     def _aliased(self) -> tuple[str, ...]:
-        names = self.data.design.names
-        return tuple(names[position] for position in self.basis.aliased)
+        names, stand_ins = self.data.design.names, self.data.design.stand_ins
+        return tuple(names[position] for position in self.basis.aliased if not stand_ins[position])
 
     @cached_property
     def _dependencies(self) -> dict[str, Array]:
@@ -329,9 +339,12 @@ class LinearEstimator(ABC):
 
     def notes(self) -> list[str]:
         """What to warn of at any limit."""
-        if not self._aliased:
-            return []
-        return [f"Aliased, being constant or determined by other columns, and left out: {listing(self._aliased, 12)}."]
+        notes = [CONFOUNDED] if len(self._aliased) < len(self.basis.aliased) and not self.options.blind else []
+        if self._aliased:
+            notes.append(
+                f"Aliased, being constant or determined by other columns, and left out: {listing(self._aliased, 12)}."
+            )
+        return notes
 
     def cautions(self, estimate: Estimate) -> list[str]:
         """What to warn of at one."""
@@ -368,5 +381,5 @@ class LinearEstimator(ABC):
             marginal_cod=cod(explained @ explained, scores @ scores),
             correlations=self.correlations([estimate])[:, 0],
             decorrelated=self.basis.expand(self.canonical.to_decorrelated @ solution.w), deviance=estimate.deviance,
-            rank=len(solution.w) + 1, steps=estimate.steps, cod_with_offset=with_offset,
+            rank=len(solution.w) + 1 + self.data.unseen_rank, steps=estimate.steps, cod_with_offset=with_offset,
         )  # fmt: skip

@@ -20,12 +20,19 @@ from fairstats.estimators.one_step import resampled_fits
 from fairstats.formula.model_data import Block
 from fairstats.inference import small_samples
 from fairstats.inference.binding import Binding
-from fairstats.inference.covariance import FULL_LEVERAGE, LEVERAGE_POWERS, Inference, inflation, meat
+from fairstats.inference.covariance import (
+    FULL_LEVERAGE,
+    LEVERAGE_POWERS,
+    MOST_LEVERAGE,
+    NOT_POSITIVE,
+    Inference,
+    hc1_factor,
+    inflation,
+    meat,
+)
 from fairstats.inference.influence import Influence
 from fairstats.solvers.quadratic import Estimate
 
-# By default, a residual that shows less than a tenth of its row's error is no guide to it.
-MOST_LEVERAGE = 0.9
 RESAMPLES = 500
 NOT_SMOOTH = "There are no standard errors, as this optimum does not change smoothly with the data."
 
@@ -99,7 +106,7 @@ class RowTerms:
 def standard_errors(estimator: LinearEstimator, estimate: Estimate) -> Inference:
     if estimator.options.kernel is not None:
         return Inference(None, reason="A kernel fit has no meaningful coefficients.")
-    if estimator.data.counts.used <= len(estimate.solution.w) + 1:
+    if estimator.data.counts.used <= len(estimate.solution.w) + 1 + estimator.data.unseen_rank:
         return Inference(None, reason="There are no standard errors, as there are no more rows than coefficients.")
     if not isinstance(estimator, Bounded):
         return _sandwich(estimator, estimate, [])
@@ -157,7 +164,7 @@ def _without_zeros(estimator: Bounded, estimate: Estimate, inference: Inference)
 def _sandwich(estimator: LinearEstimator, estimate: Estimate, equations: list[Equations]) -> Inference:
     data, options, moments, covered = estimator.data, estimator.options, estimator.moments, estimator.covered
     w, count, clustered = estimate.solution.w, data.counts.used, data.roles.cluster is not None
-    freedom, centre = count - len(w) - 1, np.r_[moments.mean[:-1], 0.0]
+    freedom, centre = count - len(w) - 1 - data.unseen_rank, np.r_[moments.mean[:-1], 0.0]
     curvature, descent = estimate.derivatives or (np.eye(len(w) + 1), np.r_[0.0, estimator.problem.q - w])
     influence = Influence(
         canonical=estimator.canonical, problem=estimator.problem, solution=estimate.solution,
@@ -184,11 +191,7 @@ def _sandwich(estimator: LinearEstimator, estimate: Estimate, equations: list[Eq
     if found.clusters == 1:
         return Inference(None, 1, "There are no standard errors, as all rows are in one cluster.")
 
-    # The small-sample factors are statsmodels', which for clusters are Stata's.
-    factor = (
-        count / freedom if found.clusters is None else found.clusters / (found.clusters - 1) * (count - 1) / freedom
-    )
-    factor = factor if cov_type == "HC1" else 1.0
+    factor = hc1_factor(count, count - freedom, found.clusters, data.nested_rank) if cov_type == "HC1" else 1.0
     products = found.products * factor
     if cov_type == "classical":
         try:
@@ -199,12 +202,18 @@ def _sandwich(estimator: LinearEstimator, estimate: Estimate, equations: list[Eq
     bread = to_params @ bread * (terms.unit / count)
     with np.errstate(over="ignore", invalid="ignore"):
         covariance = bread @ products @ bread.T
+    reason = None
+    if found.twice is not None:
+        both = covariance - bread @ (found.twice * factor) @ bread.T
+        covariance, reason = (
+            (both, None) if (both.diagonal() >= 0)[_reported(estimator)].all() else (covariance, NOT_POSITIVE)
+        )
     lengths = np.abs(bread).max(axis=1)
     if not np.isfinite(covariance).all() or ((lengths > 0) & (lengths < 1e-150)).any():
         reason = "There are no standard errors, as their squares are out of range. Express the columns in other units."
         return Inference(None, reason=reason)
 
-    inference, unit = Inference(covariance, found.clusters, None, cov_type), "cluster" if clustered else "row"
+    inference, unit = Inference(covariance, found.clusters, reason, cov_type), "cluster" if clustered else "row"
     if cov_type == "classical":
         return replace(inference, df=np.full(len(bread), float(freedom)) if options.family.least_squares else None)
     if not small_samples.may_have_few(found.leverage, unit):
@@ -213,8 +222,17 @@ def _sandwich(estimator: LinearEstimator, estimate: Estimate, equations: list[Eq
     directions /= np.where((sizes := np.abs(directions).max(axis=0)) > 0, sizes, 1.0)
     summed = small_samples.by_cluster if clustered else small_samples.by_row
     most = FULL_LEVERAGE if cov_type in LEVERAGE_POWERS else MOST_LEVERAGE
-    df = summed(data, terms.orthonormal, centre, directions, cov_type, most).df(factor, unit)
-    return _with_df(estimator, inference, df, unit)
+    # With clusters in two ways, the way that leaves fewer degrees of freedom decides.
+    ways = [replace(data, roles=replace(data.roles, cluster=each, second_cluster=None)) for each in data.roles.clusters]
+    sums = (summed(each, terms.orthonormal, centre, directions, cov_type, most) for each in ways or [data])
+    df = np.min([each.df(factor, small_samples.ENOUGH[unit]) for each in sums], axis=0)
+    return _with_df(estimator, inference, np.where(_reported(estimator), df, np.inf), unit)
+
+
+def _reported(estimator: LinearEstimator) -> Array:
+    """Which of the intercept and the coefficients a user sees."""
+    design = estimator.data.design
+    return np.r_[not design.absorbed, ~design.stand_ins[estimator.read]]
 
 
 def _one_variance(estimator: LinearEstimator, terms: RowTerms, centre: Array, freedom: int) -> Array:
@@ -232,6 +250,7 @@ def _with_df(estimator: LinearEstimator, inference: Inference, df: Array, unit: 
         return inference
     names = np.array(["Intercept", *estimator.data.design.names[estimator.read]])[blank].tolist()
     reason = f"No test is possible of {listing(names, 12)}: too much rests on a {unit} that is fitted all but exactly."
+    reason = " ".join(filter(None, [inference.reason, reason]))
     if lone := estimator.data.lone_levels:
         reason += f" Only one row has {', '.join(lone[:12])}{' and more' if len(lone) > 12 else ''}."
     if estimator.options.cov_type in ("HC0", "HC1"):  # asked for by name, so they stay as other programs give them

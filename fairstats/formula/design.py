@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import groupby
+from itertools import groupby, repeat
 
 import numpy as np
+import pandas as pd
 
 from fairstats.core.arrays import Array, runs
 from fairstats.core.kernels import Features
@@ -34,6 +35,10 @@ class Factor:
     def _positions(self) -> dict[Label, int]:
         return {level: position for position, level in enumerate(self.levels or ())}
 
+    @cached_property
+    def _index(self) -> pd.Index:
+        return pd.Index(self.levels)
+
     def evaluate(self, chunk: Chunk, strict: bool) -> Array:
         """Numbers, or positions among the levels. An unseen level is an error if `strict`, else -1."""
         column = self.expression.evaluate(chunk) if self.expression else chunk.columns[str(self.column)]
@@ -44,9 +49,13 @@ class Factor:
                 raise InputError(f"The term {self.name} had {self.width} columns in training, but has {width} here.")
             return column.values
         check_exact(self.name, column)
-        codes, labels = column.coded()
-        positions = np.array([self._positions.get(label, -1) for label in labels], dtype=np.intp).take(codes)
+        if column.kind == "number" and column.values.dtype == self._index.dtype:
+            positions = self._index.get_indexer(column.values)
+        else:
+            codes, labels = column.coded()
+            positions = np.fromiter(map(self._positions.get, labels, repeat(-1)), np.intp, len(labels)).take(codes)
         if strict and positions.min(initial=0) < 0:
+            codes, labels = column.coded()
             unseen = listing(labels[code] for code in np.unique(codes[positions < 0]))
             raise InputError(
                 f"{self.name!r} has levels that training did not see: {unseen}. It saw {listing(self.levels, 8)}. ",
@@ -134,7 +143,10 @@ class Terms:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Design:
-    """`response` has one subterm of one column, or none for a reduction. Only a bound reads `legitimate`."""
+    """`response` has one subterm of one column, or none for a reduction. Only a bound reads `legitimate`.
+
+    The first subterms of `predictors` stand in for the factors that are `absorbed`, one each.
+    """
 
     formula: str
     sensitive_formula: str
@@ -144,6 +156,24 @@ class Design:
     predictors: Terms
     response: Terms
     legitimate: Terms = field(default_factory=lambda: Terms(()))
+    absorbed: tuple[int, ...] = ()
+
+    @property
+    def stand_ins(self) -> Array:
+        """Which of the `names` stand for absorbed factors. Their coefficients mean nothing by themselves."""
+        start, found = len(self.sensitive.names), np.zeros(len(self.names), dtype=bool)
+        found[start : start + len(Terms(self.predictors.subterms[: len(self.absorbed)]).names)] = True
+        return found
+
+    @property
+    def unreported(self) -> list[str]:
+        """The coefficients that only make up the absorbed factors' effects."""
+        return ["Intercept", *np.array(self.names)[self.stand_ins].tolist()] if self.absorbed else []
+
+    def describe_absorbed(self) -> str:
+        return ", ".join(
+            f"{self.factors[at].name} ({len(self.factors[at].levels or ()):,} levels)" for at in self.absorbed
+        )
 
     @property
     def outcome(self) -> Factor:

@@ -18,7 +18,7 @@ from fairstats.data.labels import (
 )
 from fairstats.data.roles import Roles
 from fairstats.data.sources import Chunk, Source, merge_dicts
-from fairstats.data.summaries import BARE, CLUSTER, CODED, INSIDE, ColumnSummary, DataSummary
+from fairstats.data.summaries import ABSORBED, BARE, CLUSTER, CODED, INSIDE, ColumnSummary, DataSummary
 from fairstats.data.variables import Variable, conform
 from fairstats.errors import InputError, advice, check_choice, listing, warn
 from fairstats.formula import coding
@@ -42,17 +42,23 @@ def learn(
     check_choice("missing", missing, ("drop", "raise", "keep") if spec.response else ("drop", "raise"))
     if missing == "keep" and not spec.blind and not gaps:
         raise InputError(advice("{} needs {}: any other model reads the attributes.", missing="keep", blind=True))
+    if missing == "keep" and spec.absorbed:
+        raise InputError(
+            advice("With {} the bound covers only some rows, so no factor can be absorbed. Use C().", missing="keep")
+        )
     parsed, (roles, about_weights) = spec.factors, spec.roles.measured(source)
     wanted: dict[str, set[str]] = {}
     for factor in parsed:
         for name in factor.variables:
-            wanted.setdefault(name, set()).add(INSIDE if factor.expression else CODED if factor.coding else BARE)
+            wanted.setdefault(name, set()).add(INSIDE if factor.expression else _use(factor))
     required = [*([] if gaps else spec.predictors), *spec.response, *spec.legitimate]
     needed = variables_of(required) if missing == "keep" else wanted
     names, optional = list(dict.fromkeys([*needed, *roles.names])), set(wanted).difference(needed)
-    uses: dict[Key, str] = {} if roles.cluster is None else {roles.cluster: CLUSTER}
+    uses: dict[Key, str] = dict.fromkeys(roles.clusters, CLUSTER)
     # A column under C() needs its labels counted even if it is a number.
-    uses |= {name: next(use for use in (CODED, BARE, INSIDE) if use in found) for name, found in wanted.items()}
+    uses |= {
+        name: next(use for use in (CODED, ABSORBED, BARE, INSIDE) if use in found) for name, found in wanted.items()
+    }
     few = set(variables_of([*spec.sensitive, *(spec.response if spec.binary else [])]))
     first = source.reduce(partial(DataSummary.of, names=names, uses=uses, roles=roles, few=few))
     if first is None or not first.counts.total:
@@ -108,8 +114,8 @@ def learn(
             warn(note)
     lone = tuple(
         f"{factor.name} = {level!r}"
-        for factor, summary in zip(factors, summaries.values(), strict=True)
-        for level in factor.levels or ()
+        for at, (factor, summary) in enumerate(zip(factors, summaries.values(), strict=True))
+        for level in (() if at in design.absorbed else factor.levels or ())
         if summary.counts and summary.counts.get(level) == 1
     )
     fitted = design if missing != "keep" else design.response_only if gaps else design.without_attributes
@@ -117,6 +123,10 @@ def learn(
         source, fitted, roles, whole_design=design, counts=counts,
         notes=(*notes, *about_weights), lone_levels=lone,
     )  # fmt: skip
+
+
+def _use(factor: ParsedFactor) -> str:
+    return ABSORBED if factor.absorbed else CODED if factor.coding else BARE
 
 
 @dataclass(frozen=True, eq=False)
@@ -184,7 +194,7 @@ def _summarise_expressions(
     prepare: _Preparation,
     few: Collection[str],
 ) -> Mapping[str, ColumnSummary]:
-    uses = {factor.name: CODED if factor.coding else BARE for factor in parsed if factor.expression}
+    uses = {factor.name: _use(factor) for factor in parsed if factor.expression}
 
     def summarise(chunk: Chunk) -> dict[str, ColumnSummary]:
         usable, found = prepare.usable(chunk), {}
@@ -202,10 +212,10 @@ def _factor(
     parsed: ParsedFactor, expression: Expression | None, summary: ColumnSummary, variable: Variable, checked: bool
 ) -> tuple[Factor, Any]:
     """A learned factor, and the contrast asked for it."""
-    if parsed.coding is None and summary.kind == "number":
+    if _use(parsed) == BARE and summary.kind == "number":
         return Factor(parsed.name, parsed.column, expression, None, summary.width), None
     counts = dict(summary.counts or ())
-    if parsed.coding is None and checked:
+    if _use(parsed) == BARE and checked:
         if summary.kind == "date":
             raise date_error(summary.name)
         if summary.kind == "text":
@@ -244,17 +254,21 @@ def _assemble(
         return [tuple(positions[factor.identity] for factor in term) for term in terms]
 
     sensitive, predictors, response = numbered(spec.sensitive), numbered(spec.predictors), numbered(spec.response)
+    absorbed = tuple(term[0] for term in predictors[: len(spec.absorbed)])
+    predictors = predictors[len(absorbed) :]
     coding.check_width(sensitive + predictors, factors, None if response else rows)
     coding.check_width(sensitive + (legitimate := numbered(spec.legitimate)), factors)
     if response:
         subterms = coding.code_terms(predictors, factors, contrasts, beside=sensitive)
     else:
         subterms = coding.code_indicators(predictors, factors, contrasts)
+    # An absorbed factor has no columns until a fit gives it some.
+    subterms = (*(Subterm((at,), (np.empty((len(factors[at].levels or ()), 0)),), ()) for at in absorbed), *subterms)
     outcome = Terms(tuple(_response(term[0], factors[term[0]]) for term in response))
     return Design(
         formula=spec.formula, sensitive_formula=spec.sensitive_formula, variables=variables, factors=tuple(factors),
         sensitive=Terms(coding.code_terms(sensitive, factors, contrasts)), predictors=Terms(subterms), response=outcome,
-        legitimate=Terms(coding.code_terms(legitimate, factors, contrasts)),
+        legitimate=Terms(coding.code_terms(legitimate, factors, contrasts)), absorbed=absorbed,
     )  # fmt: skip
 
 

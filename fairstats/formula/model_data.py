@@ -227,6 +227,7 @@ def _found(summary: T | None) -> T:
 class TrainingData(ModelData):
     """The rows that the design was learned from, and what learning had to say about them.
 
+    Absorbed factors have `unseen_rank` more effects than columns, and `nested_rank` effects that lie within clusters.
     If rows whose attributes are unknown are kept, `design` has no sensitive columns, and only `whole_design` does.
     The same goes for predictors.
     """
@@ -235,6 +236,8 @@ class TrainingData(ModelData):
     counts: RowCounts
     notes: tuple[str, ...]
     lone_levels: tuple[str, ...]  # those that only one row has
+    unseen_rank: int = 0
+    nested_rank: int = 0
 
     @property
     def keeps_unknown(self) -> bool:

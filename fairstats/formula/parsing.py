@@ -16,7 +16,7 @@ from fairstats.formula import operators
 Term = tuple[str, ...]
 
 _STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
-_TOKEN = re.compile(rf"{_STRING}|[-+~()\[\]{{}}]")
+_TOKEN = re.compile(rf"{_STRING}|[-+*/:|~()\[\]{{}}]")
 _DOT = re.compile(rf"""{_STRING}|(?<![\w.)\]'"])(\.)(?![\w.])""")
 _BACKTICKED = re.compile(rf"{_STRING}|`([^`]*)`")
 _OPERATOR = re.compile(r"[-+*/:^~|&<>=%,() ]")
@@ -61,7 +61,7 @@ def response_code(text: str) -> str:
         raise InputError(f"Cannot read the response {text[:80]!r}.") from None
 
 
-def _split(text: str, separators: str) -> Iterator[tuple[str, str]]:
+def split(text: str, separators: str) -> Iterator[tuple[str, str]]:
     """The parts between separators that are outside brackets and quotes, each with the separator before it."""
     depth, start, before = 0, 0, ""
     for match in _TOKEN.finditer(text):
@@ -77,7 +77,7 @@ def sides(formula: object) -> tuple[str, str]:
     """What stands left and right of the tilde. Without one, all of it is the right side."""
     if not isinstance(formula, str):
         raise InputError(f'The formula must be text such as "y ~ x1 + x2", not {type(formula).__name__}.')
-    parts = [part for _, part in _split(requote(formula), "~")]
+    parts = [part for _, part in split(requote(formula), "~")]
     if len(parts) > 2:
         raise InputError(f"The formula {formula!r} has more than one ~.")
     return ("", parts[0]) if len(parts) == 1 else (parts[0], parts[1])
@@ -132,7 +132,7 @@ def _parse(part: str, dot: Sequence[str] | None, most: int, found: RightSide) ->
 def right_side(text: str, dot: Sequence[str] | None = None, most: int = MAX_SIDE) -> RightSide:
     """`dot` holds the quoted names that "." stands for. No part of the sum may expand to over `most` terms."""
     found, adding = RightSide(), True
-    parts = list(_split(text, "+-"))
+    parts = list(split(text, "+-"))
     if not parts[-1][1]:
         raise InputError(f"A term is missing at the end of {text!r}.")
     for sign, part in parts:

@@ -9,6 +9,8 @@ from fairstats.errors import InputError, advice, listing
 from fairstats.formula.design import Factor
 from fairstats.formula.specification import Specification, variables_of
 
+MANY_LEVELS = 300
+
 
 def review(
     spec: Specification,
@@ -26,6 +28,12 @@ def review(
     if idle := [term[0].name for term in spec.predictors if len(term) == 1 and term[0].identity in single]:
         yield f"Only one level occurs in {listing(idle)}, so it adds nothing to the model."
 
+    for first, *others in spec.predictors if spec.absorbs and rows > 10 * MANY_LEVELS else ():
+        if not others and not first.absorbed and (levels := len(factors[first.identity].levels or ())) > MANY_LEVELS:
+            yield (
+                f"{first.name} has {levels:,} levels, and a column for each is slow. Unless you need their standard "
+                f'errors, absorb it after a bar, as in "y ~ x | {first.column or first.name}".'
+            )
     for a, b in spec.quotients:  # nesting one number within another is far rarer than dividing by it
         if all(each.identity in factors and factors[each.identity].levels is None for each in (a, b)):
             yield (
@@ -50,11 +58,14 @@ def review(
     found = [
         measurements_note(each.name, factors[each.identity].levels or (), 2 if each.identity in reduced else MAX_CODES)
         for each in reversed(spec.factors)
-        if each.coding is None and each.column is not None and summaries[each.identity].kind == "category"
+        if each.coding is None
+        and not each.absorbed
+        and each.column is not None
+        and summaries[each.identity].kind == "category"
     ]
     if notes := [note for note in found if note]:
-        others = f" The same goes for {len(notes) - 1:,} more of the columns." if len(notes) > 1 else ""
-        yield f"{notes[0]}; for levels, wrap it in C().{others}"
+        more = f" The same goes for {len(notes) - 1:,} more of the columns." if len(notes) > 1 else ""
+        yield f"{notes[0]}; for levels, wrap it in C().{more}"
 
 
 def _check_bands(spec: Specification, factors: Mapping[str, Factor], columns: Mapping[Key, ColumnSummary]) -> None:

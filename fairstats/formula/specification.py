@@ -4,18 +4,20 @@ import ast
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from fairstats.core.arrays import MAX_SIDE, Array
+from fairstats.data.clusters import cluster_roles
 from fairstats.data.columns import Key
 from fairstats.data.frames import attach, attribute_values, column_or_extra, open_source, variables_frame
 from fairstats.data.roles import Roles
 from fairstats.data.sources import Source
 from fairstats.errors import InputError, advice, listing, unknown_column
-from fairstats.formula import parsing
+from fairstats.formula import bars, parsing
 from fairstats.formula.expressions import Expression
 from fairstats.formula.rewriting import Rewriter, dotted
 
@@ -30,6 +32,7 @@ class ParsedFactor:
     expression : its value otherwise
     calls : (name, code) of each transform still to be learned, inner ones first
     coding : for C(), an expression that gives (contrast, levels)
+    absorbed : whether it stands after the bar
     """
 
     name: str
@@ -37,6 +40,7 @@ class ParsedFactor:
     expression: Expression | None = None
     calls: tuple[tuple[str, str], ...] = ()
     coding: Expression | None = None
+    absorbed: bool = False
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -45,6 +49,8 @@ class ParsedFactor:
     @property
     def identity(self) -> str:
         """Equal for x and Q("x")."""
+        if self.absorbed:
+            return f"absorbed {self.name if self.column is None else self.column}"
         return f"column {self.column}" if self.column is not None and self.coding is None else self.name
 
 
@@ -131,7 +137,8 @@ TermList = list[tuple[ParsedFactor, ...]]
 class Specification:
     """`quotients` holds the factors of each a/b, and `notes` what there is to warn of.
 
-    If `binary`, a response of two numbers is taken as two labels.
+    If `binary`, a response of two numbers is taken as two labels. Absorbed factors are the first `predictors`, and
+    `absorbs` says whether the model could take any.
     """
 
     formula: str
@@ -145,6 +152,11 @@ class Specification:
     notes: list[str]
     binary: bool
     blind: bool
+    absorbs: bool
+
+    @property
+    def absorbed(self) -> list[ParsedFactor]:
+        return [term[0] for term in self.predictors if term[0].absorbed]
 
     @property
     def factors(self) -> list[ParsedFactor]:
@@ -165,6 +177,7 @@ def specify(
     response: bool,
     blind: bool,
     binary: bool = False,
+    absorbs: bool = False,
     reserved: Sequence[str] = (),
     legitimate: Any = None,
     also: Sequence[str] = (),
@@ -193,6 +206,7 @@ def specify(
     source = open_source(data)
     scope = Scope(dict.fromkeys([*map(str, source.names), *values]), namespace, source.length, loose)
     scope.extras.update(values.items())
+    roles |= cluster_roles(roles.get("cluster"), scope.columns)
     given = Roles.of({role: column_or_extra(role, value, scope.extras) for role, value in roles.items()})
 
     sensitive_formula = parsing.sensitive_text(sensitive, scope.columns)
@@ -204,7 +218,9 @@ def specify(
     )
     parsing.check_unambiguous(f"{left} ~ {right}", scope.columns)
     response_terms: TermList = [(scope.parse(parsing.response_code(left)),)] if response else []
-    taken = {*variables_of(sensitive_terms), *variables_of(response_terms), *given.names, *reserved}
+    right, after = bars.split(right, partial(_is_logical, scope, source))
+    absorbed = [] if after is None else _absorbed(after, scope, absorbs)
+    taken = {*variables_of([*sensitive_terms, *response_terms, *absorbed]), *given.names, *reserved}
     others = [] if loose else [name for name in scope.columns if name not in taken and not STORED_INDEX.fullmatch(name)]
     if formula is None:
         predictors: TermList = [(ParsedFactor(name, name),) for name in others]
@@ -217,12 +233,45 @@ def specify(
         raise InputError("There is no column to reduce besides the sensitive ones.")
     spec = Specification(
         formula=formula or ".", sensitive_formula=sensitive_formula, response=response_terms, sensitive=sensitive_terms,
-        predictors=predictors, legitimate=allowed, roles=given, quotients=scope.quotients, notes=scope.notes,
-        binary=binary, blind=blind,
+        predictors=[*absorbed, *predictors], legitimate=allowed, roles=given, quotients=scope.quotients,
+        notes=scope.notes,
+        binary=binary, blind=blind, absorbs=absorbs,
     )  # fmt: skip
     _check_overlap(spec, blind)
-    names = [*variables_of([*sensitive_terms, *predictors, *response_terms, *allowed]), *given.names, *also]
+    names = [*variables_of([*sensitive_terms, *spec.predictors, *response_terms, *allowed]), *given.names, *also]
     return spec, attach(source, names, scope.extras)
+
+
+def _is_logical(scope: Scope, source: Source, code: str) -> bool:
+    """Whether one side of a bar gives True or False."""
+    try:
+        factor = scope.parse(code)
+    except InputError:  # such as a dot, or a sum in brackets
+        return False
+    if factor.coding is not None:
+        return False
+    extras: dict[Key, Any] = {name: values for name, values in scope.extras.items() if name in factor.variables}
+    source = attach(source, factor.variables, extras)
+    if factor.calls:  # its transforms are not learned yet
+        return isinstance(ast.parse(code, mode="eval").body, ast.Compare | ast.BinOp)
+    return bars.gives_flags(source, factor.column, factor.expression)
+
+
+def _absorbed(text: str, scope: Scope, allowed: bool) -> TermList:
+    if not allowed:
+        raise InputError(
+            f"Only least squares and fair_gap absorb factors after a bar, as in | {text[:60]}. Here, add each as a "
+            'term with C(). For "or", both sides of the bar must be True or False.'
+        )
+    if len(list(parsing.split(text, "|"))) > 1 or not text:
+        raise InputError('A formula takes one bar, with factors after it, as in "y ~ x | firm + year".')
+    terms = _terms(text, scope)
+    for term in (term for term in terms if len(term) > 1 or not (term[0].column or term[0].coding)):
+        raise InputError(
+            f"{':'.join(factor.name for factor in term)} cannot be absorbed: each factor after the bar is a column, or "
+            "an expression inside C(). For the cells of two factors, make a column that joins their labels."
+        )
+    return [(replace(factor, absorbed=True, coding=None),) for (factor,) in terms]
 
 
 def _are_names(values: Array) -> bool:

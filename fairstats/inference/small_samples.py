@@ -60,12 +60,12 @@ class VarianceSums:
     def undetermined(self) -> Array:
         return self.unseen > 0.1 * self.truth
 
-    def df(self, factor: float, unit: str) -> Array:
-        """For estimates that are multiplied by `factor`. NaN if undetermined, and infinite where there are enough."""
+    def df(self, factor: float, enough: float = np.inf) -> Array:
+        """For estimates that are multiplied by `factor`. NaN if undetermined, and infinite where there are `enough`."""
         satterthwaite = np.maximum(ratio(self.mean**2, self.half_variance, np.inf), 1.0)
         bias = np.clip(factor * ratio(self.mean, self.truth, 1.0), 0.01, 1.0)
         df = scipy.special.stdtridf(0.975, scipy.special.stdtrit(np.minimum(satterthwaite, 1e4), 0.975) / np.sqrt(bias))
-        return np.where(self.undetermined, np.nan, np.where(df < ENOUGH[unit], df, np.inf))
+        return np.where(self.undetermined, np.nan, np.where(df < enough, df, np.inf))
 
 
 def by_row(data: ModelData, basis: Basis, centre: Array, directions: Array, cov_type: str, most: float) -> VarianceSums:
@@ -94,7 +94,7 @@ def by_cluster(
         q, weights = counted(block)
         return weights[:, None] * (q @ directions) ** 2
 
-    parts = sum_by_cluster(data, parts_of, centre)
+    (parts,) = sum_by_cluster(data, parts_of, centre)
     leverage = ratio(parts.sums, parts.sums.sum(axis=0), 0.0)
     heavy = {int(at): np.flatnonzero(leverage[at] > HEAVY) for at in np.flatnonzero((leverage > HEAVY).any(axis=1))}
     keys = parts.keys[list(heavy)]

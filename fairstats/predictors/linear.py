@@ -13,6 +13,7 @@ from fairstats.core.arrays import Array, check_shapes
 from fairstats.core.parts import Data
 from fairstats.data.sources import Chunk
 from fairstats.errors import listing, warn
+from fairstats.formula.design import Factor
 from fairstats.formula.model_data import ModelFrame, term_columns
 from fairstats.predictors.base import PREDICTORS, Predictor
 
@@ -95,7 +96,20 @@ class LinearPredictor(Predictor):
     def order(self) -> Array:
         """The places of `params` among the intercept and the columns."""
         first = 1 if self.blind else 1 + len(self.design.sensitive.names)
-        return np.r_[0, first : 1 + len(self.centre), 1:first]
+        places = np.r_[0, first : 1 + len(self.centre), 1:first]
+        return places[len(self.design.unreported) :]
+
+    def effects(self) -> list[tuple[Factor, Array]]:
+        """Each absorbed factor with its effects (levels, outputs). The first one's include the intercept."""
+        design, found = self.design, []
+        start, constant = 0 if self.blind else design.sensitive.width, self.intercept - self.centre @ self.coefficients
+        for at, subterm in zip(design.absorbed, design.predictors.subterms, strict=False):
+            stop = start + len(subterm.names)
+            found.append(
+                (design.factors[at], np.asarray(subterm.contrasts[0]) @ self.coefficients[start:stop] + constant)
+            )
+            start, constant = stop, 0 * constant
+        return found
 
     def to_data(self) -> Data:
         return {

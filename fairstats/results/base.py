@@ -131,12 +131,13 @@ def data_facts(design: Design, counts: RowCounts, roles: Roles, kernel: Kernel |
         ("Formula", design.formula if len(design.formula) <= 400 else design.formula[:400] + " ..."),
         ("Sensitive", design.sensitive_formula),
         *([("Legitimate", " + ".join(design.term_names(design.legitimate)))] if design.legitimate.names else []),
+        *([("Absorbed", design.describe_absorbed())] if design.absorbed else []),
         ("Rows", f"{counts.used:,} used, {counts.dropped:,} dropped"),
     ]
     pairs += [
         (role.capitalize(), "given as values" if isinstance(name, AddedColumn) else name)
         for role, name in roles.by_role.items()
-        if role != "cluster"
+        if not role.endswith("cluster")
     ]
     features = design.predictors.features
     if kernel is not None and features is not None:

@@ -12,6 +12,7 @@ import pandas as pd
 import scipy
 
 from fairstats.audit.result import Audit
+from fairstats.audit.tabulating import labelled_index
 from fairstats.constraints.base import Achieved, Constraint
 from fairstats.core.solve import Certificate
 from fairstats.errors import InputError, check_number, listing, warn
@@ -120,7 +121,19 @@ class RegressionResults(PredictionResults[RegressionFit, base.AnyRegressionDetai
         """The paper's alpha, on the sensitive columns, and beta, on the predictors less their fit to those."""
         self._linear.params()  # refuses a fit that has none
         values = pd.Series(self._fit.decorrelated, self._linear.design.names)
-        return values.mask(values.index.isin(self.aliased))
+        return values.mask(values.index.isin(self.aliased))[~self._linear.design.stand_ins]
+
+    @property
+    def effects(self) -> pd.Series:
+        """By (factor, level), what each level of an absorbed factor adds to a prediction.
+
+        `params` then has no intercept: the first factor's effects include it, and any other's have a mean of 0.
+        """
+        if not (found := self._linear.effects()):
+            raise InputError('This fit absorbs no factor. Write those after a bar, as in "y ~ x | firm".')
+        keys = [(factor.name, level) for factor, _ in found for level in factor.levels or ()]
+        values = np.concatenate([effects[:, 0] for _, effects in found])
+        return pd.Series(values, labelled_index(keys).rename(["factor", "level"]), name="effect")
 
     def cov_params(self) -> pd.DataFrame:
         """The sandwich covariance of `params`, computed when first asked for. NaN where it does not apply.

@@ -16,6 +16,7 @@ from fairstats.audit.result import Audit, report_blocks
 from fairstats.constraints.base import Achieved, Constraint
 from fairstats.estimators.fits import Baseline, PredictionFit, RegressionFit
 from fairstats.files import PathLike
+from fairstats.inference.covariance import clustered_by
 from fairstats.render import html, plots
 from fairstats.render.blocks import Block, Facts, Notes, Table, fixed, number
 from fairstats.render.summary import Summary
@@ -113,10 +114,7 @@ def _model_facts(fit: RegressionFit, details: Details) -> list[tuple[str, str]]:
         kind = details.inference.cov_type
         kind = kind if kind in ("classical", "bootstrap") else f"robust ({kind})"
         if details.inference.clusters is not None:
-            kind = (
-                "bootstrap, " * (kind == "bootstrap")
-                + f"clustered by {fit.roles.cluster} ({details.inference.clusters:,} clusters)"
-            )
+            kind = "bootstrap, " * (kind == "bootstrap") + clustered_by(fit.roles, details.inference.clusters)
         pairs.append(("Std. errors", kind if fit.certificate.case == "slack" else f"{kind}, allowing for the bound"))
     return pairs
 

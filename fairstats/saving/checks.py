@@ -55,6 +55,9 @@ def _check_design(design: Design) -> None:
     for terms in (*design.terms, design.legitimate):
         _check_terms(design, terms)
     _require(design.sensitive.names)
+    standing = design.predictors.subterms[: len(design.absorbed)]
+    _require([each.factors for each in standing] == [(at,) for at in design.absorbed])
+    _require(all(each.contrasts[0] is not None for each in standing))
 
 
 def _check_terms(design: Design, terms: Terms) -> None:
@@ -107,7 +110,11 @@ def check_regression(fit: fits.RegressionFit, details: fits.SavedRegressionDetai
     """Raises a ValueError or a LookupError if it is not sound."""
     _check_prediction(fit, details)
     design, inference = fit.predictor.design, details.inference
-    _require(fit.bounds and fit.bounds[0].position == 0 and 0 < fit.rank <= MAX_SIDE + 1)
+    _require(
+        fit.bounds
+        and fit.bounds[0].position == 0
+        and 0 < fit.rank <= MAX_SIDE + 1 + fit.counts.used * bool(design.absorbed)
+    )
     _require(fit.correlations.shape == (len(design.sensitive.names),) and details.frontier.shape[1:] == (2,))
     _require(fit.decorrelated.shape == (design.sensitive.width + design.predictors.width,))
     side = 1 + sum(terms.width for terms in fit.predictor.terms)

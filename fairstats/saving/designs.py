@@ -28,6 +28,7 @@ def design_to_data(design: Design) -> Data:
         "predictors": _terms_to_data(design.predictors),
         "response": _terms_to_data(design.response),
         "legitimate": _terms_to_data(design.legitimate),
+        "absorbed": design.absorbed,
     }
 
 
@@ -42,6 +43,7 @@ def design_from_data(data: Data, namespace: Namespace) -> Design:
         predictors=_terms_from_data(data["predictors"]),
         response=_terms_from_data(data["response"]),
         legitimate=_terms_from_data(data["legitimate"]),
+        absorbed=tuple(data["absorbed"]),
     )
 
 

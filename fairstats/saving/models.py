@@ -178,7 +178,7 @@ def _fit_to_data(fit: fits.Fit) -> Data:
         "predictor": _predictor_to_data(fit.predictor),
         "weights": _key_to_data(roles.weights), "cluster": _key_to_data(roles.cluster),
         "offset": _key_to_data(roles.offset), "exposure": _key_to_data(roles.exposure),
-        "counts": _key_to_data(roles.counts),
+        "counts": _key_to_data(roles.counts), "second_cluster": _key_to_data(roles.second_cluster),
         "rows_given": counts.total, "rows_used": counts.used, "rows_of_no_weight": counts.zero_weight,
         "missing": [(_key_to_data(key), count) for key, count in counts.missing.items()],
         "kernel": kernel and {
@@ -192,7 +192,10 @@ def _fit_to_data(fit: fits.Fit) -> Data:
 def _fit_from_data(data: Data, namespace: Namespace) -> dict[str, Any]:
     """The fields of `Fit`."""
     roles = Roles.of(
-        {role: _key_from_data(data[role]) for role in ("weights", "cluster", "offset", "exposure", "counts")}
+        {
+            role: _key_from_data(data[role])
+            for role in ("weights", "cluster", "offset", "exposure", "counts", "second_cluster")
+        }
     )
     design, kernel = design_from_data(data["design"], namespace), data["kernel"]
     missing = {_key_from_data(key): count for key, count in data["missing"]}

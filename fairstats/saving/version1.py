@@ -127,6 +127,7 @@ def _shared(fit: Object, linear: Object, kernel: Object | None) -> Object:
         "predictor": _predictor(linear),
         **{role: passed.get(name, name) for role, name in roles.items()},
         "counts": None,
+        "second_cluster": None,
         "rows_given": census["total"],
         "rows_used": census["used"],
         "rows_of_no_weight": census["zero_weight"],
@@ -157,6 +158,7 @@ def _design(design: Object) -> Object:
         "factors": list(map(_factor, design["factors"])),
         **{name: _terms(design[name]) for name in ("sensitive", "predictors", "response")},
         "legitimate": {"kind": "columns", "subterms": []},
+        "absorbed": [],
     }
 
 

@@ -342,7 +342,7 @@ class PathResults(Printable):
         kind, varied = leading_column(self._table) if kind == "achieved" else kind, estimator.options.limit_name
         if kind == "coefficients":
             refuse_options(f"plot({kind!r})", data=data, **options)
-            params = self.params.drop(columns="Intercept").dropna(axis=1)
+            params = self.params.drop(columns="Intercept", errors="ignore").dropna(axis=1)
             scaled = params * pd.Series(estimator.moments.sd[:-1], estimator.data.design.names)[params.columns]
             moving: Sequence[str] = (scaled.max() - scaled.min()).nlargest(MOST_PROFILES).index
             return plots.lines(scaled[moving], varied, "Coefficient times its column's SD", ax)
