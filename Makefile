@@ -43,7 +43,7 @@ docs/pages/vignettes/%.html: vignettes/%.py $(shell find fairstats -name '*.py')
 docs: vignettes $(VENV)/has-docs
 	$(BIN)/mkdocs build --quiet --strict --config-file docs/mkdocs.yml
 
-bench: $(VENV)/has-all $(VENV)/has-dev
+bench: $(VENV)/has-all $(VENV)/has-dev $(VENV)/has-bench
 	$(BIN)/python tests/benchmarks/speed.py $(ONLY)
 
 frontier: $(VENV)/has-all $(VENV)/has-dev $(VENV)/has-bench

@@ -27,9 +27,9 @@ plugins:
             show_source: false
 nav:
   - Overview: index.md
-  - Guide: [choosing.md, bounds.md, alternatives.md, data.md, audits.md, command-line.md, saving.md, scale.md, scikit-learn.md, migrating.md]
+  - Guide: [pay.md, choosing.md, bounds.md, alternatives.md, data.md, audits.md, command-line.md, saving.md, scale.md, scikit-learn.md, migrating.md]
   - Vignettes:
-      - A pay analysis: vignettes/pay.html
+      - Pay gaps: vignettes/pay.html
       - Auditing a score: vignettes/audit.html
       - Lending: vignettes/lending.html
       - The regression paper: vignettes/regression_paper.html

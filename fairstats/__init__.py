@@ -5,6 +5,7 @@ from fairstats.api.audit import fair_audit
 from fairstats.api.boost import fair_boost
 from fairstats.api.compare import fair_compare
 from fairstats.api.cv import fair_cv
+from fairstats.api.gap import fair_gap
 from fairstats.api.glm import fair_glm
 from fairstats.api.load import load
 from fairstats.api.ols import fair_ols
@@ -32,6 +33,7 @@ from fairstats.errors import (
 from fairstats.render.summary import Summary
 from fairstats.results.boosted import BoostedResults
 from fairstats.results.comparison import ComparisonResults
+from fairstats.results.gap import GapResults, RaisePlan
 from fairstats.results.reduction import PCAResults
 from fairstats.results.regression import GLMResults, RegressionResults
 from fairstats.results.search import SearchResults
@@ -51,6 +53,7 @@ __all__ = [
     "FairstatsWarning",
     "FileFormatError",
     "GLMResults",
+    "GapResults",
     "ImpactRatio",
     "InfeasibleError",
     "InputError",
@@ -59,6 +62,7 @@ __all__ = [
     "MissingExtraError",
     "PCAResults",
     "PathResults",
+    "RaisePlan",
     "RateGap",
     "ReductionAudit",
     "RegressionResults",
@@ -72,6 +76,7 @@ __all__ = [
     "fair_boost",
     "fair_compare",
     "fair_cv",
+    "fair_gap",
     "fair_glm",
     "fair_ols",
     "fair_path",

@@ -20,7 +20,8 @@ SOURCE = Path(fs.__file__).parent
 # From the bottom up.
 LAYERS = [
     "version", "errors", "files", "core", "render", "data", "formula", "solvers", "families", "constraints",
-    "predictors", "inference", "audit", "estimators", "saving", "results", "selection", "api", "datasets", "sklearn",
+    "predictors", "inference", "audit", "pay", "estimators", "saving", "results", "selection", "api", "datasets",
+    "sklearn",
     "cli",
 ]  # fmt: skip
 
@@ -108,6 +109,8 @@ def test_every_public_method_documents_its_parameters_and_has_an_example():
         fs.PCAResults,
         fs.BoostedResults,
         fs.SearchResults,
+        fs.GapResults,
+        fs.RaisePlan,
     )
     for result in (*results, fs.Audit, fs.ReductionAudit, fs.Summary):
         for name, method in inspect.getmembers(result, inspect.isfunction):

@@ -26,10 +26,17 @@ def run(monkeypatch, tmp_path):
     plt.close("all")
 
 
-def test_pay(run):
+def test_pay(run, dataset):
+    dataset("census_pay")
     found = run("pay")
-    assert (found["fair"].params.abs() < found["plain"].params.abs())[["gender[T.male]", "age"]].all()
-    assert found["blind"].cod == pytest.approx(0.01)
+    parts, costs = (
+        found["gap"].decomposition["explained_gap"].droplevel([0, 1]),
+        found["plan"].costs.groupby("rule").last(),
+    )
+    assert list(parts.nlargest(2).index) == ["hours_worked", "occupation"]
+    assert (parts[["age", "education_level"]] < 0).all()
+    assert list(costs["cost"].sort_values().index) == ["least_cost", "underpaid", "uniform"]
+    assert Path("build/pay.xlsx").exists()
 
 
 def test_audit(run):

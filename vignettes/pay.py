@@ -1,93 +1,103 @@
 # %% [markdown]
-# # A pay analysis
+# # Measuring, explaining and closing a pay gap
 #
-# An employer wants a benchmark wage for each worker, from education and job. Past pay differs by gender and age, and
-# a regression will learn that. We use 534 workers from the US Current Population Survey of May 1985.
+# An employer must report its pay gaps, say what lies behind them, and cost a remedy. Here 204,309 US government
+# employees from the American Community Survey stand in for its staff, and their region for the category of worker.
+# A survey is far noisier than a payroll, so the raises below are larger than an employer's would be.
 
 # %%
-import tempfile
 from pathlib import Path
-
-import pandas as pd
-from statsmodels.iolib.summary2 import summary_col
 
 import fairstats as fs
 
-wages = fs.datasets.load("wages")
-wages.groupby("gender")["wage"].agg(["count", "mean"]).round(2)
+staff = fs.datasets.load("census_pay")
+staff[["sex", "race", "salary", "age", "hours_worked", "occupation"]].head()
 
 # %% [markdown]
-# ## What plain regression does
+# ## Measure
 #
-# With `eps=1` there is no bound, and `fair_ols` is least squares on the predictors and the sensitive attributes.
-# The CoD is the share of the predictions' variance that gender and age explain.
+# The formula has the *controls*: what may rightly explain a difference in pay. Occupation has 518 values and industry
+# 259, so they go after the bar, where any number of values is quick.
 
 # %%
-formula = "wage ~ education + occupation + sector + union"
-plain = fs.fair_ols(formula, wages, sensitive="gender + age", eps=1)
-print(f"CoD {plain.cod:.3f}, R-squared {plain.rsquared:.3f}")
-plain.plot(intersections=False);
+formula = (
+    "np.log(salary) ~ age + education_level + hours_worked + weeks_worked | occupation + industry + economic_region"
+)
+gap = fs.fair_gap(formula, staff, sensitive="sex", reference={"sex": "male"}, by="economic_region")
+print(*gap.findings, sep="\n\n")
 
 # %% [markdown]
-# ## A bound of one per cent
+# The *raw* gaps compare all women with all men. The *adjusted* gap compares those with the same controls. Each is a
+# share of men's pay.
 
 # %%
-fair = fs.fair_ols(formula, wages, sensitive="gender + age", eps=0.01)
-fair.summary()
-
-# %%
-print(summary_col([fair, plain], model_names=["fair", "plain"], info_dict={"CoD": lambda fit: f"{fit.cod:.4f}"}))
+gap.gaps[["n", "mean_gap", "median_gap", "adjusted_gap", "adjusted_gap_low", "adjusted_gap_high"]].round(3)
 
 # %% [markdown]
-# The coefficients of gender and age have shrunk. The others have grown a little: the cheapest way to lower the
-# unfair share of the variance is partly to enlarge the fair share.
+# The EU and UK rules also ask who is in each quarter of the staff, ranked by pay. The EU's asks for the gap in each
+# category of worker too, where 5% calls for a closer look.
+
+# %%
+gap.plot("quartiles");
+
+# %%
+gap.categories.query("not reference")[["n", "mean_gap", "median_gap", "adjusted_gap", "flag"]].round(3)
+
+# %% [markdown]
+# ## Explain
 #
-# ## What it does to whom
+# Hours and occupation explain most. Age and education work the other way: the women are a little older and better
+# educated, so allowing for those widens the gap.
+
+# %%
+gap.plot();
+
+# %%
+gap.decomposition.round(4)
+
+# %% [markdown]
+# Explained does not mean justified. If women are kept out of the better-paid occupations, the model counts that as
+# explained. It is worth seeing the gap without the controls that the employer itself decides:
+
+# %%
+personal = fs.fair_gap("np.log(salary) ~ age + education_level + hours_worked + weeks_worked", staff, sensitive="sex")
+personal.gaps[["adjusted_gap", "adjusted_gap_low", "adjusted_gap_high"]].round(3)
+
+# %% [markdown]
+# With a second attribute, each pair of groups is compared with white men too.
+
+# %%
+fs.fair_gap(formula, staff, sensitive="sex + race", reference={"sex": "male", "race": "white"}).plot("gaps");
+
+# %% [markdown]
+# ## Close
 #
-# The audit turns the CoD into gaps between groups. It also fits plain regression with and without the attributes,
-# since just leaving them out is the usual alternative.
+# By default, raises go first to the women who are furthest below what the model expects for a man like them. The plan
+# is checked by fitting the model again to the new pay.
 
 # %%
-audit = fair.audit(reference={"gender": "male"}, bins={"age": [40]})
-audit.comparison.round(3)
-
-# %%
-audit.plot("mean_diff");
+plan = gap.raises(target=0.01)
+plan
 
 # %% [markdown]
-# This model reads gender and age when it predicts, so two workers who differ only in them can get different
-# benchmarks:
+# The cheapest plan costs about half as much, but it does so by raising the low-paid whatever their merit. One
+# percentage for all women costs most.
 
 # %%
-audit.sensitivity.round(3)
+plan.plot();
 
 # %% [markdown]
-# Where that is not allowed, use `blind=True`. The fit still uses the attributes to meet the bound, but prediction
-# does not need them.
+# With a fixed budget, the question is turned round.
 
 # %%
-blind = fs.fair_ols(formula, wages, sensitive="gender + age", eps=0.01, blind=True)
-worker = pd.DataFrame({"education": [16], "occupation": ["technical"], "sector": ["other"], "union": ["no"]})
-print(f"R-squared {blind.rsquared:.3f}; benchmark ${blind.predict(worker).item():.2f} an hour")
+gap.raises(budget=0.01 * staff["salary"].sum(), cap=0.1)
 
 # %% [markdown]
-# ## Choosing the bound
+# ## Hand it over
 #
-# A path shows the whole trade-off. Cross-validation shows how much of it survives on new rows: with only 107 rows
-# in a test fold, chance alone gives a CoD of about 0.02.
+# The page is for the HR director, and the workbook for whoever files the return. Neither names anyone.
 
 # %%
-fs.fair_path(formula, wages, sensitive="gender + age").plot();
-
-# %%
-fs.fair_cv(formula, wages, sensitive="gender + age", eps=[0, 0.01, 0.05, 0.1, 1], repeats=4)
-
-# %% [markdown]
-# ## Handing it over
-#
-# The report is one HTML page for a reviewer. The saved model holds no worker's row.
-
-# %%
-with tempfile.TemporaryDirectory() as folder:
-    blind.report(Path(folder, "pay.html"), reference={"gender": "male"}, bins={"age": [40]})
-    print(fs.load(blind.save(Path(folder, "pay.fairstats"))).predict(worker))
+Path("build").mkdir(exist_ok=True)
+gap.report("build/pay.html", plan=plan)
+gap.to_excel("build/pay.xlsx");

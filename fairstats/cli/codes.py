@@ -10,7 +10,7 @@ import pandas as pd
 
 from fairstats.core.arrays import Array
 from fairstats.data.columns import fold
-from fairstats.errors import listing, warn
+from fairstats.errors import InputError, listing, warn
 
 # pandas' own list also has "None" and "nan", which are ordinary labels.
 MISSING = ("NA", "N/A", "n/a", "#N/A", "NaN", "NULL", ".")
@@ -52,6 +52,29 @@ def blank_codes(frame: pd.DataFrame, stored: pd.DataFrame, flags: argparse.Names
         warn(
             f"--na replaces the usual codes, so {listing(sorted(labels))} is a label here. Add it if it means missing."
         )
+
+
+def strip_currency(frame: pd.DataFrame, flags: argparse.Namespace) -> None:
+    """Apply --currency in place, to each text column that has the sign and is otherwise numbers."""
+    found = False
+    for name in frame.columns[[dtype.kind == "O" for dtype in frame.dtypes]]:
+        cells = frame[name].dropna().astype(object)
+        texts = cells[[isinstance(cell, str) for cell in cells]].astype(str)
+        if not (signed := texts.str.contains(flags.currency, regex=False)).any():
+            continue
+        numbers = _numbers(texts.str.replace(flags.currency, "", regex=False).str.replace(r"\s", "", regex=True), flags)
+        if np.isfinite(numbers[signed]).any() or texts[signed].str.contains(r"\d[.,'’]\d").all():
+            if len(wrong := texts[~np.isfinite(numbers)]):
+                raise InputError(
+                    f"Without {flags.currency!r}, {name!r} still has values that are not numbers: "
+                    f"{listing(wrong.unique(), 3)}. See --thousands, --decimal and --na."
+                )
+            frame[name], found = (
+                pd.Series(numbers, texts.index).combine_first(cells.drop(texts.index).astype(float)),
+                True,
+            )
+    if not found:
+        warn(f"--currency {flags.currency!r} stands beside no number.")
 
 
 def read_stata(path: Path) -> pd.DataFrame:

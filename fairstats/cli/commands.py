@@ -3,7 +3,6 @@
 import argparse
 import io
 import os
-import re
 import sys
 import warnings
 from collections.abc import Sequence
@@ -23,8 +22,10 @@ from fairstats.api.ols import fair_ols
 from fairstats.api.pca import fair_pca
 from fairstats.api.search import fair_search
 from fairstats.cli import bounds
+from fairstats.cli.arguments import audit_options, pick, sensitive_of, training_table, typed_labels
+from fairstats.cli.gap import run_gap, settle_formula
 from fairstats.cli.parser import make_parser
-from fairstats.cli.reading import index_columns, read_table, unnamed_columns
+from fairstats.cli.reading import read_table, unnamed_columns
 from fairstats.constraints.rates import ImpactRatio
 from fairstats.errors import (
     Argument,
@@ -37,7 +38,6 @@ from fairstats.errors import (
     listing,
     warn,
 )
-from fairstats.formula.parsing import has_dot, sensitive_text
 from fairstats.render import spreadsheet
 from fairstats.render.text import printable
 from fairstats.results.comparison import ComparisonResults
@@ -59,55 +59,6 @@ _REGRESSION = (
 _TREES = ("family", "exposure", "confidence", "weights", "cluster", "seed")
 _FITS: dict[str, Any] = {"ols": fair_ols, "glm": fair_glm, "boost": fair_boost, "search": fair_search}
 _REDUCTION = ("d", "formula", "beta", "eps", "coding", "scale", "blind", "kernel", "method", "weights", "counts")
-
-
-def _pick(flags: argparse.Namespace, *names: str) -> dict[str, Any]:
-    return {name: getattr(flags, name) for name in names}
-
-
-def _sensitive(flags: argparse.Namespace, table: pd.DataFrame) -> str:
-    """Each --sensitive is a column's name as it stands, or a formula's right side."""
-    return " + ".join(sensitive_text(text, table.columns) for text in flags.sensitive)
-
-
-def _labels(texts: list[str] | None, column: pd.Series | None) -> Any:
-    """Values typed as text, in the type of the column that they are values of. One stands alone."""
-    values = [] if column is None else column.dropna().unique()[:1000].tolist()
-    spelt = {
-        text: value
-        for value in values
-        if not isinstance(value, str)
-        for text in (str(value), str(value).removesuffix(".0"))
-    }
-    spelt = {text.casefold(): value for text, value in spelt.items()}
-    found = [spelt.get(text.casefold(), text) for text in texts or ()]
-    return found if len(found) > 1 else next(iter(found), None)
-
-
-def _audit_options(flags: argparse.Namespace, predicted: pd.Series | None) -> dict[str, Any]:
-    favourable = _labels(flags.favourable, predicted)
-    by_attribute = {flag: bounds.mapping(flags, flag) or {} for flag in ("reference", "bins") if flag in flags}
-    return {
-        "favourable": favourable,
-        **by_attribute,
-        **({"threshold": flags.threshold} if "threshold" in flags else {}),
-    }
-
-
-def _training_table(flags: argparse.Namespace) -> pd.DataFrame:
-    """Without a stored index or a column that has no name, which a dot must not take for a predictor."""
-    table = read_table(flags)
-    typed = " ".join(
-        str(value) for name, value in vars(flags).items() if name not in ("file", "save", "report", "output")
-    )
-    unused = [name for name in index_columns(table) if not re.search(rf"(?<!\w){re.escape(name)}(?!\w)", typed)]
-    if index := [name for name in unused if name in table]:
-        table = table.drop(columns=index)
-        if flags.formula is None or has_dot(flags.formula):
-            warn(f"{listing(index)} is taken for a stored index, and left out. To use it, name it in the formula.")
-    if unnamed := unnamed_columns(table):
-        warn(f"Columns without a name are left out: {listing(unnamed)}.")
-    return table.drop(columns=unnamed)
 
 
 def _with_input(flags: argparse.Namespace, added: pd.DataFrame) -> pd.DataFrame:
@@ -136,17 +87,17 @@ def _model(flags: argparse.Namespace) -> str:
     idle = [name for name in ("threshold", "favourable", "reference", "bins") if getattr(flags, name, None) is not None]
     if (idle := [name for name in idle if name not in own]) and not flags.report:
         raise InputError(f"--{idle[0]} is for the report's audit, so it needs --report.")
-    table = _training_table(flags)
-    options = {} if reduction else _audit_options(flags, table.get(flags.formula.partition("~")[0].strip()))
+    table = training_table(flags)
+    options = {} if reduction else audit_options(flags, table.get(flags.formula.partition("~")[0].strip()))
     if flags.command == "boost":
-        arguments |= _pick(flags, *_TREES, "blind", "offset", "counts", "missing") | {
+        arguments |= pick(flags, *_TREES, "blind", "offset", "counts", "missing") | {
             "params": bounds.mapping(flags, "params")
         }
     else:
         extra = ("family", "offset", "exposure") if flags.command == "glm" else ()
-        arguments |= _pick(flags, *(_REDUCTION if reduction else _REGRESSION), *extra)
+        arguments |= pick(flags, *(_REDUCTION if reduction else _REGRESSION), *extra)
     arguments |= {name: options.pop(name) for name in own}
-    fit = _fit(flags.formula, table, flags.command, {**arguments, "sensitive": _sensitive(flags, table)})
+    fit = _fit(flags.formula, table, flags.command, {**arguments, "sensitive": sensitive_of(flags, table)})
     summary = fit.summary().as_text()
     if flags.report:
         fit.report(flags.report, **options)
@@ -161,10 +112,10 @@ def _audit(flags: argparse.Namespace) -> str:
     table = read_table(flags)
     audit = fair_audit(
         table,
-        favourable_outcome=_labels(flags.favourable_outcome, table.get(flags.outcome)),
-        sensitive=_sensitive(flags, table),
-        **_pick(flags, "prediction", "outcome", "select", "weights", "counts"),
-        **_audit_options(flags, table.get(flags.prediction)),
+        favourable_outcome=typed_labels(flags.favourable_outcome, table.get(flags.outcome)),
+        sensitive=sensitive_of(flags, table),
+        **pick(flags, "prediction", "outcome", "select", "weights", "counts"),
+        **audit_options(flags, table.get(flags.prediction)),
     )
     if flags.report:
         audit.report(flags.report)
@@ -186,19 +137,19 @@ def _compare(flags: argparse.Namespace) -> str:
         raise InputError("Name what to compare, with --score COLUMN or --model MODEL for each.")
     models = {str(each): load(each, trusted=flags.trusted) if isinstance(each, Path) else each for each in flags.models}
     table = _table_for(flags, [each for each in models.values() if not isinstance(each, str)])
-    arguments = _pick(flags, "outcome", "select", "weights", "counts", "cluster") | _audit_options(
+    arguments = pick(flags, "outcome", "select", "weights", "counts", "cluster") | audit_options(
         flags, table.get(flags.outcome)
     )
     arguments["reference"] = arguments["reference"] or None
-    return _compared(flags, fair_compare(models, table, sensitive=_sensitive(flags, table), **arguments))
+    return _compared(flags, fair_compare(models, table, sensitive=sensitive_of(flags, table), **arguments))
 
 
 def _search(flags: argparse.Namespace) -> str:
-    table = _training_table(flags)
-    arguments = _pick(flags, *_TREES, "incumbent", "select", "kinds", "tolerance")
-    arguments |= _audit_options(flags, table.get(flags.formula.partition("~")[0].strip()))
+    table = training_table(flags)
+    arguments = pick(flags, *_TREES, "incumbent", "select", "kinds", "tolerance")
+    arguments |= audit_options(flags, table.get(flags.formula.partition("~")[0].strip()))
     arguments |= {flag: bounds.mapping(flags, flag) for flag in ("signs", "params")}
-    arguments |= {"sensitive": _sensitive(flags, table), "bounds": flags.limits and ImpactRatio(flags.limits)}
+    arguments |= {"sensitive": sensitive_of(flags, table), "bounds": flags.limits and ImpactRatio(flags.limits)}
     search = _fit(flags.formula, table, "search", arguments)
     if flags.save and search.best is None:
         warn(f"No model is recommended, so {flags.save} was not written.")
@@ -258,7 +209,10 @@ def _check_outputs(flags: argparse.Namespace) -> None:
                 )
             if not path.parent.is_dir():
                 raise InputError(f"--{flag} {name} is in a folder that does not exist.")
-            if flag == "output" and path.suffix.lower() in (".xlsx", ".xls", ".parquet", ".dta", ".tsv"):
+            if flag == "output" and flags.command == "gap":
+                if path.suffix.lower() != ".xlsx":
+                    raise InputError(f"--output writes a workbook, so {name} should end in .xlsx.")
+            elif flag == "output" and path.suffix.lower() in (".xlsx", ".xls", ".parquet", ".dta", ".tsv"):
                 raise InputError(f"--output writes CSV, so {name} should end in .csv.")
             used.add(path)
 
@@ -277,7 +231,7 @@ def _say(kind: str, problem: Exception | str, flags: argparse.Namespace) -> None
     if isinstance(problem, NumbersAsTextError):
         parts[-1] = (
             "Mend it in the file, or wrap it in C() if the values are labels. For decimal commas pass --decimal , and "
-            "for thousands --thousands; for words that mean missing, --na."
+            "for thousands --thousands; for a sign such as $, --currency; for words that mean missing, --na."
         )
     if isinstance(problem, UnknownColumnError):
         parts.append(" If those are not its column names, see --skip-rows, --sheet and --sep.")
@@ -290,8 +244,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)
+            if flags.command == "gap":
+                settle_formula(flags)
             _check_outputs(flags)
-            output = {"audit": _audit, "predict": _predict, "compare": _compare, "search": _search}.get(
+            output = {"audit": _audit, "predict": _predict, "compare": _compare, "search": _search, "gap": run_gap}.get(
                 flags.command, _model
             )(flags)
         for warning in {str(each.message): each.message for each in caught}.values():

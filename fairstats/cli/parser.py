@@ -13,6 +13,7 @@ from fairstats.families.base import FAMILIES, glm_families
 from fairstats.inference.covariance import COV_TYPES
 from fairstats.selection.candidates import KINDS
 from fairstats.solvers.quadratic import METHODS
+from fairstats.solvers.raises import RULES
 from fairstats.version import __version__
 
 
@@ -44,6 +45,7 @@ def _file(command: argparse.ArgumentParser) -> None:
     group.add_argument("--sep", help="the character between columns, or 'tab' (default: a comma; a tab in .tsv)")
     group.add_argument("--decimal", default=".", help="the decimal mark (default: .)")
     group.add_argument("--thousands", help="the thousands separator, if there is one")
+    group.add_argument("--currency", metavar="SIGN", help="a sign beside amounts of money, such as '$' or EUR")
     group.add_argument("--encoding", default="utf-8-sig", help="such as cp1252 or utf-16 (default: UTF-8)")
     group.add_argument("--skip-rows", type=int, default=0, metavar="N", help="lines above the column names")
     group.add_argument("--names", metavar="A,B,C", help="the column names, for a file that has none")
@@ -125,8 +127,46 @@ def _sides(group: Any) -> None:
     )
 
 
+def _cap(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
+def _gap(command: argparse.ArgumentParser) -> None:
+    _common(command, counts=False)
+    command.add_argument("second", nargs="?", metavar="FORMULA", help='as in "log(pay) ~ tenure + grade | site"')
+    command.add_argument("--formula", help="the same, as a flag")
+    command.add_argument(
+        "--reference", type=_pair, action="append", metavar="ATTRIBUTE=GROUP", help="the group to compare with"
+    )
+    command.add_argument("--bins", type=_cuts, action="append", metavar="ATTRIBUTE=CUTS", help="as in age=40,60")
+    command.add_argument("--by", metavar="COLUMN", help="the category of worker")
+    command.add_argument("--variable", metavar="COLUMN", help="bonuses or other variable pay")
+    command.add_argument("--cluster", metavar="COLUMN", help='cluster the standard errors, in one way or as "a + b"')
+    command.add_argument("--cov-type", choices=COV_TYPES[:4], help="default: HC3, or HC1 with clusters or a bar")
+    command.add_argument("--limit", type=float, default=0.05, help="flag categories with this gap (default: 0.05)")
+    command.add_argument("--tolerance", type=float, default=0.05, help="test adjusted gaps against it (default: 0.05)")
+    command.add_argument("--min-size", type=int, default=5, help="hold back figures for fewer people (default: 5)")
+    command.add_argument("--level", type=float, default=0.95, help="of the intervals (default: 0.95)")
+    command.add_argument("--output", metavar="OUT.xlsx", help="write a workbook of the tables and any raises")
+    command.add_argument("--identify", metavar="COLUMN", help="names or staff numbers, for the workbook")
+    group = command.add_argument_group("raises", "--target or --budget asks for a plan.")
+    group.add_argument("--target", type=float, help="the largest adjusted gap to leave, such as 0.01")
+    group.add_argument("--budget", type=float, help="the most to spend")
+    group.add_argument("--cap", type=_cap, help="the largest raise: a share, a column of them, or none (default: 0.3)")
+    group.add_argument("--rule", choices=RULES, help="who is served (default: underpaid)")
+    group.add_argument("--eligible", metavar="COLUMN", help="true or 1 for those who may get a raise")
+    group.add_argument(
+        "--groups", "--group", type=_pair, action="append", metavar="ATTRIBUTE=GROUP", help="whose gap to close"
+    )
+    group.add_argument("--anyone", action="store_const", const=True, help="let least_cost raise people in any group")
+    group.add_argument("--measure", choices=("adjusted_gap", "coef"), help="what the target is for")
+
+
 def make_parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="fairstats", description="Fair regression, fair PCA and fairness audits.")
+    parser = _Parser(prog="fairstats", description="Fair regression, fair PCA, pay gaps and fairness audits.")
     parser.add_argument("--version", action="version", version=f"fairstats {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
@@ -211,6 +251,8 @@ def make_parser() -> argparse.ArgumentParser:
     command.add_argument("--select", type=float, metavar="SHARE", help="favour this share of the rows")
     command.add_argument("--output", metavar="OUT.csv", help="write the table of groups")
     _audit(command, "the audit")
+
+    _gap(add("gap", "measure, explain and close pay gaps"))
 
     command = add("predict", "apply a saved model to new rows")
     command.add_argument("model", metavar="MODEL", help="a file written by --save")

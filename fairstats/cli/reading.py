@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from fairstats.cli.codes import MISSING, blank_codes, read_stata, restore_numbers
+from fairstats.cli.codes import MISSING, blank_codes, read_stata, restore_numbers, strip_currency
 from fairstats.data.parquet import Parquet
 from fairstats.errors import FairstatsError, InputError, listing, require, warn
 from fairstats.files import is_url
@@ -88,6 +88,8 @@ def _decode(frame: pd.DataFrame, path: Path, flags: argparse.Namespace) -> None:
         blank_codes(frame, _named(_load(path, flags, True), flags) if suffix in TEXT + EXCEL else stored, flags)
     if labelled:
         restore_numbers(frame, stored)
+    if flags.currency:
+        strip_currency(frame, flags)
 
 
 def read_table(flags: argparse.Namespace, verbatim: bool = False) -> pd.DataFrame:

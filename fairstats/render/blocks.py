@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -28,6 +28,25 @@ def number(value: Any, decimals: int = 4) -> str:
 def fixed(value: float, decimals: int = 4) -> str:
     """For shares and correlations, where 1e-17 is simply 0."""
     return "-" if math.isnan(value) else f"{round(value, decimals) + 0.0:.{decimals}f}"
+
+
+def percent(share: float, decimals: int = 1) -> str:
+    return "-" if math.isnan(share) else f"{fixed(100 * share, decimals)}%"
+
+
+def money(amount: float, beside: float = 0.0) -> str:
+    """With cents, unless it or the amount that it stands `beside` is 1,000 or more."""
+    return "-" if math.isnan(amount) else f"{round(amount, 2) + 0.0:,.{0 if max(abs(amount), beside) >= 1000 else 2}f}"
+
+
+def in_words(items: Iterable[object]) -> str:
+    """Such as "a, b and c"."""
+    *first, last = map(str, items)
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def p_value(p: float) -> str:
+    return "<0.001" if p < 0.001 else fixed(p, 3)
 
 
 def to_show_gap(gap: float, *values: float) -> list[str]:

@@ -1,86 +1,35 @@
-"""Figures from tables. Series differ by marker or line as well as by Okabe and Ito's colour-blind-safe colours."""
+"""Figures of points and lines, from tables."""
 
 from __future__ import annotations
 
 import base64
 import io
-import itertools
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import scipy
 
-from fairstats.errors import InputError, require
+from fairstats.errors import require
+from fairstats.render.axes import (
+    COLOURS,
+    GREY,
+    SIZE,
+    default_style,
+    label_groups,
+    label_text,
+    legend,
+    new_axes,
+    series_styles,
+)
 from fairstats.render.blocks import Picture
-from fairstats.render.text import printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-MARKERS = "os^Dv<>PX"
-GREY = "#666666"
-SIZE = (7.0, 4.2)
 
-
-def _text(label: object, most: int = 48) -> str:
-    """A user's label, shortened, and with its dollar signs kept out of matplotlib's mathematics."""
-    plain = printable(str(label))
-    return (plain if len(plain) <= most else f"{plain[: most // 2 - 2]}...{plain[1 - most // 2 :]}").replace("$", r"\$")
-
-
-@contextmanager
-def _default_style() -> Iterator[None]:
-    """A report must look the same whoever makes it, and settings such as text.usetex would misread labels."""
-    with require("matplotlib.style", "plot", "Plotting").context(["default", {"svg.hashsalt": "fairstats"}]):
-        yield
-
-
-def _styles() -> Iterator[dict[str, Any]]:
-    pairs = zip(itertools.cycle(COLOURS), itertools.cycle(MARKERS))
-    return ({"color": colour, "marker": marker} for colour, marker in pairs)
-
-
-def _axes(ax: Axes | None, x: str, y: str, rows: int | None = None) -> Axes:
-    """The caller's axes or new ones, tall enough for `rows` labels."""
-    if ax is not None and not hasattr(ax, "spines"):
-        raise InputError(f"ax must be one matplotlib Axes, not {type(ax).__name__}.")
-    own = ax is None or ax.get_gid() == "report"
-    if ax is None:
-        ax = require("matplotlib.pyplot", "plot", "Plotting").subplots(figsize=SIZE, layout="constrained")[1]
-    if own and rows is not None:
-        ax.figure.set_size_inches(8.5, 1.3 + 0.27 * rows)  # type: ignore[union-attr]
-    ax.set(xlabel=_text(x, 90), ylabel=_text(y, 60), axisbelow=True)
-    ax.spines[["top", "right"]].set_visible(False)
-    for axis in (ax.xaxis, ax.yaxis):
-        axis.get_major_ticks()  # ticks are made when first wanted, from the settings of that moment
-    ax.grid(axis="x" if rows else "both", color="#e4e4e4")
-    return ax
-
-
-def _legend(ax: Axes, handles: Mapping[Any, Any], outside: bool = False) -> None:
-    # A leading underscore would hide an entry; a zero-width joiner before it does not show.
-    labels = [_text(label, 36) for label in handles]
-    labels = ["\u200d" + label if label.startswith("_") else label for label in labels]
-    place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False} if outside else {}
-    ax.legend(list(handles.values()), labels, fontsize="small", **place)
-
-
-def _label_groups(ax: Axes, index: pd.MultiIndex) -> None:
-    """One row for each (attribute, group), with a rule between attributes."""
-    labels = [_text(f"{name}: {group}") for name, group in index]
-    if len(set(labels)) < len(labels):  # shortening has made some alike
-        labels = [f"{label} (row {row})" for row, label in enumerate(labels, 1)]
-    ax.set_yticks(range(len(index)), labels)
-    ax.set_ylim(len(index) - 0.4, -0.6)
-    for position in np.flatnonzero(np.diff(index.codes[0])):
-        ax.axhline(position + 0.5, color="#bbbbbb", linewidth=0.7)
-
-
-@_default_style()
+@default_style()
 def picture(caption: str, draw: Callable[[Axes], object]) -> Picture:
     """Draw for a report, without touching pyplot's state."""
     figure = require("matplotlib.figure", "plot", "A report").Figure(figsize=SIZE, layout="constrained")
@@ -90,24 +39,24 @@ def picture(caption: str, draw: Callable[[Axes], object]) -> Picture:
     return Picture(caption, "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode())
 
 
-@_default_style()
+@default_style()
 def boxes(quantiles: pd.DataFrame, label: str, threshold: float | None, ax: Axes | None) -> Axes:
     """`quantiles` has a row for each (attribute, group): the 5th, 25th, 50th, 75th and 95th percentiles."""
-    ax = _axes(ax, f"{label} (median, quartiles, 5th to 95th percentile)", "", len(quantiles))
+    ax = new_axes(ax, f"{label} (median, quartiles, 5th to 95th percentile)", "", len(quantiles))
     rows, (low, first, median, third, high) = np.arange(len(quantiles)), quantiles.to_numpy().T
     ax.hlines(rows, low, high, color=COLOURS[0], linewidth=1.2)
     ax.hlines(rows, first, third, color=COLOURS[5], linewidth=9)
     ax.plot(median, rows, "|", color="black", markersize=11, markeredgewidth=2)
     if threshold is not None:
-        _legend(ax, {"threshold": ax.axvline(threshold, color=GREY, linestyle="--", linewidth=1)}, outside=True)
-    _label_groups(ax, quantiles.index)
+        legend(ax, {"threshold": ax.axvline(threshold, color=GREY, linestyle="--", linewidth=1)}, outside=True)
+    label_groups(ax, quantiles.index)
     return ax
 
 
-@_default_style()
+@default_style()
 def gaps(table: pd.DataFrame, column: str, label: str, even: float, limit: float | None, ax: Axes | None) -> Axes:
     """A column of an audit's groups with its interval. `even` is its value when there is no gap."""
-    ax = _axes(ax, label, "", len(table))
+    ax = new_axes(ax, label, "", len(table))
     ax.axvline(even, color="black", linewidth=0.8)
     handles: dict[str, Any] = {}
     kinds = {
@@ -126,65 +75,65 @@ def gaps(table: pd.DataFrame, column: str, label: str, even: float, limit: float
         ax.annotate(why, (0.01, row), xycoords=ax.get_yaxis_transform(), va="center", color=GREY, fontsize="small")
     if limit is not None:
         handles[f"ratio of {limit:g}"] = ax.axvline(limit, color=GREY, linestyle="--", linewidth=1)
-    _legend(ax, handles, outside=True)
-    _label_groups(ax, table.index)
+    legend(ax, handles, outside=True)
+    label_groups(ax, table.index)
     return ax
 
 
-@_default_style()
+@default_style()
 def lines(table: pd.DataFrame, x: str, y: str, ax: Axes | None) -> Axes:
     """Each column against the index."""
-    ax, handles = _axes(ax, x, y), {}
-    for (name, values), style in zip(table.items(), _styles(), strict=False):
+    ax, handles = new_axes(ax, x, y), {}
+    for (name, values), style in zip(table.items(), series_styles(), strict=False):
         handles[name] = ax.errorbar(table.index, values, markersize=4, linewidth=1.3, **style)[0]
     if table.index.dtype.kind == "i":
         ax.locator_params(axis="x", integer=True)
     if len(handles) > 1:
-        _legend(ax, handles, outside=len(handles) > 3)
+        legend(ax, handles, outside=len(handles) > 3)
     return ax
 
 
-@_default_style()
+@default_style()
 def frontier(curve: pd.DataFrame, marks: Mapping[str, tuple[float, float]], name: str, ax: Axes | None) -> Axes:
     """`curve` has the x and y columns, then optionally their standard errors. `marks` are other models."""
-    ax, styles = _axes(ax, *curve.columns[:2]), _styles()
+    ax, styles = new_axes(ax, *curve.columns[:2]), series_styles()
     x, y, *errors = curve.to_numpy(dtype=float).T
     drawn = ax.errorbar(x, y, *reversed(errors), markersize=3.5, linewidth=1.4, elinewidth=0.7, **next(styles))
     handles = {name: drawn[0]}
     for (label, point), style in zip(marks.items(), styles, strict=False):
         handles[label] = ax.plot(*point, linestyle="", markersize=9, markeredgecolor="black", zorder=3, **style)[0]
-    _legend(ax, handles)
+    legend(ax, handles)
     return ax
 
 
-@_default_style()
+@default_style()
 def scatter(points: pd.DataFrame, groups: pd.Series | None, ax: Axes | None, title: str = "") -> Axes:
     """The first column against the second. Each group's mean is marked."""
-    ax, handles = _axes(ax, *points.columns[:2]), {}
+    ax, handles = new_axes(ax, *points.columns[:2]), {}
     parts = [("", points)] if groups is None else points.groupby(groups, observed=True)
-    for (name, part), style in zip(parts, _styles(), strict=False):
+    for (name, part), style in zip(parts, series_styles(), strict=False):
         x, y = part.to_numpy(dtype=float).T[:2]
         ax.scatter(x, y, s=9, alpha=0.4, linewidths=0, rasterized=True, **style)
         if groups is not None:
             handles[name] = ax.scatter(x.mean(), y.mean(), s=110, edgecolors="black", linewidths=1.5, zorder=3, **style)
     if handles:
-        _legend(ax, handles)
-    ax.set_title(_text(title, 70))
+        legend(ax, handles)
+    ax.set_title(label_text(title, 70))
     return ax
 
 
-@_default_style()
+@default_style()
 def residuals(points: pd.DataFrame, ax: Axes | None) -> Axes:
     """Residuals (second column) against fitted values (first), with their means in up to twenty bins."""
     ax = scatter(points, None, ax)
     ax.axhline(0, color="black", linewidth=0.8)
     ordered = points.sort_values(points.columns[0]).to_numpy()
     means = np.array([part.mean(axis=0) for part in np.array_split(ordered, min(20, len(ordered) // 30 + 1))])
-    _legend(ax, {"mean residual": ax.plot(*means.T, color=COLOURS[1], marker="s", markersize=4)[0]})
+    legend(ax, {"mean residual": ax.plot(*means.T, color=COLOURS[1], marker="s", markersize=4)[0]})
     return ax
 
 
-@_default_style()
+@default_style()
 def normal_quantiles(values: pd.Series, ax: Axes | None) -> Axes:
     expected = scipy.special.ndtri((np.arange(len(values)) + 0.5) / len(values))
     standard = np.sort((values - values.mean()) / (values.std() or 1.0))
@@ -193,13 +142,13 @@ def normal_quantiles(values: pd.Series, ax: Axes | None) -> Axes:
     return ax
 
 
-@_default_style()
+@default_style()
 def pair_of_axes() -> Any:
     pyplot = require("matplotlib.pyplot", "plot", "Plotting")
     return pyplot.subplots(1, 2, figsize=(10, 4.4), layout="constrained", sharex=True, sharey=True)[1]
 
 
-@_default_style()
+@default_style()
 def models(
     points: pd.DataFrame,
     series: Sequence[str],
@@ -212,27 +161,27 @@ def models(
 
     Models of one of the `series` share a style, and a line if it is among those `joined`.
     """
-    ax, (baseline, *_) = _axes(ax, *points.columns[:2]), points.to_numpy(dtype=float)
+    ax, (baseline, *_) = new_axes(ax, *points.columns[:2]), points.to_numpy(dtype=float)
     handles = {points.index[0]: ax.plot(*baseline, "*", color="black", markersize=15, zorder=4)[0]}
     ax.axhline(baseline[1], color=GREY, linewidth=0.7)
     others = points[1:].groupby(np.array(series[1:], dtype=object), sort=False)
-    for (name, part), style in zip(others, _styles(), strict=False):
+    for (name, part), style in zip(others, series_styles(), strict=False):
         handles[name] = ax.plot(*part.to_numpy(dtype=float).T, linestyle="-" if name in joined else "", **style)[0]
     if marked is not None:
         ring = {"markersize": 16, "markerfacecolor": "none", "markeredgecolor": "black"}
         handles["recommended"] = ax.plot(*points.loc[marked], "o", **ring)[0]  # type: ignore[arg-type]
     handles[f"ratio of {limit:g}"] = ax.axvline(limit, color=GREY, linestyle="--", linewidth=1)
-    _legend(ax, handles, outside=True)
+    legend(ax, handles, outside=True)
     return ax
 
 
-@_default_style()
+@default_style()
 def calibration(tables: Mapping[str, pd.DataFrame], label: str, ax: Axes | None) -> Axes:
     """Each has the columns predicted and observed."""
-    ax, handles = _axes(ax, f"Predicted {label}", f"Observed {label}"), {}
-    for (name, table), style in zip(tables.items(), _styles(), strict=False):
+    ax, handles = new_axes(ax, f"Predicted {label}", f"Observed {label}"), {}
+    for (name, table), style in zip(tables.items(), series_styles(), strict=False):
         handles[name] = ax.plot(table["predicted"], table["observed"], markersize=4, linewidth=1.3, **style)[0]
     middle = float(next(iter(tables.values()))["observed"].mean())
     handles["perfect"] = ax.axline((middle, middle), slope=1, color=GREY, linestyle="--", linewidth=1)
-    _legend(ax, handles, outside=len(handles) > 4)
+    legend(ax, handles, outside=len(handles) > 4)
     return ax

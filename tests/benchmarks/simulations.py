@@ -5,6 +5,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 
 import fairstats as fs
@@ -225,6 +226,38 @@ def audits():
         print(f"{name}: {shown}; flagged {np.mean(flagged):.1%}", flush=True)
 
 
+def pay_gaps():
+    """95% intervals of the coefficient and of each term's contribution. The truth is the fit to two million people."""
+
+    def staff(n, share, seed):
+        rng = np.random.default_rng(seed)
+        female, site = rng.random(n) < share, rng.integers(8, size=n)
+        tenure, grade = rng.gamma(3, 3 - 0.5 * female), rng.binomial(4, 0.5 - 0.1 * female)
+        noise = rng.standard_t(6, n) * (0.05 + 0.02 * grade + 0.03 * female)
+        pay = np.exp(10 + 0.01 * tenure + 0.1 * grade + 0.02 * site - 0.05 * female + noise)
+        return pd.DataFrame({"pay": pay, "female": female, "tenure": tenure, "grade": grade, "site": site})
+
+    warnings.simplefilter("ignore", fs.FairstatsWarning)
+    for n, share, controls in (
+        (50, 0.4, "+ grade"),
+        (50, 0.2, "+ grade"),
+        (100, 0.3, "| grade + site"),
+        (1000, 0.3, "| grade + site"),
+    ):
+
+        def parts(data, controls=controls):
+            gap = fs.fair_gap(f"np.log(pay) ~ tenure {controls}", data, sensitive="female", reference={"female": False})
+            return gap.decompose()
+
+        truth = parts(staff(2_000_000, share, RUNS))["contribution"]
+        found = [each for each in (parts(staff(n, share, seed)) for seed in range(RUNS)) if len(each)]
+        covered = np.mean(
+            [truth.between(each["contribution_low"], each["contribution_high"]) for each in found], axis=0
+        )
+        shown = ", ".join(f"{key[2]} {value:.1%}" for key, value in zip(truth.index, covered, strict=True))
+        print(f"{n} people, {share:.0%} in the group, {controls}: {shown}, of {len(found)}", flush=True)
+
+
 SIMULATIONS = {
     each.__name__: each
     for each in (
@@ -236,6 +269,7 @@ SIMULATIONS = {
         boosted_confidence,
         comparisons,
         audits,
+        pay_gaps,
     )
 }
 

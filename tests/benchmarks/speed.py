@@ -18,21 +18,24 @@ import fairstats as fs
 
 
 def timed(*calls, repeat=5):
-    """Each call's best time. They take turns, so that a busy spell on the machine hits them all."""
-    best = np.full(len(calls), np.inf)
-    for _ in range(repeat):
+    """Each call's times. They take turns, so that a busy spell on the machine hits them all."""
+    times = np.zeros((len(calls), repeat))
+    for turn in range(repeat):
         for position, call in enumerate(calls):
             start = time.perf_counter()
             call()
-            best[position] = min(best[position], time.perf_counter() - start)
-    return best if len(calls) > 1 else best[0]
+            times[position, turn] = time.perf_counter() - start
+    return times if len(calls) > 1 else times[0]
 
 
 def show(name, mine, **others):
-    beside = "; ".join(
-        f"{label.replace('_', ' ')} {value:.3g} s, ratio {mine / value:.3g}" for label, value in others.items()
-    )
-    print(f"{name}: {mine:.3g} s" + f" | {beside}" * bool(others), flush=True)
+    """Medians, and the range of the ratios over the rounds."""
+    parts = []
+    for label, theirs in others.items():
+        ratios = np.asarray(mine) / (theirs if np.size(theirs) == np.size(mine) else np.median(theirs))
+        spread = f"{np.median(ratios):.3g} ({ratios.min():.3g} to {ratios.max():.3g})"
+        parts.append(f"{label.replace('_', ' ')} {np.median(theirs):.3g} s, ratio {spread}")
+    print(" | ".join([f"{name}: {np.median(mine):.3g} s", *parts]), flush=True)
 
 
 def simulated(n, k, seed=0):
@@ -140,7 +143,7 @@ def solvers():
             lambda m=m, data=data: fs.fair_ols("y ~ .", data, sensitive="race + age", eps=0.05, method=m)
             for m in ("exact", "qcqp", "sdp")
         ]
-        exact, qcqp, sdp = timed(*fits, repeat=3 if k < 3000 else 1)
+        exact, qcqp, sdp = np.median(timed(*fits, repeat=3 if k < 3000 else 1), axis=1)
         print(
             f"{k} columns: exact {exact:.3g} s; qcqp {qcqp:.3g} s, ratio {qcqp / exact:.3g}; "
             f"sdp {sdp:.3g} s, ratio {sdp / exact:.3g}"
@@ -197,6 +200,47 @@ def audit():
     show("fair_audit, 1,000,000 rows", timed(run(scored(1_000_000)), repeat=3))
 
 
+def absorbed():
+    import pyfixest
+
+    rng, n = np.random.default_rng(0), 300_000
+    data = pd.DataFrame(rng.normal(size=(n, 6)), columns=list("abcdey"))
+    data = data.assign(
+        **{name: rng.integers(k, size=n) for name, k in {"s": 2, "g": 3000, "t": 20, "h": 50_000}.items()}
+    )
+    data["label"] = "firm " + data.g.astype(str)
+    for bar, cluster in (("g", None), ("label", "label"), ("g + t", "g + t"), ("g + h", None)):
+
+        def ours(bar=bar, cluster=cluster):
+            fit = fs.fair_ols(f"y ~ a + b + c + d + e | {bar}", data, sensitive="s", eps=1, cluster=cluster)
+            return np.c_[fit.params, fit.bse]
+
+        def theirs(bar=bar, cluster=cluster):
+            errors = {"CRV1": cluster.replace(" ", "")} if cluster else "HC1"
+            fit = pyfixest.feols(f"y ~ a + b + c + d + e + s | {bar}", data, vcov=errors, fixef_rm="none")
+            return np.c_[fit.coef(), fit.se()]
+
+        print(
+            f"largest difference from pyfixest, in standard errors: "
+            f"{np.abs((ours() - theirs()) / theirs()[:, 1:]).max():.1g}"
+        )
+        mine, peer = timed(ours, theirs)
+        show(f"fair_ols, 300,000 rows | {bar}, cluster={cluster}", mine, pyfixest=peer)
+    census, _ = larger("census_pay")
+    if census is not None:
+        controls, bar = "age + education_level + hours_worked + weeks_worked", "occupation + industry + economic_region"
+        with tempfile.TemporaryDirectory() as folder:
+            mine, peer = timed(
+                lambda: fs.fair_gap(f"np.log(salary) ~ {controls} | {bar}", census, sensitive="sex").report(
+                    f"{folder}/r.html"
+                ),
+                lambda: pyfixest.feols(
+                    f"np.log(salary) ~ sex + {controls} | {bar}", census, vcov="HC1", fixef_rm="none"
+                ),
+            )
+        show("fair_gap on census_pay, frame to report", mine, pyfixest=peer)
+
+
 STREAMED = """
 import sys, time, fairstats as fs, cvxpy, pyarrow.dataset, psutil
 
@@ -247,7 +291,9 @@ def scale():
             )
 
 
-BENCHMARKS = {each.__name__: each for each in (imports, ols, glm, small, confidence, path, solvers, pca, audit, scale)}
+BENCHMARKS = {
+    each.__name__: each for each in (imports, ols, glm, small, confidence, path, solvers, pca, audit, absorbed, scale)
+}
 
 if __name__ == "__main__":
     libraries = ", ".join(
