@@ -12,6 +12,7 @@ from fairstats.api.ols import fair_ols
 from fairstats.api.path import fair_path
 from fairstats.api.pca import fair_pca
 from fairstats.api.search import fair_search
+from fairstats.audit.local_law import LocalLaw144
 from fairstats.audit.reduction import ReductionAudit
 from fairstats.audit.result import Audit
 from fairstats.constraints.custom import CustomBound
@@ -19,6 +20,7 @@ from fairstats.constraints.means import MeanGap
 from fairstats.constraints.rates import ImpactRatio, RateGap
 from fairstats.core.kernels import Kernel
 from fairstats.core.solve import Certificate
+from fairstats.data.probabilities import Probabilities
 from fairstats.errors import (
     ConvergenceError,
     FairstatsError,
@@ -58,10 +60,12 @@ __all__ = [
     "InfeasibleError",
     "InputError",
     "Kernel",
+    "LocalLaw144",
     "MeanGap",
     "MissingExtraError",
     "PCAResults",
     "PathResults",
+    "Probabilities",
     "RaisePlan",
     "RateGap",
     "ReductionAudit",

@@ -111,6 +111,7 @@ def test_every_public_method_documents_its_parameters_and_has_an_example():
         fs.SearchResults,
         fs.GapResults,
         fs.RaisePlan,
+        fs.LocalLaw144,
     )
     for result in (*results, fs.Audit, fs.ReductionAudit, fs.Summary):
         for name, method in inspect.getmembers(result, inspect.isfunction):

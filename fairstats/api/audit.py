@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from fairstats.audit import running
+from fairstats.audit.adjusting import LikeWithLike
 from fairstats.audit.options import AuditOptions
 from fairstats.audit.result import Audit
 from fairstats.audit.scales import is_several
@@ -13,10 +14,12 @@ from fairstats.data.columns import Key
 from fairstats.data.frames import (
     attach,
     attribute_values,
+    caller_namespace,
     column_or_extra,
     frame_of,
     open_source,
 )
+from fairstats.data.probabilities import ProbableGroups, split_probabilities
 from fairstats.data.roles import Roles
 from fairstats.errors import InputError, listing
 from fairstats.formula import parsing
@@ -41,6 +44,9 @@ def fair_audit(
     min_share: float = 0.02,
     ratio_limit: float = 0.8,
     level: float = 0.95,
+    by: Any = None,
+    controls: Any = None,
+    cluster: Any = None,
 ) -> Audit:
     """Audit any model's scores, probabilities or decisions by group, with intervals.
 
@@ -52,6 +58,7 @@ def fair_audit(
         Scores, probabilities, or decisions: two numbers, booleans, or labels. A Series is aligned by its index.
     sensitive : str, list of str, array of shape (n,) or (n, attributes), frame or dict
         Columns, as in ``"race + age"``, with ``C()`` around numbers that are labels; or the values themselves.
+        Groups that were not recorded can be given as `Probabilities`.
     outcome : str or array of shape (n,), optional
         What really happened. Numbers give bias and RMSE; two values give error rates.
     threshold : float, optional
@@ -80,6 +87,12 @@ def fair_audit(
         A group is flagged when its impact ratio is below this and significantly below 1.
     level : float
         Of the intervals.
+    by : str, list of str or array of shape (n,), optional
+        Strata, such as the job applied for. Each gets its own table, and they are pooled into adjusted figures.
+    controls : str or list of str, optional
+        A formula's right side, such as ``"income + C(grade)"``. The adjusted figures come from a regression on it.
+    cluster : str or array of shape (n,), optional
+        Rows that belong together, such as one person's applications. Intervals and p-values allow for that.
 
     Returns
     -------
@@ -97,32 +110,38 @@ def fair_audit(
         favourable_outcome=favourable_outcome,
         bins=bins, intersections=intersections, min_share=min_share, ratio_limit=ratio_limit, level=level,
     )  # fmt: skip
-    loose = attribute_values(sensitive, data is not None)
+    sensitive, probabilities = split_probabilities(sensitive)
+    loose = {} if probabilities else attribute_values(sensitive, data is not None)
     extras = dict[Key, Any](loose.items())
-    given = {"prediction": prediction, "outcome": outcome, "weights": weights, "counts": counts}
+    given = {"prediction": prediction, "outcome": outcome, "weights": weights, "counts": counts, "cluster": cluster}
     keys = [column_or_extra(name, value, extras) for name, value in given.items()]
     if keys[0] is None:
         raise InputError("prediction must be a column's name or one value for each row.")
+    known = [] if data is None else list(map(str, open_source(data).names))
+    like = LikeWithLike.of(by, controls, cluster, known, extras, caller_namespace())
     if data is None:
-        if not loose or any(key is not None and key not in extras for key in keys):
+        if not loose or any(key is not None and key not in extras for key in (*keys, *like.reads)):
             raise InputError("Columns were named, but no data was given.")
         data, extras = frame_of(extras), {}
     source = open_source(data)
-    attributes, coded = (list(loose), []) if loose else named_attributes(sensitive, list(map(str, source.names)))
-    names = [*attributes, *filter(None, keys)]
+    attributes, coded = (
+        (list(loose), []) if loose or (probabilities and not sensitive) else named_attributes(sensitive, known)
+    )
+    names = [*attributes, *(name for each in probabilities for name in each.columns.values()), *filter(None, keys[:4])]
     if repeated := [name for name in dict.fromkeys(names) if names.count(name) > 1]:
         raise InputError(
             f"{listing(repeated)} is given for more than one of prediction, outcome, sensitive, weights and counts."
         )
-    source = attach(source, names, extras)
-    roles, notes = Roles(weights=keys[2], counts=keys[3]).measured(source)
+    like.check([name for name in names if name not in keys[1:]], keys[1:4])
+    source = attach(source, [*names, *like.reads, *filter(None, keys[4:])], extras)
+    roles, notes = Roles(weights=keys[2], counts=keys[3], cluster=keys[4]).measured(source)
     # A list of favourable values makes a column of numbers one of labels.
     listed = [keys[0]] if is_several(favourable) else []
     if keys[1] is not None and is_several(favourable if favourable_outcome is None else favourable_outcome):
         listed.append(keys[1])
-    setup, tables = running.run(
-        source, AuditColumns([keys[0]], attributes, keys[1], roles, [*coded, *listed]), options
-    )[0]
+    probable = [ProbableGroups.of(each, source) for each in probabilities]
+    columns = AuditColumns([keys[0]], attributes, keys[1], roles, [*coded, *listed], by=like.by, probabilities=probable)
+    setup, tables = like.adjusted(*running.run(source, columns, options)[0], source)
     return Audit(replace(setup, notes=tuple(notes)), tables)
 
 

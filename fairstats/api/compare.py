@@ -11,6 +11,7 @@ from fairstats.audit.options import AuditOptions
 from fairstats.audit.sums import AuditColumns
 from fairstats.data.columns import Key
 from fairstats.data.frames import attach, attribute_values, column_or_extra, open_source
+from fairstats.data.probabilities import ProbableGroups, split_probabilities
 from fairstats.data.roles import Roles
 from fairstats.data.sources import Chunk, Source
 from fairstats.errors import InputError, advice, check_integer, unknown_name, warn
@@ -61,7 +62,7 @@ def fair_compare(
     favourable_outcome : optional
         The good end of the outcome, where `favourable` is of the scores alone.
     cluster : str or array of shape (n,), optional
-        Rows that belong together, for the intervals of differences.
+        Rows that belong together, for the intervals.
     seed : int
         For the lots.
 
@@ -103,7 +104,7 @@ def fair_compare(
         cautions += more
     if reference is None:
         own = next((each.references for each in fits if each.references), {})
-        reference = {name: group for name, group in own.items() if name in columns.attributes}
+        reference = {name: group for name, group in own.items() if name in columns.together}
     options = AuditOptions(
         select=_share(scored, decided) if select is None else select, reference=reference, bins=bins,
         intersections=intersections, min_share=min_share, ratio_limit=ratio_limit, level=level,
@@ -130,12 +131,17 @@ def _attributes(source: Source, sensitive: Any, fits: Sequence[PredictionFit]) -
     for design in (each.predictor.design for each in fits):
         if sensitive is None or (isinstance(sensitive, str) and sensitive == design.sensitive_formula):
             return attributes_of(design, source)
-    if loose := attribute_values(sensitive, True):
+    sensitive, probabilities = split_probabilities(sensitive)
+    if not probabilities and (loose := attribute_values(sensitive, True)):
         return attach(source, source.names[:1], dict[Key, Any](loose.items())).whole(PURPOSE), AuditColumns(
             [], list(loose)
         )
-    names, coded = named_attributes(sensitive, list(map(str, source.names)))
-    return source.select(names).whole(PURPOSE), AuditColumns([], names, coded=coded)
+    names, coded = (
+        ([], []) if probabilities and not sensitive else named_attributes(sensitive, list(map(str, source.names)))
+    )
+    source = source.select([*names, *(name for each in probabilities for name in each.columns.values())])
+    probable = [ProbableGroups.of(each, source) for each in probabilities]
+    return source.whole(PURPOSE), AuditColumns([], names, coded=coded, probabilities=probable)
 
 
 def _with_roles(

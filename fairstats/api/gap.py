@@ -13,7 +13,7 @@ from fairstats.data.columns import Key
 from fairstats.data.frames import attach, caller_namespace, column_or_extra, open_source, snapshot
 from fairstats.errors import InputError, advice, check_choice, check_integer, check_number, warn
 from fairstats.formula import parsing
-from fairstats.formula.rewriting import dotted
+from fairstats.formula.rewriting import LOGARITHMS, dotted
 from fairstats.formula.specification import specify
 from fairstats.inference.covariance import LEVERAGE_POWERS
 from fairstats.pay.analysis import Analysis, references
@@ -132,7 +132,7 @@ def _pay_code(left: str) -> tuple[str, bool]:
         tree = ast.parse(parsing.response_code(left), mode="eval").body
     except SyntaxError:
         return left, False  # reading the formula says what is wrong
-    logs = isinstance(tree, ast.Call) and dotted(tree.func) in ("log", "np.log", "numpy.log") and len(tree.args) == 1
+    logs = isinstance(tree, ast.Call) and dotted(tree.func) in LOGARITHMS and len(tree.args) == 1
     pay = tree.args[0] if isinstance(tree, ast.Call) and logs else tree
     if any(dotted(node.func) not in ("I", "Q") for node in ast.walk(pay) if isinstance(node, ast.Call)):
         raise InputError(

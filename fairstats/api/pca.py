@@ -6,7 +6,7 @@ import numpy as np
 
 from fairstats.core.kernels import Kernel, as_kernel
 from fairstats.data.frames import caller_namespace
-from fairstats.errors import InputError, check_choice, check_flag, check_integer, check_number
+from fairstats.errors import InputError, advice, check_choice, check_flag, check_integer, check_number
 from fairstats.estimators.pca import PCADetails, PCAEstimator
 from fairstats.formula.learning import learn
 from fairstats.formula.specification import specify
@@ -17,7 +17,7 @@ def fair_pca(
     data: Any,
     *,
     sensitive: Any,
-    d: int,
+    d: int | float,
     formula: str | None = None,
     beta: float | None = None,
     eps: float | None = None,
@@ -38,8 +38,8 @@ def fair_pca(
         Any source that `fair_ols` takes.
     sensitive : str or list of str
         A formula's right side, or column names. They may be numeric or have many levels.
-    d : int
-        The number of components.
+    d : int or float
+        The number of components. Between 0 and 1, it is the share of the variance to keep, in as few as will do that.
     formula : str, optional
         The columns to reduce, as a right side. The default is all others. Every level gets an indicator.
     beta : float, optional
@@ -72,7 +72,12 @@ def fair_pca(
     >>> pca.scores.shape, bool(pca.cod < 1e-6)
     ((2236, 25), True)
     """
-    d, kernel = check_integer("d", d, 1), as_kernel(kernel)
+    share, kernel = isinstance(d, float | np.floating) and 0 < d < 1, as_kernel(kernel)
+    if share and method == "minimax":
+        raise InputError(
+            advice('method="minimax" sets its own share of the variance, so {} must be a whole number.', d="")
+        )
+    count = 0 if share else check_integer("d", d, 1)
     scale, blind = check_flag("scale", scale), check_flag("blind", blind)
     _check_combination(beta, eps, coding, blind, kernel, method)
     eps = None if eps is None else check_number("eps", eps, 0, 1)
@@ -81,7 +86,14 @@ def fair_pca(
         formula, data, sensitive, caller_namespace(), response=False, blind=blind, weights=weights, counts=counts
     )
     estimator = PCAEstimator.of(learn(spec, source, missing), scale, kernel)
-    fit = estimator.fit(d, method=method, beta=beta, eps=eps, coding=coding, blind=blind)
+    fit = estimator.fit(
+        count or estimator.fewest(d, beta, eps, coding == "raw", blind),
+        method=method,
+        beta=beta,
+        eps=eps,
+        coding=coding,
+        blind=blind,
+    )
     return PCAResults(fit, PCADetails(estimator, fit))
 
 

@@ -61,6 +61,10 @@ class Grouping(Cells[Attribute]):
             codes, known = codes * len(part.labels) + by_attribute[part.name], known & (by_attribute[part.name] >= 0)
         return np.where(known, codes, self.size)
 
+    def read(self, chunk: Chunk) -> Array:
+        """The same from the rows. With no parts, all of them are one group."""
+        return np.broadcast_to(self.codes({part.name: part.codes(chunk) for part in self.parts}), len(chunk))
+
     def find(self, group: Any) -> int:
         if (found := position_of(group, self.labels)) is not None:
             return found

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import pandas as pd
+import scipy
 
 from fairstats.core.arrays import Array, ratio
 
@@ -15,10 +18,52 @@ def squared(weights: Array, counts: Array | None) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
+class ClusterCells:
+    """The sums of w and wx (2, cells), for each pair of a group and a cluster's hash that occurs."""
+
+    groups: Array
+    clusters: Array
+    sums: Array
+
+    @classmethod
+    def of(cls, groups: Array, clusters: Array, sums: Array) -> ClusterCells:
+        codes, hashes = pd.factorize(clusters)
+        cells, keys = pd.factorize(groups.astype(np.int64) * len(hashes) + codes)
+        merged = np.array([np.bincount(cells, each, len(keys)) for each in sums])
+        return cls(keys // max(len(hashes), 1), hashes[keys % max(len(hashes), 1)], merged)
+
+    def __add__(self, other: ClusterCells) -> ClusterCells:
+        return ClusterCells.of(*map(np.hstack, zip(vars(self).values(), vars(other).values(), strict=True)))
+
+
+@dataclass(frozen=True, eq=False)
+class Clustering:
+    """What clusters do to some groups' means.
+
+    Attributes
+    ----------
+    weights, totals : sparse (groups, clusters), the sums of w and of wx
+    directions : sparse (groups, clusters), each cluster's part in a mean's error, scaled to length 1
+    effect : by how much the clusters multiply a mean's variance
+    count : the number of equal clusters that a group's are worth
+    """
+
+    weights: Any
+    totals: Any
+    directions: Any
+    effect: Array
+    count: Array
+
+    def __getitem__(self, groups: Array) -> Clustering:
+        return Clustering(*(each[groups] for each in vars(self).values()))
+
+
+@dataclass(frozen=True, eq=False)
 class Means:
-    """`sums` (7, groups) holds the count and the sums of w, wx, wx², w², w²x and w²x²."""
+    """`sums` (7, groups) holds the count and the sums of w, wx, wx², w², w²x and w²x². Add them before `clustered`."""
 
     sums: Array
+    clustering: Clustering | None = None
 
     @classmethod
     def of(cls, groups: Array, size: int, x: Array, weights: Array | None, counts: Array | None = None) -> Means:
@@ -40,7 +85,38 @@ class Means:
         return Means(self.sums + other.sums)
 
     def __getitem__(self, groups: Array) -> Means:
-        return Means(self.sums[:, groups])
+        return Means(self.sums[:, groups], self.clustering and self.clustering[groups])
+
+    def clustered(self, cells: ClusterCells) -> Means:
+        codes, hashes = pd.factorize(cells.clusters)
+        size, errors = len(self.weight), cells.sums[1] - cells.sums[0] * self.mean[cells.groups]
+        squares, count = (np.bincount(cells.groups, each**2, size) for each in (errors, cells.sums[0]))
+        count, varies = ratio(self.weight**2, count), self._sandwich > 1e-14 * self.mean_square
+        # Where all values agree, the clusters are the only evidence that there is.
+        effect = np.where(varies, ratio(squares, self._sandwich * self.weight**2), ratio(self.kish, count))
+        directions = ratio(errors, np.sqrt(squares * varies)[cells.groups], 0.0)
+        matrices = (
+            scipy.sparse.csr_array((each, (cells.groups, codes)), (size, len(hashes)))
+            for each in (*cells.sums, directions)
+        )
+        return Means(self.sums, Clustering(*matrices, effect, count))  # type: ignore[call-arg]
+
+    def correlation(self, other: Means) -> Array | float:
+        """Of these means with the other's, which are as many or one. It comes from clusters that have rows of both."""
+        if self.clustering is None or other.clustering is None:
+            return 0.0
+        mine, theirs = self.clustering.directions, other.clustering.directions
+        found = (mine @ theirs.T).toarray() if theirs.shape[0] == 1 else mine.multiply(theirs).sum(axis=1)
+        return np.clip(np.ravel(found), -1, 1)
+
+    @property
+    def units(self) -> Array:
+        """How many independent rows or clusters of equal weight a mean rests on."""
+        return self.kish if self.clustering is None else self.clustering.count
+
+    @property
+    def effect(self) -> Array | float:
+        return 1.0 if self.clustering is None else self.clustering.effect
 
     def pooled(self) -> Means:
         return Means(self.sums.sum(axis=1, keepdims=True))
@@ -79,10 +155,17 @@ class Means:
     @property
     def variance_of_mean(self) -> Array:
         """s² / n without weights."""
-        return ratio(self._sandwich * self.kish, np.where(self.count > 1, self.kish - 1, 0))
+        return ratio(self._sandwich * self.effect * self.units, np.where(self.count > 1, self.units - 1 - 1e-12, 0))
 
     @property
     def trials(self) -> Array:
         """For a rate, the binomial sample size that gives its variance (Korn and Graubard); n without weights."""
         binomial = self.mean * (1 - self.mean)
-        return np.where(binomial > 1e-12, np.minimum(ratio(binomial, self._sandwich), self.count), self.kish)
+        if self.clustering is None:
+            return np.where(binomial > 1e-12, np.minimum(ratio(binomial, self._sandwich), self.count), self.kish)
+        # Their allowance for few clusters is the square of the normal quantile over Student's.
+        few = (scipy.special.ndtri(0.975) / scipy.special.stdtrit(np.maximum(self.units - 1, 1), 0.975)) ** 2
+        found = np.where(binomial > 1e-12, ratio(binomial, self.variance_of_mean, np.inf), self.units)
+        return np.maximum(
+            np.minimum(np.where(self.units > 1 + 1e-9, found, 1.0), self.count) * few, np.minimum(self.count, 1)
+        )

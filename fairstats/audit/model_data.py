@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from fairstats.audit.adjusting import LikeWithLike
 from fairstats.audit.sums import AuditColumns
 from fairstats.core.arrays import Array
 from fairstats.data.columns import AddedColumn, Column, Key, fold, number_column
@@ -18,6 +20,7 @@ from fairstats.errors import InputError
 from fairstats.families.base import Family
 from fairstats.formula.design import Design
 from fairstats.formula.model_data import TrainingData, factor_values, require_training
+from fairstats.formula.rewriting import LOGARITHMS, dotted
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +36,7 @@ class AuditData:
     observed: bool
     training: bool
     dropped: Source | None = None
+    like: LikeWithLike = LikeWithLike()  # noqa: RUF009
 
     @classmethod
     def of(
@@ -42,6 +46,9 @@ class AuditData:
         training: TrainingData | None,
         data: Any,
         also: Sequence[str] = (),
+        by: Any = None,
+        controls: Any = None,
+        cluster: Any = None,
         **given: Any,
     ) -> AuditData:
         """The training rows, or `data`. The fit's weights and counts apply to new rows that have their columns.
@@ -54,7 +61,20 @@ class AuditData:
                 raise InputError(f"The training rows keep the fit's {role}. Pass the data too, to use others.")
             training = require_training(training, "this")
             dropped = training.dropped if training.counts.dropped else None
-            return cls(design, training.usable, roles.weighing, bool(response), True, dropped)
+            held, extras = list(map(str, training.source.names)), dict[Key, Any]()
+            try:
+                like, key = (
+                    LikeWithLike.of(by, controls, cluster, held, extras, {}),
+                    column_or_extra("cluster", cluster, extras),
+                )
+                training.source.check([*like.reads, *filter(None, [key])])
+            except InputError as error:
+                raise InputError(
+                    f"{error} A fit keeps only the columns that it used. For others, pass the data too."
+                ) from None
+            return cls(
+                design, training.usable, replace(roles.weighing, cluster=key), bool(response), True, dropped, like
+            )
         for name in (name for name in roles.offsets.names if isinstance(name, AddedColumn)):
             raise InputError(f"The fit's {name} was given as values. To use new rows here, fit with its column's name.")
         source, extras = open_source(data), dict[Key, Any]()
@@ -62,12 +82,14 @@ class AuditData:
         weighing = Roles.of(
             {role: column_or_extra(role, given.get(role), extras) or own.get(role) for role in ("weights", "counts")}
         )
+        like = LikeWithLike.of(by, controls, cluster, list(map(str, source.names)), extras, {})
+        weighing = replace(weighing, cluster=column_or_extra("cluster", cluster, extras))
         observed = bool(response) and set(response) <= set(source.names)
         names = [*design.reads([*design.sensitive.factors, *design.predictors.factors]), *roles.offsets.names]
-        names += [*(response if observed else []), *weighing.names, *also]
+        names += [*(response if observed else []), *weighing.names, *also, *like.reads]
         names += [name for name in design.reads(design.legitimate.factors) if name in source.names]
         source = attach(source, names, extras)
-        return cls(design, source, weighing.measured(source, quiet=True)[0], observed, False)
+        return cls(design, source, weighing.measured(source, quiet=True)[0], observed, False, None, like)
 
     @property
     def attributes(self) -> dict[str, int | None]:
@@ -79,7 +101,12 @@ class AuditData:
                 found[factor.column or factor.name] = position
             else:
                 found |= {name: found.get(name) for name in factor.variables}
-        return found
+        return {name: at for name, at in found.items() if name not in self.design.probability_columns}
+
+    @property
+    def names(self) -> list[str]:
+        """Of the attributes, whether recorded or known by probabilities."""
+        return [*self.attributes, *self.design.probable]
 
     def with_predictions(self, labels: Sequence[str], predict: Callable[[Chunk], Array]) -> tuple[Source, AuditColumns]:
         """Add the columns that `predict` gives, the outcome, and any attribute that is an expression."""
@@ -98,7 +125,8 @@ class AuditData:
                 added[outcome] = number_column(factor_values(chunk, design, design.response.factors[0], True))
             return chunk.replacing(added)
 
-        return self.source.derive(change), AuditColumns(names, list(attributes), outcome, self.roles, coded)
+        columns = AuditColumns(names, list(attributes), outcome, self.roles, coded, probabilities=design.probabilities)
+        return self.source.derive(change), columns
 
 
 def favourable_options(design: Design, family: Family, options: Mapping[str, Any]) -> dict[str, Any]:
@@ -120,6 +148,14 @@ def favourable_options(design: Design, family: Family, options: Mapping[str, Any
 def response_label(design: Design) -> str:
     outcome = design.outcome
     return outcome.name if outcome.levels is None else f"{outcome.name} = {outcome.levels[1]!r}"
+
+
+def logged(design: Design) -> bool:
+    """Whether the response is the natural logarithm of an amount."""
+    if (expression := design.outcome.expression) is None:
+        return False
+    tree = ast.parse(expression.code, mode="eval").body
+    return isinstance(tree, ast.Call) and dotted(tree.func) in LOGARITHMS
 
 
 def assumed_direction(design: Design, family: Family, options: Mapping[str, Any]) -> str | None:

@@ -23,7 +23,7 @@ class Figure:
         """A row of no weight may have any value."""
         if not (total := weights.sum()):
             return cls(np.nan, np.full(len(weights), np.nan))
-        values = np.where(weights > 0, values, 0.0)
+        values = np.where(weights != 0, values, 0.0)
         mean = float(weights @ values / total)
         return cls(mean, weights * (values - mean) / total)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,7 @@ from fairstats.core.determination import cod, cod_on_first
 from fairstats.core.moments import Moments
 from fairstats.data.sources import Chunk, Source, merge_dicts, sample_rows
 from fairstats.files import PathLike
-from fairstats.render import html
+from fairstats.render import bars, html, plots
 from fairstats.render.blocks import Block, Notes, Table
 from fairstats.render.summary import Printable, Summary
 
@@ -40,6 +41,8 @@ LIMITS = (
 
 def errors_table(groups: pd.DataFrame) -> Table:
     shown = groups.rename(columns={"error": "this reduction", "plain_error": "plain PCA"})
+    errors = shown.columns[1:]
+    shown[errors] = np.where(shown[errors] < 1e-20, 0.0, shown[errors])  # with every component kept, all is rounding
     return Table("Mean squared reconstruction error by group", shown)
 
 
@@ -132,8 +135,16 @@ class ReductionAudit(Printable):
         >>> audit.report("probes.html").name
         'probes.html'
         """
+        names = {"tree_probe": "this reduction", "plain_tree_probe": "plain PCA"}
+        probed, caption = (
+            self._attributes[list(names)].rename(columns=names),
+            "How well boosted trees tell each attribute from the scores.",
+        )
         sections: html.Sections = {
-            "Findings": [Notes(self.findings)],
+            "Findings": [
+                Notes(self.findings),
+                plots.picture(caption, partial(bars.paired, probed, "AUC, or R-squared for a number")),
+            ],
             "The audit": self._blocks(),
             "Limits of the claim": [Notes(LIMITS)],
         }

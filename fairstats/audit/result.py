@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
 
-from fairstats.audit import wording
+from fairstats.audit import display, local_law, wording
 from fairstats.audit.tables import AuditSetup, AuditTables, ModelContext
-from fairstats.errors import InputError, check_choice
+from fairstats.core.arrays import Array, ratio
+from fairstats.errors import InputError, advice, check_choice, check_flag
 from fairstats.files import PathLike
 from fairstats.render import html, plots, spreadsheet
 from fairstats.render.blocks import Block, Notes
@@ -25,6 +29,9 @@ _GAPS = {
     "mean_diff": ("Mean difference", 0.0),
     "rate_diff": ("Difference in favourable rate", 0.0),
     "auc": ("Chance of scoring higher than the reference", 0.5),
+    "odds_ratio": ("Odds ratio", 1.0),
+    "adjusted_odds_ratio": ("Odds ratio among like people", 1.0),
+    "marginal_effect": ("Difference in favourable rate among like people", 0.0),
     "tpr_diff": ("Difference in true positive rate", 0.0),
     "fpr_diff": ("Difference in false positive rate", 0.0),
 }
@@ -55,6 +62,49 @@ class Audit(Printable):
         Tied scores stay together, so `overall_rate`, the share that is in fact favoured, can be less.
         """
         return self._tables.cutoffs.copy()
+
+    @property
+    def strata(self) -> pd.DataFrame:
+        """By (stratum, attribute, group): the unadjusted columns of `groups`, within each stratum of `by`.
+
+        The threshold and the references are those of the whole audit.
+        """
+        if self._tables.strata is None:
+            raise InputError(advice("This audit has no strata. Name their column with {}.", by=""))
+        return self._tables.strata.table.copy()
+
+    @property
+    def calibration(self) -> pd.DataFrame:
+        """By (attribute, group, bin): the mean `predicted` and `observed` outcome in each tenth of all predictions."""
+        if self._tables.calibration is None:
+            raise InputError("Calibration needs scores or probabilities, an outcome, and recorded groups.")
+        return self._tables.calibration.copy()
+
+    @property
+    def flagged(self) -> bool:
+        """Whether any group is flagged."""
+        return bool(self._tables.groups["flag"].any())
+
+    def local_law_144(
+        self, sex: str | None = None, race: str | None = None, *, exclude: bool = True
+    ) -> local_law.LocalLaw144:
+        """The tables that New York City's Local Law 144 asks for.
+
+        Parameters
+        ----------
+        sex, race : str, optional
+            The two attributes, if the audit has others too.
+        exclude : bool
+            Leave categories under 2% of the applicants out of the ratios, as the rules allow.
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> audit = fs.fair_audit(fs.datasets.load("wages"), prediction="wage", sensitive="gender + ethnicity")
+        >>> audit.local_law_144().table["applicants"][:3].tolist()
+        [245, 289, 0]
+        """
+        return local_law.tabulate(self._setup, self._tables, (sex, race), exclude)
 
     @property
     def unscored(self) -> pd.DataFrame:
@@ -94,7 +144,7 @@ class Audit(Printable):
     @property
     def comparison(self) -> pd.DataFrame:
         """For a fit: its headline figures beside plain regression's, with and without the sensitive attributes."""
-        return wording.comparison(self._tables, self._of_fit())
+        return display.comparison(self._tables, self._of_fit())
 
     def compare(self, column: str = "impact_ratio") -> pd.DataFrame:
         """For a fit: any column of `groups`, beside the same for the plain regressions.
@@ -112,7 +162,7 @@ class Audit(Printable):
         ['this model', 'plain fit with the attributes', 'plain fit without them']
         """
         check_choice("column", column, list(self._tables.groups))
-        return wording.side_by_side(self._tables, self._of_fit(), column)
+        return display.side_by_side(self._tables, self._of_fit(), column)
 
     @property
     def sensitivity(self) -> pd.DataFrame:
@@ -130,7 +180,7 @@ class Audit(Printable):
         'Fairness audit'
         """
         parts = self._setup, self._tables, self._context
-        blocks = [wording.facts(*parts), Notes(self.findings), *wording.tables(*parts)]
+        blocks = [wording.facts(*parts), Notes(self.findings), *display.tables(*parts)]
         return Summary("Fairness audit", [*blocks, Notes([*wording.notes(*parts), wording.LIMITS[0]])])
 
     def plot(self, kind: str = "impact_ratio", ax: Axes | None = None) -> Axes:
@@ -139,8 +189,9 @@ class Audit(Printable):
         Parameters
         ----------
         kind : str
-            ``"groups"``, or a gap: ``"impact_ratio"``, ``"smd"``, ``"mean_diff"``, ``"rate_diff"``, ``"auc"`` and,
-            with a two-valued outcome, ``"tpr_diff"`` or ``"fpr_diff"``.
+            ``"groups"``, ``"calibration"``, or a gap that `groups` has: ``"impact_ratio"``, ``"smd"``, ``"mean_diff"``,
+            ``"rate_diff"``, ``"auc"``, ``"odds_ratio"``, ``"adjusted_odds_ratio"``, ``"marginal_effect"``,
+            ``"tpr_diff"`` or ``"fpr_diff"``.
         ax : matplotlib.axes.Axes, optional
             Where to draw. It is returned.
 
@@ -151,17 +202,45 @@ class Audit(Printable):
         >>> audit.plot("smd").get_xlabel()
         'Standardised mean difference, with its 95% interval'
         """
-        setup, groups = self._setup, self._tables.groups
-        check_choice("kind", kind, ["groups", *(name for name in _GAPS if name in groups)])
-        # Small intersections can run to hundreds of rows. They stay in the tables.
-        singles = self._tables.attributes.index[: len(setup.columns.attributes)]
-        shown = (~groups["small"] | groups.index.get_level_values(0).isin(singles)).to_numpy()
+        setup, found = self._setup, self._tables
+        check_choice("kind", kind, ["groups", "calibration", *(name for name in _GAPS if name in found.groups)])
+        if kind == "calibration":
+            table, large = self.calibration, set(found.groups.index[~found.groups["small"]])
+            own = table[[key[:2] in large for key in table.index]]
+            curves = dict(list(own.groupby(np.array(["{}: {}".format(*key) for key in own.index]), sort=False)))
+            return plots.calibration(curves, "outcome", ax, "bias" in found.groups)
         if kind == "groups":
-            return plots.boxes(self._tables.quantiles[shown], "Prediction", setup.threshold, ax)
-        label, even = _GAPS[kind]
-        limit = setup.options.ratio_limit if kind == "impact_ratio" else None
-        return plots.gaps(
-            groups[shown], kind, f"{label}, with its {100 * setup.options.level:g}% interval", even, limit, ax
+            if found.quantiles.empty:
+                raise InputError("The spread of predictions within a group cannot be told from probabilities.")
+            return plots.boxes(
+                found.quantiles[_shown(self)[found.of([each.name for each in found.groupings])]],
+                "Prediction",
+                setup.threshold,
+                ax,
+            )
+        return _plot_gaps(self, kind, found.groups, ax)
+
+    def to_excel(self, path: PathLike) -> Path:
+        """Write a workbook, with a sheet for each table and one for the findings.
+
+        Parameters
+        ----------
+        path : str or path
+            The .xlsx file to write, which is returned.
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> audit = fs.fair_ols("wage ~ education + union", fs.datasets.load("wages"), sensitive="gender").audit()
+        >>> audit.to_excel("audit.xlsx").name
+        'audit.xlsx'
+        """
+        parts = self._setup, self._tables, self._context
+        about = [*wording.facts(*parts).pairs, *(("Finding", line) for line in self.findings)]
+        about += [("Note", line) for line in (*wording.notes(*parts), *wording.LIMITS)]
+        sheets = {name.capitalize(): table.reset_index() for name, table in tables_of(self).items()}
+        return spreadsheet.write_workbook(
+            path, sheets | {"About": pd.DataFrame(about, columns=["item", "text"])}, local_law.number_format
         )
 
     def to_csv(self, path: PathLike) -> Path:
@@ -181,7 +260,9 @@ class Audit(Printable):
         """
         return spreadsheet.write_csv(path, self._tables.groups.reset_index())
 
-    def report(self, path: PathLike, *, title: str = "Fairness audit") -> Path:
+    def report(
+        self, path: PathLike, *, title: str = "Fairness audit", local_law_144: local_law.LocalLaw144 | bool = False
+    ) -> Path:
         """Write one self-contained HTML page.
 
         Parameters
@@ -190,6 +271,8 @@ class Audit(Printable):
             The file to write, which is returned.
         title : str
             The page's heading.
+        local_law_144 : bool or LocalLaw144
+            Add that law's tables.
 
         Examples
         --------
@@ -198,15 +281,82 @@ class Audit(Printable):
         >>> audit.report("audit.html").name
         'audit.html'
         """
-        facts, *audit = report_blocks(self)
-        sections: html.Sections = {"Findings": [Notes(self.findings)], "Data": [facts], "The audit": audit}
-        return html.write_report(path, title, sections | {"Limits of the claim": [Notes(wording.LIMITS)]})
+        law = local_law_144
+        if not isinstance(law, local_law.LocalLaw144):
+            law = check_flag("local_law_144", law) and self.local_law_144()
+        (answer, picture), (facts, *audit) = opening(self, True), report_blocks(self)
+        sections: html.Sections = {
+            "Findings": [Notes(answer), picture, *more_findings(self.findings, answer)],
+            "Data": [facts],
+            "The audit": audit,
+            "Local Law 144": law.summary().blocks if isinstance(law, local_law.LocalLaw144) else [],
+            "Limits of the claim": [Notes(wording.LIMITS)],
+        }
+        return html.write_report(path, title, sections)
+
+
+def tables_of(audit: Audit) -> dict[str, pd.DataFrame]:
+    """Those that have rows."""
+    found = audit._tables
+    tables = {
+        "groups": found.groups, "attributes": found.attributes, "strata": found.strata and found.strata.table,
+        "calibration": found.calibration, "cutoffs": found.cutoffs, "unscored": found.unscored,
+    }  # fmt: skip
+    return {name: table for name, table in tables.items() if isinstance(table, pd.DataFrame) and len(table)}
+
+
+def _shown(audit: Audit) -> Array:
+    """Small intersections can run to hundreds of rows. They stay in the tables."""
+    return np.asarray(~audit._tables.groups["small"] | audit._tables.of(audit._setup.singles))
+
+
+def _plot_gaps(audit: Audit, kind: str, groups: pd.DataFrame, ax: Axes | None) -> Axes:
+    (label, even), options = _GAPS[kind], audit._setup.options
+    if kind == "mean_diff" and audit._setup.logs:
+        names, label = groups.columns[groups.columns.str.startswith(("mean_diff", "plain"))], "Difference in percent"
+        groups = groups.assign(**{name: 100 * np.expm1(groups[name]) for name in names})
+    limit = options.ratio_limit if kind == "impact_ratio" else None
+    return plots.gaps(
+        groups[_shown(audit)], kind, f"{label}, with its {100 * options.level:g}% interval", even, limit, ax
+    )
+
+
+def opening(audit: Audit, rates: bool) -> tuple[list[str], Block]:
+    """A report's answer and its one picture: of the favourable rates, or else of the mean predictions."""
+    found, context, kind = audit._tables, audit._context, "impact_ratio" if rates else "mean_diff"
+    groups, caption = (
+        found.groups,
+        "Each group's favourable rate over the reference group's."
+        if rates
+        else "Each group's mean prediction, against the reference group's.",
+    )
+    for name, plain in list(context.baselines.items() if context else ())[:1]:
+        own = plain.groups["rate" if rates else "mean"].to_numpy()
+        theirs = pd.Series(np.where(groups["reference"], own, np.nan)).groupby(groups.index.codes[0]).transform("max")
+        groups = groups.assign(**{name: ratio(own, theirs) if rates else own - theirs.to_numpy()})
+    return wording.answer(audit._setup, found, context, rates), plots.picture(
+        caption, partial(_plot_gaps, audit, kind, groups)
+    )
+
+
+def more_findings(findings: Sequence[str], said: Collection[str]) -> list[Block]:
+    return [Notes(rest, "In more detail")] if (rest := [line for line in findings if line not in said]) else []
 
 
 def report_blocks(audit: Audit) -> list[Block]:
-    """An audit's facts, pictures, tables and notes."""
+    """An audit's facts, its other pictures, its tables and its notes."""
     parts = audit._setup, audit._tables, audit._context
-    pictures = [plots.picture("Each group's favourable rate over the reference group's.", lambda ax: audit.plot(ax=ax))]
-    if audit._setup.prediction.kind != "decisions":
-        pictures.append(plots.picture("The predictions in each group.", lambda ax: audit.plot("groups", ax)))
-    return [wording.facts(*parts), *pictures, *wording.tables(*parts), Notes(wording.notes(*parts))]
+    wanted = {
+        "groups": audit._setup.prediction.kind != "decisions"
+        and len(audit._tables.quantiles)
+        and "The predictions in each group.",
+        "calibration": audit._context is None
+        and audit._tables.calibration is not None
+        and not audit._tables.groups["small"].all()
+        and (
+            "The outcome in each tenth of the predictions. Where the lines lie together, a prediction means the same "
+            "in every group."
+        ),
+    }
+    pictures = [plots.picture(str(caption), partial(audit.plot, kind)) for kind, caption in wanted.items() if caption]
+    return [wording.facts(*parts), *display.tables(*parts), *pictures, Notes(wording.notes(*parts))]

@@ -3,27 +3,33 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import repeat
+from typing import cast
 
 import numpy as np
 import pandas as pd
 
 from fairstats.audit import grouping, intervals, scales
+from fairstats.audit.calibration import calibration_table
 from fairstats.audit.distribution import Distribution
 from fairstats.audit.options import AuditOptions
+from fairstats.audit.probable import ProbableTabulator, estimate
+from fairstats.audit.strata import Stratified, strata_notes, strata_table
 from fairstats.audit.sums import AuditColumns, AuditSums, GroupSums, Marginals, SecondPass
-from fairstats.audit.tables import AuditSetup, AuditTables
+from fairstats.audit.tables import AuditSetup, AuditTables, StrataTable
 from fairstats.audit.tabulating import Tabulator, labelled_index
 from fairstats.audit.unscored import count_by_group, unscored_table
 from fairstats.core.determination import cod_on_first
 from fairstats.data.columns import Key, Label
-from fairstats.data.labels import measurements_note
+from fairstats.data.labels import MAX_CODES, measurements_note
 from fairstats.data.sources import Source
 from fairstats.data.summaries import ColumnSummary
-from fairstats.errors import InputError, listing, warn
+from fairstats.errors import InputError, advice, listing, warn
 
 # Error rates are withheld if the shares of favoured and other rows whose outcome is known are further apart than this.
 MOST_IMBALANCE = 0.1
+MOST_CELLS = 1_000_000
 
 
 def _require(found: Marginals, names: Sequence[Key]) -> None:
@@ -46,6 +52,19 @@ def scan(source: Source, columns: AuditColumns, options: AuditOptions) -> tuple[
         )
     for name, each in attributes.items():
         measured = isinstance(each, ColumnSummary) and each.kind == "category" and name not in columns.coded
+        if (
+            isinstance(each, Distribution)
+            and name not in bins
+            and len(each.values) > MAX_CODES
+            and each.values[0] >= 0
+            and each.values[-1] <= 1
+        ):
+            warn(
+                f"{name!r} lies between 0 and 1. If it is the probability of being in a group, cutting it into "
+                f"quartiles "
+                f'hides most of the gap: pass fs.Probabilities("race", {{"Black": "{name}"}}) or the like. '
+                "If not, give its bins."
+            )
         if note := measured and measurements_note(name, getattr(each, "counts", ())):
             warn(f"{note}; for groups, wrap it in C().")
     return found, [
@@ -74,7 +93,11 @@ def run(
     """
     found, attributes = scan(source, columns, options)
     groupings = grouping.groupings(attributes, options.intersections)
-    names = [each.name for each in groupings]
+    names, strata = (
+        [each.name for each in groupings] + [each.name for each in columns.probabilities],
+        _strata(found, columns, groupings),
+    )
+    groupings = groupings or [grouping.Grouping(())]  # the figures of all rows together are needed in any case
     if stray := [name for name in options.reference or {} if name not in names]:
         raise InputError(f"reference names {listing(stray)}, but the audit's attributes are {listing(names, 12)}.")
     marginals = found.columns
@@ -92,15 +115,11 @@ def run(
         errors = bool(modelled) or outcome.kind == "scores" or (predictions[0].kind == "probabilities" and zero_or_one)
     elif options.favourable_outcome is not None:
         raise InputError("favourable_outcome was given, but there is no outcome.")
-    sums = SecondPass(
-        columns=columns,
-        scales=predictions,
-        outcome=outcome,
-        groupings=groupings,
-        errors=errors,
-        ranks=ranks,
-        gaps=bool(found.unobserved),
-    ).over(source)
+    second = SecondPass(
+        columns=columns, scales=predictions, outcome=outcome, groupings=groupings, errors=errors, ranks=ranks,
+        gaps=bool(found.unobserved), strata=strata,
+    )  # fmt: skip
+    sums = second.over(source)
     sketched = (name for name in columns.attributes if not getattr(found.columns[name], "exact", True))
     rough_bins = tuple(name for name in sketched if name not in (options.bins or {}))
     lines = tuple(each.name for each in attributes if each.by_value and len(each.labels) > 2)
@@ -110,7 +129,7 @@ def run(
 
     audits = []
     for position, scale in enumerate(predictions, -len(predictions)):
-        seen = _seen(sums.groups[scale.name, names[0]])
+        seen = _seen(sums.groups[scale.name, groupings[0].name])
         estimable = seen is None or (min(seen) > 0 and abs(seen[0] - seen[1]) < MOST_IMBALANCE)
         parts = [
             Tabulator(sums.groups[scale.name, at.name], scale, at, options, outcome, estimable) for at in groupings
@@ -118,10 +137,56 @@ def run(
         setup = AuditSetup(
             columns=columns, options=options, prediction=scale, outcome=outcome, rows=found.used,
             dropped=found.given - found.used, unobserved=found.unobserved, rough_bins=rough_bins, lines=lines,
-            seen=seen, estimable=estimable,
+            seen=seen, estimable=estimable, strata=strata,
         )  # fmt: skip
-        audits.append((setup, _tables(parts, sums, position, columns, ranks, unscored)))
+        probable = [
+            ProbableTabulator(
+                estimate(source, each, second, scale), scale, each, options, parts[0].error_unit, estimable
+            )
+            for each in columns.probabilities
+        ]
+        tables = _tables(parts, probable, sums, position, columns, ranks, unscored)
+        if scale is predictions[0]:
+            tables = replace(tables, calibration=calibration_table(parts, sums.bands, options.level))
+            tables = tables if strata is None else _with_strata(tables, parts, sums, strata)
+        audits.append((setup, tables))
     return audits
+
+
+def _strata(
+    found: Marginals, columns: AuditColumns, groupings: Sequence[grouping.Grouping]
+) -> grouping.Grouping | None:
+    if not columns.by:
+        return None
+    if columns.probabilities:
+        raise InputError(
+            advice("{} pools counts of people, which Probabilities do not give. ", by=""),
+            advice("Pass its column to {}, inside C().", controls=""),
+        )
+    _require(found, columns.by)
+    strata = grouping.Grouping(
+        tuple(grouping.labelled(cast(ColumnSummary, found.columns[name])) for name in columns.by)
+    )
+    if (cells := strata.size * max(each.size for each in groupings)) > MOST_CELLS:
+        raise InputError(f"The strata and groups make {cells:,} cells, past the limit of {MOST_CELLS:,}. Merge some.")
+    return strata
+
+
+def _with_strata(
+    tables: AuditTables, parts: list[Tabulator], sums: AuditSums, strata: grouping.Grouping
+) -> AuditTables:
+    within = {
+        at.grouping.name: Stratified(at, sums.strata[at.grouping.name], strata) for at in parts if len(at.present)
+    }
+    pooled = pd.concat([pd.DataFrame(each.pooled()) for each in within.values()])
+    groups = tables.groups.assign(**{name: values.to_numpy() for name, values in pooled.items()})
+    present = np.flatnonzero(next(iter(within.values())).counts[:-1].any(axis=1))
+    return replace(
+        tables,
+        groups=groups,
+        strata=StrataTable(present, partial(strata_table, list(within.values()))),
+        adjustment=tuple(strata_notes(within)),
+    )
 
 
 def _seen(sums: GroupSums) -> tuple[float, float] | None:
@@ -140,6 +205,7 @@ def _seen(sums: GroupSums) -> tuple[float, float] | None:
 
 def _tables(
     parts: list[Tabulator],
+    probable: list[ProbableTabulator],
     sums: AuditSums,
     position: int,
     columns: AuditColumns,
@@ -147,15 +213,27 @@ def _tables(
     unscored: Counter[tuple[str, Label]],
 ) -> AuditTables:
     """`position` is the prediction's, counted from the end."""
-    first, parts = parts[0], [part for part in parts if len(part.present)]
-    index = labelled_index([key for part in parts for key in part.keys])
-    by_part = [part.groups() for part in parts]
-    groups = pd.DataFrame({name: np.concatenate([each[name] for each in by_part]) for name in by_part[0]}, index=index)
-    names = pd.Index([part.grouping.name for part in parts], name="attribute")
-    rows = [part.attribute(sums.moments.get((part.grouping.name,)), position) for part in parts]
-    attributes = pd.DataFrame(rows, names)
-    joint = attributes["cod"].iloc[0] if len(columns.attributes) == 1 else np.nan
-    if moments := sums.moments.get(tuple(columns.attributes)):
+    first, parts = parts[0], [part for part in parts if len(part.present) and part.grouping.parts]
+    every: list[Tabulator | ProbableTabulator] = [
+        *parts[: len(columns.attributes)],
+        *probable,
+        *parts[len(columns.attributes) :],
+    ]
+    by_part = [part.groups() for part in every]
+    gathered = {
+        name: np.concatenate([each[name] if name in each else np.nan * each["rate"] for each in by_part])
+        for name in dict.fromkeys(name for each in by_part for name in each)
+    }
+    groups = pd.DataFrame(gathered, labelled_index([key for part in every for key in part.keys]))
+    rows = [
+        part.attribute(sums.moments.get((part.grouping.name,)), position)
+        if isinstance(part, Tabulator)
+        else part.attribute()
+        for part in every
+    ]
+    attributes = pd.DataFrame(rows, pd.Index([part.grouping.name for part in every], name="attribute"))
+    joint = attributes["cod"].iloc[0] if len(columns.attributes) + len(probable) == 1 else np.nan
+    if moments := sums.moments.get(columns.together):
         joint = cod_on_first(moments.rough_root(), len(moments.mean) - len(columns.predictions))[position]
     error, accuracy = first.overall("error"), first.overall("accuracy")
     cutoffs = [row for part in parts for row in part.cutoffs()] if ranks else []
@@ -164,12 +242,17 @@ def _tables(
         index=labelled_index([key for key, _ in cutoffs], "favoured") if cutoffs else None,
         columns=["threshold", "rate", "impact_ratio", "impact_ratio_low", "impact_ratio_high", "overall_rate"],
     )
-    quantiles = pd.DataFrame([row for part in parts for row in part.quantiles()], index=index if ranks else None)
+    keys = [key for part in parts for key in part.keys] if ranks else []
+    quantiles = pd.DataFrame(
+        [row for part in parts for row in part.quantiles()], labelled_index(keys) if keys else None
+    )
     return AuditTables(
         groups=groups, attributes=attributes, cutoffs=moved, quantiles=quantiles, cod=float(joint),
+        sd=float(np.sqrt(first.everyone.pooled().within_variance[0]) * first.scale.unit),
         unscored=unscored_table(unscored, groups["n"]),
         rmse=float(np.sqrt(error.mean_square[0]) * first.error_unit) if error else np.nan,
         accuracy=float(accuracy.mean[0]) if accuracy and first.estimable else np.nan,
         selected=float(first.sums.means["rate"].pooled().mean[0]),
-        named=frozenset(part.grouping.name for part in parts if part.named is not None),
+        named=frozenset(part.grouping.name for part in every if part.named is not None),
+        groupings=[part.grouping for part in parts],
     )  # fmt: skip

@@ -29,6 +29,7 @@ class Scale:
     high : whether values above the threshold are the favourable ones, or values below it
     rule : completes the sentence "the value is favourable when it ..."
     centre, unit : a typical value and a typical size, taken off and divided out before squares are summed
+    tenths : the cuts between tenths of all rows
     pair : for decisions given as numbers, the two
     grid : on a streamed source with many values, the only ones kept for ranking
     """
@@ -44,6 +45,7 @@ class Scale:
     labels: Attribute | None = None
     chosen: tuple[int, ...] = ()
     cutoffs: tuple[float, ...] = ()
+    tenths: tuple[float, ...] = ()
     grid: Array | None = None
     pair: tuple[float, float] | None = None
 
@@ -175,7 +177,19 @@ def prediction_scale(
         )
     kind = modelled or ("probabilities" if found.values[0] >= 0 and found.values[-1] <= 1 else "scores")
     grid = None if found.exact else np.unique(np.r_[found.values, threshold, cutoffs])
-    return Scale(name, kind, high, threshold, rule, centre=median, unit=found.unit, cutoffs=tuple(cutoffs), grid=grid)
+    tenths = tuple(np.unique(found.quantile(np.arange(1, 10) / 10)).tolist())
+    return Scale(
+        name,
+        kind,
+        high,
+        threshold,
+        rule,
+        centre=median,
+        unit=found.unit,
+        cutoffs=tuple(cutoffs),
+        tenths=tenths,
+        grid=grid,
+    )
 
 
 def outcome_scale(name: Key, found: ColumnSummary | Distribution, prediction: Scale, options: AuditOptions) -> Scale:

@@ -1,12 +1,29 @@
-"""The categories that `by` splits the rows into."""
+"""The strata that `by` splits the rows into, and an audit within them."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
+from fairstats.audit import intervals, pooling
+from fairstats.audit.grouping import Grouping
+from fairstats.audit.means import Means
+from fairstats.audit.sums import GroupSums
+from fairstats.audit.tabulating import Tabulator, labelled_index
+from fairstats.core.arrays import Array
 from fairstats.data.columns import Key
 from fairstats.data.frames import column_or_extra
-from fairstats.errors import InputError
+from fairstats.errors import InputError, listing
+
+ADJUSTED = ("adjusted_odds_ratio", "adjusted_impact_ratio", "marginal_effect", "adjusted_mean_diff")
+
+
+def with_ends(name: str) -> tuple[str, str, str]:
+    return name, f"{name}_low", f"{name}_high"
 
 
 def by_columns(by: Any, columns: list[str], extras: dict[Key, Any]) -> list[Key]:
@@ -20,3 +37,109 @@ def by_columns(by: Any, columns: list[str], extras: dict[Key, Any]) -> list[Key]
     if len(set(names)) < len(names):
         raise InputError(f"by names a column twice, in {by!r}.")
     return names
+
+
+@dataclass(frozen=True, eq=False)
+class _Within(Tabulator):
+    """One stratum's figures, against the group whose code is `fixed`."""
+
+    fixed: int | None = None
+
+    @property
+    def tests(self) -> int:
+        return 1
+
+    def reference(self, rates: Means) -> int | None:
+        return present.index(self.fixed) if self.fixed in (present := self.present.tolist()) else None
+
+
+@dataclass(frozen=True, eq=False)
+class Stratified:
+    """`whole` has a grouping's figures on all rows, and `sums` its groups within each of the `strata`."""
+
+    whole: Tabulator
+    sums: GroupSums
+    strata: Grouping
+
+    @property
+    def _reference(self) -> int | None:
+        position = self.whole.reference(self.whole.means("rate"))
+        return None if position is None else int(self.whole.present[position])
+
+    @property
+    def _cells(self) -> Array:
+        """(strata, groups): positions in the sums. The last of each is the unknown one."""
+        return np.arange(len(self.sums.means["rate"].count)).reshape(self.strata.size + 1, -1)
+
+    @property
+    def counts(self) -> Array:
+        return self.sums.means["rate"].count[self._cells]
+
+    def pooled(self) -> dict[str, Array]:
+        """Further columns for the grouping's rows of `groups`."""
+        whole, reference, known, rows = self.whole, self._reference, self.counts[:-1] > 0, []
+        for group in whole.present.tolist():
+            row = dict[str, float]()
+            if (
+                reference is not None
+                and group != reference
+                and len(both := self._cells[:-1][known[:, group] & known[:, reference]])
+            ):
+                rates, scores, mine, theirs = (
+                    self.sums.means["rate"],
+                    self.sums.means["mean"],
+                    both[:, group],
+                    both[:, reference],
+                )
+                row = pooling.rates(rates[mine], rates[theirs], whole.alpha) | {"strata": len(both)}
+                gap = np.array(pooling.difference(scores[mine], scores[theirs], whole.alpha)[0]) * whole.scale.unit
+                row |= dict(zip(with_ends("adjusted_mean_diff"), gap, strict=True))
+            rows.append(row)
+        names = [name for each in ADJUSTED for name in with_ends(each)]
+        table = pd.DataFrame(rows, columns=[*names, "pooled_p_value", "homogeneity_p_value", "strata"], dtype=float)
+        table["strata"] = table["strata"].fillna(0).astype(int)
+        return {name: values.to_numpy() for name, values in table.items()}
+
+    def within(self) -> tuple[list[tuple[Any, ...]], dict[str, Array]]:
+        """The keys and the columns of each stratum's own table."""
+        keys, tables, whole, reference = [], [], self.whole, self._reference
+        for stratum in np.flatnonzero(self.counts[:-1, :-1].any(axis=1)).tolist():
+            cells = self._cells[stratum]
+            own = {
+                at: self.sums.distributions[cell]
+                for at, cell in enumerate(cells.tolist())
+                if cell in self.sums.distributions
+            }
+            sums = GroupSums({name: means[cells] for name, means in self.sums.means.items()}, own, {})
+            part = _Within(sums, whole.scale, whole.grouping, whole.options, whole.outcome, whole.estimable, reference)
+            keys += [(stratum, *key) for key in part.keys]
+            tables.append(part.groups())
+        columns = {name: np.concatenate([each[name] for each in tables]) for name in (tables[0] if tables else ())}
+        return keys, columns | ({"p_adjusted": intervals.holm(columns["p_value"])} if tables else {})
+
+
+def strata_table(parts: Sequence[Stratified]) -> pd.DataFrame:
+    """By (stratum, attribute, group)."""
+    found = [each.within() for each in parts]
+    keys, table = [key for its, _ in found for key in its], pd.concat([pd.DataFrame(its) for _, its in found if its])
+    order = np.argsort([key[0] for key in keys], kind="stable")
+    index = labelled_index([(parts[0].strata.label(keys[at][0]), *keys[at][1:]) for at in order], "")
+    return table.iloc[order].set_axis(index.rename(["stratum", "attribute", "group"]))
+
+
+def strata_notes(parts: Mapping[str, Stratified]) -> list[str]:
+    """On the rows that the pooled figures cannot use."""
+    lines = []
+    for name, each in parts.items():
+        if len(each.whole.grouping.parts) == 1 and len(
+            lone := np.flatnonzero((each.counts[:-1, :-1] > 0).sum(axis=1) == 1)
+        ):
+            lines.append(
+                f"{len(lone):,} of the strata, with {each.counts[lone, :-1].sum():,} rows, "
+                f"{'has' if len(lone) == 1 else 'have'} only one group of "
+                f"{name} and so nobody to compare with: {listing(map(each.strata.label, lone.tolist()), 12)}."
+            )
+    first = next(iter(parts.values()))
+    if unknown := int(first.counts[-1].sum()):
+        lines.append(f"{first.strata.name} is missing in {unknown:,} rows, which count only in the unadjusted figures.")
+    return lines

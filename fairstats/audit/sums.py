@@ -10,11 +10,13 @@ import numpy as np
 
 from fairstats.audit.distribution import Distribution
 from fairstats.audit.grouping import Attribute, Grouping
-from fairstats.audit.means import Means, squared
+from fairstats.audit.means import ClusterCells, Means, squared
 from fairstats.audit.scales import Scale
 from fairstats.core.arrays import Array
 from fairstats.core.moments import Moments
+from fairstats.data.clusters import cluster_hashes
 from fairstats.data.columns import Key
+from fairstats.data.probabilities import ProbableGroups
 from fairstats.data.roles import Roles
 from fairstats.data.sources import Chunk, Source, T, merge_dicts
 from fairstats.data.summaries import BARE, CODED, ColumnSummary
@@ -23,7 +25,20 @@ from fairstats.errors import InputError
 
 SKETCH_SIZE = 4096
 
-Statistic = Literal["mean", "rate", "error", "tpr", "fpr", "precision", "accuracy", "seen_if_favoured", "seen_if_not"]
+Statistic = Literal[
+    "mean",
+    "rate",
+    "error",
+    "tpr",
+    "fpr",
+    "precision",
+    "accuracy",
+    "seen_if_favoured",
+    "seen_if_not",
+    "selected",
+    "observed",
+]
+CLUSTERED = ("mean", "rate", "error", "tpr", "fpr", "observed")
 
 
 def _total(source: Source, summarise: Callable[[Chunk], T]) -> T:
@@ -63,6 +78,13 @@ class AuditColumns:
     roles: Roles = Roles()  # noqa: RUF009
     coded: Collection[Key] = ()
     exposure: Key | None = None
+    by: Sequence[Key] = ()
+    probabilities: Sequence[ProbableGroups] = ()
+
+    @property
+    def together(self) -> tuple[str, ...]:
+        """All of the attributes' names."""
+        return (*self.attributes, *(each.name for each in self.probabilities))
 
     def usable(self, chunk: Chunk) -> tuple[Chunk, Array | None, Array | None]:
         """The rows that have predictions, with their weights and counts."""
@@ -81,19 +103,20 @@ class AuditColumns:
 
         def summarise(given: Chunk) -> Marginals:
             (chunk, weights, counts), found = self.usable(given), dict[Key, Distribution | ColumnSummary]()
-            for name in (*self.predictions, *self.attributes, *filter(None, [self.outcome])):
+            for name in (*self.predictions, *self.attributes, *self.by, *filter(None, [self.outcome])):
                 known = ~chunk.columns[name].missing()
                 column = chunk.columns[name][known]
                 check_finite(name, column)
                 if not len(column):
                     continue
                 numeric = column.kind == "number" or (column.kind == "flag" and name not in self.attributes)
-                if numeric and name not in self.coded:
+                coded = name in self.coded or name in self.by
+                if numeric and not coded:
                     mass = None if weights is None else weights[known]
                     found[name] = Distribution.of(column.values.astype(float), mass, limit)
                 else:
                     found[name] = ColumnSummary.of(
-                        name, CODED if name in self.coded else BARE, column, None if counts is None else counts[known]
+                        name, CODED if coded else BARE, column, None if counts is None else counts[known]
                     )
             unobserved = 0 if self.outcome is None else self.roles.size(chunk, chunk.columns[self.outcome].missing())
             return Marginals(found, self.roles.size(given), self.roles.size(chunk), unobserved)
@@ -107,20 +130,32 @@ class GroupSums:
 
     means: Mapping[Statistic, Means]
     distributions: Mapping[int, Distribution]
+    cells: Mapping[Statistic, ClusterCells]
 
     def __add__(self, other: GroupSums) -> GroupSums:
-        return GroupSums(merge_dicts(self.means, other.means), merge_dicts(self.distributions, other.distributions))
+        return GroupSums(*map(merge_dicts, vars(self).values(), vars(other).values()))
+
+    def settled(self) -> GroupSums:
+        """Once all rows are in, each mean can allow for its clusters."""
+        clustered = {name: self.means[name].clustered(cells) for name, cells in self.cells.items()}
+        return GroupSums({**self.means, **clustered}, self.distributions, {})
 
 
 @dataclass(frozen=True, eq=False)
 class AuditSums:
-    """`groups` is by (prediction, grouping). `moments` are of some attributes' columns and then the predictions."""
+    """`groups` is by (prediction, grouping). `moments` are of some attributes' columns and then the predictions.
+
+    For the first prediction, `strata` has each grouping's groups within each stratum, one stratum after another.
+    `bands` has each attribute's groups within each tenth of that prediction, in the same way.
+    """
 
     groups: Mapping[tuple[Key, str], GroupSums]
     moments: Mapping[tuple[str, ...], Moments]
+    strata: Mapping[str, GroupSums]
+    bands: Mapping[str, GroupSums]
 
     def __add__(self, other: AuditSums) -> AuditSums:
-        return AuditSums(merge_dicts(self.groups, other.groups), merge_dicts(self.moments, other.moments))
+        return AuditSums(*map(merge_dicts, vars(self).values(), vars(other).values()))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -134,49 +169,84 @@ class SecondPass:
     errors: bool
     ranks: bool
     gaps: bool  # whether some outcomes are missing
+    strata: Grouping | None
 
     def over(self, source: Source) -> AuditSums:
-        return _total(source, self._summarise)
+        found = _total(source, self._summarise)
+        tallies: list[Any] = [
+            {key: each.settled() for key, each in its.items()} for its in (found.groups, found.strata, found.bands)
+        ]
+        return AuditSums(tallies[0], found.moments, *tallies[1:])
 
     def _summarise(self, chunk: Chunk) -> AuditSums:
         chunk, weights, counts = self.columns.usable(chunk)
         if not len(chunk):
-            return AuditSums({}, {})
+            return AuditSums({}, {}, {}, {})
         attributes = [grouping.parts[0] for grouping in self.groupings if len(grouping.parts) == 1]
         by_attribute = {attribute.name: attribute.codes(chunk) for attribute in attributes}
-        codes = [grouping.codes(by_attribute) for grouping in self.groupings]
+        clusters = next((cluster_hashes(chunk.columns[key]) for key in self.columns.roles.clusters), None)
         scores = [scale.numbers(chunk) for scale in self.scales]
-        observed = None if self.outcome is None else self.outcome.numbers(chunk)
-        exposure = 1.0 if self.columns.exposure is None else chunk.columns[self.columns.exposure].values
-        sums, moments = {}, {}
+        sums, moments, strata, bands = {}, dict[tuple[str, ...], Moments](), {}, {}
         for scale, score in zip(self.scales, scores, strict=True):
-            statistics = [
-                (name, rows, [None if each is None else each[rows] for each in (x, weights, counts)])
-                for name, x, rows in self._statistics(scale, score, observed, exposure)
-            ]
-            ranked = _distributions(scale, score, codes, weights, counts) if self.ranks else ({} for _ in codes)
-            for grouping, groups, distributions in zip(self.groupings, codes, ranked, strict=True):
-                means = {name: Means.of(groups[rows], grouping.size + 1, *parts) for name, rows, parts in statistics}  # type: ignore[arg-type]
-                sums[scale.name, grouping.name] = GroupSums(means, distributions)
+            first, statistics = scale is self.scales[0] and self.ranks, list(self.statistics(scale, chunk))
+            if self.columns.roles.weights is not None:
+                statistics.append(("selected", statistics[1][1], slice(None)))
+            tally = _Tally(
+                statistics, weights, counts, clusters, _Ranked(scale, score, weights, counts) if self.ranks else None
+            )
+            stratum = self.strata.read(chunk) if first and self.strata else None
+            observed = self._observed(scale, chunk) if first and scale.tenths else None
+            if observed is not None:
+                known, band = ~np.isnan(observed), np.searchsorted(scale.tenths, score)
+                pair: list[Any] = [
+                    ("mean", score * self._exposure(chunk) / scale.unit, known),
+                    ("observed", observed / scale.unit, known),
+                ]
+                calibration = _Tally(pair, weights, counts, clusters, None)
+            for grouping in self.groupings:
+                codes, size = np.broadcast_to(grouping.codes(by_attribute), len(chunk)), grouping.size + 1
+                sums[scale.name, grouping.name] = tally.by(codes, size)
+                if stratum is not None and self.strata:
+                    strata[grouping.name] = tally.by(stratum * size + codes, (self.strata.size + 1) * size)
+                if observed is not None and len(grouping.parts) == 1:
+                    bands[grouping.name] = calibration.by(band * size + codes, (len(scale.tenths) + 1) * size)
         scaled = [score / scale.unit for scale, score in zip(self.scales, scores, strict=True)]
         numeric = [[attribute] for attribute in attributes if attribute.edges is not None]
-        for chosen in (*numeric, *([attributes] if len(attributes) > 1 else [])):
-            if found := Moments.of(_blocks(chunk, chosen, by_attribute, scaled, weights)):
-                moments[tuple(attribute.name for attribute in chosen)] = found
-        return AuditSums(sums, moments)
+        for chosen in numeric:
+            if found := Moments.of(_blocks(chunk, chosen, by_attribute, scaled, weights, ())):
+                moments[(chosen[0].name,)] = found
+        chances = [each.chances(chunk) for each in self.columns.probabilities]
+        if len(self.columns.together) > 1 and (
+            found := Moments.of(_blocks(chunk, attributes, by_attribute, scaled, weights, chances))
+        ):
+            moments[self.columns.together] = found
+        return AuditSums(sums, moments, strata, bands)
 
-    def _statistics(
-        self, scale: Scale, score: Array, observed: Array | None, exposure: Array | float
-    ) -> Iterator[tuple[Statistic, Array, Any]]:
+    def _exposure(self, chunk: Chunk) -> Array | float:
+        return 1.0 if self.columns.exposure is None else chunk.columns[self.columns.exposure].values
+
+    def _observed(self, scale: Scale, chunk: Chunk) -> Array | None:
+        """The outcome. Of two, the one that a high prediction points to is 1, unless both are numbers already."""
+        if (outcome := self.outcome) is None:
+            return None
+        values = outcome.numbers(chunk)
+        if outcome.kind == "decisions" and (
+            outcome.labels is not None or outcome.high != scale.high or not self.errors
+        ):
+            return np.where(np.isnan(values), np.nan, outcome.favours(values) == scale.high)
+        return values
+
+    def statistics(self, scale: Scale, chunk: Chunk) -> Iterator[tuple[Statistic, Array, Any]]:
         """Each statistic's name, the values that it averages, and the rows that it averages over."""
-        favoured, everyone = scale.favours(score), slice(None)
+        score, everyone = scale.numbers(chunk), slice(None)
+        favoured = scale.favours(score)
         yield "mean", (score - scale.centre) / scale.unit, everyone
         yield "rate", favoured, everyone
-        if self.outcome is None or observed is None:
+        if self.outcome is None or (observed := self._observed(scale, chunk)) is None:
             return
         known = ~np.isnan(observed)
         if self.outcome.kind == "decisions":
-            deserving = self.outcome.favours(observed)
+            deserving = self.outcome.favours(self.outcome.numbers(chunk))
             yield "tpr", favoured, known & deserving
             yield "fpr", favoured, known & ~deserving
             yield "precision", deserving, known & favoured
@@ -184,34 +254,78 @@ class SecondPass:
             if self.gaps:
                 yield "seen_if_favoured", known, favoured
                 yield "seen_if_not", known, ~favoured
-            if self.outcome.labels is not None or self.outcome.high != scale.high:
-                observed = deserving == scale.high  # 1 for the outcome that a high prediction points to
         if self.errors:
-            yield "error", (score * exposure - observed) / max(scale.unit, self.outcome.unit), known
+            yield "error", (score * self._exposure(chunk) - observed) / max(scale.unit, self.outcome.unit), known
 
 
-def _distributions(
-    scale: Scale, score: Array, codes: Sequence[Array], weights: Array | None, counts: Array | None
-) -> Iterator[dict[int, Distribution]]:
-    """For each grouping, the scores in each group that has rows."""
-    order = np.argsort(score)
-    ranked, mass = scale.snapped(score[order]), np.ones(len(order)) if weights is None else weights[order]
-    squares = squared(mass, None if counts is None else counts[order])
-    for groups in codes:
-        by_group = np.split(np.argsort(groups[order].astype(np.int16), kind="stable"), np.cumsum(np.bincount(groups)))
-        yield {
-            group: Distribution.of_sorted(ranked[rows], mass[rows], squares[rows])
-            for group, rows in enumerate(by_group)
-            if len(rows)
+class _Ranked:
+    """Rows in the order of their scores."""
+
+    def __init__(self, scale: Scale, score: Array, weights: Array | None, counts: Array | None) -> None:
+        self.order = order = np.argsort(score)
+        self.values, self.mass = scale.snapped(score[order]), np.ones(len(order)) if weights is None else weights[order]
+        self.squares = squared(self.mass, None if counts is None else counts[order])
+
+    def by(self, groups: Array, size: int) -> dict[int, Distribution]:
+        """The scores in each group that has rows."""
+        places = np.argsort(groups[self.order].astype(np.min_scalar_type(size)), kind="stable")
+        sizes = np.bincount(groups)
+        present, values, mass, squares = (
+            np.flatnonzero(sizes),
+            self.values[places],
+            self.mass[places],
+            self.squares[places],
+        )
+        ends = np.cumsum(sizes[present]).tolist()
+        return {
+            group: Distribution.of_sorted(values[start:stop], mass[start:stop], squares[start:stop])
+            for group, start, stop in zip(present.tolist(), [0, *ends], ends, strict=False)
         }
 
 
+class _Tally:
+    """Some statistics of one chunk, ready to be summed by any grouping."""
+
+    def __init__(
+        self,
+        statistics: Sequence[tuple[Statistic, Array, Any]],
+        weights: Array | None,
+        counts: Array | None,
+        clusters: Array | None,
+        ranked: _Ranked | None,
+    ) -> None:
+        self.ranked, self.parts = ranked, list[Any]()
+        for name, x, rows in statistics:
+            arrays = x, counts if name == "selected" else weights, counts, clusters if name in CLUSTERED else None
+            self.parts.append((name, rows, *(None if each is None else each[rows] for each in arrays)))
+
+    def by(self, groups: Array, size: int) -> GroupSums:
+        means, cells = {}, {}
+        for name, rows, x, weights, counts, clusters in self.parts:
+            means[name] = Means.of(groups[rows], size, x, weights, counts)
+            if clusters is not None:
+                mass = np.ones(len(x)) if weights is None else weights
+                cells[name] = ClusterCells.of(groups[rows], clusters, np.array([mass, mass * x]))
+        return GroupSums(means, self.ranked.by(groups, size) if self.ranked else {}, cells)
+
+
 def _blocks(
-    chunk: Chunk, attributes: list[Attribute], codes: Mapping[str, Array], scores: list[Array], weights: Array | None
+    chunk: Chunk,
+    attributes: list[Attribute],
+    codes: Mapping[str, Array],
+    scores: list[Array],
+    weights: Array | None,
+    chances: Sequence[Array],
 ) -> Iterator[tuple[Array, Array | None]]:
     """The attributes' columns and then the scores, on the rows where every one of the attributes is known."""
-    known = np.flatnonzero(np.logical_and.reduce([codes[attribute.name] >= 0 for attribute in attributes]))
+    known = np.flatnonzero(
+        np.logical_and.reduce(
+            [*(codes[each.name] >= 0 for each in attributes), *(each.any(axis=1) for each in chances)]
+        )
+    )
     for rows in np.array_split(known, len(known) // 8192 + 1):
         parts = [each.regressors(chunk, codes[each.name], rows) for each in attributes]
-        values = np.vstack([*parts, *(score[rows] for score in scores)], dtype=float).T
+        values = np.vstack(
+            [*parts, *(each[rows, 1:].T for each in chances), *(score[rows] for score in scores)], dtype=float
+        ).T
         yield values, None if weights is None else weights[rows]

@@ -1,20 +1,33 @@
 """What an audit found, as plain tables."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from fairstats.audit.grouping import Grouping
 from fairstats.audit.options import AuditOptions
 from fairstats.audit.scales import Scale
 from fairstats.audit.sums import AuditColumns
+from fairstats.core.arrays import Array
 
 
 def below(ratio: Any, limit: Any) -> Any:
     """Strictly, and not by rounding alone: 600 in 1,000 against 750 is four fifths."""
     return ratio < limit * (1 - 1e-12)
+
+
+def flags(table: Mapping[str, Array], limit: float) -> Array:
+    """Which groups' ratios are past the limit, and significantly apart from 1."""
+    low = below(table["impact_ratio"], limit) & (table["impact_ratio_high"] < 1)
+    # Above 1 / limit it is the named reference that is at a disadvantage.
+    high = below(1 / limit, table["impact_ratio"]) & (table["impact_ratio_low"] > 1)
+    # Where the reference's rate is 0 there is no ratio.
+    unmatched = ~table["small"] & np.isnan(table["impact_ratio"]) & (table["rate_diff_low"] > 0)
+    return np.asarray(low | high | unmatched)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -33,11 +46,35 @@ class AuditSetup:
     seen: tuple[float, float] | None  # the shares of favoured and other rows with an outcome, if they clearly differ
     estimable: bool
     notes: tuple[str, ...] = ()
+    strata: Grouping | None = None
+    controls: str | None = None
+    logs: bool = False  # whether the predictions are logarithms of an amount
+
+    @property
+    def allowed_for(self) -> str:
+        return " and ".join(filter(None, [self.strata.name if self.strata else None, self.controls]))
+
+    @property
+    def singles(self) -> list[str]:
+        """The attributes, without their intersections."""
+        return list(self.columns.together)
 
     @property
     def threshold(self) -> float:
         """As it was given, where the prediction's own is rounded to that column's precision."""
         return self.prediction.threshold if self.options.threshold is None else float(self.options.threshold)
+
+
+@dataclass(frozen=True, eq=False)
+class StrataTable:
+    """It takes a while for many strata, and so waits until it is asked for."""
+
+    present: Array
+    compute: Callable[[], pd.DataFrame]
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        return self.compute()
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -50,8 +87,17 @@ class AuditTables:
     cod: float
     rmse: float
     accuracy: float
+    sd: float  # of all the predictions
     selected: float  # the share of all rows that is favoured
     named: frozenset[str]  # the attributes whose reference the caller chose
+    groupings: Sequence[Grouping]
+    calibration: pd.DataFrame | None = None
+    strata: StrataTable | None = None
+    adjustment: tuple[str, ...] = ()  # what there is to say of the strata and the controls
+
+    def of(self, names: Collection[str]) -> Array:
+        """Which rows of `groups` belong to these attributes."""
+        return np.asarray(self.groups.index.get_level_values(0).isin(names))
 
     def _spans(self) -> pd.Series:
         """Each large group's standardised gap to a named reference, or else to the large group furthest from it.

@@ -1,6 +1,6 @@
 """From sums by group to the audit's tables."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,7 +14,7 @@ from fairstats.audit.means import Means
 from fairstats.audit.options import AuditOptions
 from fairstats.audit.scales import CUTOFF_SHARES, Scale
 from fairstats.audit.sums import GroupSums, Statistic
-from fairstats.audit.tables import below
+from fairstats.audit.tables import flags
 from fairstats.core.arrays import Array, ratio
 from fairstats.core.determination import cod, cod_on_first
 from fairstats.core.moments import Moments
@@ -90,11 +90,13 @@ class Tabulator:
         return self.share >= self.options.min_share * (1 - 1e-12)
 
     @property
-    def alpha(self) -> float:
+    def tests(self) -> int:
         """A reference picked from the data could have been any large group, so all such pairs share the error rate."""
-        large, small = int(self.large.sum()), int((~self.large).sum())
-        pairs = 1 if self.named is not None else max(large * (large - 1) // 2 + large * small, 1)
-        return (1 - self.options.level) / pairs
+        return 1 if self.named is not None else intervals.pairs(self.large)
+
+    @property
+    def alpha(self) -> float:
+        return (1 - self.options.level) / self.tests
 
     def reference(self, rates: Means) -> int | None:
         if self.named is not None or not self.large.any():
@@ -117,7 +119,10 @@ class Tabulator:
 
     def _auc(self, first: Means, second: Means, alpha: float) -> Array:
         reference = self.distributions[self.reference(self.means("rate")) or 0]
-        return np.array([intervals.auc(group, reference, alpha) for group in self.distributions]).T
+        effects = intervals.design_effect(first, second) if first.clustering else np.ones(len(self.present))
+        return np.array(
+            [intervals.auc(own, reference, alpha, each) for own, each in zip(self.distributions, effects, strict=True)]
+        ).T
 
     def groups(self) -> dict[str, Array]:
         scores, rates, limit = self.means("mean"), self.means("rate"), self.options.ratio_limit
@@ -131,13 +136,8 @@ class Tabulator:
             table |= self._against("auc", self._auc, scores, reference)
         table |= {"rate": rates.mean, **self._against("rate_diff", intervals.rate_difference, rates, reference)}
         table |= self._ratios(rates, reference)
-        # Above 1 / limit it is the named reference that is at a disadvantage.
-        low = below(table["impact_ratio"], limit) & (table["impact_ratio_high"] < 1)
-        high = below(1 / limit, table["impact_ratio"]) & (table["impact_ratio_low"] > 1)
-        # Where the reference's rate is 0 there is no ratio.
-        unmatched = self.large & np.isnan(table["impact_ratio"]) & (table["rate_diff_low"] > 0)
-        table["reference"] = np.arange(len(self.present)) == reference
-        table |= {"small": ~self.large, "flag": low | high | unmatched}
+        table |= {"reference": np.arange(len(self.present)) == reference, "small": ~self.large}
+        table["flag"] = flags(table, limit)
         if "error" in self.sums.means:
             errors = self.means("error")
             bias = np.array(intervals.mean(errors, 1 - self.options.level)) * self.error_unit
@@ -152,7 +152,14 @@ class Tabulator:
                 table |= {
                     name: np.full(len(rates.count), np.nan) for name in table if name.startswith(("tpr", "fpr", "acc"))
                 }
-        return table
+        table["selected"] = (
+            self.means("selected" if "selected" in self.sums.means else "rate").sums[2].round().astype(int)
+        )
+        table["shortfall"] = -table["n"] * table["rate_diff"] + 0.0
+        table |= self._against("odds_ratio", intervals.odds_ratio, rates, reference)
+        p = np.nan * rates.mean if reference is None else intervals.exact_p(rates, rates[np.array([reference])])
+        table["p_value"] = np.where(table["reference"], np.nan, p)
+        return table | {"p_adjusted": intervals.holm(table["p_value"], self.tests)}
 
     def attribute(self, moments: Moments | None, position: int) -> dict[str, float]:
         """A number has `moments` with the predictions, among which this one has `position`, counted from the end."""
@@ -184,7 +191,7 @@ class Tabulator:
                 favoured = self.scale.favours(found.values, threshold)
                 sums[2:4, group] = min(found.weights[favoured].sum(), sums[1, group])
                 sums[5:, group] = found.squares[favoured].sum()
-            rates = Means(sums)
+            rates = replace(self.means("rate"), sums=sums)
             ratios = self._ratios(rates, self.reference(rates)).values()
             overall = sum(found.weights[self.scale.favours(found.values, threshold)].sum() for found in everyone)
             overall /= self.everyone.weight.sum()

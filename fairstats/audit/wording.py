@@ -1,22 +1,27 @@
-"""An audit in words and display tables."""
+"""An audit in words."""
 
 import numpy as np
 import pandas as pd
 
 from fairstats.audit.tables import AuditSetup, AuditTables, ModelContext, below
 from fairstats.errors import listing
-from fairstats.render.blocks import Block, Facts, Table, number, to_show_gap, with_interval
+from fairstats.render.blocks import Facts, percent, to_show_gap
 
-THIS_MODEL = "this model"
 MOST_FINDINGS = 4
 
 LIMITS = (
     "These are statistics, not legal findings. The four-fifths ratio is a rule of thumb, and a gap may have causes "
     "outside the model.",
-    "Intervals allow for sampling of independent rows. They do not allow for a biased sample, mismeasured outcomes, "
+    "Intervals allow for the sampling of rows, which they take as independent unless clusters were given. They do not "
+    "allow for a biased sample, mismeasured outcomes, "
     "or change over time.",
     "No flag does not mean no gap: with few rows the intervals are wide. "
     "Attributes that were not recorded are not audited.",
+)
+PROBABILITIES = (
+    "Groups that are known by probabilities have two estimates. The slope, which the flags use, is right if the "
+    "probabilities are calibrated and bear on decisions only through the group. The weighted one tends to understate a "
+    "gap. The truth often lies between them. Intervals allow for neither fault."
 )
 
 
@@ -33,9 +38,8 @@ def facts(setup: AuditSetup, found: AuditTables, context: ModelContext | None) -
     if context is not None and context.checked:
         rows += " training rows" if context.training else " new rows"
     if setup.dropped:
-        rows += (
-            f" ({setup.dropped:,} more left out: no prediction{' or no weight' if setup.columns.roles.weights else ''})"
-        )
+        lacking = ["prediction", *(role for role in ("weights", "cluster") if role in setup.columns.roles.by_role)]
+        rows += f" ({setup.dropped:,} more left out: no {' or no '.join(lacking).replace('weights', 'weight')})"
     pairs = [
         ("Prediction", f"{setup.prediction.name} ({setup.prediction.kind})"),
         ("Favourable", f"when it {setup.prediction.rule}"),
@@ -46,25 +50,31 @@ def facts(setup: AuditSetup, found: AuditTables, context: ModelContext | None) -
         gaps = f" (missing in {setup.unobserved:,} rows)" if setup.unobserved else ""
         pairs.append(("Outcome", f"{setup.outcome.name}{rule}{gaps}"))
     pairs += [("Rows", rows), *((role.capitalize(), str(name)) for role, name in setup.columns.roles.by_role.items())]
+    pairs += [("Strata", setup.strata.name)] if setup.strata else []
+    pairs += [("Controls", setup.controls)] if setup.controls else []
     return Facts([*pairs, ("Joint CoD", f"{found.cod:.4f}")])
 
 
-def findings(setup: AuditSetup, found: AuditTables, context: ModelContext | None) -> list[str]:
-    groups, limit, confidence = found.groups, setup.options.ratio_limit, f"{100 * setup.options.level:g}%"
+def answer(setup: AuditSetup, found: AuditTables, context: ModelContext | None, rates: bool = True) -> list[str]:
+    """The few findings that a report opens with. Without `rates`, the threshold is arbitrary, and means come first."""
+    means, flags = _mean_gaps(setup, found, context), _flags(setup, found)
+    lines = [*flags[:2], *means[:1]] if rates or not means else means[:2]
+    return [
+        *([context.assumption] if context and context.assumption else []),
+        *lines,
+        *_like_with_like(setup, found)[:2],
+    ]
+
+
+def _flags(setup: AuditSetup, found: AuditTables) -> list[str]:
+    groups, limit, confidence, lines = found.groups, setup.options.ratio_limit, f"{100 * setup.options.level:g}%", []
     references = {name: (group, rate) for (name, group), rate in groups.loc[groups["reference"], "rate"].items()}
-    lines = [context.assumption] if context and context.assumption else []
-    lines += _mean_gaps(setup, found)
-    rule = f"A prediction counts as favourable when it {setup.prediction.rule}"
-    if labels := setup.prediction.others:
-        rule += f", and as unfavourable when it is {'any of ' if labels[1:] else ''}{listing(labels, 20)}"
-    lines.append(rule + ".")
     flagged = groups[groups["flag"]]
-    single = flagged.index.get_level_values(0).isin(found.attributes.index[: len(setup.columns.attributes)])
-    flagged = flagged.iloc[np.lexsort((flagged["impact_ratio"], ~single))]
+    flagged = flagged.iloc[np.lexsort((flagged["impact_ratio"], ~found.of(setup.singles)[groups["flag"]]))]
     for (name, group), row in flagged.head(MOST_FINDINGS).iterrows():
-        reference, rate = references[name]
+        (reference, rate), estimated = references[name], not np.isnan(row.get("rate_weighted", np.nan))
         line = (
-            f"By {name}, {row['rate']:.0%} of {group!r} get a favourable prediction, "
+            f"By {name}, {'an estimated ' * estimated}{row['rate']:.0%} of {group!r} get a favourable prediction, "
             f"against {rate:.0%} of {reference!r}"
         )
         if np.isfinite(row["impact_ratio"]):
@@ -72,7 +82,10 @@ def findings(setup: AuditSetup, found: AuditTables, context: ModelContext | None
                 f": an impact ratio of {_clear_of(row['impact_ratio'], limit)} "
                 f"({confidence} interval {row['impact_ratio_low']:.2f} to {row['impact_ratio_high']:.2f})"
             )
-        lines.append(line + ".")
+        line += f". At the same rate, {row['shortfall']:,.0f} more of those {row['n']:,} would get one" * bool(
+            row["shortfall"] >= 0.5
+        )
+        lines.append(line + (f". By weighting, the ratio is {row['impact_ratio_weighted']:.2f}." if estimated else "."))
     if len(flagged) > MOST_FINDINGS:
         lines.append(f"{len(flagged)} groups are flagged in all; the table of rates has the rest.")
     compared = groups[~groups["reference"] & groups["impact_ratio"].notna()]
@@ -84,9 +97,54 @@ def findings(setup: AuditSetup, found: AuditTables, context: ModelContext | None
     elif compared.empty and flagged.empty:
         lines.append("No two groups are large enough to be compared.")
     elif flagged.empty:
-        lines.append(
-            f"No group is flagged: none has an impact ratio that is both below {limit:g} and significantly below 1."
+        (name, group), row = compared.index[at := compared["impact_ratio"].argmin()], compared.iloc[at]
+        lines += [
+            f"No group is flagged: none has an impact ratio that is both below {limit:g} and significantly below 1.",
+            f"The lowest is by {name}, where {row['rate']:.0%} of {group!r} get a favourable prediction, against "
+            f"{references[name][1]:.0%} of {references[name][0]!r}.",
+        ]
+    return lines
+
+
+def _like_with_like(setup: AuditSetup, found: AuditTables) -> list[str]:
+    """For each attribute, the group whose gap is reversed, or else the one whose adjusted gap is clearest."""
+    lines, reversals = list[str](), list[str]()
+    for name in setup.singles if "adjusted_odds_ratio" in found.groups else ():
+        own = found.groups[found.of([name])].droplevel(0)
+        if (compared := own[~own["small"] & own["adjusted_odds_ratio_low"].notna()]).empty:
+            continue
+        reverses = (compared["odds_ratio"] - 1) * (compared["adjusted_odds_ratio"] - 1) < -1e-12
+        row = compared.iloc[at := np.lexsort((compared["pooled_p_value"], ~reverses))[0]]
+        effect, low, high = 100 * row[["marginal_effect", "marginal_effect_low", "marginal_effect_high"]]
+        clear = row["adjusted_odds_ratio_low"] > 1 or row["adjusted_odds_ratio_high"] < 1
+        line = (
+            f"Allowing for {setup.allowed_for}, the rate for {row.name!r} is {abs(effect):.1f} points "
+            f"{'above' if effect > 0 else 'below'} that for {own.index[own['reference']][0]!r} "
+            f"({100 * setup.options.level:g}% interval {low:+.1f} to "
+            f"{high:+.1f}){', within what chance could give' * (not clear)}. "
+            f"The odds ratio is {row['adjusted_odds_ratio']:.2f}, against {row['odds_ratio']:.2f} without allowing for "
+            f"that."
         )
+        if reverses.iloc[at]:
+            line += " So the gap reverses when like is compared with like: it comes from how the groups are spread."
+        if row.get("homogeneity_p_value", 1) < 1 - setup.options.level:
+            line += " The gap differs between the strata by more than chance, so read each one's own figures."
+        (reversals if reverses.iloc[at] else lines).append(line)
+    return [*reversals, *lines]
+
+
+def findings(setup: AuditSetup, found: AuditTables, context: ModelContext | None) -> list[str]:
+    groups, limit = found.groups, setup.options.ratio_limit
+    lines = [context.assumption] if context and context.assumption else []
+    lines += _mean_gaps(setup, found, context)
+    rule = f"A prediction counts as favourable when it {setup.prediction.rule}"
+    if labels := setup.prediction.others:
+        rule += f", and as unfavourable when it is {'any of ' if labels[1:] else ''}{listing(labels, 20)}"
+    if setup.logs and abs(setup.threshold) < 700:
+        rule += f", which is {to_show_gap(np.exp(setup.threshold), np.exp(setup.threshold))[0]} without the logarithm"
+    lines += [rule + ".", *_flags(setup, found), *_like_with_like(setup, found), *found.adjustment]
+    lines += [PROBABILITIES] * bool(setup.columns.probabilities)
+    compared = groups[~groups["reference"] & groups["impact_ratio"].notna()]
     unsure = compared[~compared["flag"] & below(compared["impact_ratio"], limit)]
     if len(unsure):
         lines.append(f"The ratio is below {limit:g}, but within what chance could give, for {_names(unsure)}.")
@@ -116,16 +174,21 @@ def findings(setup: AuditSetup, found: AuditTables, context: ModelContext | None
             which = "any group or intersection" + (" large enough to compare" if groups["small"].any() else "")
             turned = ", with a ratio above 1 inverted," if (compared["impact_ratio"] > 1).any() else ""
             lines.append(f"The lowest impact ratio of {which}{turned} is {mine:.2f}, against {beside}.")
-        lines += [*_direct_effects(context), *context.cautions, rows_statement(context)]
+        lines += [*_direct_effects(context, setup, found), *context.cautions, rows_statement(context)]
     return lines
 
 
-def _direct_effects(context: ModelContext) -> list[str]:
+def _direct_effects(context: ModelContext, setup: AuditSetup, found: AuditTables) -> list[str]:
     """For each attribute that the model reads, the change of it that moves a prediction most."""
-    moves, lines = context.sensitivity[context.sensitivity["largest"] > 0], []
+    moves, lines = context.sensitivity[context.sensitivity["largest"] > 1e-9 * found.sd], []
     for name in moves.index.unique(0)[:MOST_FINDINGS] if len(moves) else ():
         row = moves.loc[name].iloc[moves.loc[name, "mean_abs"].argmax()]
         mean, size, largest = to_show_gap(row["mean_abs"], abs(row["mean"]), row["mean_abs"], row["largest"])
+        if setup.logs:
+            sign = np.sign(row["mean"]) if mean == size else 1
+            mean, size, largest = (
+                percent(abs(np.expm1(sign * abs(row[each])))) for each in ("mean", "mean_abs", "largest")
+            )
         change = f"moves it by {size}" if mean != size else f"{'raises' if row['mean'] > 0 else 'lowers'} it by {mean}"
         lines.append(
             f"Two people who differ only in {name} get different predictions: a change from {row.name} {change}"
@@ -134,27 +197,38 @@ def _direct_effects(context: ModelContext) -> list[str]:
     return lines
 
 
-def _mean_gaps(setup: AuditSetup, found: AuditTables) -> list[str]:
+def _mean_gaps(setup: AuditSetup, found: AuditTables, context: ModelContext | None) -> list[str]:
     """Each attribute's widest gap in the mean, the clearest first. A split at a threshold throws most of that away."""
     if setup.prediction.kind == "decisions":
         return []
     gaps, confidence = [], f"{100 * setup.options.level:g}%"
-    for name in found.attributes.index[: len(setup.columns.attributes)]:
-        groups = found.groups.loc[name]
+    plain = next(iter(context.baselines.items()), None) if context else None
+    for name in setup.singles:
+        groups = found.groups[found.of([name])].droplevel(0)
         compared = groups[~groups["reference"] & ~groups["small"] & groups["mean_diff_low"].notna()]
         if compared.empty or not compared["smd"].any():
             continue
         clear = (compared["mean_diff_low"] > 0) | (compared["mean_diff_high"] < 0)
         at = np.lexsort((compared["smd"].abs(), clear))[-1]
         row, reference = compared.iloc[at], groups[groups["reference"]].iloc[0]
-        mean, theirs, gap, low, high = to_show_gap(
-            row["mean_diff"], row["mean"], reference["mean"], *row[["mean_diff", "mean_diff_low", "mean_diff_high"]]
-        )
+        figures = [*row[["mean_diff", "mean_diff_low", "mean_diff_high"]]]
+        if plain is not None:
+            means = plain[1].groups.loc[plain[1].of([name]), "mean"].droplevel(0)
+            figures.append(means[row.name] - means[reference.name])
+        size = max(abs(row["mean_diff"]), (figures[2] - figures[1]) / 20, 1e-6 * found.sd)
+        mean, theirs, gap, low, high, *before = to_show_gap(size, row["mean"], reference["mean"], *figures)
+        if setup.logs:
+            amounts = np.exp([row["mean"], reference["mean"]])
+            (mean, theirs), (gap, low, high, *before) = (
+                to_show_gap(amounts[0], *amounts),
+                map(percent, np.expm1(figures)),
+            )
         line = (
-            f"By {name}, the mean prediction is {mean} for {row.name!r}, against {theirs} for {reference.name!r}: "
-            f"a gap of {gap} ({confidence} interval {low} to {high})"
+            f"By {name}, the {'typical' if setup.logs else 'mean'} prediction is {mean} for {row.name!r}, against "
+            f"{theirs} for {reference.name!r}: a gap of {gap} ({confidence} interval {low} to {high})"
         )
         line += "." if clear.iloc[at] else ", within what chance could give."
+        line += f" The gap is {before[0]} for a {plain[0]}." if plain else ""
         gaps.append((not clear.iloc[at], -abs(row["smd"]), line))
     return [line for *_, line in sorted(gaps)[:MOST_FINDINGS]]
 
@@ -235,9 +309,15 @@ def notes(setup: AuditSetup, found: AuditTables, context: ModelContext | None) -
             "Where no reference was named it is the group with the highest favourable rate, and the intervals are "
             "simultaneous over that attribute's pairs of groups."
         )
+    if setup.columns.roles.weights or setup.columns.roles.cluster:
+        lines.append("With weights or clusters, the tests are approximate. The number selected counts rows.")
+    if setup.controls:
+        lines.append("A control may itself carry bias, which the adjusted figures then hide.")
+    if found.strata is not None:
+        lines.append(f"There are {len(found.strata.present):,} strata. The audit's table of strata has every one.")
     if groups["small"].any():
         lines.append(f"Groups under {_min_share(setup)} are shown, but kept out of the ratios, delta SP and delta EO.")
-    if setup.prediction.kind != "decisions":
+    if setup.prediction.kind != "decisions" and "auc" in groups:
         lines.append(
             "The chance of scoring higher is that of a member of the group against one of the reference, so 0.5 is no "
             "gap. It is the column auc, and says nothing of the model's accuracy."
@@ -259,66 +339,3 @@ def notes(setup: AuditSetup, found: AuditTables, context: ModelContext | None) -
             f"The rows were streamed, so the bins of {listing(setup.rough_bins)} are at approximate quartiles."
         )
     return [*lines, *(context.notes if context else ())]
-
-
-def comparison(found: AuditTables, context: ModelContext) -> pd.DataFrame:
-    models = {THIS_MODEL: found, **context.baselines}
-    table = pd.DataFrame([each.headline() for each in models.values()], index=pd.Index(list(models), name="model"))
-    return table.drop(columns=[name for name in ("rmse", "accuracy", "delta_eo") if table[name].isna().all()])
-
-
-def side_by_side(found: AuditTables, context: ModelContext, column: str) -> pd.DataFrame:
-    models = {THIS_MODEL: found, **context.baselines}
-    return pd.DataFrame({name: each.groups[column].to_numpy() for name, each in models.items()}, found.groups.index)
-
-
-def tables(setup: AuditSetup, found: AuditTables, context: ModelContext | None) -> list[Block]:
-    groups, attributes = found.groups, found.attributes
-
-    def table(caption: str, columns: dict[str, object], **decimals: int) -> Table:
-        return Table(caption, pd.DataFrame(columns, index=groups.index), decimals)
-
-    remarks = np.select([groups["reference"], groups["flag"], groups["small"]], ["reference", "FLAG", "small"], "")
-    ratio = with_interval(groups, "impact_ratio")
-    rates = {"n": groups["n"], "rate": groups["rate"], "impact ratio": ratio, "": remarks}
-    blocks: list[Block] = [table("Favourable rates", rates, rate=3)]
-    if setup.prediction.kind != "decisions":
-        gaps = {"mean": groups["mean"], "difference": groups["mean_diff"], "in SDs": with_interval(groups, "smd")}
-        gaps["chance of scoring higher"] = with_interval(groups, "auc")
-        blocks.append(table("Predictions, against the reference", gaps))
-    if "bias" in groups:
-        intervals = [f"[{number(low)}, {number(high)}]" for low, high in groups[["bias_low", "bias_high"]].to_numpy()]
-        errors = {"bias": groups["bias"], "interval": intervals, "RMSE": groups["rmse"]}
-        blocks.append(table("Errors (prediction less outcome)", errors))
-    if "tpr" in groups:
-        shares = {"TPR": "tpr", "FPR": "fpr", "precision": "precision", "accuracy": "accuracy"}
-        columns = {"positives": "positives", "negatives": "negatives", **shares}
-        shown = {label: groups[name] for label, name in columns.items()}
-        caption = "Decisions against outcomes (positive means favourable)"
-        blocks.append(table(caption, shown, **dict.fromkeys(shares, 3)))
-    overall = {"unknown": attributes["unknown"], "CoD": attributes["cod"], "correlation": attributes["correlation"]}
-    overall["delta SP"] = with_interval(attributes, "delta_sp")
-    if "tpr" in groups:
-        overall["delta EO"] = with_interval(attributes, "delta_eo")
-    blocks.append(Table("By attribute", pd.DataFrame(overall), {"CoD": 4, "correlation": 3}))
-    if len(found.cutoffs):
-        shares_favoured = found.cutoffs["overall_rate"].iloc[: len(found.cutoffs) // len(groups)]
-        by_group = found.cutoffs["impact_ratio"].to_numpy().reshape(len(groups), -1)
-        moved = pd.DataFrame(by_group, groups.index, [f"{share:.0%}" for share in shares_favoured])
-        moved = moved.loc[~groups["small"].to_numpy(), ~moved.columns.duplicated()]
-        blocks.append(Table("Impact ratio if this share of all rows were favoured", moved, dict.fromkeys(moved, 2)))
-    if context and context.baselines:
-        labels = {"rmse": "RMSE", "cod": "CoD", "smd": "worst SMD", "impact_ratio": "worst ratio"}
-        labels |= {"delta_sp": "delta SP", "delta_eo": "delta EO"}
-        beside = comparison(found, context).rename(columns=labels)
-        blocks.append(Table(f"Beside plain {context.plain}", beside, {name: 3 for name in beside if name != "RMSE"}))
-        ratios = side_by_side(found, context, "impact_ratio")[~groups["small"].to_numpy()]
-        ratios.columns = [name.replace("plain fit", "plain").replace(" the attributes", "") for name in ratios.columns]
-        caption = f"Impact ratios beside plain {context.plain}" + ", with and without the attributes" * (
-            len(context.baselines) > 1
-        )
-        blocks.append(Table(caption, ratios, dict.fromkeys(ratios, 2)))
-    if context and context.sensitivity["largest"].any():
-        moves = context.sensitivity.rename(columns={"mean_abs": "mean size"})
-        blocks.append(Table("How far a prediction moves when only a sensitive attribute changes", moves))
-    return blocks

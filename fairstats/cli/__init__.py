@@ -1,5 +1,5 @@
 """The command line."""
 
-from fairstats.cli.commands import main
+from fairstats.cli.running import main
 
 __all__ = ["main"]

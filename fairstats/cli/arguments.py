@@ -10,7 +10,9 @@ import pandas as pd
 
 from fairstats.cli import bounds
 from fairstats.cli.reading import index_columns, read_table, unnamed_columns
-from fairstats.errors import listing, warn
+from fairstats.core.kernels import Kernel
+from fairstats.data.probabilities import Probabilities
+from fairstats.errors import InputError, listing, warn
 from fairstats.formula.parsing import has_dot, sensitive_text
 
 
@@ -18,9 +20,40 @@ def pick(flags: argparse.Namespace, *names: str) -> dict[str, Any]:
     return {name: getattr(flags, name) for name in names}
 
 
-def sensitive_of(flags: argparse.Namespace, table: pd.DataFrame) -> str:
+def given(flags: argparse.Namespace, *names: str) -> dict[str, Any]:
+    """Those that were passed. The others keep the function's own defaults."""
+    return {name: value for name in names if (value := getattr(flags, name, None)) is not None}
+
+
+def sensitive_of(flags: argparse.Namespace, table: pd.DataFrame) -> Any:
     """Each --sensitive is a column's name as it stands, or a formula's right side."""
-    return " + ".join(sensitive_text(text, table.columns) for text in flags.sensitive)
+    columns: dict[str, dict[str, str]] = {}
+    for (name, group), column in (bounds.mapping(flags, "probabilities") or {}).items():
+        columns.setdefault(name, {})[group] = column
+    if columns:
+        texts = [
+            [text] if text in table else [part.strip() for part in text.split("+")] for text in flags.sensitive or ()
+        ]
+        return [*(name for names in texts for name in names), *map(Probabilities, columns, columns.values())]
+    return " + ".join(sensitive_text(text, table.columns) for text in flags.sensitive or ()) or None
+
+
+def kernel_of(flags: argparse.Namespace) -> Kernel | None:
+    settings = given(flags, "kernel_on", "gamma", "n_components")
+    if flags.kernel is None:
+        for name in settings:
+            raise InputError(f"--{name.replace('_', '-')} is a setting of --kernel, so it needs that.")
+        return None
+    return Kernel(
+        flags.kernel, seed=flags.seed, **{name.removeprefix("kernel_"): value for name, value in settings.items()}
+    )
+
+
+def intersections_of(flags: argparse.Namespace) -> dict[str, Any]:
+    named, none = getattr(flags, "intersection", None), getattr(flags, "no_intersections", False)
+    if named and none:
+        raise InputError("Pass --intersection or --no-intersections, but not both.")
+    return {"intersections": [tuple(text.split(":")) for text in named] if named else False} if named or none else {}
 
 
 def typed_labels(texts: list[str] | None, column: pd.Series | None) -> Any:
@@ -44,6 +77,8 @@ def audit_options(flags: argparse.Namespace, predicted: pd.Series | None) -> dic
         "favourable": favourable,
         **by_attribute,
         **({"threshold": flags.threshold} if "threshold" in flags else {}),
+        **given(flags, "min_share", "ratio_limit", "level", "by", "controls"),
+        **intersections_of(flags),
     }
 
 
@@ -51,7 +86,9 @@ def training_table(flags: argparse.Namespace) -> pd.DataFrame:
     """Without a stored index or a column that has no name, which a dot must not take for a predictor."""
     table = read_table(flags)
     typed = " ".join(
-        str(value) for name, value in vars(flags).items() if name not in ("file", "save", "report", "output")
+        str(value)
+        for name, value in vars(flags).items()
+        if name not in ("file", "save", "report", "output", "json", "title", "second")
     )
     unused = [name for name in index_columns(table) if not re.search(rf"(?<!\w){re.escape(name)}(?!\w)", typed)]
     if index := [name for name in unused if name in table]:

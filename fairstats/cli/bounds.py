@@ -20,7 +20,7 @@ BOUNDS: dict[str, tuple[Callable[..., Bound], str]] = {
 }
 
 
-def _limit(text: str) -> tuple[str | None, float]:
+def limit(text: str) -> tuple[str | None, float]:
     name, _, value = text.rpartition("=")
     try:
         return name or None, float(value)
@@ -35,24 +35,21 @@ def _sign(text: str) -> tuple[str, str]:
     return name, sign
 
 
-def add_flags(command: argparse.ArgumentParser, shares: bool = True) -> None:
-    """With `shares`, also those of a bound on the CoD."""
+def add_flags(command: argparse.ArgumentParser, shares: bool = True, search: bool = False) -> None:
+    """With `shares`, also those of a bound on the CoD. A `search` has flags of its own for its ratio and its share."""
     group = command.add_argument_group(
         "the bounds", "Each LIMIT may be given for one attribute, as in race=0.8, and repeated."
     )
-    each: dict[str, Any] = {"type": _limit, "action": "append", "metavar": "LIMIT"}
+    each: dict[str, Any] = {"type": limit, "action": "append", "metavar": "LIMIT"}
     if shares:
         group.add_argument("--eps", **each, help="the bound on the CoD (default: 0.1, or none beside another bound)")
         group.add_argument("--legitimate", metavar="TERMS", help="factors that may explain a gap")
-    for name, (_, purpose) in BOUNDS.items():
+    for name, (_, purpose) in list(BOUNDS.items())[search:]:
         group.add_argument(f"--{name.replace('_', '-')}", **each, help=purpose)
-    group.add_argument("--select", type=float, metavar="SHARE", help="decide by favouring this share of the rows")
+    if not search:
+        group.add_argument("--select", type=float, metavar="SHARE", help="decide by favouring this share of the rows")
     group.add_argument("--intersections", action="store_true", help="bound the groups of every two attributes too")
-    group.add_argument("--min-share", type=float, help="leave smaller groups unbounded (default: 0.02)")
-    add_signs(group)
-
-
-def add_signs(group: Any) -> None:
+    group.add_argument("--min-share", type=float, help="leave smaller groups unbounded, and untested (default: 0.02)")
     group.add_argument(
         "--signs", "--sign", type=_sign, action="append", metavar="TERM=SIGN", help="as in income=-; repeatable"
     )
@@ -70,16 +67,21 @@ def mapping(flags: argparse.Namespace, flag: str) -> dict[Any, Any] | None:
     return _by_name(flag, pairs) if (pairs := getattr(flags, flag, None)) else None
 
 
-def arguments(flags: argparse.Namespace) -> dict[str, Any]:
-    shared = {"intersections": flags.intersections} | (
-        {} if flags.min_share is None else {"min_share": flags.min_share}
-    )
-    bounds = [
-        make(limit, on=attribute, **shared)
+def group_bounds(flags: argparse.Namespace) -> list[Bound]:
+    return [
+        make(value, on=attribute, **settings(flags))
         for name, (make, _) in BOUNDS.items()
-        for attribute, limit in _by_name(name.replace("_", "-"), getattr(flags, name) or []).items()
+        for attribute, value in _by_name(name.replace("_", "-"), getattr(flags, name, None) or []).items()
     ]
-    if not bounds and (flags.intersections or flags.min_share is not None):
+
+
+def settings(flags: argparse.Namespace) -> dict[str, Any]:
+    return {"intersections": flags.intersections} | ({} if flags.min_share is None else {"min_share": flags.min_share})
+
+
+def arguments(flags: argparse.Namespace, audited: bool) -> dict[str, Any]:
+    """If the fit is `audited`, that has a use for --min-share too."""
+    if not (bounds := group_bounds(flags)) and (flags.intersections or (flags.min_share is not None and not audited)):
         raise InputError("--intersections and --min-share are for a bound on groups, such as --impact-ratio.")
     found = {"bounds": bounds or None, "select": flags.select, "signs": mapping(flags, "signs")}
     if "eps" not in flags:

@@ -1,15 +1,9 @@
-"""Running a command."""
+"""What each command does."""
 
 import argparse
-import io
-import os
-import sys
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlparse
-from urllib.request import url2pathname
 
 import pandas as pd
 
@@ -21,44 +15,33 @@ from fairstats.api.load import load
 from fairstats.api.ols import fair_ols
 from fairstats.api.pca import fair_pca
 from fairstats.api.search import fair_search
+from fairstats.audit.local_law import flat
+from fairstats.audit.result import tables_of
 from fairstats.cli import bounds
-from fairstats.cli.arguments import audit_options, pick, sensitive_of, training_table, typed_labels
-from fairstats.cli.gap import run_gap, settle_formula
-from fairstats.cli.parser import make_parser
+from fairstats.cli.arguments import audit_options, given, kernel_of, pick, sensitive_of, training_table, typed_labels
+from fairstats.cli.gap import run_gap
+from fairstats.cli.output import Output, flagged, text_of
 from fairstats.cli.reading import read_table, unnamed_columns
 from fairstats.constraints.rates import ImpactRatio
 from fairstats.errors import (
-    Argument,
-    FairstatsError,
-    FairstatsWarning,
     InputError,
-    Message,
-    NumbersAsTextError,
-    UnknownColumnError,
     listing,
     warn,
 )
 from fairstats.render import spreadsheet
-from fairstats.render.text import printable
 from fairstats.results.comparison import ComparisonResults
+from fairstats.results.predictions import LinkedResults
 from fairstats.results.reduction import PCAResults
+from fairstats.results.regression import RegressionResults
 
 _REGRESSION = (
-    "missing",
-    "ridge",
-    "method",
-    "criterion",
-    "blind",
-    "confidence",
-    "kernel",
-    "weights",
-    "counts",
-    "cluster",
-    "cov_type",
-)
-_TREES = ("family", "exposure", "confidence", "weights", "cluster", "seed")
+    "missing", "ridge", "method", "criterion", "blind", "confidence", "weights", "counts", "cluster", "cov_type",
+    "seed",
+)  # fmt: skip
+_TREES = ("family", "exposure", "confidence", "weights", "cluster", "seed", "progress")
+_AUDIT_ONLY = ("bins", "ratio_limit", "level", "by", "controls", "intersection", "no_intersections")
 _FITS: dict[str, Any] = {"ols": fair_ols, "glm": fair_glm, "boost": fair_boost, "search": fair_search}
-_REDUCTION = ("d", "formula", "beta", "eps", "coding", "scale", "blind", "kernel", "method", "weights", "counts")
+_REDUCTION = ("d", "formula", "beta", "eps", "coding", "scale", "blind", "method", "weights", "counts", "missing")
 
 
 def _with_input(flags: argparse.Namespace, added: pd.DataFrame) -> pd.DataFrame:
@@ -78,84 +61,137 @@ def _fit(formula: str | None, table: pd.DataFrame, command: str, arguments: dict
     return _FITS[command](str(formula), table, **arguments)
 
 
-def _model(flags: argparse.Namespace) -> str:
-    reduction = flags.command == "pca"
-    arguments = {} if reduction else bounds.arguments(flags)
+def _model(flags: argparse.Namespace) -> Output:
+    audited = bool(flags.report or flags.json or flags.fail_on_flag)
+    arguments = bounds.arguments(flags, audited)
     # These are the fit's own if a bound or --select needs them, and else only the audit's.
-    decides = arguments.get("select") is not None or any(each.decides for each in arguments.get("bounds") or ())
-    own = [*(["threshold", "favourable"] if decides else []), *(["reference"] if arguments.get("bounds") else [])]
-    idle = [name for name in ("threshold", "favourable", "reference", "bins") if getattr(flags, name, None) is not None]
-    if (idle := [name for name in idle if name not in own]) and not flags.report:
-        raise InputError(f"--{idle[0]} is for the report's audit, so it needs --report.")
+    decides = arguments["select"] is not None or any(each.decides for each in arguments["bounds"] or ())
+    own = [*(["threshold", "favourable"] if decides else []), *(["reference"] if arguments["bounds"] else [])]
+    for name in given(flags, "threshold", "favourable", "reference", *_AUDIT_ONLY):
+        if name not in own and not audited:
+            raise InputError(
+                f"--{name.replace('_', '-')} is for the report's audit, so it needs --report, --json or --fail-on-flag."
+            )
     table = training_table(flags)
-    options = {} if reduction else audit_options(flags, table.get(flags.formula.partition("~")[0].strip()))
+    options = audit_options(flags, table.get(flags.formula.partition("~")[0].strip()))
     if flags.command == "boost":
         arguments |= pick(flags, *_TREES, "blind", "offset", "counts", "missing") | {
             "params": bounds.mapping(flags, "params")
         }
     else:
         extra = ("family", "offset", "exposure") if flags.command == "glm" else ()
-        arguments |= pick(flags, *(_REDUCTION if reduction else _REGRESSION), *extra)
+        arguments |= pick(flags, *_REGRESSION, *extra) | {"kernel": kernel_of(flags)}
     arguments |= {name: options.pop(name) for name in own}
     fit = _fit(flags.formula, table, flags.command, {**arguments, "sensitive": sensitive_of(flags, table)})
-    summary = fit.summary().as_text()
+    text, options["data"] = text_of(fit), table if flags.by or flags.controls else None
+    audit = fit.audit(**options) if flags.json or flags.fail_on_flag else None
     if flags.report:
-        fit.report(flags.report, **options)
-    if reduction and flags.output:
+        fit.report(flags.report, **given(flags, "title"), **options)
+    if flags.save:
+        fit.save(flags.save)
+    if audit is None:
+        return Output(text)
+    figures = {"nobs": fit.nobs, "auc": fit.auc, "cutoff": fit.cutoff, "bounds": fit.bounds}
+    if isinstance(fit, RegressionResults):
+        figures |= {"cod": fit.cod, "rsquared": fit.rsquared, "mse": fit.mse}
+        figures |= {} if flags.kernel else {"coefficients": fit.tidy().set_index("term")}
+    return Output(
+        text, figures | {"findings": audit.findings, **tables_of(audit)}, flagged(audit.groups, audit.groups["flag"])
+    )
+
+
+def _reduction(flags: argparse.Namespace) -> Output:
+    if flags.bins and not flags.report:
+        raise InputError("--bins is for the report's audit, so it needs --report.")
+    table = training_table(flags)
+    arguments = pick(flags, *_REDUCTION) | {"kernel": kernel_of(flags), "sensitive": sensitive_of(flags, table)}
+    text = text_of(fit := _fit(flags.formula, table, "pca", arguments))
+    if flags.report:
+        fit.report(flags.report, **given(flags, "title", "seed"), bins=bounds.mapping(flags, "bins"))
+    if flags.output:
         spreadsheet.write_csv(flags.output, _with_input(flags, fit.scores), flags.decimal)
     if flags.save:
         fit.save(flags.save)
-    return summary + "\n"
+    components = fit.explained_variance_ratio.rename_axis("component").to_frame("variance_share")
+    tables = {
+        "components": components,
+        "loadings": fit.loadings.rename_axis("column"),
+        "groups": fit.reconstruction_error,
+    }
+    return Output(text, {"nobs": fit.nobs, "cod": fit.cod, "beta": fit.beta, **tables})
 
 
-def _audit(flags: argparse.Namespace) -> str:
+def _audit(flags: argparse.Namespace) -> Output:
+    for name in () if flags.local_law_144 else given(flags, "sex", "race", "keep_small"):
+        raise InputError(f"--{name.replace('_', '-')} is for --local-law-144, so it needs that.")
     table = read_table(flags)
     audit = fair_audit(
         table,
         favourable_outcome=typed_labels(flags.favourable_outcome, table.get(flags.outcome)),
         sensitive=sensitive_of(flags, table),
-        **pick(flags, "prediction", "outcome", "select", "weights", "counts"),
+        **pick(flags, "prediction", "outcome", "select", "weights", "counts", "cluster"),
         **audit_options(flags, table.get(flags.prediction)),
     )
+    law = audit.local_law_144(flags.sex, flags.race, exclude=not flags.keep_small) if flags.local_law_144 else None
     if flags.report:
-        audit.report(flags.report)
-    if flags.output:
-        spreadsheet.write_csv(flags.output, audit.groups.reset_index(), flags.decimal)
-    return audit.summary().as_text() + "\n"
+        audit.report(flags.report, **given(flags, "title"), local_law_144=law or False)
+    if flags.output and flags.output.lower().endswith(".xlsx"):
+        (law or audit).to_excel(flags.output)
+    elif flags.output:
+        spreadsheet.write_csv(flags.output, flat(law) if law else audit.groups.reset_index(), flags.decimal)
+    figures = {"nobs": audit.nobs, "threshold": audit.threshold, "cod": audit.cod, "findings": audit.findings}
+    figures |= {**tables_of(audit), **({"local_law_144": law.table} if law else {})} if flags.json else {}
+    return Output(text_of(audit, law), figures, flagged(audit.groups, audit.groups["flag"]))
 
 
-def _compared(flags: argparse.Namespace, result: ComparisonResults) -> str:
+def _compared(flags: argparse.Namespace, result: ComparisonResults, judged: Sequence[str], **more: Any) -> Output:
+    """The groups of the models that are `judged` may fail the check."""
     if flags.report:
-        result.report(flags.report)
+        result.report(flags.report, **given(flags, "title"))
     if flags.output:
         spreadsheet.write_csv(flags.output, result.performance.reset_index(), flags.decimal)
-    return result.summary().as_text() + "\n"
+    figures = {
+        name: getattr(result, name) for name in ("nobs", "findings", "performance", "groups", "swaps", "calibration")
+    }
+    groups = result.groups
+    return Output(text_of(result), figures | more, flagged(groups, groups["flag"] & groups.index.isin(judged, "model")))
 
 
-def _compare(flags: argparse.Namespace) -> str:
+def _compare(flags: argparse.Namespace) -> Output:
     if not flags.models:
         raise InputError("Name what to compare, with --score COLUMN or --model MODEL for each.")
     models = {str(each): load(each, trusted=flags.trusted) if isinstance(each, Path) else each for each in flags.models}
     table = _table_for(flags, [each for each in models.values() if not isinstance(each, str)])
-    arguments = pick(flags, "outcome", "select", "weights", "counts", "cluster") | audit_options(
-        flags, table.get(flags.outcome)
-    )
-    arguments["reference"] = arguments["reference"] or None
-    return _compared(flags, fair_compare(models, table, sensitive=sensitive_of(flags, table), **arguments))
+    arguments = pick(flags, "outcome", "select", "weights", "counts", "cluster", "seed")
+    arguments |= {"intersections": flags.intersections} | audit_options(flags, table.get(flags.outcome))
+    arguments |= {"reference": arguments["reference"] or None, "sensitive": sensitive_of(flags, table)}
+    arguments["favourable_outcome"] = typed_labels(flags.favourable_outcome, table.get(flags.outcome))
+    if sides := bounds.mapping(flags, "score_favourable"):
+        if flags.favourable:
+            raise InputError("Beside --score-favourable, give the outcome's good end with --favourable-outcome.")
+        arguments["favourable"] = sides
+    return _compared(flags, fair_compare(models, table, **arguments), list(models)[1:] or list(models))
 
 
-def _search(flags: argparse.Namespace) -> str:
+def _search(flags: argparse.Namespace) -> Output:
     table = training_table(flags)
-    arguments = pick(flags, *_TREES, "incumbent", "select", "kinds", "tolerance")
-    arguments |= audit_options(flags, table.get(flags.formula.partition("~")[0].strip()))
+    arguments = pick(flags, *_TREES, "incumbent", "select", "kinds") | given(flags, "level")
+    sides = audit_options(flags, table.get(flags.formula.partition("~")[0].strip()))
+    arguments |= {name: sides[name] for name in ("favourable", "reference")} | {"sensitive": sensitive_of(flags, table)}
     arguments |= {flag: bounds.mapping(flags, flag) for flag in ("signs", "params")}
-    arguments |= {"sensitive": sensitive_of(flags, table), "bounds": flags.limits and ImpactRatio(flags.limits)}
+    tolerance, others = bounds.mapping(flags, "tolerance") or {None: 0.0}, bounds.group_bounds(flags)
+    arguments["tolerance"] = tolerance[None] if set(tolerance) == {None} else tolerance
+    if flags.limits or others or flags.intersections or flags.min_share is not None:
+        arguments["bounds"] = [ImpactRatio(flags.limits or 0.8, **bounds.settings(flags)), *others]
+    if flags.test:
+        arguments["test"] = read_table(argparse.Namespace(**vars(flags) | {"file": flags.test}))
     search = _fit(flags.formula, table, "search", arguments)
     if flags.save and search.best is None:
         warn(f"No model is recommended, so {flags.save} was not written.")
     elif flags.save:
         search.best.save(flags.save)
-    return _compared(flags, search)
+    judged = search.best_name or search.performance.index[0]
+    return _compared(flags, search, [judged], best=search.best_name, candidates=search.candidates)
 
 
 def _table_for(flags: argparse.Namespace, models: Sequence[Any]) -> pd.DataFrame:
@@ -171,15 +207,18 @@ def _table_for(flags: argparse.Namespace, models: Sequence[Any]) -> pd.DataFrame
     return table
 
 
-def _predict(flags: argparse.Namespace) -> str:
+def _predict(flags: argparse.Namespace) -> Output:
     table = _table_for(flags, [model := load(flags.model, trusted=flags.trusted)])
+    linked = given(flags, "which", "offset", "exposure")
+    if linked and not isinstance(model, LinkedResults):
+        raise InputError(f"--{next(iter(linked))} is for a GLM or boosted trees, and this model is neither.")
     if isinstance(model, PCAResults):
         if flags.neutral or flags.reasons is not None:
             raise InputError("--neutral and --reasons are for a model of a response, and this one is a PCA.")
         added = model.transform(table, unseen=flags.unseen)
     else:
-        added = model.predict(table, unseen=flags.unseen, neutral=flags.neutral).to_frame()
-        if model.cutoff is not None and not flags.neutral:
+        added = model.predict(table, unseen=flags.unseen, neutral=flags.neutral, **linked).to_frame()
+        if model.cutoff is not None and not flags.neutral and not flags.offset:
             added["decision"] = model.decide(table, unseen=flags.unseen)
     if gaps := int(added.isna().any(axis=1).sum()):
         warn(f"{gaps:,} of {len(added):,} rows have a missing value or an unseen level, and get no result.")
@@ -188,84 +227,12 @@ def _predict(flags: argparse.Namespace) -> str:
             raise InputError("--reasons explains decisions. It needs a model fitted with --select, and no --neutral.")
         added = added.join(model.reasons(table, top=flags.reasons, unseen=flags.unseen))
     if not flags.output:
-        return spreadsheet.as_csv(_with_input(flags, added), flags.decimal)
+        return Output(spreadsheet.as_csv(_with_input(flags, added), flags.decimal))
     spreadsheet.write_csv(flags.output, _with_input(flags, added), flags.decimal)
-    return ""
+    return Output("")
 
 
-def _check_outputs(flags: argparse.Namespace) -> None:
-    """Before any work, so that a mistyped path neither wastes a fit nor overwrites an input."""
-    file = url2pathname(urlparse(flags.file).path) if flags.file.startswith("file://") else flags.file
-    saved = [each for each in getattr(flags, "models", None) or () if isinstance(each, Path)]
-    used = {Path(name).expanduser().resolve() for name in (file, getattr(flags, "model", file), *saved)}
-    for flag in ("report", "save", "output"):
-        if name := getattr(flags, flag, None):
-            path = Path(name).expanduser().resolve()
-            if path in used:
-                raise InputError(f"--{flag} {name} would overwrite another file of this command.")
-            if any(path.is_relative_to(folder) for folder in used if folder.is_dir()):
-                raise InputError(
-                    f"--{flag} {name} is inside the input folder, where it would be read as data next time."
-                )
-            if not path.parent.is_dir():
-                raise InputError(f"--{flag} {name} is in a folder that does not exist.")
-            if flag == "output" and flags.command == "gap":
-                if path.suffix.lower() != ".xlsx":
-                    raise InputError(f"--output writes a workbook, so {name} should end in .xlsx.")
-            elif flag == "output" and path.suffix.lower() in (".xlsx", ".xls", ".parquet", ".dta", ".tsv"):
-                raise InputError(f"--output writes CSV, so {name} should end in .csv.")
-            used.add(path)
-
-
-def _spelt(part: str | Argument, flags: argparse.Namespace) -> str:
-    """An argument that this command has a flag for is shown as that flag."""
-    if isinstance(part, str) or part.name not in vars(flags):
-        return str(part)
-    flag = f"--{part.name.replace('_', '-')}"
-    return flag if part.value is True or part.value == "" else f"{flag} {part.value}"
-
-
-def _say(kind: str, problem: Exception | str, flags: argparse.Namespace) -> None:
-    """One line, with the library's advice put in terms of flags."""
-    parts = Message(problem if isinstance(problem, str) else problem.args[0]).parts
-    if isinstance(problem, NumbersAsTextError):
-        parts[-1] = (
-            "Mend it in the file, or wrap it in C() if the values are labels. For decimal commas pass --decimal , and "
-            "for thousands --thousands; for a sign such as $, --currency; for words that mean missing, --na."
-        )
-    if isinstance(problem, UnknownColumnError):
-        parts.append(" If those are not its column names, see --skip-rows, --sheet and --sep.")
-    print(f"fairstats: {kind}: {printable(''.join(_spelt(part, flags) for part in parts))}", file=sys.stderr)
-
-
-def main(arguments: Sequence[str] | None = None) -> int:
-    """Run the command line, and return its exit status."""
-    flags = make_parser().parse_args(arguments)
-    try:
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", UserWarning)
-            if flags.command == "gap":
-                settle_formula(flags)
-            _check_outputs(flags)
-            output = {"audit": _audit, "predict": _predict, "compare": _compare, "search": _search, "gap": run_gap}.get(
-                flags.command, _model
-            )(flags)
-        for warning in {str(each.message): each.message for each in caught}.values():
-            _say("warning", warning if isinstance(warning, FairstatsWarning) else str(warning), flags)
-        if flags.command == "predict" and isinstance(
-            sys.stdout, io.TextIOWrapper
-        ):  # CSV is a file, whatever the locale
-            sys.stdout.reconfigure(encoding="utf-8", newline="\n")
-        sys.stdout.write(output)
-        sys.stdout.flush()
-    except FairstatsError as error:
-        _say("error", error, flags)
-        return 1
-    except UnicodeEncodeError:
-        _say("error", "This terminal cannot show the data's labels. Set PYTHONUTF8=1.", flags)
-        return 1
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again on exit
-    except KeyboardInterrupt:
-        return 130
-    return 0
+COMMANDS = {
+    "ols": _model, "glm": _model, "boost": _model, "pca": _reduction, "audit": _audit, "compare": _compare,
+    "search": _search, "gap": run_gap, "predict": _predict,
+}  # fmt: skip

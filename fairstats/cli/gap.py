@@ -9,7 +9,8 @@ import pandas as pd
 
 from fairstats.api.gap import fair_gap
 from fairstats.cli import bounds
-from fairstats.cli.arguments import pick, sensitive_of, training_table
+from fairstats.cli.arguments import given, intersections_of, sensitive_of, training_table
+from fairstats.cli.output import Output, flagged, text_of
 from fairstats.cli.reading import read_table
 from fairstats.errors import InputError
 from fairstats.results.gap import GapResults
@@ -32,21 +33,32 @@ def _analyse(formula: str, table: pd.DataFrame, arguments: dict[str, Any]) -> Ga
     return fair_gap(formula, table, **arguments)
 
 
-def run_gap(flags: argparse.Namespace) -> str:
-    asked = {name: value for name, value in pick(flags, *_PLAN).items() if value is not None}
+def run_gap(flags: argparse.Namespace) -> Output:
+    asked = given(flags, *_PLAN)
     if asked and flags.target is None and flags.budget is None:
         raise InputError(f"--{next(iter(asked))} is for a plan of raises, so it needs --target or --budget.")
     if flags.identify and not flags.output:
         raise InputError("--identify names people in the workbook, so it needs --output.")
     table = training_table(flags)
-    arguments = pick(flags, *_ANALYSIS) | {flag: bounds.mapping(flags, flag) for flag in ("reference", "bins")}
+    arguments = (
+        given(flags, *_ANALYSIS)
+        | intersections_of(flags)
+        | {flag: bounds.mapping(flags, flag) for flag in ("reference", "bins")}
+    )
     gap = _analyse(flags.formula, table, arguments | {"sensitive": sensitive_of(flags, table)})
     if flags.cap == "none":
         asked["cap"] = None
     plan = gap.raises(**asked) if asked else None
     if flags.report:
-        gap.report(flags.report, plan=plan)
+        gap.report(flags.report, plan=plan, **given(flags, "title"))
     if flags.output:
         names = read_table(flags, verbatim=True).get(flags.identify) if flags.identify else None  # 007 stays 007
         gap.to_excel(flags.output, plan=plan, identify=flags.identify if names is None else names)
-    return "".join(each.summary().as_text() + "\n" for each in (gap, plan) if each is not None)
+    figures = {
+        name: getattr(gap, name) for name in ("nobs", "findings", "gaps", "decomposition", "quartiles", "excluded")
+    }
+    past = flagged(gap.gaps, gap.gaps["verdict"] == "exceeds")
+    if flags.by:
+        figures["categories"], past = gap.categories, past + flagged(gap.categories, gap.categories["flag"])
+    figures |= {} if plan is None else {"cost": plan.cost, "gaps_after": plan.after.gaps}
+    return Output(text_of(gap, plan), figures, past)

@@ -3,6 +3,7 @@
 import argparse
 import json
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -29,12 +30,27 @@ def _pair(text: str) -> tuple[str, str]:
     return found[1], found[2]
 
 
-def _cuts(text: str) -> tuple[str, list[float]]:
+def _cuts(text: str) -> tuple[str, Any]:
     name, values = _pair(text)
     try:
+        if ":" in values:
+            return name, {label: float(end) for label, _, end in (each.rpartition(":") for each in values.split(","))}
         return name, [float(value) for value in values.split(",")]
     except ValueError:
-        raise argparse.ArgumentTypeError(f"{text!r} is not of the form age=40,60") from None
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form age=40,60 or age=young:40,older:inf") from None
+
+
+def _probability(text: str) -> tuple[tuple[str, str], str]:
+    if (found := re.fullmatch(r"([^:]+):(.+)=([^=]+)", text)) is None:
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form race:Black=p_black")
+    return (found[1], found[2]), found[3]
+
+
+def _components(text: str) -> float:
+    try:
+        return int(text) if text.strip().lstrip("+-").isdecimal() else float(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"invalid int value: {text!r}") from None
 
 
 def _file(command: argparse.ArgumentParser) -> None:
@@ -54,21 +70,40 @@ def _file(command: argparse.ArgumentParser) -> None:
     group.add_argument("--na", action="append", metavar="TEXT", help=missing)
 
 
-def _common(command: argparse.ArgumentParser, counts: bool = True) -> None:
+def _common(
+    command: argparse.ArgumentParser, counts: bool = True, probabilities: bool = True, check: bool = True
+) -> None:
     _file(command)
-    command.add_argument(
-        "--sensitive", required=True, action="append", help='the sensitive columns, as in "race + age"; repeatable'
-    )
+    command.add_argument("--sensitive", action="append", help='the sensitive columns, as in "race + age"; repeatable')
+    if probabilities:
+        command.add_argument(
+            "--probabilities",
+            "--probability",
+            type=_probability,
+            action="append",
+            metavar="ATTRIBUTE:GROUP=COLUMN",
+            help="a group that is known by its probability; repeatable",
+        )
     command.add_argument("--weights", metavar="COLUMN", help="sampling weights")
     if counts:
         command.add_argument("--counts", metavar="COLUMN", help="how many times each row is repeated")
     command.add_argument("--report", metavar="R.html", help="write a one-page report")
+    command.add_argument("--title", help="the report's heading")
+    command.add_argument(
+        "--json", nargs="?", const="-", metavar="OUT.json", help="write the results as JSON, or print them so"
+    )
+    if check:
+        command.add_argument("--fail-on-flag", action="store_true", help="exit with status 3 if a group is flagged")
 
 
-def _model(command: argparse.ArgumentParser) -> None:
-    _common(command)
+def _model(command: argparse.ArgumentParser, regression: bool = True) -> None:
+    _common(command, probabilities=regression, check=regression)
     command.add_argument("--blind", action="store_true", help="do not read the sensitive columns for new rows")
     command.add_argument("--kernel", choices=("rff", "nystroem"), help="use kernel features")
+    command.add_argument("--kernel-on", choices=("both", "predictors"), help="whose features (default: both)")
+    command.add_argument("--gamma", type=float, help="the kernel's (default: 1 over the number of columns)")
+    command.add_argument("--n-components", type=int, metavar="N", help="kernel features (default: ten for each column)")
+    command.add_argument("--seed", type=int, default=0, help="default: 0")
     command.add_argument("--save", metavar="MODEL", help="write the model, for predict")
 
 
@@ -96,12 +131,13 @@ def _trees(command: argparse.ArgumentParser, counts: bool = True) -> None:
         help="as in num_leaves=8; repeatable",
     )
     command.add_argument("--seed", type=int, default=0, help="default: 0")
+    command.add_argument("--progress", action=argparse.BooleanOptionalAction, default=True, help="show a progress bar")
     command.add_argument("--save", metavar="MODEL", help="write the model, for predict")
 
 
-def _comparison(command: argparse.ArgumentParser) -> None:
+def _comparison(command: argparse.ArgumentParser, required: bool = True) -> None:
     command.add_argument(
-        "--select", type=float, required=True, metavar="SHARE", help="the share that each model favours"
+        "--select", type=float, required=required, metavar="SHARE", help="the share that each model favours"
     )
     command.add_argument("--output", metavar="OUT.csv", help="write the table of models")
     _sides(command)
@@ -111,10 +147,42 @@ def _audit(command: argparse.ArgumentParser, title: str) -> None:
     group = command.add_argument_group(title)
     group.add_argument("--threshold", type=float, help="scores past it are favourable (default: the median)")
     _sides(group)
+    _groups(group)
+    _ratio_limit(group)
+    group.add_argument("--by", metavar="COLUMNS", help="strata, within which like is compared with like")
+    group.add_argument("--controls", metavar="TERMS", help='what to allow for, as in "income + C(grade)"')
+
+
+def _bins(group: Any) -> None:
     group.add_argument("--bins", type=_cuts, action="append", metavar="ATTRIBUTE=CUTS", help="as in age=40,60")
 
 
+def _groups(group: Any) -> None:
+    _bins(group)
+    group.add_argument("--intersection", action="append", metavar="A:B", help="only this intersection; repeatable")
+    group.add_argument("--no-intersections", action="store_const", const=True, help="each attribute by itself only")
+
+
+def _ratio_limit(group: Any) -> None:
+    group.add_argument("--ratio-limit", type=float, help="flag impact ratios below this (default: 0.8)")
+
+
+def _scores(command: argparse.ArgumentParser) -> None:
+    """What an audit and a comparison of any scores share."""
+    command.add_argument("--outcome", metavar="COLUMN", help="what really happened")
+    command.add_argument(
+        "--favourable-outcome",
+        "--favorable-outcome",
+        action="append",
+        metavar="WHICH",
+        help="if it differs from --favourable",
+    )
+    command.add_argument("--cluster", metavar="COLUMN", help="rows that belong together")
+    command.add_argument("--min-share", type=float, help="smaller groups get no ratio (default: 0.02)")
+
+
 def _sides(group: Any) -> None:
+    group.add_argument("--level", type=float, help="of the intervals (default: 0.95)")
     group.add_argument(
         "--favourable",
         "--favorable",
@@ -135,13 +203,13 @@ def _cap(text: str) -> float | str:
 
 
 def _gap(command: argparse.ArgumentParser) -> None:
-    _common(command, counts=False)
+    _common(command, counts=False, probabilities=False)
     command.add_argument("second", nargs="?", metavar="FORMULA", help='as in "log(pay) ~ tenure + grade | site"')
     command.add_argument("--formula", help="the same, as a flag")
     command.add_argument(
         "--reference", type=_pair, action="append", metavar="ATTRIBUTE=GROUP", help="the group to compare with"
     )
-    command.add_argument("--bins", type=_cuts, action="append", metavar="ATTRIBUTE=CUTS", help="as in age=40,60")
+    _groups(command)
     command.add_argument("--by", metavar="COLUMN", help="the category of worker")
     command.add_argument("--variable", metavar="COLUMN", help="bonuses or other variable pay")
     command.add_argument("--cluster", metavar="COLUMN", help='cluster the standard errors, in one way or as "a + b"')
@@ -210,8 +278,14 @@ def make_parser() -> argparse.ArgumentParser:
     command.add_argument("--incumbent", required=True, metavar="COLUMN", help="the scores in use today")
     command.add_argument("--limits", type=float, nargs="+", metavar="RATIO", help="the impact ratios to try")
     command.add_argument("--kinds", choices=KINDS, nargs="+", default=KINDS, help="default: both")
-    command.add_argument("--tolerance", type=float, default=0.0, help="a loss of accuracy that you would accept")
-    bounds.add_signs(command)
+    command.add_argument(
+        "--tolerance",
+        type=bounds.limit,
+        action="append",
+        help="a loss of accuracy that you would accept; for one figure, as in auc=0.01",
+    )
+    command.add_argument("--test", metavar="FILE", help="rows to report on, read as FILE is")
+    bounds.add_flags(command, shares=False, search=True)
     _comparison(command)
 
     command = add("compare", "compare scores and saved models at the same share selected")
@@ -219,14 +293,29 @@ def make_parser() -> argparse.ArgumentParser:
     models: dict[str, Any] = {"dest": "models", "action": "append"}
     command.add_argument("--score", **models, metavar="COLUMN", help="repeatable; the first model is the baseline")
     command.add_argument("--model", **models, type=Path, metavar="MODEL", help="a file written by --save; repeatable")
-    command.add_argument("--outcome", required=True, metavar="COLUMN", help="what really happened")
-    command.add_argument("--cluster", metavar="COLUMN", help="rows that belong together")
+    command.add_argument(
+        "--score-favourable", type=_pair, action="append", metavar="SCORE=WHICH", help="high or low, for one score"
+    )
+    _scores(command)
+    _bins(command)
+    _ratio_limit(command)
+    command.add_argument("--intersections", action="store_true", help="compare the groups of every two attributes too")
+    command.add_argument("--intersection", action="append", metavar="A:B", help="or only this intersection; repeatable")
+    command.add_argument("--seed", type=int, default=0, help="for breaking ties (default: 0)")
     command.add_argument("--trusted", action="store_true", help="let the models' formulas run any code")
-    _comparison(command)
+    _comparison(command, required=False)
 
     command = add("pca", "find fair principal components")
-    _model(command)
-    command.add_argument("-d", "--d", type=int, required=True, help="the number of components")
+    _model(command, regression=False)
+    _bins(command)
+    command.add_argument("--missing", choices=("drop", "raise"), default="drop", help="default: drop")
+    command.add_argument(
+        "-d",
+        "--d",
+        type=_components,
+        required=True,
+        help="the number of components, or the share of the variance to keep",
+    )
     command.add_argument("--formula", help="the columns to reduce (default: all others)")
     command.add_argument("--beta", type=float, help="the penalty (default: 1)")
     command.add_argument("--eps", type=float, help="the bound on the scores' CoD, instead of --beta")
@@ -240,17 +329,17 @@ def make_parser() -> argparse.ArgumentParser:
     command = add("audit", "audit a column of scores or decisions")
     _common(command)
     command.add_argument("--prediction", required=True, metavar="COLUMN", help="the scores or decisions")
-    command.add_argument("--outcome", metavar="COLUMN", help="what really happened")
-    command.add_argument(
-        "--favourable-outcome",
-        "--favorable-outcome",
-        action="append",
-        metavar="WHICH",
-        help="if it differs from --favourable",
-    )
+    _scores(command)
     command.add_argument("--select", type=float, metavar="SHARE", help="favour this share of the rows")
-    command.add_argument("--output", metavar="OUT.csv", help="write the table of groups")
+    command.add_argument("--output", metavar="OUT.csv", help="write the table of groups; to .xlsx, every table")
     _audit(command, "the audit")
+    group = command.add_argument_group("New York City's Local Law 144")
+    group.add_argument("--local-law-144", action="store_true", help="add its tables, and write those to --output")
+    group.add_argument("--sex", metavar="COLUMN", help="if there are over two attributes")
+    group.add_argument("--race", metavar="COLUMN", help="likewise")
+    group.add_argument(
+        "--keep-small", action="store_const", const=True, help="give a ratio to categories under 2%% too"
+    )
 
     _gap(add("gap", "measure, explain and close pay gaps"))
 
@@ -261,7 +350,22 @@ def make_parser() -> argparse.ArgumentParser:
         "--output", metavar="OUT.csv", help="write the rows with their predictions (default: print them)"
     )
     command.add_argument("--unseen", choices=("raise", "nan"), default="raise", help="what a new level gives")
+    command.add_argument("--which", choices=("mean", "linear"), help="the linear predictor, or the mean (default)")
+    command.add_argument("--offset", metavar="COLUMN", help="in place of the fit's own column")
+    command.add_argument("--exposure", metavar="COLUMN", help="likewise")
     command.add_argument("--neutral", action="store_true", help="average over the training mix of the attributes")
     command.add_argument("--reasons", type=int, metavar="N", help="add up to N reasons for each adverse decision")
     command.add_argument("--trusted", action="store_true", help="let the model's formula run any code")
     return parser
+
+
+def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
+    flags = (parser := make_parser()).parse_args(arguments)
+    # A saved model brings these with it.
+    if flags.command != "predict" and not any(isinstance(each, Path) for each in getattr(flags, "models", None) or ()):
+        lacking = [] if flags.sensitive or getattr(flags, "probabilities", None) else ["--sensitive"]
+        lacking += ["--outcome"] if flags.command == "compare" and flags.outcome is None else []
+        if lacking:
+            parser.prog += f" {flags.command}"
+            parser.error(f"the following arguments are required: {', '.join(lacking)}")
+    return flags

@@ -90,7 +90,7 @@ class Contrasts(Inequalities):
         members = self.groups.members
 
         def terms(rows: Rows, multipliers: Array) -> tuple[Array, Array]:
-            (values, gradients), belongs = row_terms(rows), members(rows).T
+            (values, gradients), belongs = row_terms(rows), members(rows, whole=False).T
             each, pulls = (matrix / shares).T, multipliers @ matrix / shares
             return (
                 (belongs @ pulls)[:, None] * gradients - belongs @ (pulls[:, None] * jacobian),

@@ -56,7 +56,7 @@ class LinearMeans(Contrasts, Exact):
     """The summary has each group's sum of z, and in its last row everyone's."""
 
     def summarise(self, rows: Rows) -> Array:
-        return np.vstack([self.groups.column_sums(rows, np.ones(len(rows))), rows.mass @ rows.z])
+        return np.vstack([self.groups.column_sums(rows, np.ones(len(rows)), whole=False), rows.mass @ rows.z])
 
     def values(self, summary: Array, point: Array, decision: Decision | None) -> Array:
         return self.compare(ratio(summary[:-1, 1:] @ point[1:], summary[:-1, 0]))

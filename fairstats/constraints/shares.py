@@ -61,6 +61,7 @@ def terms_of(design: Design, attribute: str) -> Terms:
     subterms, reads = design.sensitive.subterms, {name: {name} for name in design.reads(design.sensitive.factors)}
     for each in subterms:
         reads.setdefault(":".join(design.factors[at].name for at in each.factors), set(design.reads(each.factors)))
+    reads |= {name: set(each.columns.values()) for name, each in design.probable.items()}
     if attribute not in reads:
         raise unknown_name("a sensitive attribute", attribute, reads)
     found = tuple(each for each in subterms if reads[attribute].issuperset(design.reads(each.factors)))

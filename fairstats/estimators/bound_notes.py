@@ -43,7 +43,11 @@ def references(design: Design, options: RegressionOptions) -> dict[str, Label]:
     found = {}
     for text, group in options.reference.items():
         names = attribute_names(design, text)
-        levels = design.factors[design.attributes[names[0]]].levels
+        levels = (
+            design.probable[text].labels
+            if text in design.probable
+            else design.factors[design.attributes[names[0]]].levels
+        )
         if len(names) == 1 and levels and position_of(group, levels) is None:
             raise unknown_name(f"a group of {names[0]!r}", group, levels)
         found[":".join(names)] = group_label(group)

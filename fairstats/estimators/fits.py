@@ -208,4 +208,5 @@ class SavedPCADetails:
     plain: Projection
     errors: pd.DataFrame
     frontier: Array
+    scree: Array
     data: None = None

@@ -25,6 +25,7 @@ from fairstats.families.base import Family
 from fairstats.formula.absorbing import with_effects
 from fairstats.formula.features import with_kernel
 from fairstats.formula.model_data import Block, TrainingData
+from fairstats.formula.parsing import quote
 from fairstats.predictors.base import Predictor
 from fairstats.predictors.linear import LinearPredictor
 from fairstats.solvers import programs
@@ -340,9 +341,11 @@ class LinearEstimator(ABC):
     def notes(self) -> list[str]:
         """What to warn of at any limit."""
         notes = [CONFOUNDED] if len(self._aliased) < len(self.basis.aliased) and not self.options.blind else []
-        if self._aliased:
+        # Probabilities that add up to 1 determine the last of them.
+        expected = [list(each.columns.values())[-1] for each in self.data.whole_design.probabilities if not each.others]
+        if aliased := [name for name in self._aliased if name not in map(quote, expected)]:
             notes.append(
-                f"Aliased, being constant or determined by other columns, and left out: {listing(self._aliased, 12)}."
+                f"Aliased, being constant or determined by other columns, and left out: {listing(aliased, 12)}."
             )
         return notes
 

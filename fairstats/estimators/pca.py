@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -86,19 +87,57 @@ class PCAEstimator:
                 shrunk = f"so the optimum has {count} components, of which the last are shrunk."
                 notes += (Message(advice("No projection to {} evens out the groups' losses, ", d=d), shrunk),)
                 warn(notes[-1])
-        elif blind:
-            found = smallest_weight(partial(covariances.blind, d), eps, 1.0)[1] if eps else covariances.blind(d, np.inf)
-            beta = np.nan
-        elif eps is None:
-            found = covariances.decorrelated(d, beta, raw)
         else:
-            beta, found = smallest_weight(partial(covariances.decorrelated, d, raw=raw), eps, 1 / covariances.count)
+            beta, found = self.components(d, beta, eps, raw, blind)
         projection = self.projection(found, raw)
         return PCAFit(
             predictor=projection.predictor, roles=self.data.roles, counts=self.data.counts, kernel=self.kernel,
             notes=notes, projection=projection, method=method, coding=coding, blind=blind, scale=self.scale, d=d,
             beta=beta, eps=eps, scales=self.scales, total_variance=float(np.trace(covariances.columns)), minimax=losses,
         )  # fmt: skip
+
+    def components(self, d: int, beta: float, eps: float | None, raw: bool, blind: bool) -> tuple[float, Components]:
+        """With the beta that was used."""
+        covariances = self.covariances
+        if blind:
+            return np.nan, smallest_weight(partial(covariances.blind, d), eps, 1.0)[1] if eps else covariances.blind(
+                d, np.inf
+            )
+        if eps is None:
+            return beta, covariances.decorrelated(d, beta, raw)
+        return smallest_weight(partial(covariances.decorrelated, d, raw=raw), eps, 1 / covariances.count)
+
+    @cached_property
+    def spectrum(self) -> Array:
+        """Plain PCA's share of the variance in every component."""
+        values = np.linalg.eigvalsh(self.covariances.columns)[::-1]
+        return values[values > 1e-12 * values[0]] / values.sum()
+
+    def fewest(self, share: float, beta: float, eps: float | None, raw: bool, blind: bool) -> int:
+        """The least number of components that keep this share of the variance. Plain PCA's is a lower bound."""
+        reached, total = [0.0], np.trace(self.covariances.columns)
+
+        @cache
+        def enough(d: int) -> bool | None:
+            """None if there are not so many components."""
+            try:
+                reached.append(self.components(d, beta, eps, raw, blind)[1].variance.sum() / total)
+            except InputError:
+                if d == 1:
+                    raise
+                return None
+            return bool(reached[-1] >= share * (1 - 1e-12))
+
+        sizes = range(int(np.searchsorted(np.cumsum(self.spectrum), share * (1 - 1e-12))) + 1, len(self.spectrum) + 1)
+        at = bisect_left(sizes, True, key=lambda d: enough(d) is not False)
+        if at == len(sizes) or not enough(sizes[at]):
+            enough(max(sizes[0] - 1, 1))
+            raise InputError(
+                f"Without what the sensitive attributes explain, the components keep at most {max(reached):.1%} of the "
+                f"",
+                advice("variance, so {} is out of reach.", d=share),
+            )
+        return sizes[at]
 
     def projection(self, found: Components, raw: bool = False) -> Projection:
         design, covariances = self.data.design, self.covariances
@@ -189,6 +228,24 @@ class PCADetails:
     @cached_property
     def plain(self) -> Projection:
         return self.estimator.projection(self.estimator.covariances.decorrelated(self.fit.d, 0.0, False))
+
+    @cached_property
+    def scree(self) -> Array:
+        """(components, 2): this reduction's share of the variance in each, and plain PCA's, for some past the last
+        kept.
+
+        Those past it are the leading directions of what the kept ones leave, without what the attributes explain.
+        """
+        fit, covariances, plain = self.fit, self.estimator.covariances, self.estimator.spectrum
+        kept, span = fit.projection.variance, self.estimator.span
+        loadings = np.linalg.qr(fit.projection.loadings if span is None else span.T @ fit.projection.loadings)[0]
+        leak = covariances.white.T @ covariances.cross
+        left = covariances.columns - leak.T @ leak * (fit.method != "minimax" and fit.beta != 0)
+        left = left - (left @ loadings) @ loadings.T
+        rest = np.linalg.eigvalsh(left - loadings @ (loadings.T @ left))[::-1]
+        shown = max(min(max(2 * len(kept), len(kept) + 10), len(plain)), len(kept))
+        own = np.maximum(np.r_[kept, rest][:shown], 0) / fit.total_variance
+        return np.c_[own, np.pad(plain, (0, shown))[:shown]]
 
     @cached_property
     def errors(self) -> pd.DataFrame:

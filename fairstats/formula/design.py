@@ -11,6 +11,7 @@ import pandas as pd
 from fairstats.core.arrays import Array, runs
 from fairstats.core.kernels import Features
 from fairstats.data.columns import Label, check_exact
+from fairstats.data.probabilities import ProbableGroups
 from fairstats.data.sources import Chunk
 from fairstats.data.variables import Variable
 from fairstats.errors import InputError, advice, listing
@@ -157,6 +158,16 @@ class Design:
     response: Terms
     legitimate: Terms = field(default_factory=lambda: Terms(()))
     absorbed: tuple[int, ...] = ()
+    probabilities: tuple[ProbableGroups, ...] = ()
+
+    @property
+    def probable(self) -> dict[str, ProbableGroups]:
+        """The attributes that are known by probabilities, by name."""
+        return {each.name: each for each in self.probabilities}
+
+    @property
+    def probability_columns(self) -> list[str]:
+        return [name for each in self.probabilities for name in each.columns.values()]
 
     @property
     def stand_ins(self) -> Array:
@@ -205,8 +216,9 @@ class Design:
 
     @property
     def attributes(self) -> dict[str, int]:
-        """Each sensitive factor's position, under the name that an audit gives it."""
-        return {self.factors[at].column or self.factors[at].name: at for at in self.sensitive.factors}
+        """Each sensitive factor's position, under the name that an audit gives it. Probabilities are left out."""
+        found = {self.factors[at].column or self.factors[at].name: at for at in self.sensitive.factors}
+        return {name: at for name, at in found.items() if name not in self.probability_columns}
 
     def term_names(self, terms: Terms) -> list[str]:
         return list(dict.fromkeys(self.owners(Terms(terms.subterms))))

@@ -16,6 +16,7 @@ from fairstats.data.labels import (
     merge_spellings,
     near_spellings,
 )
+from fairstats.data.probabilities import ProbableGroups
 from fairstats.data.roles import Roles
 from fairstats.data.sources import Chunk, Source, merge_dicts
 from fairstats.data.summaries import ABSORBED, BARE, CLUSTER, CODED, INSIDE, ColumnSummary, DataSummary
@@ -105,6 +106,7 @@ def learn(
         factors.append(learned)
     design = _assemble(spec, factors, contrasts, variables, counts.used)
     if fold_of is None:
+        design = replace(design, probabilities=tuple(ProbableGroups.of(each, source) for each in spec.probabilities))
         notes += [
             *source.notes(),
             *spec.notes,
@@ -112,6 +114,8 @@ def learn(
         ]
         for note in notes:
             warn(note)
+    else:
+        design = replace(design, probabilities=fold_of.probabilities)
     lone = tuple(
         f"{factor.name} = {level!r}"
         for at, (factor, summary) in enumerate(zip(factors, summaries.values(), strict=True))

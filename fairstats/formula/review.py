@@ -54,7 +54,11 @@ def review(
             )
 
     # A reduction of a few indicators for each answer on a scale is seldom wanted; a regression on them often is.
-    reduced = set() if spec.response else {factor.identity for term in spec.predictors for factor in term}
+    reduced = (
+        set()
+        if spec.response or not spec.sensitive
+        else {factor.identity for term in spec.predictors for factor in term}
+    )
     found = [
         measurements_note(each.name, factors[each.identity].levels or (), 2 if each.identity in reduced else MAX_CODES)
         for each in reversed(spec.factors)

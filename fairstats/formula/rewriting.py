@@ -20,6 +20,7 @@ from fairstats.formula.expressions import CallersObject, Expression, Imported
 if TYPE_CHECKING:
     from fairstats.formula.specification import Scope
 
+LOGARITHMS = ("log", "np.log", "numpy.log")
 _CONTRASTS = ("Treatment", "Sum", "Helmert", "Diff", "Poly", "ContrastMatrix")
 _DEFAULTS = {
     "np": Imported("numpy"),

@@ -14,6 +14,7 @@ from fairstats.core.arrays import MAX_SIDE, Array
 from fairstats.data.clusters import cluster_roles
 from fairstats.data.columns import Key
 from fairstats.data.frames import attach, attribute_values, column_or_extra, open_source, variables_frame
+from fairstats.data.probabilities import Probabilities, split_probabilities
 from fairstats.data.roles import Roles
 from fairstats.data.sources import Source
 from fairstats.errors import InputError, advice, listing, unknown_column
@@ -153,6 +154,7 @@ class Specification:
     binary: bool
     blind: bool
     absorbs: bool
+    probabilities: Sequence[Probabilities] = ()
 
     @property
     def absorbed(self) -> list[ParsedFactor]:
@@ -191,9 +193,15 @@ def specify(
     left, right = parsing.sides("." if formula is None and not response else formula)
     if response and not (left and right):
         raise InputError(f'The formula needs a response and predictors, as in "y ~ x1 + x2", not {formula!r}.')
+    if not response and split_probabilities(sensitive)[1]:
+        raise InputError(
+            "A reduction takes no Probabilities. Name their columns as sensitive, to remove correlation with them."
+        )
     if left and not response:
         raise InputError(f'A reduction has no response. Write the formula as "x1 + x2", not {formula!r}.')
-    loose = data is None
+    loose, (others_named, probabilities) = data is None, split_probabilities(sensitive)
+    if probabilities:
+        sensitive = [*(others_named or ()), *(name for each in probabilities for name in each.columns.values())]
     # An array of distinct texts is a list of names, as frame.columns.to_numpy() gives.
     named_by_array = isinstance(sensitive, np.ndarray) and sensitive.ndim == 1 and _are_names(sensitive)
     values = {} if named_by_array else attribute_values(sensitive, True)
@@ -235,11 +243,23 @@ def specify(
         formula=formula or ".", sensitive_formula=sensitive_formula, response=response_terms, sensitive=sensitive_terms,
         predictors=[*absorbed, *predictors], legitimate=allowed, roles=given, quotients=scope.quotients,
         notes=scope.notes,
-        binary=binary, blind=blind, absorbs=absorbs,
+        binary=binary, blind=blind, absorbs=absorbs, probabilities=probabilities,
     )  # fmt: skip
     _check_overlap(spec, blind)
     names = [*variables_of([*sensitive_terms, *spec.predictors, *response_terms, *allowed]), *given.names, *also]
     return spec, attach(source, names, scope.extras)
+
+
+def specify_controls(controls: Any, columns: Sequence[str], namespace: Mapping[str, Any]) -> Specification:
+    """Predictors alone, for an audit to adjust for."""
+    scope = Scope(dict.fromkeys(columns), namespace, None, False)
+    terms = _terms(text := parsing.sensitive_text(controls, scope.columns, "controls"), scope)
+    if not terms:
+        raise InputError(f"controls={controls!r} names no column.")
+    return Specification(
+        formula=text, sensitive_formula="", response=[], sensitive=[], predictors=terms, legitimate=[], roles=Roles(),
+        quotients=scope.quotients, notes=scope.notes, binary=False, blind=False, absorbs=False,
+    )  # fmt: skip
 
 
 def _is_logical(scope: Scope, source: Source, code: str) -> bool:

@@ -74,7 +74,7 @@ def mean_covariance(groups: Sequence[Groups], rows: Rows, values: Sequence[Array
     for each, its in zip(groups, values, strict=True):
         members, totals = each.members(rows).tocoo(), each.sums(rows, np.ones(len(rows)))
         residuals = its[members.col] - (each.sums(rows, its) / totals)[members.row]
-        influence = residuals * rows.mass[members.col] / totals[members.row]
+        influence = members.data * residuals * rows.mass[members.col] / totals[members.row]
         if clusters is None and rows.counts is not None:
             influence /= np.sqrt(rows.counts[members.col])
         units = members.col if clusters is None else clusters[members.col]

@@ -110,6 +110,10 @@ def _variable_pay(name: Key, chunk: Chunk, notes: list[str]) -> Array:
 
 def _attributes(spec: Specification, chunk: Chunk, bins: Mapping[str, Any] | None) -> list[Attribute]:
     factors, names = [factor for term in spec.sensitive for factor in term], variables_of(spec.sensitive)
+    if spec.probabilities:
+        raise InputError(
+            "A pay analysis plans raises for people, so it needs their recorded groups, and takes no Probabilities."
+        )
     if any(factor.column is None for factor in factors):
         raise InputError(
             advice("A gap's sensitive attributes must be columns. Group a number with {}.", bins={"age": [40]})

@@ -5,19 +5,22 @@ from __future__ import annotations
 import itertools
 import textwrap
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from functools import wraps
+from typing import TYPE_CHECKING, Any, ParamSpec
 
 import numpy as np
 import pandas as pd
 
 from fairstats.errors import InputError, require
+from fairstats.render.fonts import set_fonts
 from fairstats.render.text import printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+P = ParamSpec("P")
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 MARKERS = "os^Dv<>PX"
 GREY = "#666666"
@@ -35,6 +38,18 @@ def default_style() -> Iterator[None]:
     """A report must look the same whoever makes it, and settings such as text.usetex would misread labels."""
     with require("matplotlib.style", "plot", "Plotting").context(["default", {"svg.hashsalt": "fairstats"}]):
         yield
+
+
+def drawing(draw: Callable[P, Axes]) -> Callable[P, Axes]:
+    """For a function that draws on some axes and returns them."""
+
+    @wraps(draw)
+    def styled(*arguments: P.args, **options: P.kwargs) -> Axes:
+        with default_style():
+            set_fonts((ax := draw(*arguments, **options)).figure)
+        return ax
+
+    return styled
 
 
 def series_styles() -> Iterator[dict[str, Any]]:

@@ -1,4 +1,4 @@
-"""Figures with a bar or an interval in each row, in percent."""
+"""Figures with a bar or an interval in each row."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import pandas as pd
 from fairstats.render.axes import (
     COLOURS,
     GREY,
-    default_style,
+    drawing,
     label_groups,
     label_rows,
     legend,
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-@default_style()
+@drawing
 def waterfall(first: tuple[str, float], steps: pd.Series, last: str, label: str, ax: Axes | None) -> Axes:
     """From a first total, by `steps`, to the last. All are shares."""
     ax = new_axes(ax, label, "", len(steps) + 2, 0.34)
@@ -41,7 +41,7 @@ def waterfall(first: tuple[str, float], steps: pd.Series, last: str, label: str,
     return ax
 
 
-@default_style()
+@drawing
 def stacked(shares: pd.DataFrame, label: str, ax: Axes | None) -> Axes:
     """A bar for each row, split by its columns' shares."""
     ax, handles, left = new_axes(ax, label, "", len(shares), 0.42), {}, np.zeros(len(shares))
@@ -57,7 +57,7 @@ def stacked(shares: pd.DataFrame, label: str, ax: Axes | None) -> Axes:
     return ax
 
 
-@default_style()
+@drawing
 def before_and_after(table: pd.DataFrame, label: str, ax: Axes | None) -> Axes:
     """For each (attribute, group): a first share, then a second with the two ends of its interval."""
     ax, rows = new_axes(ax, label, "", len(table)), np.arange(len(table))
@@ -73,7 +73,7 @@ def before_and_after(table: pd.DataFrame, label: str, ax: Axes | None) -> Axes:
     return ax
 
 
-@default_style()
+@drawing
 def costs(curves: dict[str, pd.DataFrame], chosen: tuple[float, float] | None, ax: Axes | None) -> Axes:
     """Each curve has a share and an amount of money as its columns, which name the axes."""
     ax, handles = new_axes(ax, *next(iter(curves.values())).columns), {}
@@ -84,4 +84,27 @@ def costs(curves: dict[str, pd.DataFrame], chosen: tuple[float, float] | None, a
         handles["this plan"] = ax.plot(100 * chosen[0], chosen[1], "o", **ring)[0]
     ax.yaxis.set_major_formatter("{x:,.12g}")
     legend(ax, handles)
+    return ax
+
+
+@drawing
+def ratios(values: pd.Series, label: str, ax: Axes | None) -> Axes:
+    """A bar for each (attribute, group), with its ratio written beside it."""
+    ax = new_axes(ax, label, "", len(values))
+    ax.bar_label(ax.barh(range(len(values)), values, 0.62, color=COLOURS[0]), fmt="%.2f", padding=3)
+    ax.set_xlim(0, 1.1)
+    label_groups(ax, values.index)
+    return ax
+
+
+@drawing
+def paired(table: pd.DataFrame, label: str, ax: Axes | None) -> Axes:
+    """For each row, a bar for each of two columns."""
+    ax, handles = new_axes(ax, label, "", len(table), 0.6), {}
+    for (name, values), shift, colour in zip(table.items(), (-0.18, 0.18), (COLOURS[0], GREY), strict=True):
+        handles[name] = ax.barh(np.arange(len(table)) + shift, values, 0.34, color=colour)
+        ax.bar_label(handles[name], fmt="%.2f", padding=3)
+    ax.set_xlim(right=1.1)
+    legend(ax, handles, outside=True)
+    label_rows(ax, list(table.index))
     return ax

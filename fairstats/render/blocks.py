@@ -27,7 +27,19 @@ def number(value: Any, decimals: int = 4) -> str:
 
 def fixed(value: float, decimals: int = 4) -> str:
     """For shares and correlations, where 1e-17 is simply 0."""
-    return "-" if math.isnan(value) else f"{round(value, decimals) + 0.0:.{decimals}f}"
+    return (
+        "-" if math.isnan(value) else f"{round(value, decimals) + 0.0:{',' if abs(value) >= 1e4 else ''}.{decimals}f}"
+    )
+
+
+def denoised(values: Any, scale: Any) -> Any:
+    """With 0 for what is only rounding, beside values of this size."""
+    return np.where(np.abs(values) < 1e-9 * scale, 0.0, values)[()]
+
+
+def decimals_for(spread: float) -> int:
+    """Enough for three digits of a spread, such as a standard deviation."""
+    return max(2 - math.floor(math.log10(spread)), 0) if 0 < spread < math.inf else 2
 
 
 def percent(share: float, decimals: int = 1) -> str:
@@ -52,7 +64,10 @@ def p_value(p: float) -> str:
 def to_show_gap(gap: float, *values: float) -> list[str]:
     """Numbers for a sentence, with thousands marked and enough decimals for three digits of the gap."""
     decimals = 2 - math.floor(math.log10(abs(gap))) if gap else 2
-    return [f"{value:,.{max(decimals, 0)}f}" if -12 < decimals < 8 else f"{value:.3g}" for value in values]
+    return [
+        f"{round(value, max(decimals, 0)) + 0.0:,.{max(decimals, 0)}f}" if -12 < decimals < 8 else f"{value:.3g}"
+        for value in values
+    ]
 
 
 def with_interval(table: pd.DataFrame, column: str, decimals: int = 2) -> list[str]:
@@ -72,7 +87,10 @@ class Facts:
 
 @dataclass(frozen=True)
 class Notes:
+    """Only a page shows the `title`."""
+
     lines: Sequence[str]
+    title: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,4 +133,11 @@ class Picture:
     source: str
 
 
-Block = Facts | Notes | Table | Picture
+@dataclass(frozen=True)
+class Definitions:
+    """Terms with their meanings. Only a report has them."""
+
+    pairs: Sequence[tuple[str, str]]
+
+
+Block = Facts | Notes | Table | Picture | Definitions

@@ -9,6 +9,7 @@ from typing import Any
 
 from fairstats.files import PathLike, write_whole
 from fairstats.render.blocks import Block, Facts
+from fairstats.render.terms import with_definitions
 from fairstats.version import __version__
 
 LIBRARIES = ("numpy", "scipy", "pandas", "patsy", "statsmodels", "cvxpy")
@@ -38,4 +39,6 @@ def write_report(path: PathLike, title: str, sections: Sections) -> Path:
     libraries = ", ".join(f"{name} {version(name)}" for name in LIBRARIES)
     shown = {heading: blocks for heading, blocks in sections.items() if blocks}
     shown["Versions"] = [Facts([*versions.items(), ("Libraries", libraries)])]
-    return write_whole(path, _template("report.html").render(title=title, sections=shown).encode(errors="replace"))
+    return write_whole(
+        path, _template("report.html").render(title=title, sections=with_definitions(shown)).encode(errors="replace")
+    )

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from fairstats.errors import InputError
 from fairstats.render.blocks import Block, Facts, Notes, Table
 from fairstats.render.text import printable
 
@@ -57,8 +58,23 @@ def _table(table: Table) -> list[str]:
     ]
 
 
-def as_latex(title: str, blocks: Sequence[Block]) -> str:
-    lines = [r"\begin{center}", rf"\textbf{{{escape(title)}}}", r"\par\small\setlength{\tabcolsep}{4pt}"]
+def _heading(title: str, caption: str | None, label: str | None) -> str:
+    """A numbered caption needs no float, which could not run over pages."""
+    if (
+        not isinstance(caption, str | None)
+        or not isinstance(label, str | None)
+        or re.search(r"[^\w:./+-]", label or "", re.ASCII)
+    ):
+        raise InputError('caption must be text, and label a name of letters, digits and ":._-", such as "tab:wages".')
+    if caption is None and label is None:
+        return rf"\textbf{{{escape(title)}}}"
+    numbered = r"\expandafter\def\csname @captype\endcsname{table}"
+    numbered += rf"\caption{{{escape(title if caption is None else caption)}}}"
+    return numbered + (rf"\label{{{label}}}" if label else "") + r"\nopagebreak"
+
+
+def as_latex(title: str, blocks: Sequence[Block], caption: str | None = None, label: str | None = None) -> str:
+    lines = [r"\begin{center}", _heading(title, caption, label), r"\par\small\setlength{\tabcolsep}{4pt}"]
     for block in blocks:
         lines.append(r"\par\medskip")
         if isinstance(block, Facts):

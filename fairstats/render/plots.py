@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import io
+import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -17,13 +18,15 @@ from fairstats.render.axes import (
     GREY,
     SIZE,
     default_style,
+    drawing,
     label_groups,
+    label_rows,
     label_text,
     legend,
     new_axes,
     series_styles,
 )
-from fairstats.render.blocks import Picture
+from fairstats.render.blocks import Picture, fixed
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -35,11 +38,13 @@ def picture(caption: str, draw: Callable[[Axes], object]) -> Picture:
     figure = require("matplotlib.figure", "plot", "A report").Figure(figsize=SIZE, layout="constrained")
     draw(figure.add_subplot(gid="report"))
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="svg", dpi=150, metadata={"Date": None, "Creator": None})
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")  # said once already
+        figure.savefig(buffer, format="svg", dpi=150, metadata={"Date": None, "Creator": None})
     return Picture(caption, "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode())
 
 
-@default_style()
+@drawing
 def boxes(quantiles: pd.DataFrame, label: str, threshold: float | None, ax: Axes | None) -> Axes:
     """`quantiles` has a row for each (attribute, group): the 5th, 25th, 50th, 75th and 95th percentiles."""
     ax = new_axes(ax, f"{label} (median, quartiles, 5th to 95th percentile)", "", len(quantiles))
@@ -53,9 +58,12 @@ def boxes(quantiles: pd.DataFrame, label: str, threshold: float | None, ax: Axes
     return ax
 
 
-@default_style()
+@drawing
 def gaps(table: pd.DataFrame, column: str, label: str, even: float, limit: float | None, ax: Axes | None) -> Axes:
-    """A column of an audit's groups with its interval. `even` is its value when there is no gap."""
+    """A column of an audit's groups with its interval. `even` is its value when there is no gap.
+
+    A last column of the table whose name starts with "plain" is drawn beside it.
+    """
     ax = new_axes(ax, label, "", len(table))
     ax.axvline(even, color="black", linewidth=0.8)
     handles: dict[str, Any] = {}
@@ -70,6 +78,9 @@ def gaps(table: pd.DataFrame, column: str, label: str, even: float, limit: float
             part = table.iloc[rows]
             ax.hlines(rows, part[f"{column}_low"], part[f"{column}_high"], color=colour, linewidth=1.6)
             handles[name] = ax.plot(part[column], rows, marker, color=colour)[0]
+    if (last := table.columns[-1]).startswith("plain"):
+        rows = np.flatnonzero(~table["reference"] & table[column].notna())
+        handles[last] = ax.plot(table[last].iloc[rows], rows, "x", color="black")[0]
     for row in np.flatnonzero(table[column].isna()):
         why = "too few to compare" if table["small"].iloc[row] else "not defined: see the table"
         ax.annotate(why, (0.01, row), xycoords=ax.get_yaxis_transform(), va="center", color=GREY, fontsize="small")
@@ -80,7 +91,7 @@ def gaps(table: pd.DataFrame, column: str, label: str, even: float, limit: float
     return ax
 
 
-@default_style()
+@drawing
 def lines(table: pd.DataFrame, x: str, y: str, ax: Axes | None) -> Axes:
     """Each column against the index."""
     ax, handles = new_axes(ax, x, y), {}
@@ -93,7 +104,19 @@ def lines(table: pd.DataFrame, x: str, y: str, ax: Axes | None) -> Axes:
     return ax
 
 
-@default_style()
+@drawing
+def scree(shares: pd.DataFrame, kept: int, ax: Axes | None) -> Axes:
+    """Each column's share of the variance by component. Those past the `kept` ones are hollow."""
+    ax = lines(shares.iloc[:kept], "Component", "Share of variance", ax)
+    if kept < len(shares):
+        for (_, values), style in zip(shares.iloc[kept - 1 :].items(), series_styles(), strict=False):
+            ax.plot(values.index, values, markersize=4, linewidth=0.7, fillstyle="none", **style)
+        ax.axvline(kept + 0.5, color=GREY, linestyle="--", linewidth=1)
+        ax.annotate(" not kept", (kept + 0.5, 0.6), xycoords=ax.get_xaxis_transform(), color=GREY, fontsize="small")
+    return ax
+
+
+@drawing
 def frontier(curve: pd.DataFrame, marks: Mapping[str, tuple[float, float]], name: str, ax: Axes | None) -> Axes:
     """`curve` has the x and y columns, then optionally their standard errors. `marks` are other models."""
     ax, styles = new_axes(ax, *curve.columns[:2]), series_styles()
@@ -106,7 +129,7 @@ def frontier(curve: pd.DataFrame, marks: Mapping[str, tuple[float, float]], name
     return ax
 
 
-@default_style()
+@drawing
 def scatter(points: pd.DataFrame, groups: pd.Series | None, ax: Axes | None, title: str = "") -> Axes:
     """The first column against the second. Each group's mean is marked."""
     ax, handles = new_axes(ax, *points.columns[:2]), {}
@@ -122,7 +145,7 @@ def scatter(points: pd.DataFrame, groups: pd.Series | None, ax: Axes | None, tit
     return ax
 
 
-@default_style()
+@drawing
 def residuals(points: pd.DataFrame, ax: Axes | None) -> Axes:
     """Residuals (second column) against fitted values (first), with their means in up to twenty bins."""
     ax = scatter(points, None, ax)
@@ -133,7 +156,7 @@ def residuals(points: pd.DataFrame, ax: Axes | None) -> Axes:
     return ax
 
 
-@default_style()
+@drawing
 def normal_quantiles(values: pd.Series, ax: Axes | None) -> Axes:
     expected = scipy.special.ndtri((np.arange(len(values)) + 0.5) / len(values))
     standard = np.sort((values - values.mean()) / (values.std() or 1.0))
@@ -148,7 +171,7 @@ def pair_of_axes() -> Any:
     return pyplot.subplots(1, 2, figsize=(10, 4.4), layout="constrained", sharex=True, sharey=True)[1]
 
 
-@default_style()
+@drawing
 def models(
     points: pd.DataFrame,
     series: Sequence[str],
@@ -175,13 +198,29 @@ def models(
     return ax
 
 
-@default_style()
-def calibration(tables: Mapping[str, pd.DataFrame], label: str, ax: Axes | None) -> Axes:
-    """Each has the columns predicted and observed."""
-    ax, handles = new_axes(ax, f"Predicted {label}", f"Observed {label}"), {}
+@drawing
+def calibration(tables: Mapping[str, pd.DataFrame], label: str, ax: Axes | None, one_scale: bool = True) -> Axes:
+    """Each has the columns predicted and observed. Unless they are on `one_scale`, the first is any score."""
+    ax, handles = new_axes(ax, f"Predicted {label}" if one_scale else "Score", f"Observed {label}"), {}
     for (name, table), style in zip(tables.items(), series_styles(), strict=False):
         handles[name] = ax.plot(table["predicted"], table["observed"], markersize=4, linewidth=1.3, **style)[0]
     middle = float(next(iter(tables.values()))["observed"].mean())
-    handles["perfect"] = ax.axline((middle, middle), slope=1, color=GREY, linestyle="--", linewidth=1)
+    if one_scale:
+        handles["perfect"] = ax.axline((middle, middle), slope=1, color=GREY, linestyle="--", linewidth=1)
     legend(ax, handles, outside=len(handles) > 4)
+    return ax
+
+
+@drawing
+def heat(table: pd.DataFrame, label: str, ax: Axes | None) -> Axes:
+    """A coloured cell for each value, which is written in it if the table is small."""
+    ax, values = new_axes(ax, "", "", len(table), 0.22), table.to_numpy(dtype=float)
+    ax.grid(False)
+    most = np.abs(values).max() or 1.0
+    ax.figure.colorbar(ax.imshow(values, cmap="RdBu", vmin=-most, vmax=most, aspect="auto"), ax=ax, label=label)
+    for (row, column), value in np.ndenumerate(values) if values.shape[1] <= 10 else ():
+        colour = "white" if abs(value) > 0.6 * most else "black"
+        ax.text(column, row, fixed(value, 2), ha="center", va="center", fontsize="x-small", color=colour)
+    ax.set_xticks(range(table.shape[1]), list(table.columns), rotation=90 * (table.shape[1] > 10))
+    label_rows(ax, list(table.index))
     return ax

@@ -2,10 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
+from fairstats.errors import InputError, check_integer
 from fairstats.render import html, latex, text
 from fairstats.render.blocks import Block, Table
 
@@ -46,8 +47,15 @@ class Summary:
         """
         return html.as_html(self.title, self.blocks)
 
-    def as_latex(self) -> str:
+    def as_latex(self, caption: str | None = None, label: str | None = None, *, table: int | None = None) -> str:
         """A LaTeX fragment. The document must load the booktabs package.
+
+        Parameters
+        ----------
+        caption, label : str, optional
+            With either, it is numbered as a table and can be referred to. The caption is plain text.
+        table : int, optional
+            Give only the table at this position in `tables`.
 
         Examples
         --------
@@ -56,7 +64,12 @@ class Summary:
         >>> "toprule" in summary.as_latex()
         True
         """
-        return latex.as_latex(self.title, self.blocks)
+        if table is None:
+            return latex.as_latex(self.title, self.blocks, caption, label)
+        tables = [block for block in self.blocks if isinstance(block, Table)]
+        if check_integer("table", table, 0) >= len(tables):
+            raise InputError(f"This summary has {len(tables)} tables, counted from 0, so there is no table {table}.")
+        return latex.as_latex(tables[table].caption, [replace(tables[table], caption="")], caption, label)
 
     __repr__, _repr_html_ = as_text, as_html
 

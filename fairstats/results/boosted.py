@@ -11,7 +11,7 @@ import pandas as pd
 
 from fairstats.audit import wording
 from fairstats.audit.model_data import response_label
-from fairstats.audit.result import Audit, report_blocks
+from fairstats.audit.result import Audit, more_findings, opening, report_blocks
 from fairstats.errors import listing
 from fairstats.estimators.boosting import FOLDS
 from fairstats.estimators.fits import BoostedFit
@@ -121,7 +121,7 @@ class BoostedResults(LinkedResults[BoostedFit, base.AnyBoostedDetails]):
         whole = "the outcome's deviance" if fit.roles.offset is None else "the deviance that the offset leaves"
         shares = [f"{1 - each.deviance / self._details.null_deviance:.1%}" for each in (fit, plain) if each]
         beside = f", against {shares[1]} for a plain fit without the bounds" if plain else ""
-        findings.append(f"Out of fold it accounts for {shares[0]} of {whole}{beside}.")
+        findings.append(accuracy := f"Out of fold it accounts for {shares[0]} of {whole}{beside}.")
         findings += [*auc_finding(self._details.auc, plain), reads_finding(fit), *audit.findings]
         settings = (
             "LightGBM",
@@ -132,8 +132,10 @@ class BoostedResults(LinkedResults[BoostedFit, base.AnyBoostedDetails]):
         if residuals is not None and not fit.binary:
             model.append(plots.picture("Residuals against predictions, on the audited rows.", residuals))
         unsaid = [note for note in self._notes() if note not in findings]
+        answer, picture = opening(audit, fit.decision is not None or fit.binary)
+        answer += [*(auc_finding(self._details.auc, plain) or [accuracy]), reads_finding(fit)]
         sections: html.Sections = {
-            "Findings": [Notes(findings)],
+            "Findings": [Notes(answer), picture, *more_findings(findings, answer)],
             "Data and formula": [Facts(fit_facts(fit))],
             "The model": model,
             "The audit": report_blocks(audit),

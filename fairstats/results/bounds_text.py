@@ -8,7 +8,7 @@ from fairstats.constraints.base import Achieved, Constraint
 from fairstats.constraints.signs import Sign
 from fairstats.errors import listing
 from fairstats.estimators.fits import PredictionFit
-from fairstats.render.blocks import Table, number
+from fairstats.render.blocks import Table, denoised, number
 
 LIMITS = (
     "Each bound is on one figure, for the groups in its table, and a bound on decisions is for this cutoff alone. "
@@ -48,6 +48,7 @@ def table(fit: PredictionFit) -> pd.DataFrame:
 def block(fit: PredictionFit) -> Table:
     found = table(fit).drop(columns=["multiplier", *([] if fit.confidence else ["training_limit"])])
     found = found.rename(columns={"training_limit": "held to"}).assign(limit=[f"{limit:g}" for limit in found["limit"]])
+    found["achieved"] = denoised(found["achieved"], found["unbounded"].abs().fillna(1.0))
     if all(each.group is None for each in fit.bounds):
         found = found.drop(columns="reference").droplevel("group")
     return Table(f"Bounds, {fit.judged_on}", found)
@@ -101,7 +102,8 @@ def findings(fit: PredictionFit) -> list[str]:
             subject, whose = f"The {name}{on}", ""
         plain = [each.unbounded for each in records if each.unbounded is not None]
         lines.append(
-            f"{subject} {fit.judged_on} is {number(worst.value, 3)}{whose}. The limit set was {worst.limit:g}, "
+            f"{subject} {fit.judged_on} is {number(denoised(worst.value, max(map(abs, plain))), 3)}{whose}. The limit "
+            f"set was {worst.limit:g}, "
             f"and without bounds this model has {number((min if measure.lower else max)(plain), 3)}."
         )
     if signs:

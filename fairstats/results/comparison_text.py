@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from fairstats.audit import display, wording
 from fairstats.audit.options import AuditOptions
 from fairstats.data.roles import Roles
-from fairstats.render.blocks import Block, Facts, Table, to_show_gap, with_interval
+from fairstats.render.blocks import Block, Facts, Table, denoised, to_show_gap, with_interval
 
 LABELS = {
     "auc": "AUC", "gini": "Gini", "ks": "KS", "log_loss": "log loss", "rmse": "RMSE", "bias": "bias",
@@ -120,10 +121,14 @@ def notes(found: Compared) -> list[str]:
             "Where no reference was named it is the baseline's best-off group, and the lowest ratio is against each "
             "model's own best-off group."
         )
+    lines.append(
+        f"FLAG marks an impact ratio below {found.options.ratio_limit:g}, or above its inverse, whose interval leaves "
+        f"out 1."
+    )
     if found.groups["small"].any():
         lines.append(f"Groups under {100 * found.options.min_share:g}% of the rows have no ratio.")
-    if found.roles.cluster is not None:
-        lines.append("The intervals of differences allow for clusters. Those of a single model's groups do not.")
+    if "impact_ratio_weighted" in found.groups:
+        lines.append(wording.PROBABILITIES)
     return [*found.notes, *lines]
 
 
@@ -132,6 +137,8 @@ def tables(found: Compared, detailed: Sequence[str]) -> list[Block]:
     table = found.performance
     shown = [name for name in LABELS if name in table]
     decimals = {LABELS[name]: 4 for name in shown if found.binary or name in ("impact_ratio", "calibration_slope")}
+    if "bias" in table:
+        table = table.assign(bias=denoised(table["bias"], table.get("rmse", 1.0)))
     blocks: list[Block] = [
         Table("Each model", table[shown].rename(columns=LABELS), decimals | {"lowest ratio": 3, "slope": 2})
     ]
@@ -154,9 +161,8 @@ def tables(found: Compared, detailed: Sequence[str]) -> list[Block]:
         "impact ratio": with_interval(groups, "impact_ratio", 3),
     }
     changed = ~groups["reference"] & (groups.index.get_level_values("model") != found.baseline)
-    rates["change"] = np.where(
-        changed, with_interval(groups, "impact_ratio_diff", 3), np.where(groups["reference"], "reference", "")
-    )
+    rates["change"] = np.where(changed, with_interval(groups, "impact_ratio_diff", 3), "")
+    rates[""] = display.marks(groups)
     blocks.append(Table("Rates of selection", pd.DataFrame(rates, groups.index), {"rate": 3}))
     swaps = found.swaps[found.swaps.index.isin([name for name in detailed if name != found.baseline], "model")]
     if len(swaps):

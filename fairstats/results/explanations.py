@@ -166,6 +166,10 @@ class Explanations(base.Results[F, D]):
         """
         predictor, strict, audited = self._by_term("drivers"), base.is_strict(unseen), self._audited(data)
         options, names = AuditOptions(reference=reference, bins=bins, min_share=min_share), term_names(predictor)
+        if audited.design.probabilities:
+            raise InputError(
+                "drivers tells who is in a group from each term, so it needs recorded groups, and not Probabilities."
+            )
         audited.source.whole("drivers")
         source, columns = audited.with_predictions(names, lambda chunk: contributions(predictor, strict, chunk)[:, 1:])
         attributes = running.scan(source, columns, options)[1]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fairstats.audit import running
-from fairstats.audit.model_data import AuditData, assumed_direction, favourable_options, response_label
+from fairstats.audit.model_data import AuditData, assumed_direction, favourable_options, logged, response_label
 from fairstats.audit.options import AuditOptions
 from fairstats.audit.result import Audit
 from fairstats.audit.sensitivity import MOST_LEVELS, sensitivity_table
@@ -39,7 +39,7 @@ def with_defaults(
 ) -> dict[str, Any]:
     """An audit's options. Those that the caller leaves out are the fit's own."""
     own: dict[str, Any] = {}
-    if named := {name: group for name, group in references.items() if name in audited.attributes}:
+    if named := {name: group for name, group in references.items() if name in audited.names}:
         own["reference"] = named
     if decision is not None:
         own["favourable"] = "high" if decision.high else "low"
@@ -69,11 +69,13 @@ def audit_fit(
 
     names = [baseline.name for baseline in baselines]
     source, columns = audited.with_predictions([f"predicted {response_label(design)}", *names], predict)
-    columns = replace(columns, exposure=roles.exposure)
+    columns = replace(columns, exposure=roles.exposure, by=audited.like.by)
+    audited.like.check(design.reads(design.sensitive.factors))
     kind = family.predicts if roles.exposure is None else "rates for one unit of exposure"
     (setup, tables), *others = running.run(
         source, columns, options, modelled=kind, dropped=audited.dropped, thresholds=thresholds
     )
+    setup, tables = audited.like.adjusted(replace(setup, logs=logged(design) and family.least_squares), tables, source)
     if design.outcome.levels is not None and setup.outcome is not None:
         rule = f"is {design.outcome.levels[setup.prediction.high]!r}"
         setup = replace(setup, outcome=replace(setup.outcome, rule=rule))
@@ -83,7 +85,8 @@ def audit_fit(
     levels = max((len(design.factors[position].levels or ()) for position in design.sensitive.factors), default=0)
     on_cod = any(isinstance(each.measure, Constraint) for each in fit.bounds)
     notes = {
-        "The audit's intervals treat rows as independent, although the fit's errors are clustered.": roles.cluster,
+        "The audit's intervals treat rows as independent, although the fit's errors are clustered. "
+        "Pass it cluster= too.": roles.cluster and not audited.roles.cluster,
         "These rows are unweighted, although the fit was weighted.": roles.weights and not audited.roles.weights,
         "Predictions here include the offset, which the bound leaves out.": roles.offset and on_cod,
         "Bias and RMSE set each rate times its row's exposure against the outcome.": roles.exposure and setup.outcome,
@@ -129,7 +132,7 @@ def are_training_rows(fit: PredictionFit, details: AnyPredictionDetails, audited
         design = replace(design, legitimate=Terms(()))
     if fit.unknown is not None:
         design = design.response_only if isinstance(fit, BoostedFit) else design.without_attributes
-    roles = replace(audited.roles, weights=fit.roles.weights and audited.roles.weights)
+    roles = replace(audited.roles, cluster=None, weights=fit.roles.weights and audited.roles.weights)
     roles = replace(roles, offset=fit.roles.offset, exposure=fit.roles.exposure)
     data = ModelData(audited.source, design, roles, strict=False)
     if isinstance(fit, BoostedFit):

@@ -136,9 +136,15 @@ def facts(analysis: Analysis) -> Facts:
     )
 
 
-def _remarks(table: pd.DataFrame) -> list[str]:
+def _remarks(table: pd.DataFrame, limit: float = 0.0) -> list[str]:
     flags = table["flag"] if "flag" in table else np.zeros(len(table), dtype=bool)
-    return list(np.select([table["mean_gap"].isna(), table["reference"], flags], [HELD_BACK, "reference", "FLAG"], ""))
+    return list(
+        np.select(
+            [table["mean_gap"].isna(), table["reference"], flags],
+            [HELD_BACK, "reference", f"{100 * limit:g}% or more"],
+            "",
+        )
+    )
 
 
 def _in_percent(table: pd.DataFrame, **columns: str) -> dict[str, list[str]]:
@@ -186,17 +192,19 @@ def _category_tables(analysis: Analysis) -> list[Block]:
     if (table := analysis.categories) is None or (others := table[~table["reference"]]).empty:
         return []
     peers = {key[:2]: n for key, n in table.loc[table["reference"], "n"].items()}
-    caption = f"Categories of worker. FLAG marks a gap in the mean of {100 * analysis.options.limit:g}% or more"
+    caption = "Categories of worker, marked where a gap in the mean reaches the limit"
     if (count := len(others)) > MOST_CATEGORIES:
         others = others.iloc[
             np.sort(np.lexsort((-others["n"], ~others["flag"], others["mean_gap"].isna()))[:MOST_CATEGORIES])
         ]
         caption += (
-            f". These are {MOST_CATEGORIES} of {count:,} rows, the largest flagged groups first; the workbook has all"
+            f". These are {MOST_CATEGORIES} of {count:,} rows, the largest marked groups first; the workbook has all"
         )
     shown = {"people": others["n"], "in reference": [peers[key[:2]] for key in others.index]}
     shown |= _in_percent(others, mean_gap="mean gap", median_gap="median gap", variable_mean_gap="variable gap")
-    frame = pd.DataFrame(shown | {"adjusted gap": _interval(others), "": _remarks(others)}, others.index)
+    frame = pd.DataFrame(
+        shown | {"adjusted gap": _interval(others), "": _remarks(others, analysis.options.limit)}, others.index
+    )
     return [Table(caption, frame.droplevel("attribute") if len(analysis.singles) == 1 else frame)]
 
 

@@ -161,7 +161,16 @@ class PredictionResults(Explanations[F, D]):
         return found.astype(bool if isinstance(found, pd.Series) and found.notna().all() else "boolean")
 
     def audit(
-        self, data: Any = None, *, weights: Any = None, counts: Any = None, unseen: str = "raise", **options: Any
+        self,
+        data: Any = None,
+        *,
+        weights: Any = None,
+        counts: Any = None,
+        unseen: str = "raise",
+        by: Any = None,
+        controls: Any = None,
+        cluster: Any = None,
+        **options: Any,
     ) -> Audit:
         """Audit the predictions, beside those of plain regression with and without the sensitive attributes.
 
@@ -173,6 +182,8 @@ class PredictionResults(Explanations[F, D]):
             For new rows. The defaults are the fit's own columns, if they have them.
         unseen : {"raise", "nan"}
             With "nan", rows with a level that training did not see are left out and counted.
+        by, controls, cluster : optional
+            As in `fair_audit`. Without `data`, they can only name columns that the fit used.
         **options
             `threshold`, `reference`, `favourable`, `select`, `bins`, `intersections`, `min_share`, `ratio_limit`
             and `level`, as in `fair_audit`. The first three default to the fit's own, if it has them.
@@ -188,7 +199,7 @@ class PredictionResults(Explanations[F, D]):
         return audit_fit(
             self._fit,
             self._details,
-            self._audited(data, weights=weights, counts=counts),
+            self._audited(data, weights=weights, counts=counts, by=by, controls=controls, cluster=cluster),
             base.is_strict(unseen),
             options,
         )
@@ -219,7 +230,8 @@ class PredictionResults(Explanations[F, D]):
         if kind == self._own_plot:
             refuse_options(f"plot({kind!r}) shows the training rows, and", data=data, **options)
             return self._plot_own(ax)
-        audited = self._audited(data, weights=options.pop("weights", None), counts=options.pop("counts", None))
+        roles = ("weights", "counts", *(["cluster"] if kind == "gaps" else []))
+        audited = self._audited(data, **{role: options.pop(role, None) for role in roles})
         strict = base.is_strict(options.pop("unseen", "raise"))
         if (
             kind == "gaps"

@@ -171,7 +171,7 @@ class PCAResults(base.Results[PCAFit, base.AnyPCADetails]):
 
         Parameters
         ----------
-        kind : {"scree", "scores", "frontier"}
+        kind : {"scree", "loadings", "scores", "frontier"}
             "scores" shows the first two components by group, before and after, and so takes and returns a
             pair of axes. "frontier" is the variance kept against the CoD.
         ax : matplotlib.axes.Axes, optional
@@ -190,10 +190,10 @@ class PCAResults(base.Results[PCAFit, base.AnyPCADetails]):
         >>> after.get_title()
         'Fair reduction, by gender'
         """
-        check_choice("kind", kind, ("scree", "scores", "frontier"))
+        check_choice("kind", kind, ("scree", "loadings", "scores", "frontier"))
         if kind != "scores":
             refuse_options(f"plot({kind!r})", data=data, by=by)
-            draw = reduction_text.plot_scree if kind == "scree" else reduction_text.plot_frontier
+            draw = getattr(reduction_text, f"plot_{kind}")
             return draw(self._fit, self._details, ax)
         if ax is not None and np.shape(ax) != (2,):
             raise InputError('plot("scores") draws before and after, so ax must be a pair of axes.')

@@ -11,10 +11,11 @@ import numpy as np
 import pandas as pd
 
 from fairstats.audit.reduction import LIMITS, ReductionAudit, errors_table
+from fairstats.errors import InputError
 from fairstats.estimators.fits import PCAFit, Projection
 from fairstats.files import PathLike
 from fairstats.render import html, plots
-from fairstats.render.blocks import Block, Facts, Notes, Table, fixed
+from fairstats.render.blocks import Block, Facts, Notes, Table, denoised, fixed
 from fairstats.render.summary import Summary
 from fairstats.results import base
 
@@ -43,9 +44,8 @@ def _data_facts(fit: PCAFit) -> list[tuple[str, str]]:
 def _model_facts(fit: PCAFit, plain: Projection) -> list[tuple[str, str]]:
     mine = fit.projection
     if fit.minimax is not None:
-        method = "minimax reconstruction loss; the worst group's excess is {:.4g}, within {:.0e} of the optimum".format(
-            *fit.minimax
-        )
+        loss, gap = (denoised(each, fit.total_variance) for each in fit.minimax)
+        method = f"minimax reconstruction loss; the worst group's excess is {loss:.4g}, within {gap:.1g} of the optimum"
     elif fit.blind:
         method = "blind projection"
     else:
@@ -55,7 +55,7 @@ def _model_facts(fit: PCAFit, plain: Projection) -> list[tuple[str, str]]:
         ("Components", str(len(mine.variance))),
         ("Variance kept", f"{fixed(_kept(fit, mine))} (plain PCA {fixed(_kept(fit, plain))})"),
         ("CoD", f"{fixed(mine.cod)} (plain PCA {fixed(plain.cod)})"),
-        ("||Ys||^2", f"{mine.penalty:.4g} (plain PCA {plain.penalty:.4g})"),
+        ("||Ys||^2", f"{denoised(mine.penalty, plain.penalty):.4g} (plain PCA {plain.penalty:.4g})"),
         ("Transform", base.reads_statement(mine.predictor)),
     ]
 
@@ -85,13 +85,36 @@ def _notes(fit: PCAFit) -> list[str]:
 def summary(fit: PCAFit, details: base.AnyPCADetails) -> Summary:
     caution = "Zero correlation is not secrecy: audit() tries to recover each attribute from the scores."
     facts = Facts(_data_facts(fit) + _model_facts(fit, details.plain))
-    tables = *_components(fit, details.plain), errors_table(details.errors)
+    tables = *_components(fit, details.plain), errors_table(details.errors), *_loadings_table(fit)
     return Summary("Fair principal components", [facts, *tables, Notes([*_notes(fit), caution])])
 
 
 def plot_scree(fit: PCAFit, details: base.AnyPCADetails, ax: Axes | None) -> Axes:
-    shares = pd.DataFrame([fit.projection.variance, details.plain.variance], ["this reduction", "plain PCA"]).T
-    return plots.lines(shares.set_axis(shares.index + 1) / fit.total_variance, "Component", "Share of variance", ax)
+    shares = pd.DataFrame(details.scree, np.arange(len(details.scree)) + 1, ["this reduction", "plain PCA"])
+    return plots.scree(shares, len(fit.projection.variance), ax)
+
+
+def _largest_loadings(fit: PCAFit, columns: int, components: int) -> pd.DataFrame:
+    """The columns that weigh most in the first components, in the data's order."""
+    loadings, names = fit.projection.loadings[:, :components], fit.predictor.design.predictors.names
+    rows = np.sort(np.argsort(-np.abs(loadings).max(axis=1), kind="stable")[:columns])
+    return pd.DataFrame(loadings[rows], [names[at] for at in rows], component_names(fit.projection)[:components])
+
+
+def _loadings_table(fit: PCAFit) -> list[Block]:
+    """Kernel features have no names to read."""
+    if fit.kernel is not None:
+        return []
+    table, shape = _largest_loadings(fit, 30, 6), fit.projection.loadings.shape
+    part = f": the {len(table)} heaviest of {shape[0]:,} columns" if len(table) < shape[0] else ""
+    first = f", in the first {table.shape[1]} components" if table.shape[1] < shape[1] else ""
+    return [Table(f"Loadings{part}{first}", table, dict.fromkeys(table, 3))]
+
+
+def plot_loadings(fit: PCAFit, details: base.AnyPCADetails, ax: Axes | None) -> Axes:
+    if fit.kernel is not None:
+        raise InputError("A kernel reduction's loadings are on random features, so a picture of them says nothing.")
+    return plots.heat(_largest_loadings(fit, 40, 25), "Loading", ax)
 
 
 def plot_frontier(fit: PCAFit, details: base.AnyPCADetails, ax: Axes | None) -> Axes:
@@ -120,11 +143,15 @@ def report(
     scree = plots.picture("Each component's share of the variance.", partial(plot_scree, fit, details))
     frontier = plots.picture("Variance kept against CoD, on the training rows.", partial(plot_frontier, fit, details))
     sections: html.Sections = {
-        "Findings": [Notes([*findings, *audit.findings])],
+        "Findings": [
+            Notes([findings[0], *audit.findings[:3]]),
+            pictures[1],
+            Notes([*findings[1:], *audit.findings[3:]], "In more detail"),
+        ],
         "Data and formula": [Facts(_data_facts(fit))],
         "The model": [Facts(_model_facts(fit, plain)), *_components(fit, plain), scree],
         "The trade-off": [frontier],
-        "The audit": [*audit.summary().blocks[1:], *pictures],
+        "The audit": [*audit.summary().blocks[1:], pictures[0]],
         "Limits of the claim": [Notes([*_notes(fit), *LIMITS])],
     }
     return html.write_report(path, title, sections)

@@ -20,6 +20,7 @@ from fairstats.estimators.fits import RegressionFit
 from fairstats.files import PathLike
 from fairstats.formula.parsing import linear_constraints
 from fairstats.predictors.linear import LinearPredictor
+from fairstats.render.blocks import denoised
 from fairstats.render.summary import Summary
 from fairstats.results import base, regression_text
 from fairstats.results.predictions import LinkedResults, PredictionResults
@@ -197,6 +198,26 @@ class RegressionResults(PredictionResults[RegressionFit, base.AnyRegressionDetai
         half = np.where(np.isinf(df), scipy.special.ndtri(share), scipy.special.stdtrit(df, share)) * self.bse
         return pd.DataFrame({0: self.params - half, 1: self.params + half})
 
+    def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
+        """A row for each coefficient, with the columns of R's broom: term, estimate, std_error, statistic, p_value,
+        conf_low and conf_high.
+
+        Parameters
+        ----------
+        alpha : float
+            As in `conf_int`.
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> fit = fs.fair_ols("wage ~ education", fs.datasets.load("wages"), sensitive="gender", eps=0.05)
+        >>> fit.tidy()["term"].tolist()
+        ['Intercept', 'education', 'gender[T.male]']
+        """
+        columns = {"estimate": self.params, "std_error": self.bse, "statistic": self.tvalues, "p_value": self.pvalues}
+        table = pd.DataFrame(columns).join(self.conf_int(alpha).set_axis(["conf_low", "conf_high"], axis=1))
+        return table.rename_axis("term").reset_index()
+
     def t_test(self, hypotheses: Any) -> Any:
         """Test linear hypotheses about the coefficients, each by itself.
 
@@ -271,6 +292,7 @@ class RegressionResults(PredictionResults[RegressionFit, base.AnyRegressionDetai
         if self._details.inference.covariance is None:
             return self.params.to_frame("coef")
         table = pd.DataFrame({"coef": self.params, "std err": self.bse, "z": self.tvalues, "P>|z|": self.pvalues})
+        table["coef"] = denoised(table["coef"], table["std err"].fillna(0))
         table = table.join(self.conf_int(alpha).set_axis([f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"], axis=1))
         return table if self._details.inference.df is None else table.assign(df=self.df_params)
 

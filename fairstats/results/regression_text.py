@@ -11,14 +11,14 @@ import numpy as np
 import pandas as pd
 
 from fairstats.audit import wording
-from fairstats.audit.model_data import response_label
-from fairstats.audit.result import Audit, report_blocks
+from fairstats.audit.model_data import logged, response_label
+from fairstats.audit.result import Audit, more_findings, opening, report_blocks
 from fairstats.constraints.base import Achieved, Constraint
 from fairstats.estimators.fits import Baseline, PredictionFit, RegressionFit
 from fairstats.files import PathLike
 from fairstats.inference.covariance import clustered_by
 from fairstats.render import html, plots
-from fairstats.render.blocks import Block, Facts, Notes, Table, fixed, number
+from fairstats.render.blocks import Block, Facts, Notes, Table, denoised, fixed, number, percent, to_show_gap
 from fairstats.render.summary import Summary
 from fairstats.results import base, bounds_text
 from fairstats.results.base import AnyRegressionDetails as Details
@@ -41,6 +41,11 @@ def _peer(details: Details) -> Baseline | None:
     return next(iter(details.baselines), None)
 
 
+def _small(share: float) -> str:
+    """Below a billionth it is the arithmetic's own rounding."""
+    return f"{share:.0e}" if abs(share) >= 1e-9 else "0"
+
+
 def _solver(fit: RegressionFit) -> str:
     certificate = fit.certificate
     if np.isnan(certificate.gap):
@@ -50,8 +55,8 @@ def _solver(fit: RegressionFit) -> str:
     elif certificate.case == "null space":
         proof = "closed form on the null space of the bound"
     else:
-        proof = f"duality gap {certificate.gap:.0e}" if certificate.gap else "duality gap 0"
-        proof += "" if certificate.rank_ratio is None else f", eigenvalue ratio {certificate.rank_ratio:.0e}"
+        proof = f"duality gap {_small(certificate.gap)}"
+        proof += "" if certificate.rank_ratio is None else f", eigenvalue ratio {_small(certificate.rank_ratio)}"
     if fit.steps:
         optimum = "optimum" if certificate.is_global else "local optimum"
         return f"{certificate.method}, {fit.steps} reweighted steps; {optimum}: {proof}"
@@ -101,7 +106,10 @@ def _model_facts(fit: RegressionFit, details: Details) -> list[tuple[str, str]]:
         peer += " without the attributes" if plain.predictor.blind else ""
         share += f" ({fixed((fit.deviance - plain.deviance) / details.null_deviance)} given up against {peer})"
     if squares:
-        pairs += [("R-squared", share), ("RMSE", number(fit.family.error(fit.deviance)))]
+        pairs += [
+            ("R-squared", share),
+            ("RMSE", number(denoised(fit.family.error(fit.deviance), np.sqrt(details.null_deviance)))),
+        ]
     else:
         llf = "" if np.isnan(details.llf) else f" (log-likelihood {details.llf:.2f})"
         pairs += [("Deviance", f"{fit.deviance * fit.counts.used:.2f}{llf}"), ("Deviance R2", share)]
@@ -180,7 +188,11 @@ def _compared(fit: RegressionFit, details: Details) -> pd.DataFrame:
     fits = {"this model": (fit.leading.value, fit.deviance)}
     fits |= {each.name: (each.value, each.deviance) for each in details.baselines}
     rows = [(cod, fit.family.error(deviance), 1 - deviance / details.null_deviance) for cod, deviance in fits.values()]
-    return pd.DataFrame(rows, list(fits), [_axis(fit.leading), fit.family.error_label, "R-squared"])
+    return pd.DataFrame(
+        denoised(np.array(rows), np.array([1.0, fit.family.error(details.null_deviance), 1.0])),
+        list(fits),
+        [_axis(fit.leading), fit.family.error_label, "R-squared"],
+    )
 
 
 def plot_frontier(fit: RegressionFit, details: Details, ax: Axes | None) -> Axes:
@@ -214,8 +226,34 @@ def _findings(fit: RegressionFit, details: Details) -> list[str]:
     return [*lines, accuracy + ".", *auc_finding(details.auc, plain), reads_finding(fit)]
 
 
+def _price(fit: RegressionFit, details: Details) -> str:
+    """What the bounds cost, in the response's own units where it has any."""
+    plain, family = _peer(details), fit.family
+    deviances = [fit.deviance, *([plain.deviance] if plain else [])]
+    if details.auc is not None:
+        text, shown = (
+            "The model ranks a case with the outcome above one without {} of the time",
+            [percent(each) for each in (details.auc, plain and plain.auc) if each],
+        )
+    elif not family.least_squares:
+        text, shown = (
+            "The model removes {} of the error that one figure for all would have",
+            [percent(1 - each / details.null_deviance) for each in deviances],
+        )
+    else:
+        errors = [float(family.error(each)) for each in deviances]
+        size = max(errors[0], 1e-6 * np.sqrt(details.null_deviance))
+        text, shown = (
+            "The model's typical error is {}",
+            [percent(np.expm1(each)) for each in errors]
+            if logged(fit.predictor.design)
+            else to_show_gap(size, *errors),
+        )
+    return text.format(shown[0]) + (f", against {shown[1]} for a {plain.name}." if plain and shown[1:] else ".")
+
+
 def auc_finding(auc: float | None, plain: Baseline | None) -> list[str]:
-    beside = f", against {plain.auc:.3f} for that plain fit" if plain and plain.auc else ""
+    beside = f", against {plain.auc:.3f} for a plain fit" if plain and plain.auc else ""
     meaning = "the chance that it ranks a row with the outcome above one without"
     return [] if auc is None else [f"Its AUC, {meaning}, is {auc:.3f}{beside}."]
 
@@ -252,8 +290,16 @@ def report(
         "Coefficients describe this model's predictions. They are not causal effects.",
     ]
     unsaid = [note for note in _notes(fit, details) if note not in audit.findings]
+    rates, findings = fit.decision is not None or fit.binary, _findings(fit, details)
+    answer, picture = opening(audit, rates)
+    answer = [
+        f"The model predicts {response_label(fit.predictor.design)}.",
+        *answer,
+        _price(fit, details),
+        reads_finding(fit),
+    ]
     sections: html.Sections = {
-        "Findings": [Notes([*_findings(fit, details), *audit.findings])],
+        "Findings": [Notes(answer), picture, *more_findings([*findings, *audit.findings], answer)],
         "Data and formula": [Facts(fit_facts(fit))],
         "The model": model,
         "The trade-off": [frontier, Table("On the training rows", compared, {compared.columns[0]: 4, "R-squared": 4})],

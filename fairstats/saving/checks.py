@@ -54,7 +54,7 @@ def _check_design(design: Design) -> None:
         _require(factor.levels is None or 0 < len(factor.levels) == len(set(factor.levels)))
     for terms in (*design.terms, design.legitimate):
         _check_terms(design, terms)
-    _require(design.sensitive.names)
+    _require(design.sensitive.names and set(design.probability_columns) <= set(design.reads(design.sensitive.factors)))
     standing = design.predictors.subterms[: len(design.absorbed)]
     _require([each.factors for each in standing] == [(at,) for at in design.absorbed])
     _require(all(each.contrasts[0] is not None for each in standing))
@@ -125,7 +125,9 @@ def check_regression(fit: fits.RegressionFit, details: fits.SavedRegressionDetai
 def check_pca(fit: fits.PCAFit, details: fits.SavedPCADetails) -> None:
     _check_fit(fit, details, fit.d)
     design = fit.predictor.design
-    _require(fit.scales.shape == (design.predictors.width,) and details.frontier.shape[1:] == (2,))
+    _require(
+        fit.scales.shape == (design.predictors.width,) and details.frontier.shape[1:] == details.scree.shape[1:] == (2,)
+    )
     for projection in (fit.projection, details.plain):
         projection.predictor.check(d := len(projection.variance))
         check_shapes((projection.loadings, (design.predictors.width, d)), (projection.variance, (d,)))

@@ -6,6 +6,7 @@ from typing import Any
 
 from fairstats.core.kernels import Features
 from fairstats.core.parts import Data
+from fairstats.data.probabilities import ProbableGroups
 from fairstats.data.variables import Variable
 from fairstats.errors import FileFormatError, advice, warn
 from fairstats.formula.design import Design, Factor, Subterm, Terms
@@ -29,6 +30,10 @@ def design_to_data(design: Design) -> Data:
         "response": _terms_to_data(design.response),
         "legitimate": _terms_to_data(design.legitimate),
         "absorbed": design.absorbed,
+        "probabilities": [
+            {"name": each.name, "columns": list(each.columns.items()), "others": each.others}
+            for each in design.probabilities
+        ],
     }
 
 
@@ -44,6 +49,9 @@ def design_from_data(data: Data, namespace: Namespace) -> Design:
         response=_terms_from_data(data["response"]),
         legitimate=_terms_from_data(data["legitimate"]),
         absorbed=tuple(data["absorbed"]),
+        probabilities=tuple(
+            ProbableGroups(each["name"], dict(each["columns"]), each["others"]) for each in data["probabilities"]
+        ),
     )
 
 

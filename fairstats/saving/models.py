@@ -138,6 +138,7 @@ def _pca_to_data(fit: fits.PCAFit, details: fits.SavedPCADetails) -> Data:
         "minimax": fit.minimax,
         "plain": {"predictor": _predictor_to_data(details.plain.predictor), **_projection_to_data(details.plain)},
         "groups": list(details.errors.index), "errors": details.errors.to_numpy(), "frontier": details.frontier,
+        "scree": details.scree,
     }  # fmt: skip
 
 
@@ -152,7 +153,10 @@ def pca_from_data(data: Data, namespace: Namespace) -> tuple[fits.PCAFit, fits.S
     )  # fmt: skip
     plain = _projection_from_data(data["plain"], _predictor_like(fit.predictor, data["plain"]["predictor"]))
     errors = pd.DataFrame(data["errors"], labelled_index(data["groups"]), ["n", "error", "plain_error"])
-    details = fits.SavedPCADetails(plain, errors.astype({"n": int}), data["frontier"])
+    scree = data["scree"]
+    if scree is None:  # format 1 has only the components that were kept
+        scree = pd.DataFrame([fit.projection.variance, plain.variance]).T.to_numpy() / fit.total_variance
+    details = fits.SavedPCADetails(plain, errors.astype({"n": int}), data["frontier"], scree)
     checks.check_pca(fit, details)
     return fit, details
 

@@ -111,6 +111,7 @@ def _pca(fit: Object, details: Object) -> Object:
         "groups": details["errors"]["keys"],
         "errors": details["errors"]["values"],
         "frontier": details["frontier"],
+        "scree": None,
     }
 
 
@@ -159,6 +160,7 @@ def _design(design: Object) -> Object:
         **{name: _terms(design[name]) for name in ("sensitive", "predictors", "response")},
         "legitimate": {"kind": "columns", "subterms": []},
         "absorbed": [],
+        "probabilities": [],
     }
 
 

@@ -88,6 +88,8 @@ class Fitting:
 
     def proxies(self, model: Any, sign: float, min_share: float) -> list[str]:
         """The strongest among the terms that add to a worse-off group's gap."""
+        if model._fit.predictor.design.probabilities:  # no row's group is known, so no term can be shown to tell it
+            return []
         rows = np.sort(np.random.default_rng(self.options.seed).permutation(len(self.chunk))[:PROXY_ROWS])
         table = model.drivers(Memory(self.chunk.take(rows)), min_share=min_share, unseen="nan")
         gaps = table.groupby(["attribute", "group"], sort=False)["contribution"].transform("sum")

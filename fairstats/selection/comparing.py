@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -89,15 +89,19 @@ class _Comparing:
         }
 
     @cached_property
-    def members(self) -> dict[tuple[str, Any], tuple[Array, int]]:
-        """For each (attribute, group), the rows' codes and its own."""
+    def members(self) -> dict[tuple[str, Any], Callable[[], Array]]:
+        """For each (attribute, group), who is in it. By probabilities, that is each row's weight in its slope."""
         chunk, columns = self.cases.chunk, self.cases.columns
         attributes = running.scan(Memory(chunk), columns, self.options)[1]
         codes, found = {each.name: each.codes(chunk) for each in attributes}, dict[Any, Any]()
         for each in grouping.groupings(attributes, self.options.intersections):
             cells = each.codes(codes)
-            found |= {(each.name, label): (cells, at) for at, label in enumerate(each.labels)}
-        return found
+            found |= {(each.name, label): partial(np.equal, cells, at) for at, label in enumerate(each.labels)}
+        for probable in columns.probabilities:
+            chances = probable.chances(chunk)
+            loadings = chances @ probable.slopes((chances.T * self.weights) @ chances)
+            found |= {(probable.name, label): loadings[:, at].copy for at, label in enumerate(probable.labels)}
+        return found | {EVERYONE: partial(np.ones, len(chunk))}
 
     def _audit(self, name: str, reference: Mapping[str, Any] | None) -> AuditTables:
         """At a threshold that makes the same selection: those who lost a tie are put a hair on its other side."""
@@ -113,7 +117,7 @@ class _Comparing:
             favourable="high" if model.high else "low",
         )  # fmt: skip
         source = Memory(self.cases.chunk.replacing(added))  # type: ignore[arg-type]
-        tables = running.run(source, replace(columns, roles=columns.roles.weighing), options, modelled="scores")[0][1]
+        tables = running.run(source, columns, options, modelled="scores")[0][1]
         if model.predicted is None or not np.array_equal(model.predicted, 1 - model.scores if turned else model.scores):
             errors = ["bias", "bias_low", "bias_high", "rmse"]
             return replace(tables, groups=tables.groups.drop(columns=errors, errors="ignore"))
@@ -150,7 +154,7 @@ class _Comparing:
         figures["outcome_rate_selected"] = selection.outcome(outcome.values)
         ratios, lowest = dict[Any, Figure](), dict[Any, Figure]()
         for attribute, its in groups[~groups["small"] | groups["reference"]].groupby(level=0, sort=False):
-            rates = {key: selection.rate(np.equal(*self.members[key])) for key in its.index}
+            rates = {key: selection.rate(self.members[key]()) for key in its.index}
             reference = rates[its.index[its["reference"].argmax()]]
             ratios |= {key: rate / reference for key, rate in rates.items()}
             best = reference if attribute in named else max(rates.values(), key=lambda each: each.value)
@@ -162,11 +166,12 @@ class _Comparing:
         new, old, rows = self.selections[name].chosen, next(iter(self.selections.values())).chosen, []
         y = self.cases.outcome.values
         for key in keys:
-            members = np.ones(len(new), dtype=bool) if key == EVERYONE else np.equal(*self.members[key])
-            gained, lost = members & new & ~old, members & old & ~new
+            members = self.members[key]()
+            gained, lost = members * (new & ~old), members * (old & ~new)
             means = [Figure.mean(y, self.weights * each * ~np.isnan(y)).value for each in (gained, lost)]
             change = (self.weights @ gained - self.weights @ lost) / (self.weights @ members)
-            rows.append((members.sum(), gained.sum(), lost.sum(), gained.sum() - lost.sum(), change, *means))
+            n, more, fewer = (max(round(float(each.sum())), 0) for each in (members, gained, lost))
+            rows.append((n, more, fewer, more - fewer, change, *means))
         columns = ["n", "gained", "lost", "net", "rate_change", "outcome_rate_gained", "outcome_rate_lost"]
         return pd.DataFrame(rows, columns=columns)
 

@@ -252,3 +252,25 @@ def test_probes_find_a_numbers_bins_where_its_mean_is_hidden():
     fit = fs.fair_pca(data.assign(a=data.a + (data.age - 40).abs()), sensitive="age", d=2)
     assert "do not hide age" in fit.audit().findings[0]
     assert fit.audit(bins={"age": [30, 50]}).attributes.loc["age", "tree_probe"] > 0.95
+
+
+@pytest.mark.parametrize("options", [{}, {"beta": 0}, {"eps": 0.002}, {"blind": True}], ids=str)
+def test_a_share_of_variance_takes_the_fewest_components_that_keep_it(personality, options):
+    def kept(d):
+        return fs.fair_pca(personality, sensitive="gender", d=d, scale=True, **options).explained_variance_ratio
+
+    shares = kept(0.8)
+    assert shares.sum() >= 0.8 > kept(len(shares) - 1).sum()
+
+
+def test_a_share_out_of_reach_says_what_is_in_reach(personality):
+    with pytest.raises(fs.InputError, match=r"at most 99.\d% of the variance"):
+        fs.fair_pca(personality, sensitive="gender", d=0.999, scale=True)
+
+
+def test_the_scree_plot_goes_past_d_and_loadings_are_shown(personality, tmp_path):
+    few, more = (fs.fair_pca(personality, sensitive="gender", d=d, scale=True, beta=np.inf) for d in (3, 13))
+    few = fs.load(few.save(tmp_path / "m"))
+    np.testing.assert_allclose(few.plot("scree").lines[2].get_ydata(), more.explained_variance_ratio[2:])
+    pd.testing.assert_frame_equal(few.summary().tables[-1], few.loadings)
+    np.testing.assert_allclose(few.plot("loadings").images[0].get_array(), few.loadings)

@@ -226,6 +226,61 @@ def audits():
         print(f"{name}: {shown}; flagged {np.mean(flagged):.1%}", flush=True)
 
 
+def adjusted_audits():
+    """Odds ratios, strata, controls, clusters and probabilities. The truth is the audit of two million rows."""
+
+    def applicants(n, seed, spread=0.0, per=1, within=False):
+        """Clusters have `per` rows, and an effect of this `spread`. They are of one group unless `within`."""
+        rng, cluster = np.random.default_rng(seed), np.arange(n) // per
+        chance = rng.beta(0.4, 0.8, n)[np.arange(n) if within else cluster]
+        group = rng.random(n)[np.arange(n) if within else cluster] < chance
+        job, skill = rng.binomial(5, 0.4 + 0.15 * group), rng.normal(size=n) - 0.3 * group
+        score = skill - 0.3 * job - 0.4 * group + spread * rng.normal(size=n)[cluster] + rng.logistic(size=n)
+        columns = {"group": group, "p": chance, "job": job, "skill": skill, "score": score, "cluster": cluster}
+        return pd.DataFrame(columns).assign(w=rng.uniform(0.2, 3, n), good=skill + rng.normal(size=n) > 0)
+
+    plain, adjusted = (
+        ["impact_ratio", "rate_diff", "odds_ratio", "mean_diff"],
+        ["adjusted_odds_ratio", "adjusted_impact_ratio", "marginal_effect", "adjusted_mean_diff"],
+    )
+    people, branches = {"spread": 2.0, "per": 4}, {"spread": 1.5, "per": 25, "within": True}
+    probable = {
+        "sensitive": fs.Probabilities("group", {True: "p"}),
+        "reference": {"group": "(others)"},
+        "outcome": "good",
+    }
+    cases = {
+        "plain": ({}, {}, plain),
+        "repeated people": (people, {"cluster": "cluster"}, [*plain, "auc"]),
+        "40 branches": (branches, {"cluster": "cluster"}, [*plain, "auc"]),
+        "strata": ({}, {"by": "job"}, adjusted),
+        "strata, weights": ({}, {"by": "job", "weights": "w"}, adjusted),
+        "strata, repeated people": (people, {"by": "job", "cluster": "cluster"}, adjusted),
+        "controls": ({}, {"controls": "skill + job"}, adjusted),
+        "controls, 40 branches": (branches, {"controls": "skill + job", "cluster": "cluster"}, adjusted),
+        "probabilities": ({}, probable, [*plain, "tpr_diff", "impact_ratio_weighted"]),
+        "probabilities, repeated people": (people, probable | {"cluster": "cluster"}, plain),
+    }
+    warnings.simplefilter("ignore", fs.FairstatsWarning)
+    for name, (shape, options, figures) in cases.items():
+
+        def row(data, options=options):
+            options = {"sensitive": "group", "reference": {"group": False}, **options}
+            groups = fs.fair_audit(data, prediction="score", threshold=-1.0, **options).groups
+            return groups[~groups["reference"]].iloc[0]
+
+        truth = row(population := applicants(2_000_000, RUNS, **shape))
+        if name.startswith("probabilities"):  # the slopes must hold the real groups' figures
+            real = row(population, {"outcome": "good"})
+            truth[real.index] = real
+        found = pd.DataFrame([row(applicants(1000, seed, **shape)) for seed in range(RUNS)])
+        shown = (
+            f"{at} {((found[f'{at}_low'] < truth[at]) & (truth[at] < found[f'{at}_high'])).mean():.1%}"
+            for at in figures
+        )
+        print(f"{name}: {', '.join(shown)}", flush=True)
+
+
 def pay_gaps():
     """95% intervals of the coefficient and of each term's contribution. The truth is the fit to two million people."""
 
@@ -269,6 +324,7 @@ SIMULATIONS = {
         boosted_confidence,
         comparisons,
         audits,
+        adjusted_audits,
         pay_gaps,
     )
 }
