@@ -5,7 +5,7 @@ import pandas as pd
 
 from fairstats.audit.tables import AuditSetup, AuditTables, ModelContext, below
 from fairstats.errors import listing
-from fairstats.render.blocks import Facts, percent, to_show_gap
+from fairstats.render.blocks import Facts, fixed, percent, to_show_gap
 
 MOST_FINDINGS = 4
 
@@ -223,6 +223,10 @@ def _mean_gaps(setup: AuditSetup, found: AuditTables, context: ModelContext | No
                 to_show_gap(amounts[0], *amounts),
                 map(percent, np.expm1(figures)),
             )
+        elif context and setup.prediction.kind == "probabilities":
+            mean, theirs = (percent(each["mean"]) for each in (row, reference))
+            gap, low, high, *before = (fixed(100 * each, 1) for each in figures)
+            gap, before = f"{gap} points", [f"{each} points" for each in before]
         line = (
             f"By {name}, the {'typical' if setup.logs else 'mean'} prediction is {mean} for {row.name!r}, against "
             f"{theirs} for {reference.name!r}: a gap of {gap} ({confidence} interval {low} to {high})"
@@ -316,7 +320,7 @@ def notes(setup: AuditSetup, found: AuditTables, context: ModelContext | None) -
     if found.strata is not None:
         lines.append(f"There are {len(found.strata.present):,} strata. The audit's table of strata has every one.")
     if groups["small"].any():
-        lines.append(f"Groups under {_min_share(setup)} are shown, but kept out of the ratios, delta SP and delta EO.")
+        lines.append(f"Groups under {_min_share(setup)} are shown with their p-values, but kept out of the ratios, delta SP and delta EO.")
     if setup.prediction.kind != "decisions" and "auc" in groups:
         lines.append(
             "The chance of scoring higher is that of a member of the group against one of the reference, so 0.5 is no "

@@ -171,7 +171,7 @@ class ComparisonResults(Printable):
             )
         sections: html.Sections = {
             "Findings": [Notes(self.findings), *pictures],
-            "The comparison": [*blocks, Notes(comparison_text.notes(found))],
+            "The comparison": [*blocks, Notes(comparison_text.notes(found, meanings=False))],
             "What was tried": self._record(),
             "Limits of the claim": [Notes(wording.LIMITS)],
         }

@@ -109,8 +109,9 @@ def findings(found: Compared, model: str) -> list[str]:
     return lines
 
 
-def notes(found: Compared) -> list[str]:
-    lines = [meaning for name, meaning in MEANINGS.items() if name in found.performance]
+def notes(found: Compared, meanings: bool = True) -> list[str]:
+    """A report has the `meanings` of its terms already."""
+    lines = [meaning for name, meaning in MEANINGS.items() if meanings and name in found.performance]
     lines.append(f"Outcome if selected is the {found.outcome_label[0].lower()}{found.outcome_label[1:]}.")
     lines.append(
         f"Brackets hold {100 * found.options.level:g}% intervals. Those of differences are paired, as all models score "

@@ -15,7 +15,7 @@ from fairstats.errors import InputError
 from fairstats.estimators.fits import PCAFit, Projection
 from fairstats.files import PathLike
 from fairstats.render import html, plots
-from fairstats.render.blocks import Block, Facts, Notes, Table, denoised, fixed
+from fairstats.render.blocks import Block, Facts, Notes, Table, denoised, fixed, to_show_gap
 from fairstats.render.summary import Summary
 from fairstats.results import base
 
@@ -55,7 +55,7 @@ def _model_facts(fit: PCAFit, plain: Projection) -> list[tuple[str, str]]:
         ("Components", str(len(mine.variance))),
         ("Variance kept", f"{fixed(_kept(fit, mine))} (plain PCA {fixed(_kept(fit, plain))})"),
         ("CoD", f"{fixed(mine.cod)} (plain PCA {fixed(plain.cod)})"),
-        ("||Ys||^2", f"{denoised(mine.penalty, plain.penalty):.4g} (plain PCA {plain.penalty:.4g})"),
+        ("||Ys||^2", f"{denoised(mine.penalty, plain.penalty):.4g} (plain PCA {to_show_gap(plain.penalty, plain.penalty)[0]})"),
         ("Transform", base.reads_statement(mine.predictor)),
     ]
 
@@ -149,7 +149,7 @@ def report(
             Notes([*findings[1:], *audit.findings[3:]], "In more detail"),
         ],
         "Data and formula": [Facts(_data_facts(fit))],
-        "The model": [Facts(_model_facts(fit, plain)), *_components(fit, plain), scree],
+        "The model": [Facts(_model_facts(fit, plain)), *_components(fit, plain), *_loadings_table(fit), scree],
         "The trade-off": [frontier],
         "The audit": [*audit.summary().blocks[1:], pictures[0]],
         "Limits of the claim": [Notes([*_notes(fit), *LIMITS])],
