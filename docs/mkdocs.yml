@@ -27,11 +27,12 @@ plugins:
             show_source: false
 nav:
   - Overview: index.md
-  - Guide: [pay.md, choosing.md, bounds.md, alternatives.md, data.md, audits.md, command-line.md, saving.md, scale.md, scikit-learn.md, migrating.md]
+  - Guide: [pay.md, choosing.md, regression.md, bounds.md, alternatives.md, data.md, audits.md, command-line.md, saving.md, scale.md, scikit-learn.md, migrating.md]
   - Vignettes:
       - Pay gaps: vignettes/pay.html
       - Auditing a score: vignettes/audit.html
       - Lending: vignettes/lending.html
+      - Insurance: vignettes/insurance.html
       - The regression paper: vignettes/regression_paper.html
       - The PCA paper: vignettes/pca_paper.html
   - Look up: [methods.md, performance.md, reference.md, format.md, development.md]

@@ -4,6 +4,7 @@ from fairstats import datasets
 from fairstats.api.audit import fair_audit
 from fairstats.api.boost import fair_boost
 from fairstats.api.compare import fair_compare
+from fairstats.api.cox import fair_cox
 from fairstats.api.cv import fair_cv
 from fairstats.api.gap import fair_gap
 from fairstats.api.glm import fair_glm
@@ -12,6 +13,7 @@ from fairstats.api.ols import fair_ols
 from fairstats.api.path import fair_path
 from fairstats.api.pca import fair_pca
 from fairstats.api.search import fair_search
+from fairstats.api.table import model_table
 from fairstats.audit.local_law import LocalLaw144
 from fairstats.audit.reduction import ReductionAudit
 from fairstats.audit.result import Audit
@@ -34,7 +36,10 @@ from fairstats.errors import (
 )
 from fairstats.render.summary import Summary
 from fairstats.results.boosted import BoostedResults
+from fairstats.results.classes import ClassResults
 from fairstats.results.comparison import ComparisonResults
+from fairstats.results.cox import CoxResults
+from fairstats.results.derived import MarginalEffects, Prediction
 from fairstats.results.gap import GapResults, RaisePlan
 from fairstats.results.reduction import PCAResults
 from fairstats.results.regression import GLMResults, RegressionResults
@@ -48,8 +53,10 @@ __all__ = [
     "BoostedResults",
     "CVResults",
     "Certificate",
+    "ClassResults",
     "ComparisonResults",
     "ConvergenceError",
+    "CoxResults",
     "CustomBound",
     "FairstatsError",
     "FairstatsWarning",
@@ -61,10 +68,12 @@ __all__ = [
     "InputError",
     "Kernel",
     "LocalLaw144",
+    "MarginalEffects",
     "MeanGap",
     "MissingExtraError",
     "PCAResults",
     "PathResults",
+    "Prediction",
     "Probabilities",
     "RaisePlan",
     "RateGap",
@@ -79,6 +88,7 @@ __all__ = [
     "fair_audit",
     "fair_boost",
     "fair_compare",
+    "fair_cox",
     "fair_cv",
     "fair_gap",
     "fair_glm",
@@ -87,4 +97,5 @@ __all__ = [
     "fair_pca",
     "fair_search",
     "load",
+    "model_table",
 ]  # fmt: skip

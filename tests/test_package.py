@@ -94,6 +94,7 @@ def test_docstring_examples(tmp_path, monkeypatch):
 def test_no_code_outside_families_names_a_family():
     # An error about exposures suggests one, and the defaults and the migration must. A kernel has a gamma too.
     allowed = {"api/arguments.py", "api/glm.py", "api/boost.py", "api/search.py", "cli/parser.py", "saving/version1.py"}
+    allowed |= {"cli/commands.py"}  # a command is named after one
     for path in SOURCE.rglob("*.py"):
         name, nodes = path.relative_to(SOURCE).as_posix(), list(ast.walk(ast.parse(path.read_text("utf-8"))))
         named = any(isinstance(node, ast.Constant) and node.value in set(FAMILIES) - {"gamma"} for node in nodes)
@@ -112,6 +113,9 @@ def test_every_public_method_documents_its_parameters_and_has_an_example():
         fs.GapResults,
         fs.RaisePlan,
         fs.LocalLaw144,
+        fs.CoxResults,
+        fs.Prediction,
+        fs.MarginalEffects,
     )
     for result in (*results, fs.Audit, fs.ReductionAudit, fs.Summary):
         for name, method in inspect.getmembers(result, inspect.isfunction):

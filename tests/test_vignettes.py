@@ -52,6 +52,16 @@ def test_lending(run, dataset):
     assert Path("build/lending-search.html").exists()
 
 
+def test_insurance(run, dataset):
+    dataset("motor")
+    found = run("insurance")
+    gaps = found["by_sex"].diff().iloc[1].abs()
+    assert gaps["bounded"] < gaps[["without sex", "neutral"]].min() / 2
+    assert (
+        found["change"].loc[("female", "18 to 30"), "bounded"] < 0 < found["change"].loc[("male", "over 60"), "bounded"]
+    )
+
+
 def test_regression_paper(run):
     rmse = run("regression_paper")["results"].pivot(index="model", columns="eps", values="rmse")
     assert len(rmse) == 3

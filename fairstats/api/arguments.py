@@ -1,11 +1,13 @@
 """Checking the arguments that all regressions share."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from fairstats.constraints.base import CONSTRAINTS
+from fairstats.constraints.parity import Parity
 from fairstats.constraints.shares import Share
 from fairstats.constraints.signs import Sign
 from fairstats.core.kernels import as_kernel
@@ -13,8 +15,10 @@ from fairstats.data.frames import is_vector
 from fairstats.data.sources import Source
 from fairstats.errors import InputError, advice, check_choice, check_flag, check_integer, check_number
 from fairstats.estimators.linear import RegressionOptions
-from fairstats.families.base import Family
+from fairstats.families.base import Family, as_family
+from fairstats.families.gaussian import Gaussian
 from fairstats.families.links import Log
+from fairstats.formula import parsing, r_habits
 from fairstats.formula.specification import Specification, specify
 from fairstats.inference.covariance import COV_TYPES, LEVERAGE_POWERS
 from fairstats.solvers.quadratic import METHODS
@@ -65,18 +69,16 @@ def specify_regression(
     namespace: Mapping[str, Any],
     options: RegressionOptions,
     trees: bool = False,
+    weigh: str = "rows",
     **roles: Any,
 ) -> tuple[Specification, Source]:
     """`specify`, for roles and a source that suit the options. The caller sees to a source that `trees` cannot use."""
     if roles.get("exposure") is not None and not isinstance(options.family.link, Log):
         raise InputError(advice("exposure applies only to {}, or another with the log link.", family="poisson"))
-    if roles.get("offset") is not None and options.family.least_squares and not trees:
-        raise InputError("offset applies only to a GLM. For least squares, subtract it from the response.")
     if roles.get("cluster") is not None and options.cov_type not in (None, "HC0", "HC1"):
         raise InputError(
             advice("{} treats rows as independent, so it cannot go with {}.", cov_type=options.cov_type, cluster="")
         )
-    binary = options.family.outcomes is not None
     spec, source = specify(
         formula,
         data,
@@ -84,11 +86,24 @@ def specify_regression(
         namespace,
         response=True,
         blind=options.blind,
-        binary=binary,
+        response_kind=options.family.response,
+        exposes=isinstance(options.family.link, Log),
         absorbs=options.family.least_squares and not trees,
         also=options.reads,
         **roles,
     )
+    if spec.roles.offset is not None and options.family.least_squares and not trees:
+        raise InputError("offset applies only to a GLM. For least squares, subtract it from the response.")
+    if not options.family.simple:
+        _check_family(options, spec)
+    check_choice("weigh", weigh, ("rows", "exposure"))
+    if weigh == "exposure":
+        if spec.roles.exposure is None or not options.family.by_rate:
+            raise InputError(
+                advice("{} is for Poisson counts with an {}. ", weigh=weigh, exposure=""),
+                advice("With another family, fit the rate itself, and pass the exposure as {}.", weights=""),
+            )
+        spec = replace(spec, roles=replace(spec.roles, extent=spec.roles.exposure))
     if spec.absorbed:
         _check_absorbing(options)
     if spec.roles.second_cluster is not None:
@@ -114,6 +129,39 @@ def _check_absorbing(options: RegressionOptions) -> None:
         raise InputError(
             advice("{} ", **{name: ""}), f"{reason}, so it cannot go with absorbed factors. Add them as terms with C()."
         )
+
+
+def _check_family(options: RegressionOptions, spec: Specification) -> None:
+    """What a family cannot take if its loss is not that of one score for each row."""
+    family = options.family
+    several, cut = family.outputs > 1, family.response in ("ordered", "classes")
+    reasons = {
+        "bounds": any(not isinstance(each, Share | Sign) for each in options.bounds) and "Bound its CoD instead.",
+        "criterion": (
+            options.constraint.form
+            or (not isinstance(options.constraint, Parity) and family.response in ("classes", "time"))
+        )
+        and "It needs the response to be a number.",
+        "select": cut and options.select is not None and "Audit its predictions at that share instead.",
+        "threshold": cut and options.threshold is not None and "Audit its predictions at that value instead.",
+        "signs": several
+        and any(isinstance(each, Sign) for each in options.bounds)
+        and "Each term has a coefficient for each class.",
+        "offset": several and spec.roles.offset is not None and "It would add the same to every class.",
+        "confidence": (several or (options.bounds and family.response == "time"))
+        and options.confidence
+        and "Use fair_cv to see the bound on new rows.",
+        "cov_type": (options.cov_type in LEVERAGE_POWERS or (several and options.cov_type == "classical"))
+        and "Use HC0 or HC1.",
+    }
+    for name, reason in ((name, reason) for name, reason in reasons.items() if reason):
+        raise InputError(f"A {family.title} takes no such ", advice("{}. ", **{name: ""}), str(reason))
+
+
+def family_for(family: Any, formula: Any, namespace: Mapping[str, Any]) -> Family:
+    """None is least squares. A response of cbind() makes a binomial family one of trials."""
+    found = Gaussian() if family is None else as_family(family)
+    return found.with_trials() if r_habits.parsed_call(parsing.sides(formula)[0], namespace, "cbind") else found
 
 
 def _check_two_way(options: RegressionOptions, trees: bool) -> None:

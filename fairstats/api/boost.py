@@ -14,7 +14,7 @@ from fairstats.errors import InputError, advice, check_flag
 from fairstats.estimators.boosted import Boosted
 from fairstats.estimators.linear import RegressionOptions
 from fairstats.estimators.tree_settings import TreeSettings
-from fairstats.families.base import FAMILIES, as_family
+from fairstats.families.base import as_family, tree_families
 from fairstats.formula.learning import learn
 from fairstats.formula.specification import Specification
 from fairstats.predictors.forest import lightgbm
@@ -111,7 +111,7 @@ def fair_boost(
 
 def tree_options(family: Any, *, blind: Any, confidence: Any, seed: Any, **bounding: Any) -> RegressionOptions:
     options = regression_options(
-        as_family(family, FAMILIES), "parity", ridge=None, method="exact", blind=blind, confidence=confidence,
+        as_family(family, tree_families()), "parity", ridge=None, method="exact", blind=blind, confidence=confidence,
         kernel=None, seed=seed,
     )  # fmt: skip
     options = with_bounds(options, None, several=False, legitimate=None, missing="keep", **bounding)[0]

@@ -83,6 +83,11 @@ def fair_compare(
     if not source.in_memory:
         source.whole(PURPOSE)
     fits: list[PredictionFit] = [each._fit for each in named.values() if isinstance(each, PredictionResults)]
+    for fit in (each for each in fits if each.family.response not in ("number", "event")):
+        raise InputError(
+            f"A comparison needs one number or event as the outcome, which a {fit.family.title} of "
+            f"{fit.predictor.design.outcome.name} lacks. Pass a column of its scores."
+        )
     first, decided = next(iter(fits), None), next((each for each in fits if each.decision), None)
     if first is None and (outcome is None or sensitive is None):
         raise InputError(advice("With no fitted model to take them from, pass {} and {}.", outcome="", sensitive=""))
@@ -170,8 +175,8 @@ def _outcome(
         assert key is not None
         found = Outcome.of_column(key, attach(source, [*source.names[:1], key], extras).whole(PURPOSE).columns[key])
     own = None
-    if decided and decided.decision and (response := decided.predictor.design.outcome).name == found.name:
-        labels = response.levels or decided.family.outcomes
+    if decided and decided.decision and decided.predictor.design.outcome.name == found.name:
+        labels = decided.predictor.design.labels or decided.family.outcomes
         own = labels[decided.decision.high] if labels else "high" if decided.decision.high else "low"
     if good is None and own is None:
         assumed = f"A high chance of {found.event} is taken as favourable. If it is not, pass favourable='low'."

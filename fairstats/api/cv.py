@@ -15,8 +15,6 @@ from fairstats.data.columns import Column, Key, check_exact
 from fairstats.data.frames import attach, caller_namespace, column_or_extra, is_vector, open_source
 from fairstats.data.variables import conform
 from fairstats.errors import InputError, check_flag, check_integer, check_number
-from fairstats.families.base import as_family
-from fairstats.families.gaussian import Gaussian
 from fairstats.formula.learning import learn
 from fairstats.selection.cv import CVResults, cross_validate
 from fairstats.selection.folds import splits
@@ -60,6 +58,7 @@ def fair_cv(
     n_jobs: int | None = None,
     progress: bool = True,
     seed: int = 0,
+    weigh: str = "rows",
 ) -> CVResults:
     """Held-out error and held-out CoD for each bound.
 
@@ -107,7 +106,7 @@ def fair_cv(
     if eps is None and bounds is None:
         eps = DEFAULT_EPS[0 if confidence is None else 1 :]
     ridges = [arguments.ridge_for(value, kernel) for value in arguments.as_list("ridge", ridge)]
-    family = Gaussian() if family is None else as_family(family)
+    family = arguments.family_for(family, formula, caller_namespace())
     options = arguments.regression_options(
         family, criterion, ridge=ridges[0], method=method, blind=blind, confidence=confidence, kernel=kernel, seed=seed
     )
@@ -139,6 +138,7 @@ def fair_cv(
         caller_namespace(),
         replace(options, ridge=max(ridges)),
         reserved=reserved,
+        weigh=weigh,
         legitimate=legitimate,
         **roles,
     )

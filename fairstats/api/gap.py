@@ -114,6 +114,8 @@ def fair_gap(
         f"{pay} ~ {right}", source, sensitive, caller_namespace(), response=True, blind=False, absorbs=True,
         reserved=[variable] if isinstance(variable, str) else [], weights=weights, cluster=cluster,
     )  # fmt: skip
+    if spec.roles.offset is not None:
+        raise InputError("A pay analysis takes no offset(). For pay by the hour, write np.log(pay / hours).")
     chunk = used.whole("fair_gap")
     if others := [*categories, *filter(None, [bonus])]:
         chunk = chunk.replacing(attach(source, others, extras).whole("fair_gap").columns)

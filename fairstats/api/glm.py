@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
-from fairstats.api.arguments import regression_options, specify_regression
+from fairstats.api.arguments import family_for, regression_options, specify_regression
 from fairstats.api.bounds import DEFAULT_EPS, with_bounds
 from fairstats.constraints.inequalities import Bound
 from fairstats.core.kernels import Kernel
@@ -43,24 +43,32 @@ def fair_glm(
     cov_type: str | None = None,
     missing: str = "drop",
     seed: int = 0,
+    weigh: str = "rows",
 ) -> GLMResults:
-    """Logistic or Poisson regression, with bounds on the CoD of the linear predictor, or on its decisions.
+    """A generalised linear model, with bounds on the CoD of the linear predictor, or on its decisions.
 
     The `certificate` says whether the optimum is global. Arguments not listed are as in `fair_ols`; the ridge is
     added to the deviance.
 
     Parameters
     ----------
-    family : {"binomial", "poisson"} or a statsmodels family
-        With its default link. A binomial response is 0 or 1, a bool, or two labels, of which the later is 1.
+    family : str or a statsmodels family
+        "binomial", "probit" or "cloglog", for a response that is 0 or 1, a bool, two labels of which the later is 1, or
+        ``cbind(successes, failures)``. "poisson" or "negative_binomial" for counts. "gamma" or "tweedie" for amounts,
+        with the log link. "ordinal" or "multinomial" for several labels. statsmodels' objects set Tweedie's power,
+        which is otherwise 1.5, and fix the negative binomial's alpha, which is otherwise estimated.
     offset : str or array of shape (n,), optional
         Added to the linear predictor. `eps` leaves it out; a decision and `bounds` include it.
     exposure : str or array of shape (n,), optional
-        For Poisson counts; its logarithm is an offset. A decision and `bounds` are on the rate for one unit.
+        With the log link; its logarithm is an offset. A decision and `bounds` are on the rate for one unit.
+    weigh : {"rows", "exposure"}
+        For Poisson counts with an exposure: whether bounds and audits count each row alike, or by its exposure. The
+        second gives the same prices as a fit of the rate with the exposure as `weights`.
 
     Returns
     -------
     GLMResults
+        For ordinal and multinomial families, `ClassResults`.
 
     Raises
     ------
@@ -77,7 +85,7 @@ def fair_glm(
     >>> round(fit.cod, 6), bool(fit.predict(loans).between(0, 1).all())
     (0.02, True)
     """
-    family = as_family(family)
+    family = family_for(as_family(family), formula, caller_namespace())
     options = regression_options(
         family,
         criterion,
@@ -96,6 +104,6 @@ def fair_glm(
     assert limits is not None
     roles = {"weights": weights, "counts": counts, "cluster": cluster, "offset": offset, "exposure": exposure}
     spec, source = specify_regression(
-        formula, data, sensitive, caller_namespace(), options, legitimate=legitimate, **roles
+        formula, data, sensitive, caller_namespace(), options, legitimate=legitimate, weigh=weigh, **roles
     )
     return cast(GLMResults, fit_within(estimator_for(learn(spec, source, missing), options), limits[0]))

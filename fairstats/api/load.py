@@ -4,8 +4,9 @@ from fairstats.data.frames import caller_namespace
 from fairstats.errors import check_flag
 from fairstats.files import PathLike
 from fairstats.results.boosted import BoostedResults
+from fairstats.results.kinds import results_for
 from fairstats.results.reduction import PCAResults
-from fairstats.results.regression import RegressionResults, results_for
+from fairstats.results.regression import RegressionResults
 from fairstats.saving import archive, models
 
 

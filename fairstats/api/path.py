@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from fairstats.api.arguments import regression_options, specify_regression
+from fairstats.api.arguments import family_for, regression_options, specify_regression
 from fairstats.api.bounds import with_bounds
 from fairstats.constraints.inequalities import Bound
 from fairstats.core.arrays import Array
@@ -14,8 +14,6 @@ from fairstats.data.frames import caller_namespace, open_source
 from fairstats.data.sources import Source
 from fairstats.errors import InputError
 from fairstats.estimators.bounded import estimator_for
-from fairstats.families.base import as_family
-from fairstats.families.gaussian import Gaussian
 from fairstats.formula.learning import learn
 from fairstats.formula.model_data import TrainingData
 from fairstats.selection.path import PathResults, fit_path
@@ -51,6 +49,7 @@ def fair_path(
     exposure: Any = None,
     missing: str = "drop",
     seed: int = 0,
+    weigh: str = "rows",
 ) -> PathResults:
     """Fit at many bounds, with the exact solver and one set of moments.
 
@@ -65,8 +64,8 @@ def fair_path(
         has, the first runs in 11 steps from its limit to the value that it has without bounds.
     test : optional
         Held-out rows. The table gains their figures, and `audit`, `select` and `plot` use them.
-    family : {"binomial", "poisson"}, optional
-        For a path of GLMs. The default is least squares.
+    family : optional
+        For a path of GLMs, any family of `fair_glm`, or "cox". The default is least squares.
 
     Returns
     -------
@@ -82,7 +81,7 @@ def fair_path(
     >>> bool(fit.audit().groups["impact_ratio"].min() >= 0.8)
     True
     """
-    family = Gaussian() if family is None else as_family(family)
+    family = family_for(family, formula, caller_namespace())
     options = regression_options(
         family,
         criterion,
@@ -100,7 +99,7 @@ def fair_path(
     )  # fmt: skip
     roles = {"weights": weights, "counts": counts, "cluster": cluster, "offset": offset, "exposure": exposure}
     spec, source = specify_regression(
-        formula, data, sensitive, caller_namespace(), options, legitimate=legitimate, **roles
+        formula, data, sensitive, caller_namespace(), options, legitimate=legitimate, weigh=weigh, **roles
     )
     estimator = estimator_for(learn(spec, source, missing), options)
     held_out = None if test is None else _test_source(estimator.data, test, options.reads)

@@ -85,6 +85,8 @@ def fair_pca(
     spec, source = specify(
         formula, data, sensitive, caller_namespace(), response=False, blind=blind, weights=weights, counts=counts
     )
+    if spec.roles.offset is not None:
+        raise InputError("A reduction takes no offset().")
     estimator = PCAEstimator.of(learn(spec, source, missing), scale, kernel)
     fit = estimator.fit(
         count or estimator.fewest(d, beta, eps, coding == "raw", blind),

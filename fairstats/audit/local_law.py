@@ -182,7 +182,7 @@ def number_format(column: str) -> str:
 def tabulate(setup: AuditSetup, found: AuditTables, names: Sequence[str | None], exclude: bool) -> LocalLaw144:
     """`names` are those of the sex and the race, which may be left out if there are no other attributes."""
     recorded, prediction, options = list(setup.columns.attributes), setup.prediction, setup.options
-    if setup.columns.roles.weights is not None:
+    if setup.columns.roles.weights is not None or setup.columns.roles.extent is not None:
         raise InputError(
             advice("Local Law 144 counts people, so its tables cannot come from an audit with {}.", weights="")
         )

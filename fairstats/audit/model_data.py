@@ -85,6 +85,7 @@ class AuditData:
         like = LikeWithLike.of(by, controls, cluster, list(map(str, source.names)), extras, {})
         weighing = replace(weighing, cluster=column_or_extra("cluster", cluster, extras))
         observed = bool(response) and set(response) <= set(source.names)
+        weighing = replace(weighing, extent=roles.extent if observed or roles.by_rate else None)
         names = [*design.reads([*design.sensitive.factors, *design.predictors.factors]), *roles.offsets.names]
         names += [*(response if observed else []), *weighing.names, *also, *like.reads]
         names += [name for name in design.reads(design.legitimate.factors) if name in source.names]
@@ -111,7 +112,7 @@ class AuditData:
     def with_predictions(self, labels: Sequence[str], predict: Callable[[Chunk], Array]) -> tuple[Source, AuditColumns]:
         """Add the columns that `predict` gives, the outcome, and any attribute that is an expression."""
         design, attributes, names = self.design, self.attributes, list(map(AddedColumn, labels))
-        outcome = AddedColumn(design.outcome.name) if self.observed else None
+        outcome = AddedColumn(design.outcome.name) if self.observed and not design.censored else None
         coded = {name: position for name, position in attributes.items() if position is not None}
 
         def change(chunk: Chunk) -> Chunk:
@@ -131,7 +132,7 @@ class AuditData:
 
 def favourable_options(design: Design, family: Family, options: Mapping[str, Any]) -> dict[str, Any]:
     """Turn a response's label, given as `favourable`, into "high" or "low". A label of that name comes first."""
-    levels, given = design.outcome.levels or family.outcomes, options.get("favourable")
+    levels, given = design.labels or family.outcomes, options.get("favourable")
     if "favourable_outcome" in options:
         raise InputError("A fit's outcome is favourable in the way that its prediction is. Pass favourable= alone.")
     if levels is not None and isinstance(given, list | tuple | set):
@@ -146,8 +147,7 @@ def favourable_options(design: Design, family: Family, options: Mapping[str, Any
 
 
 def response_label(design: Design) -> str:
-    outcome = design.outcome
-    return outcome.name if outcome.levels is None else f"{outcome.name} = {outcome.levels[1]!r}"
+    return design.outcome.name if design.labels is None else f"{design.outcome.name} = {design.labels[1]!r}"
 
 
 def logged(design: Design) -> bool:
@@ -160,8 +160,8 @@ def logged(design: Design) -> bool:
 
 def assumed_direction(design: Design, family: Family, options: Mapping[str, Any]) -> str | None:
     """What is taken for granted where the response is an event, which is as often a denial as an approval."""
-    if options.get("favourable") is not None or (design.outcome.levels is None and family.least_squares):
+    if options.get("favourable") is not None or (design.labels is None and family.least_squares):
         return None
-    other = "low" if design.outcome.levels is None else design.outcome.levels[0]
+    other = "low" if design.labels is None else design.labels[0]
     taken = f"A high prediction of {response_label(design)} is taken as favourable."
     return f"{taken} If it is not, pass favourable={other!r}."

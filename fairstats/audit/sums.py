@@ -189,7 +189,7 @@ class SecondPass:
         sums, moments, strata, bands = {}, dict[tuple[str, ...], Moments](), {}, {}
         for scale, score in zip(self.scales, scores, strict=True):
             first, statistics = scale is self.scales[0] and self.ranks, list(self.statistics(scale, chunk))
-            if self.columns.roles.weights is not None:
+            if self.columns.roles.weights is not None or self.columns.roles.extent is not None:
                 statistics.append(("selected", statistics[1][1], slice(None)))
             tally = _Tally(
                 statistics, weights, counts, clusters, _Ranked(scale, score, weights, counts) if self.ranks else None

@@ -320,7 +320,10 @@ def notes(setup: AuditSetup, found: AuditTables, context: ModelContext | None) -
     if found.strata is not None:
         lines.append(f"There are {len(found.strata.present):,} strata. The audit's table of strata has every one.")
     if groups["small"].any():
-        lines.append(f"Groups under {_min_share(setup)} are shown with their p-values, but kept out of the ratios, delta SP and delta EO.")
+        lines.append(
+            f"Groups under {_min_share(setup)} are shown with their p-values, but kept out of the ratios, delta SP and "
+            f"delta EO."
+        )
     if setup.prediction.kind != "decisions" and "auc" in groups:
         lines.append(
             "The chance of scoring higher is that of a member of the group against one of the reference, so 0.5 is no "

@@ -13,6 +13,7 @@ from fairstats.cli.reading import index_columns, read_table, unnamed_columns
 from fairstats.core.kernels import Kernel
 from fairstats.data.probabilities import Probabilities
 from fairstats.errors import InputError, listing, warn
+from fairstats.families.tweedie import Tweedie
 from fairstats.formula.parsing import has_dot, sensitive_text
 
 
@@ -36,6 +37,12 @@ def sensitive_of(flags: argparse.Namespace, table: pd.DataFrame) -> Any:
         ]
         return [*(name for names in texts for name in names), *map(Probabilities, columns, columns.values())]
     return " + ".join(sensitive_text(text, table.columns) for text in flags.sensitive or ()) or None
+
+
+def family_of(flags: argparse.Namespace) -> Any:
+    if flags.power is not None and flags.family != Tweedie.kind:
+        raise InputError("--power is a setting of --family tweedie, so it needs that.")
+    return flags.family if flags.power is None else Tweedie(flags.power)
 
 
 def kernel_of(flags: argparse.Namespace) -> Kernel | None:

@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import pandas as pd
 from fairstats.api.audit import fair_audit
 from fairstats.api.boost import fair_boost
 from fairstats.api.compare import fair_compare
+from fairstats.api.cox import fair_cox
 from fairstats.api.glm import fair_glm
 from fairstats.api.load import load
 from fairstats.api.ols import fair_ols
@@ -18,7 +20,16 @@ from fairstats.api.search import fair_search
 from fairstats.audit.local_law import flat
 from fairstats.audit.result import tables_of
 from fairstats.cli import bounds
-from fairstats.cli.arguments import audit_options, given, kernel_of, pick, sensitive_of, training_table, typed_labels
+from fairstats.cli.arguments import (
+    audit_options,
+    family_of,
+    given,
+    kernel_of,
+    pick,
+    sensitive_of,
+    training_table,
+    typed_labels,
+)
 from fairstats.cli.gap import run_gap
 from fairstats.cli.output import Output, flagged, text_of
 from fairstats.cli.reading import read_table, unnamed_columns
@@ -29,18 +40,20 @@ from fairstats.errors import (
     warn,
 )
 from fairstats.render import spreadsheet
+from fairstats.results.classes import ClassResults
 from fairstats.results.comparison import ComparisonResults
+from fairstats.results.cox import CoxResults
 from fairstats.results.predictions import LinkedResults
 from fairstats.results.reduction import PCAResults
 from fairstats.results.regression import RegressionResults
 
 _REGRESSION = (
-    "missing", "ridge", "method", "criterion", "blind", "confidence", "weights", "counts", "cluster", "cov_type",
+    "missing", "ridge", "method", "blind", "confidence", "weights", "counts", "cluster", "cov_type",
     "seed",
 )  # fmt: skip
-_TREES = ("family", "exposure", "confidence", "weights", "cluster", "seed", "progress")
+_TREES = ("exposure", "confidence", "weights", "cluster", "seed", "progress")
 _AUDIT_ONLY = ("bins", "ratio_limit", "level", "by", "controls", "intersection", "no_intersections")
-_FITS: dict[str, Any] = {"ols": fair_ols, "glm": fair_glm, "boost": fair_boost, "search": fair_search}
+_FITS: dict[str, Any] = {"ols": fair_ols, "glm": fair_glm, "cox": fair_cox, "boost": fair_boost, "search": fair_search}
 _REDUCTION = ("d", "formula", "beta", "eps", "coding", "scale", "blind", "method", "weights", "counts", "missing")
 
 
@@ -79,9 +92,11 @@ def _model(flags: argparse.Namespace) -> Output:
             "params": bounds.mapping(flags, "params")
         }
     else:
-        extra = ("family", "offset", "exposure") if flags.command == "glm" else ()
+        extra = [name for name in ("criterion", "offset", "exposure", "weigh") if name in flags]
         arguments |= pick(flags, *_REGRESSION, *extra) | {"kernel": kernel_of(flags)}
-    arguments |= {name: options.pop(name) for name in own}
+    arguments |= {name: options.pop(name) for name in own} | ({"family": family_of(flags)} if "family" in flags else {})
+    if flags.command == "cox" and arguments.pop("bounds"):
+        raise InputError("A Cox model takes no bounds on groups. Bound its CoD with --eps.")
     fit = _fit(flags.formula, table, flags.command, {**arguments, "sensitive": sensitive_of(flags, table)})
     text, options["data"] = text_of(fit), table if flags.by or flags.controls else None
     audit = fit.audit(**options) if flags.json or flags.fail_on_flag else None
@@ -175,7 +190,9 @@ def _compare(flags: argparse.Namespace) -> Output:
 
 def _search(flags: argparse.Namespace) -> Output:
     table = training_table(flags)
-    arguments = pick(flags, *_TREES, "incumbent", "select", "kinds") | given(flags, "level")
+    arguments = (
+        pick(flags, *_TREES, "incumbent", "select", "kinds") | given(flags, "level") | {"family": family_of(flags)}
+    )
     sides = audit_options(flags, table.get(flags.formula.partition("~")[0].strip()))
     arguments |= {name: sides[name] for name in ("favourable", "reference")} | {"sensitive": sensitive_of(flags, table)}
     arguments |= {flag: bounds.mapping(flags, flag) for flag in ("signs", "params")}
@@ -212,7 +229,16 @@ def _predict(flags: argparse.Namespace) -> Output:
     linked = given(flags, "which", "offset", "exposure")
     if linked and not isinstance(model, LinkedResults):
         raise InputError(f"--{next(iter(linked))} is for a GLM or boosted trees, and this model is neither.")
-    if isinstance(model, PCAResults):
+    if flags.times and not isinstance(model, CoxResults):
+        raise InputError("--times is for a Cox model, and this is not one.")
+    if isinstance(model, ClassResults):
+        predicted = partial(model.predict, table, unseen=flags.unseen, neutral=flags.neutral)
+        added = pd.DataFrame(predicted(**linked))
+        if flags.which != "linear":
+            added = (
+                predicted(which="class", **pick(flags, "offset", "exposure")).to_frame().join(added.add_prefix("p_"))
+            )
+    elif isinstance(model, PCAResults):
         if flags.neutral or flags.reasons is not None:
             raise InputError("--neutral and --reasons are for a model of a response, and this one is a PCA.")
         added = model.transform(table, unseen=flags.unseen)
@@ -222,6 +248,9 @@ def _predict(flags: argparse.Namespace) -> Output:
             added["decision"] = model.decide(table, unseen=flags.unseen)
     if gaps := int(added.isna().any(axis=1).sum()):
         warn(f"{gaps:,} of {len(added):,} rows have a missing value or an unseen level, and get no result.")
+    if flags.times and isinstance(model, CoxResults):
+        curves = model.survival(table, flags.times, **pick(flags, "offset", "unseen", "neutral"))
+        added = added.join(curves.rename(columns="survival_{:g}".format))
     if flags.reasons is not None and not isinstance(model, PCAResults):
         if "decision" not in added:
             raise InputError("--reasons explains decisions. It needs a model fitted with --select, and no --neutral.")
@@ -233,6 +262,7 @@ def _predict(flags: argparse.Namespace) -> Output:
 
 
 COMMANDS = {
-    "ols": _model, "glm": _model, "boost": _model, "pca": _reduction, "audit": _audit, "compare": _compare,
+    "ols": _model, "glm": _model, "cox": _model, "boost": _model, "pca": _reduction, "audit": _audit,
+    "compare": _compare,
     "search": _search, "gap": run_gap, "predict": _predict,
 }  # fmt: skip

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 from fairstats.cli import bounds
 from fairstats.cli.codes import MISSING
 from fairstats.constraints.base import CONSTRAINTS
-from fairstats.families.base import FAMILIES, glm_families
+from fairstats.families.base import glm_families, tree_families
 from fairstats.inference.covariance import COV_TYPES
 from fairstats.selection.candidates import KINDS
 from fairstats.solvers.quadratic import METHODS
@@ -115,10 +115,15 @@ def _setting(text: str) -> tuple[str, Any]:
         return name, value
 
 
+def _power(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--power", type=float, help="of the mean in Tweedie's variance (default: 1.5)")
+
+
 def _trees(command: argparse.ArgumentParser, counts: bool = True) -> None:
     command.add_argument("formula", metavar="FORMULA", help='as in "y ~ x1 + x2"')
     _common(command, counts)
-    command.add_argument("--family", choices=FAMILIES, default="binomial", help="default: binomial")
+    command.add_argument("--family", choices=tree_families(), default="binomial", help="default: binomial")
+    _power(command)
     command.add_argument("--exposure", metavar="COLUMN", help="for a family with the log link")
     command.add_argument("--cluster", metavar="COLUMN", help="rows that belong together")
     command.add_argument("--confidence", type=float, help="make the bounds hold in the population this often")
@@ -242,8 +247,12 @@ def make_parser() -> argparse.ArgumentParser:
         # Abbreviations would break as flags are added.
         return commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
 
-    for name, model in (("ols", "linear"), ("glm", "logistic or Poisson")):
-        command = add(name, f"fit a fair {model} regression")
+    for name, model in (
+        ("ols", "linear regression"),
+        ("glm", "generalised linear model"),
+        ("cox", "Cox model of times to an event"),
+    ):
+        command = add(name, f"fit a fair {model}")
         command.add_argument("formula", metavar="FORMULA", help='as in "y ~ x1 + x2"')
         _model(command)
         bounds.add_flags(command)
@@ -255,14 +264,20 @@ def make_parser() -> argparse.ArgumentParser:
         )
         command.add_argument("--ridge", type=float, help="the ridge penalty")
         command.add_argument("--method", choices=METHODS, default="qcqp", help="the solver")
-        command.add_argument("--criterion", choices=CONSTRAINTS, default="parity", help="what is bounded")
+        if name != "cox":
+            command.add_argument("--criterion", choices=CONSTRAINTS, default="parity", help="what is bounded")
         command.add_argument("--confidence", type=float, help="make the bound hold in the population this often")
         command.add_argument("--cluster", metavar="COLUMN", help="cluster the standard errors")
         command.add_argument("--cov-type", choices=COV_TYPES, help="the standard errors (default: robust)")
         if name == "glm":
             command.add_argument("--family", choices=glm_families(), default="binomial", help="default: binomial")
+            command.add_argument("--exposure", metavar="COLUMN", help="for a family with the log link")
+            command.add_argument(
+                "--weigh", choices=("rows", "exposure"), default="rows", help="how the bound weighs Poisson counts"
+            )
+            _power(command)
+        if name != "ols":
             command.add_argument("--offset", metavar="COLUMN", help="added to the linear predictor")
-            command.add_argument("--exposure", metavar="COLUMN", help="for Poisson counts")
         _audit(command, "the decision, and the report's audit")
 
     command = add("boost", "fit fair boosted trees")
@@ -351,6 +366,9 @@ def make_parser() -> argparse.ArgumentParser:
     )
     command.add_argument("--unseen", choices=("raise", "nan"), default="raise", help="what a new level gives")
     command.add_argument("--which", choices=("mean", "linear"), help="the linear predictor, or the mean (default)")
+    command.add_argument(
+        "--times", type=float, nargs="+", metavar="TIME", help="for a Cox model, add the chance of no event by each"
+    )
     command.add_argument("--offset", metavar="COLUMN", help="in place of the fit's own column")
     command.add_argument("--exposure", metavar="COLUMN", help="likewise")
     command.add_argument("--neutral", action="store_true", help="average over the training mix of the attributes")

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from fairstats.core.arrays import Array
-from fairstats.core.determination import Decomposition
+from fairstats.core.determination import Decomposition, cod
 from fairstats.core.parts import Part, Registry
 from fairstats.data.columns import Label
 
@@ -60,9 +60,10 @@ class Constraint(Measure):
         """Its form for a solver, from a root of the covariance of [S, ..., y] on the rows that it covers."""
         return Decomposition.of(root, n_sensitive)
 
-    def value(self, root: Array, n_sensitive: int) -> Array:
-        """Its value for each score, from such a root of [S, scores, y]. Any predictor may have given the scores."""
-        return self.decompose(root, n_sensitive).cod(root[:, n_sensitive:-1])
+    def value(self, root: Array, n_sensitive: int) -> float:
+        """For one model's scores together, from such a root of [S, scores, y]. Any predictor may have given them."""
+        explained, total = self.decompose(root, n_sensitive).split(scores := root[:, n_sensitive:-1])
+        return cod((explained**2).sum(), (total**2).sum(), 1e-13 * (scores**2).sum())
 
 
 CONSTRAINTS: Registry[Constraint] = Registry()

@@ -212,7 +212,7 @@ class Covered:
     def slopes(self, w: Array) -> Array:
         """Of the score's regression on [L, S]."""
         if self.moments is None:
-            return np.full(self.width, np.nan)
+            return np.full((self.width, *w.shape[1:]), np.nan)
         return np.linalg.lstsq(self.root()[:, : self.width], self.root()[:, self.width : -1] @ w, rcond=None)[0]
 
     def root(self) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -18,16 +19,36 @@ MAX_COUNT = 1e12
 MAX_REPEATED = 5_000_000
 
 
+class Computed(ABC):
+    """A column that a formula works out from others."""
+
+    @property
+    @abstractmethod
+    def variables(self) -> tuple[str, ...]: ...
+
+    @abstractmethod
+    def column(self, chunk: Chunk) -> Column:
+        """On rows in which none of the variables is missing."""
+
+
+def _read(chunk: Chunk, key: Key | Computed, rows: slice | Array = EVERY_ROW) -> Column:
+    return key.column(chunk.take(rows)) if isinstance(key, Computed) else chunk.columns[key][rows]
+
+
 @dataclass(frozen=True)
 class Roles:
-    """Weights are divided by `unit`, so that their squares neither overflow nor vanish."""
+    """Weights are divided by `unit`, so that their squares neither overflow nor vanish.
+
+    A row counts in proportion to its `extent`: its number of trials, or its exposure if its rate is what is fitted.
+    """
 
     weights: Key | None = None
     cluster: Key | None = None
-    offset: Key | None = None
+    offset: Key | Computed | None = None
     exposure: Key | None = None
     counts: Key | None = None
     second_cluster: Key | None = None
+    extent: Key | Computed | None = None
     unit: float = 1.0
 
     @classmethod
@@ -35,12 +56,29 @@ class Roles:
         return cls(**names)
 
     @property
-    def by_role(self) -> dict[str, Key]:
-        return {role: name for role, name in vars(self).items() if role != "unit" and name is not None}
+    def by_role(self) -> dict[str, Any]:
+        return {role: name for role, name in vars(self).items() if role not in ("unit", "extent") and name is not None}
 
     @property
     def names(self) -> list[Key]:
-        return list(self.by_role.values())
+        keys = [*self.by_role.values(), *filter(None, [self.extent])]
+        return [name for key in keys for name in (key.variables if isinstance(key, Computed) else [key])]
+
+    @property
+    def by_rate(self) -> bool:
+        """Whether the response is divided by the exposure, which is then a weight and no offset."""
+        return self.exposure is not None and self.extent == self.exposure
+
+    def extent_of(self, chunk: Chunk, rows: slice | Array = EVERY_ROW) -> Array | None:
+        if self.extent is None:
+            return None
+        extent = _numbers(_read(chunk, self.extent, rows), self.extent, "trials or exposure")
+        if (wrong := extent <= 0 if self.by_rate else extent < 0).any():
+            what = "exposure must be above zero" if self.by_rate else "trials must not be negative"
+            raise InputError(
+                f"The {what}, but {self.extent} is not so in the rows {listing(chunk.index[rows][wrong])}."
+            )
+        return extent
 
     @property
     def clusters(self) -> list[Key]:
@@ -49,7 +87,7 @@ class Roles:
     @property
     def weighing(self) -> Roles:
         """Only the roles that say how much each row counts."""
-        return Roles(weights=self.weights, counts=self.counts, unit=self.unit)
+        return Roles(weights=self.weights, counts=self.counts, extent=self.extent, unit=self.unit)
 
     @property
     def offsets(self) -> Roles:
@@ -66,8 +104,9 @@ class Roles:
         return chunk.take(self.usable_rows(chunk, names))
 
     def weights_of(self, chunk: Chunk, rows: slice | Array = EVERY_ROW) -> Array | None:
-        """The sampling weights times the counts."""
-        counts = self.counts_of(chunk, rows)
+        """The sampling weights times the counts and the extent."""
+        counts, extent = self.counts_of(chunk, rows), self.extent_of(chunk, rows)
+        counts = counts if extent is None else extent if counts is None else counts * extent
         if self.weights is None:
             return counts
         weights = _numbers(chunk.columns[self.weights][rows], self.weights, "weights")
@@ -139,8 +178,8 @@ class Roles:
 
     def offset_of(self, chunk: Chunk) -> Array | None:
         """The offset plus the logarithm of the exposure."""
-        total = None if self.offset is None else _numbers(chunk.columns[self.offset], self.offset, "offset")
-        if self.exposure is None:
+        total = None if self.offset is None else _numbers(_read(chunk, self.offset), self.offset, "offset")
+        if self.exposure is None or self.by_rate:
             return total
         exposure = _numbers(chunk.columns[self.exposure], self.exposure, "exposure")
         if (exposure <= 0).any():
@@ -148,7 +187,7 @@ class Roles:
         return np.log(exposure) + (0.0 if total is None else total)
 
 
-def _numbers(column: Column, name: Key, role: str) -> Array:
+def _numbers(column: Column, name: Any, role: str) -> Array:
     if column.kind not in ("number", "flag") and len(column):
         held = "a category with" if column.kind == "category" else "values such as"
         raise InputError(f"The {role} ({name!r}) must be numbers, not {held} {listing(column.counts(), 3)}.")

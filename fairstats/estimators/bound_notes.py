@@ -28,7 +28,7 @@ def decision_for(design: Design, options: RegressionOptions) -> Decision | None:
     family = options.family
     favourable = favourable_options(design, family, {"favourable": options.favourable})["favourable"]
     if not isinstance(favourable, str | None) or favourable not in (None, "high", "low"):
-        labels = ["high", "low", *(design.outcome.levels or family.outcomes or ())]
+        labels = ["high", "low", *(design.labels or family.outcomes or ())]
         raise InputError(f"favourable must be one of {listing(labels)}, not {favourable!r}.")
     cutoff = None if options.threshold is None else family.link.of(options.threshold)
     if options.threshold is not None and cutoff is None:

@@ -17,20 +17,22 @@ from fairstats.constraints.shares import Covered, Determination, Share
 from fairstats.constraints.system import Summaries, System
 from fairstats.core.arrays import Array, split
 from fairstats.core.solve import Certificate
-from fairstats.data.columns import Key
 from fairstats.data.roles import Roles
 from fairstats.data.sources import merge_all
 from fairstats.errors import InfeasibleError, SolverError
 from fairstats.estimators import bound_notes
+from fairstats.estimators.classes import Classes
 from fairstats.estimators.descent import Reached, SmoothProblem
 from fairstats.estimators.fits import Baseline, BoundedEstimate, RegressionFit
 from fairstats.estimators.glm import GLM, CanonicalRows
+from fairstats.estimators.hazards import ProportionalHazards
 from fairstats.estimators.least_squares import LeastSquares
-from fairstats.estimators.linear import LinearEstimator, RegressionOptions, Reweighting, RowDerivatives
+from fairstats.estimators.linear import LinearEstimator, RegressionOptions, Reweighting, RowDerivatives, point_of
+from fairstats.estimators.shaped import ShapedGLM, profiled_at
 from fairstats.formula.model_data import Block, TrainingData
 from fairstats.predictors.base import Predictor
 from fairstats.solvers import cones, irls
-from fairstats.solvers.quadratic import Estimate, Solution
+from fairstats.solvers.quadratic import Estimate, Problem, Solution
 
 # A model that gains less than this share of what the fit without bounds does is as good as constant.
 USEFUL = 1e-3
@@ -42,20 +44,19 @@ def estimator_for(data: TrainingData, options: RegressionOptions, checked: bool 
 
 
 def _plain_kind(options: RegressionOptions) -> type[LinearEstimator]:
-    return LeastSquares if options.family.least_squares else GLM
+    family = options.family
+    if family.simple:
+        return LeastSquares if family.least_squares else GLM
+    return Classes if family.outputs > 1 else ShapedGLM if len(family.shape) else ProportionalHazards
 
 
-def rows_of(block: Block, canonical: Callable[[Block], CanonicalRows], offset: Key | None, plain: Array) -> Rows:
+def rows_of(block: Block, canonical: Callable[[Block], CanonicalRows], offset: Any, plain: Array) -> Rows:
     chunk, found = block.chunk.take(block.rows), canonical(block)
     shift = Roles(offset=offset).offset_of(chunk)
     return Rows(
         chunk=chunk, z=found.z, y=found.y, offset=0.0 if shift is None else shift, weights=block.weights,
         counts=block.counts, plain=plain,
     )  # fmt: skip
-
-
-def point_of(estimate: Estimate) -> Array:
-    return np.r_[estimate.intercept, estimate.solution.w]
 
 
 class Bounded(LinearEstimator):
@@ -155,7 +156,7 @@ class Bounded(LinearEstimator):
         raise InfeasibleError(bound_notes.unmet(self.parts, held, best.values if best else None, unbounded))
 
     def _loss(self, estimate: Estimate) -> float:
-        return estimate.deviance + float(np.sum((self.canonical.penalty @ estimate.solution.w) ** 2))
+        return estimate.deviance + float(np.sum((self.plain.penalty @ estimate.solution.w) ** 2))
 
     @cached_property
     def _constant(self) -> float:
@@ -191,7 +192,7 @@ class Bounded(LinearEstimator):
         cod = float(self.joint.values(self._summaries[1], point, None)[0])
         return BoundedEstimate(
             Solution(start.solution.w, min(sum(shares), 1.0) if shares else 1.0, cod, certificate), start.intercept,
-            start.deviance, start.steps, start.derivatives, asked=asked, held=held,
+            start.deviance, start.steps, start.derivatives, start.profile, asked=asked, held=held,
             values=self.system.values(point, decision), prices=prices, multipliers=multipliers, decision=decision,
         )  # fmt: skip
 
@@ -214,7 +215,7 @@ class Bounded(LinearEstimator):
             solution = replace(self.unbounded.solution, certificate=Certificate(method, "slack"))
             estimate, prices = replace(self.unbounded, solution=solution), np.empty(0)
         elif isinstance(plain, GLM):
-            estimate = plain.fitter()(irls.UnderRestrictions(restrictions, method))
+            estimate = plain.fitter()(irls.UnderRestrictions(plain.restricted(restrictions), method))
             assert isinstance(estimate.solution, irls.Restricted)
             prices = estimate.solution.prices
         else:
@@ -239,7 +240,12 @@ class Bounded(LinearEstimator):
 
     def derivatives(self, rows: Rows, point: Array) -> irls.Derivatives:
         """Of the penalised mean deviance, on the training rows under any weights."""
-        sums = CanonicalRows(rows.z, rows.y, self._full_offset, rows.mass).derivatives(self.options.family, point)
+        canonical, family = CanonicalRows(rows.z, rows.y, self._full_offset, rows.mass), self.options.family
+        sums = (
+            canonical.derivatives(family, point)
+            if family.simple
+            else profiled_at(self.unbounded.profile, point, canonical)
+        )
         return sums.penalised(self.canonical.penalty, point)
 
     def smooth_problem(self, system: System, limits: list[Array]) -> SmoothProblem:
@@ -284,9 +290,7 @@ class Bounded(LinearEstimator):
 
     def correlations(self, estimates: Sequence[Estimate]) -> Array:
         covered: Covered = self._summaries[0]
-        return covered.correlations(
-            len(self.data.whole_design.sensitive.names), np.array(list(map(point_of, estimates))).T
-        )
+        return self.strongest(covered.correlations(len(self.data.whole_design.sensitive.names), self.points(estimates)))
 
     def figures(self, values: Sequence[Array], decision: Decision | None) -> dict[str, float]:
         found = {}
@@ -309,6 +313,13 @@ class Bounded(LinearEstimator):
 
     def row_derivatives(self, estimate: Estimate) -> RowDerivatives:
         return self.plain.row_derivatives(estimate)
+
+    def corrections(self, estimate: Estimate) -> Callable[[Block], Array] | None:
+        return self.plain.corrections(estimate)
+
+    @cached_property
+    def problem(self) -> Problem:
+        return self.plain.problem
 
     def reweighting(self, block: Block, limit: float) -> Reweighting:
         return self.plain.reweighting(block, limit)
@@ -364,7 +375,7 @@ class Bounded(LinearEstimator):
         if self.data.keeps_unknown:
             fit = replace(
                 fit,
-                decorrelated=np.r_[covered.slopes(estimate.solution.w), fit.decorrelated],
+                decorrelated=np.r_[covered.slopes(self.points([estimate])[1:]).ravel(), fit.decorrelated],
                 unknown=self.data.unknown(),
             )
         records = bound_notes.records(

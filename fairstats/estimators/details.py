@@ -11,8 +11,8 @@ from fairstats.estimators.explaining import typical
 from fairstats.estimators.fits import Baseline, BoostedFit, BoundedEstimate
 from fairstats.estimators.linear import LinearEstimator
 from fairstats.estimators.scoring import decisions_of, judged_baselines, training_aucs
-from fairstats.estimators.standard_errors import standard_errors
-from fairstats.formula.model_data import TrainingData
+from fairstats.estimators.standard_errors import dispersion, standard_errors
+from fairstats.formula.model_data import Block, TrainingData
 from fairstats.inference.covariance import Inference
 from fairstats.predictors.neutral import AttributeMix, Mix
 from fairstats.predictors.trees import digest_with_gaps
@@ -37,7 +37,11 @@ class RegressionDetails:
         """None if the model reads no attribute, or reads a date."""
         self.data.source.verify()
         mix = None if self.estimator.options.blind else AttributeMix.of(self.data)
-        return mix and mix.reduced(self.estimator.predictor([self.estimate]))
+        return (
+            mix
+            if self.estimator.options.family.outputs > 1
+            else mix and mix.reduced(self.estimator.predictor([self.estimate]))
+        )
 
     @cached_property
     def auc(self) -> float | None:
@@ -45,8 +49,10 @@ class RegressionDetails:
         return next(iter(training_aucs(self.estimator, self.estimator.predictor([self.estimate]))), None)
 
     @cached_property
-    def typical(self) -> dict[str, float]:
+    def typical(self) -> dict[str, float] | None:
         self.data.source.verify()
+        if self.estimator.options.family.outputs > 1:
+            return None
         return typical(self.estimator.predictor([self.estimate]), decisions_of([self.estimate])[0], self.data)
 
     @property
@@ -55,9 +61,30 @@ class RegressionDetails:
 
     @cached_property
     def llf(self) -> float:
-        family = self.estimator.options.family
-        saturated = np.nan if family.least_squares else self.data.average(lambda at: family.saturated(at.values[:, -1]))
-        return self.data.counts.used * (saturated - self.estimate.deviance / 2)
+        """A row's is that of a perfect fit, less half its deviance times its precision."""
+        family, roles, count, deviance = (
+            self.estimator.family_at(self.estimate),
+            self.data.roles,
+            self.data.counts.used,
+            self.estimate.deviance,
+        )
+        if family.least_squares:
+            return -count / 2 * (np.log(2 * np.pi * deviance) + 1) if deviance else np.inf
+        precision = 1 / self.dispersion
+
+        def perfect(block: Block) -> Array:
+            extent = roles.extent_of(block.chunk, block.rows)
+            return (
+                family.saturated(block.values[:, -1], precision)
+                if extent is None
+                else family.saturated(block.values[:, -1], extent) / extent
+            )
+
+        return count * self.estimator.extent * (self.data.average(perfect) - deviance * precision / 2)
+
+    @cached_property
+    def dispersion(self) -> float:
+        return dispersion(self.estimator, self.estimate)
 
     @cached_property
     def digest(self) -> str:

@@ -61,6 +61,7 @@ class PredictionFit(Fit):
     deviance : the mean; for least squares, the mean squared error
     references : the group of each attribute that the bounds compare others with
     unknown : if rows were kept without their attributes, how many lack each
+    extent : the rows' mean number of trials, or mean exposure if rates were fitted
     """
 
     judged_on: ClassVar[str] = "on the training rows"
@@ -73,6 +74,7 @@ class PredictionFit(Fit):
     decision: Decision | None = None
     references: dict[str, Label] = field(default_factory=dict)
     unknown: dict[str, int] | None = None
+    extent: float = 1.0
 
     @property
     def binary(self) -> bool:
@@ -81,7 +83,7 @@ class PredictionFit(Fit):
 
 def is_binary(design: Design, family: Family) -> bool:
     """Whether the response says if something happened."""
-    return family.outcomes is not None or design.outcome.levels is not None
+    return family.outcomes is not None or design.labels is not None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -169,6 +171,7 @@ class SavedDetails:
 class SavedRegressionDetails(SavedDetails):
     inference: Inference
     llf: float
+    dispersion: float
     frontier: Array
 
 

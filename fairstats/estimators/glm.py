@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -14,13 +15,14 @@ from fairstats.core.arrays import Array, ratio
 from fairstats.core.moments import Moments
 from fairstats.data.sources import merge_all
 from fairstats.errors import ConvergenceError, InputError, SeparationError, advice, listing
-from fairstats.estimators.linear import LinearEstimator, Reweighting, RowDerivatives
+from fairstats.estimators.linear import LinearEstimator, Reweighting, RowDerivatives, point_of
 from fairstats.estimators.separation import separating_effects
 from fairstats.families.base import Family
 from fairstats.formula.model_data import Block
 from fairstats.solvers import irls
 from fairstats.solvers.canonical import CanonicalForm
 from fairstats.solvers.quadratic import Estimate, Problem
+from fairstats.solvers.restrictions import Restriction
 
 # A design in memory with no more cells than this is built once, not at every step.
 HELD_CELLS = 8_000_000
@@ -53,18 +55,18 @@ class CanonicalRows:
             return irls.Derivatives(float(weights.sum()), deviance, (weights * slope) @ self.z, scaled.T @ scaled)
 
 
-def _summed(family: Family, point: Array, parts: Iterable[CanonicalRows]) -> irls.Derivatives | None:
-    return merge_all(operator.add, (part.derivatives(family, point) for part in parts))
+# Adds up a function of the rows, in a pass or from memory.
+Over = Callable[[Callable[[CanonicalRows], Any]], Any]
 
 
 class GLM(LinearEstimator):
     @cached_property
-    def _first_intercept(self) -> float:
+    def _first_intercept(self) -> Any:
         """That of the constant fit, or one near it. This pass also checks the response."""
         family, name = self.options.family, self.data.design.outcome.name
 
         def offsets(block: Block) -> Array:
-            family.check(name, block.values[:, -1])
+            family.check(name, block.values[:, -1], block.chunk.index[block.rows])
             if np.abs(block.offset).max() > 500:
                 raise InputError(
                     "The offset is added on the link scale, where values past 500 overflow. ",
@@ -79,19 +81,31 @@ class GLM(LinearEstimator):
         fit = self.fitter()
         return [fit(irls.UnderBound(self.problem, limit, method)) for limit in limits]
 
-    def fitter(self) -> Callable[[irls.FeasibleSet], Estimate]:
-        """Each fit starts from the constant one, so that none depends on which others were asked for."""
-        data, family, start = self.data, self.options.family, np.r_[self._first_intercept, 0 * self.problem.q]
-        convert = partial(CanonicalRows.of, centre=self.moments.mean[:-1], to_coefficients=self.to_coefficients)
-        held = []
+    def _over(self) -> Over:
+        data, convert = (
+            self.data,
+            partial(CanonicalRows.of, centre=self.moments.mean[:-1], to_coefficients=self.to_coefficients),
+        )
         if data.source.in_memory and self.moments.count * self.to_coefficients.shape[1] <= HELD_CELLS:
             held = data.reduce(lambda blocks: [convert(block) for block in blocks])
+            return lambda each: merge_all(operator.add, map(each, held))
+        return lambda each: data.reduce(
+            lambda blocks: merge_all(operator.add, (each(convert(block)) for block in blocks))
+        )
 
-        def derive(point: Array) -> irls.Derivatives:
-            found = _summed(family, point, held)
-            return found or data.reduce(lambda blocks: _summed(family, point, map(convert, blocks)))
+    def likelihood(self) -> Callable[[Array], irls.Derivatives]:
+        """From a point to the deviance there, with its derivatives."""
+        over, family = self._over(), self.options.family
+        return lambda point: over(lambda rows: rows.derivatives(family, point))
 
-        iteration = irls.Iteration(self.canonical.penalty, derive, self._check_overlap)
+    def restricted(self, restrictions: Sequence[Restriction]) -> Sequence[Restriction]:
+        """Restrictions on one score's w, as restrictions on the whole of it."""
+        return restrictions
+
+    def fitter(self) -> Callable[[irls.FeasibleSet], Estimate]:
+        """Each fit starts from the constant one, so that none depends on which others were asked for."""
+        start, derive = np.r_[self._first_intercept, 0 * self.problem.q], self.likelihood()
+        iteration = irls.Iteration(self.penalty, derive, self._check_overlap)
         plain = cache(partial(iteration.fit, start, irls.UnderBound(self.problem, 1.0, "exact")))
 
         def fit(feasible: irls.FeasibleSet) -> Estimate:
@@ -150,7 +164,7 @@ class GLM(LinearEstimator):
             )
         return notes
 
-    def _check_overlap(self) -> None:
+    def _check_overlap(self, flat: Array | None = None) -> None:
         if (culprits := self._separating) is None:
             return
         design = self.data.design
@@ -160,24 +174,38 @@ class GLM(LinearEstimator):
             advice("Pass a ridge, such as {}, or merge the rare level or drop the column.", ridge=1),
         )
 
+    def heaviest(self, direction: Array) -> str:
+        """The columns that take most part in a direction of w."""
+        sizes = np.abs(self.to_coefficients @ direction) * self.moments.sd[:-1]
+        names = (
+            []
+            if self.options.kernel
+            else [self.data.design.names[at] for at in np.flatnonzero(sizes > 0.5 * sizes.max())]
+        )
+        return listing(names) or "a combination of columns"
+
     def row_derivatives(self, estimate: Estimate) -> RowDerivatives:
-        family, mean, intercept = self.options.family, self.moments.mean[-1], estimate.intercept
+        family, mean, intercept = self.family_at(estimate), self.moments.mean[-1], estimate.intercept
         params = self.canonical.to_params @ estimate.solution.w
         return lambda rows, block: family.derivatives(
             rows[:, -1] + mean, rows[:, :-1] @ params + intercept + block.offset
         )
 
+    def reweighted(self, estimate: Estimate, block: Block) -> Callable[[Array], irls.Derivatives]:
+        """From other weights for all of the rows to the derivatives at this estimate."""
+        rows = CanonicalRows.of(block, self.moments.mean[:-1], self.to_coefficients)
+        return lambda weights: replace(rows, weights=weights).derivatives(self.options.family, point_of(estimate))
+
     def reweighting(self, block: Block, limit: float) -> Reweighting:
         """One step from the sample's own fit stands for a resample's whole iteration."""
         (estimate,) = self.estimates([limit])
         point = np.r_[estimate.intercept, estimate.solution.w]
-        rows = CanonicalRows.of(block, self.moments.mean[:-1], self.to_coefficients)
+        derive = self.reweighted(estimate, block)
         read = slice(self.basis.n_sensitive if self.options.blind else 0, None)
 
         def one_step(weights: Array, canonical: CanonicalForm, problem: Problem) -> tuple[Problem, Array]:
-            sums = replace(rows, weights=weights).derivatives(self.options.family, point)
-            model = sums.penalised(self.canonical.penalty, point)
-            curvature, linear = model.profile(point)
+            model = derive(weights).penalised(self.penalty, point)
+            curvature, linear = model.reduced(point)
             curvature += 1e-10 * model.curvature[0, 0] * np.eye(len(linear))
             change = np.linalg.solve(self.canonical.to_params[read], canonical.to_params[read])
             problem, back = problem.with_objective(change.T @ curvature @ change, linear @ change)

@@ -22,6 +22,7 @@ from fairstats.core.moments import Moments
 from fairstats.errors import ConvergenceError, InputError, SeparationError, advice, listing, warn
 from fairstats.estimators.fits import Baseline, RegressionFit
 from fairstats.families.base import Family
+from fairstats.families.multinomial import Multinomial
 from fairstats.formula.absorbing import with_effects
 from fairstats.formula.features import with_kernel
 from fairstats.formula.model_data import Block, TrainingData
@@ -97,9 +98,18 @@ class RegressionOptions:
     @property
     def needs_rows(self) -> str | None:
         """What needs all rows in memory, if anything does."""
+        if self.family.response == "time":
+            return f"A {self.family.title}, which sets each event against all who are still at risk,"
         for each in (each for each in self.bounds if not each.streams(self.family)):
             return f"The bound on the {each.title[0].lower()}{each.title[1:]}, which is no function of the moments,"
         return None if self.select is None else "select=, which ranks the scores,"
+
+
+def point_of(estimate: Estimate) -> Array:
+    """(1 + k), or (1 + k, scores) for a model that gives each row several."""
+    if np.ndim(estimate.intercept):
+        return np.vstack([estimate.intercept, estimate.solution.w.reshape(len(estimate.intercept), -1).T])
+    return np.r_[estimate.intercept, estimate.solution.w]
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,6 +145,8 @@ class LinearEstimator(ABC):
         assert root is not None
         if (((sizes := np.abs(root).max(axis=0)) > 0) & (sizes < 1e-140)).any():
             raise InputError("Some values are so small that their squares vanish. Express them in smaller units.")
+        if design.outcome.levels is not None:
+            options = replace(options, family=options.family.with_labels(design.outcome.levels))
         if not moments.sd[-1]:
             raise InputError(f"The response {design.outcome.name!r} has only one value in the rows used.")
         if checked:
@@ -152,6 +164,37 @@ class LinearEstimator(ABC):
     @abstractmethod
     def reweighting(self, block: Block, limit: float) -> Reweighting:
         """How a resample of the rows in `block` is fitted, at limits up to this one."""
+
+    def corrections(self, estimate: Estimate) -> Callable[[Block], Array] | None:
+        """A task for a worker, if a row's term in the equations for (intercept, w) is more than its residual times z.
+
+        It gives the rest, from blocks whose columns are centred but for the response.
+        """
+        return None
+
+    def family_at(self, estimate: Estimate) -> Family:
+        """With any parameters of its own as they were fitted."""
+        return self.options.family if estimate.profile is None else estimate.profile.family
+
+    def points(self, estimates: Sequence[Estimate]) -> Array:
+        """(1 + k, outputs), for a predictor."""
+        family, points = self.options.family, map(point_of, estimates)
+        return np.column_stack(
+            [each @ family.contrasts if isinstance(family, Multinomial) else each for each in points]
+        )
+
+    @cached_property
+    def penalty(self) -> Array:
+        """The ridge term is |penalty w|²."""
+        return self.canonical.penalty
+
+    @cached_property
+    def extent(self) -> float:
+        """The rows' mean."""
+        roles = self.data.roles
+        if roles.extent is None:
+            return 1.0
+        return 1 / self.data.average(lambda block: 1 / np.asarray(roles.extent_of(block.chunk, block.rows)))
 
     def verify(self) -> None:
         """Refuse to make more estimates, if they would read rows that have changed."""
@@ -174,7 +217,7 @@ class LinearEstimator(ABC):
         return aliasing.choose_basis(self.root, mean, *columns, kernel=kernel, keep_all=keep_all, blind=blind)
 
     def canonical_from(self, root: Array) -> CanonicalForm:
-        ridge, basis = self.options.ridge / self.data.counts.used, self.basis
+        ridge, basis = self.options.ridge / (self.data.counts.used * self.extent), self.basis
         return CanonicalForm.of(root, basis.n_sensitive, self.options.blind, ridge, basis.standardised)
 
     @cached_property
@@ -212,9 +255,15 @@ class LinearEstimator(ABC):
         """(S and X columns, k): a solution's w as coefficients on the design."""
         return self.basis.expand(self.canonical.to_params)
 
+    @property
+    def to_params(self) -> Array:
+        """The intercept and the coefficients that a prediction reads, as linear functions of one score's point."""
+        slopes = self.to_coefficients[self.read]
+        return np.block([[1.0, -self.moments.mean[:-1][self.read] @ slopes], [np.zeros((len(slopes), 1)), slopes]])
+
     def coefficients(self, estimates: Sequence[Estimate]) -> Array:
-        """(S and X columns, estimates)."""
-        return self.to_coefficients @ np.array([estimate.solution.w for estimate in estimates]).T
+        """(S and X columns, outputs)."""
+        return self.to_coefficients @ self.points(estimates)[1:]
 
     @property
     def read(self) -> slice:
@@ -262,12 +311,13 @@ class LinearEstimator(ABC):
         return {}
 
     def predictor(self, estimates: Sequence[Estimate]) -> LinearPredictor:
-        """With an output for each estimate."""
+        """With an output for each estimate, or for each of its classes."""
+        shaped = len(self.options.family.shape) > 0
         return LinearPredictor(
             design=self.data.whole_design, blind=self.options.blind, offsets=self.data.roles.offsets,
             centre=self.moments.mean[:-1][self.read], coefficients=self.coefficients(estimates)[self.read],
-            intercept=np.array([estimate.intercept for estimate in estimates]), aliased=self._aliased,
-            dependencies=self._dependencies,
+            intercept=self.points(estimates)[0], aliased=self._aliased,
+            dependencies=self._dependencies, families=tuple(map(self.family_at, estimates)) if shaped else (),
         )  # fmt: skip
 
     @property
@@ -290,7 +340,13 @@ class LinearEstimator(ABC):
     def correlations(self, estimates: Sequence[Estimate]) -> Array:
         """(linear S columns, estimates)."""
         s, scores = len(self.data.design.sensitive.names), self.root[:, :-1] @ self.coefficients(estimates)
-        return ratio(self.root[:, :s].T @ scores, np.outer(self.moments.sd[:s], np.linalg.norm(scores, axis=0)), 0.0)
+        found = ratio(self.root[:, :s].T @ scores, np.outer(self.moments.sd[:s], np.linalg.norm(scores, axis=0)), 0.0)
+        return self.strongest(found)
+
+    def strongest(self, correlations: Array) -> Array:
+        """From a column for each output to one for each model. Of several classes' correlations, it is the largest."""
+        each = correlations.reshape(len(correlations), -1, self.options.family.outputs)
+        return np.take_along_axis(each, np.abs(each).argmax(axis=2)[..., None], 2)[..., 0]
 
     def table(self, cods: Any, deviances: Any, correlations: Array) -> pd.DataFrame:
         """The usual columns for some fits, on any rows."""
@@ -329,7 +385,7 @@ class LinearEstimator(ABC):
                 warn(f"Comparisons leave out the plain fit with{'' if only is None else 'out'} the attributes. {error}")
                 continue
             scores = root[:, :-1] @ plain.coefficients(estimates)
-            (value,) = options.constraint.value(np.c_[attributes, scores, root[:, -1]], attributes.shape[1])
+            value = options.constraint.value(np.c_[attributes, scores, root[:, -1]], attributes.shape[1])
             found.append(Baseline(plain.predictor(estimates), estimates[0].deviance, float(value)))
         return tuple(found)
 
@@ -365,10 +421,19 @@ class LinearEstimator(ABC):
         """For each, a warning if it meets its bound by sending some rows to extreme scores."""
         return [[] for _ in estimates]
 
+    def rank(self, estimate: Estimate) -> int:
+        """The number of parameters. A baseline hazard has none, and takes the intercept's place."""
+        own = len(self.options.family.shape) - (self.options.family.response == "time")
+        return point_of(estimate).size + self.data.unseen_rank + own
+
     def fit(self, estimate: Estimate, limit: float, notes: Sequence[str], with_offset: float | None) -> RegressionFit:
         """The record of an estimate that was made for `limit`."""
         options, solution = self.options, estimate.solution
-        scores = self.canonical.fitted @ solution.w
+        slopes = self.points([estimate])[1:]
+        scores, decorrelated = (
+            self.canonical.fitted @ slopes,
+            self.basis.expand(self.canonical.to_decorrelated @ slopes),
+        )
         explained = scores[: self.basis.n_sensitive]  # the root is triangular, and S comes first
         case, spread = solution.certificate.case, float(np.sum((self.problem.total @ solution.w) ** 2))
         record = Achieved(
@@ -378,11 +443,11 @@ class LinearEstimator(ABC):
         )  # fmt: skip
         return RegressionFit(
             predictor=self.predictor([estimate]), roles=self.data.roles, counts=self.data.counts, kernel=options.kernel,
-            notes=(*self.data.notes, *notes), family=options.family,
+            notes=(*self.data.notes, *notes), family=self.family_at(estimate), extent=self.extent,
             bounds=(record,), cod=solution.cod, ridge=options.ridge,
             confidence=options.confidence, seed=options.seed, certificate=solution.certificate,
-            marginal_cod=cod(explained @ explained, scores @ scores),
+            marginal_cod=cod(np.sum(explained**2), np.sum(scores**2)),
             correlations=self.correlations([estimate])[:, 0],
-            decorrelated=self.basis.expand(self.canonical.to_decorrelated @ solution.w), deviance=estimate.deviance,
-            rank=len(solution.w) + 1 + self.data.unseen_rank, steps=estimate.steps, cod_with_offset=with_offset,
+            decorrelated=decorrelated.ravel(), deviance=estimate.deviance,
+            rank=self.rank(estimate), steps=estimate.steps, cod_with_offset=with_offset,
         )  # fmt: skip

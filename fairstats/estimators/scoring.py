@@ -85,13 +85,16 @@ def score(
         scores, shift = predictor.scores(frame, quiet=True), Roles(offset=roles.offset).offset_of(frame.chunk)
         block, ones = next(frame.blocks([design.response], whole=True), None), np.ones(len(frame))
         y, offset = block.values[:, 0] if block else ones, 0.0 if shift is None else shift
-        family.check(design.outcome.name, y)
-        z = np.c_[ones, scores, ones * offset, plain.scores(frame, quiet=True) if plain else 0 * ones]
+        family.check(design.outcome.name, y, frame.chunk.index)
+        z = np.c_[ones, scores, ones * offset, plain.scores(frame, quiet=True)[:, 0] if plain else 0 * ones]
         rows = Rows(
             chunk=frame.chunk, z=z, y=y, offset=offset, weights=roles.weights_of(frame.chunk), counts=None,
             plain=np.eye(z.shape[1])[-1],
         )  # fmt: skip
-        losses = rows.mass @ family.deviance(y[:, None], scores + np.c_[block.offset if block else 0.0])
+        models = predictor.by_model(family, scores + np.c_[block.offset if block else 0.0])
+        losses = np.array(
+            [own.total_deviance(y, linear, rows.mass, block.counts if block else None) for own, linear in models]
+        )
         count = roles.size(frame.chunk)
         skipped = roles.size(roles.usable(chunk, design.variables)) - count
         ranked = _rankings(scores + np.c_[offset], y, rows.weights, exact) if binary else Summaries([])
@@ -105,16 +108,21 @@ def score(
             "No held-out row can be scored: each has a missing value or a level that training did not see."
         )
     (marginal, joint, *others), outputs = sums.summaries.each, len(sums.losses)
-    axes, system, figures = np.eye(outputs + 3), System(measured[2:], others, sums.rows), []
+    axes, system, figures = np.eye(outputs * family.outputs + 3), System(measured[2:], others, sums.rows), []
     cutoffs = []
-    points, sensitive = axes[1 : outputs + 1], estimator.data.whole_design.sensitive.names
+    points, sensitive = (
+        [each for _, each in predictor.by_model(family, axes[:, 1:-2])],
+        estimator.data.whole_design.sensitive.names,
+    )
     for point, decision in zip(points, decisions or [estimator.decision] * outputs, strict=True):
         decision = system.decided(point, decision and replace(decision, selected=None))
         cutoffs.append(None if decision is None else decision.cutoff)
         values = iter(system.values(point, decision))
         figures.append(estimator.figures([next(values) if part.held_out else np.empty(0) for part in parts], decision))
     cods = [estimator.joint.values(joint, point, None)[0] for point in points]
-    table = estimator.table(cods, sums.losses / sums.weight, marginal.correlations(len(sensitive), points.T))
+    table = estimator.table(
+        cods, sums.losses / sums.weight, estimator.strongest(marginal.correlations(len(sensitive), axes[:, 1:-2]))
+    )
     if roles.offset is not None:
         table["cod_with_offset"] = [estimator.joint.values(joint, point + axes[-2], None)[0] for point in points]
     if binary:

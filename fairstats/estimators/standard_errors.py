@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,9 +14,10 @@ from fairstats.core.arrays import Array, invert_triangle
 from fairstats.core.solve import Certificate
 from fairstats.errors import ConvergenceError, InputError, SeparationError, listing
 from fairstats.estimators.bootstrap import MIN_UNITS, Resampling
-from fairstats.estimators.bounded import Bounded, point_of
+from fairstats.estimators.bounded import Bounded
+from fairstats.estimators.class_errors import class_errors
 from fairstats.estimators.fits import BoundedEstimate
-from fairstats.estimators.linear import LinearEstimator, RowDerivatives
+from fairstats.estimators.linear import LinearEstimator, RowDerivatives, point_of
 from fairstats.estimators.one_step import resampled_fits
 from fairstats.formula.model_data import Block
 from fairstats.inference import small_samples
@@ -24,7 +26,7 @@ from fairstats.inference.covariance import (
     FULL_LEVERAGE,
     LEVERAGE_POWERS,
     MOST_LEVERAGE,
-    NOT_POSITIVE,
+    NOT_SMOOTH,
     Inference,
     hc1_factor,
     inflation,
@@ -34,7 +36,6 @@ from fairstats.inference.influence import Influence
 from fairstats.solvers.quadratic import Estimate
 
 RESAMPLES = 500
-NOT_SMOOTH = "There are no standard errors, as this optimum does not change smoothly with the data."
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -59,6 +60,7 @@ class RowTerms:
     unit: float
     cov_type: str
     binding: Binding | None
+    corrections: Callable[[Block], Array] | None
 
     def _rows(self, block: Block) -> tuple[Array, Array, Array, Array | float]:
         """Centred rows in the basis, the sampling weight of each copy of them, and the loss's two derivatives."""
@@ -82,8 +84,11 @@ class RowTerms:
     def scores(self, block: Block) -> tuple[Array, Array]:
         cover = self.covers(block.values[:, -1]) / self.covered_share if self.covers else 1.0
         added = self.binding.scores(block) if self.binding else None
+        rest = self.corrections(block) if self.corrections else None
         rows, weights, residuals, information = self._rows(block)
         scores, squares = self.influence.scores(rows, residuals, cover)
+        if rest is not None:
+            scores[:, : rest.shape[1]] += rest
         if added is not None:
             added[:, : scores.shape[1]] += scores
             scores = added
@@ -96,18 +101,21 @@ class RowTerms:
         return scores, squares * information * weights * np.maximum(weights, 1) * (self.stretch / self.count)
 
     def noise(self, block: Block) -> Array:
-        """The residuals' own part of the meat, the information, and the sum of their squares in every cell."""
+        """The loss's own part of the meat, and the information."""
+        rest = self.corrections(block) if self.corrections else 0.0
         rows, weights, residuals, information = self._rows(block)
-        z, mass, residuals = self._canonical(rows), block.weights_or_ones / self.mean_weight, residuals / self.unit
-        parts = [(z.T * (mass * each)) @ z for each in (weights * residuals**2, information)]
-        return np.array([*parts, np.full_like(parts[0], mass @ residuals**2)])
+        z, mass = self._canonical(rows), block.weights_or_ones / self.mean_weight
+        own = (rest - z * residuals[:, None]) / self.unit
+        return np.array([(own.T * (mass * weights)) @ own, (z.T * (mass * information)) @ z])
 
 
 def standard_errors(estimator: LinearEstimator, estimate: Estimate) -> Inference:
     if estimator.options.kernel is not None:
         return Inference(None, reason="A kernel fit has no meaningful coefficients.")
-    if estimator.data.counts.used <= len(estimate.solution.w) + 1 + estimator.data.unseen_rank:
+    if estimator.data.counts.used <= estimator.rank(estimate):
         return Inference(None, reason="There are no standard errors, as there are no more rows than coefficients.")
+    if estimator.options.family.outputs > 1:
+        return class_errors(estimator, estimate)
     if not isinstance(estimator, Bounded):
         return _sandwich(estimator, estimate, [])
     assert isinstance(estimate, BoundedEstimate)
@@ -128,14 +136,6 @@ def standard_errors(estimator: LinearEstimator, estimate: Estimate) -> Inference
     return _without_zeros(estimator, estimate, _sandwich(estimator, free, [each for each in equations if each]))
 
 
-def _to_params(estimator: LinearEstimator) -> Array:
-    """The intercept and the coefficients, as linear functions of the point."""
-    slopes = estimator.to_coefficients[estimator.read]
-    return np.block(
-        [[1.0, -estimator.moments.mean[:-1][estimator.read] @ slopes], [np.zeros((len(slopes), 1)), slopes]]
-    )
-
-
 def _resampled(estimator: Bounded, estimate: BoundedEstimate) -> Inference:
     estimator.data.source.verify()
     resampling = Resampling.of(estimator)
@@ -148,7 +148,7 @@ def _resampled(estimator: Bounded, estimate: BoundedEstimate) -> Inference:
         return Inference(None, reason=NOT_SMOOTH)
     clusters = resampling.count if resampling.noun == "clusters" else None
     return Inference(
-        np.atleast_2d(np.cov(_to_params(estimator) @ (points - points[0]).T)), clusters, cov_type="bootstrap"
+        np.atleast_2d(np.cov(estimator.to_params @ (points - points[0]).T)), clusters, cov_type="bootstrap"
     )
 
 
@@ -164,7 +164,7 @@ def _without_zeros(estimator: Bounded, estimate: Estimate, inference: Inference)
 def _sandwich(estimator: LinearEstimator, estimate: Estimate, equations: list[Equations]) -> Inference:
     data, options, moments, covered = estimator.data, estimator.options, estimator.moments, estimator.covered
     w, count, clustered = estimate.solution.w, data.counts.used, data.roles.cluster is not None
-    freedom, centre = count - len(w) - 1 - data.unseen_rank, np.r_[moments.mean[:-1], 0.0]
+    freedom, centre = count - estimator.rank(estimate), np.r_[moments.mean[:-1], 0.0]
     curvature, descent = estimate.derivatives or (np.eye(len(w) + 1), np.r_[0.0, estimator.problem.q - w])
     influence = Influence(
         canonical=estimator.canonical, problem=estimator.problem, solution=estimate.solution,
@@ -181,8 +181,10 @@ def _sandwich(estimator: LinearEstimator, estimate: Estimate, equations: list[Eq
     terms = RowTerms(
         influence=influence, basis=estimator.basis, derivatives=estimator.row_derivatives(estimate),
         covers=options.constraint.covers, covered_share=covered.weight / moments.weight, mean_response=moments.mean[-1],
-        mean_weight=moments.weight / count, count=count, whitener=whitener, unit=moments.sd[-1], cov_type=cov_type,
+        mean_weight=moments.weight / count, count=count, whitener=whitener,
+        unit=moments.sd[-1] if options.family.least_squares else 1.0, cov_type=cov_type,
         stretch=1 / np.linalg.eigvalsh(curvature)[0] if estimate.derivatives else 1.0, binding=binding,
+        corrections=estimator.corrections(estimate),
     )  # fmt: skip
     data.source.verify()
     found = meat(data, terms.scores, centre)
@@ -192,22 +194,14 @@ def _sandwich(estimator: LinearEstimator, estimate: Estimate, equations: list[Eq
         return Inference(None, 1, "There are no standard errors, as all rows are in one cluster.")
 
     factor = hc1_factor(count, count - freedom, found.clusters, data.nested_rank) if cov_type == "HC1" else 1.0
-    products = found.products * factor
     if cov_type == "classical":
         try:
-            products[: len(w) + 1, : len(w) + 1] += _one_variance(estimator, terms, centre, freedom)
+            found.products[: len(w) + 1, : len(w) + 1] += _one_variance(estimator, terms, centre)
         except (SeparationError, ConvergenceError):
             return Inference(None, reason="There are no classical errors, as the model has no fit without the bound.")
-    to_params = _to_params(estimator)
+    to_params = estimator.to_params
     bread = to_params @ bread * (terms.unit / count)
-    with np.errstate(over="ignore", invalid="ignore"):
-        covariance = bread @ products @ bread.T
-    reason = None
-    if found.twice is not None:
-        both = covariance - bread @ (found.twice * factor) @ bread.T
-        covariance, reason = (
-            (both, None) if (both.diagonal() >= 0)[_reported(estimator)].all() else (covariance, NOT_POSITIVE)
-        )
+    covariance, reason = found.covariance(bread, factor, _reported(estimator))
     lengths = np.abs(bread).max(axis=1)
     if not np.isfinite(covariance).all() or ((lengths > 0) & (lengths < 1e-150)).any():
         reason = "There are no standard errors, as their squares are out of range. Express the columns in other units."
@@ -232,16 +226,34 @@ def _sandwich(estimator: LinearEstimator, estimate: Estimate, equations: list[Eq
 def _reported(estimator: LinearEstimator) -> Array:
     """Which of the intercept and the coefficients a user sees."""
     design = estimator.data.design
-    return np.r_[not design.absorbed, ~design.stand_ins[estimator.read]]
+    return np.r_["Intercept" not in design.unreported, ~design.stand_ins[estimator.read]]
 
 
-def _one_variance(estimator: LinearEstimator, terms: RowTerms, centre: Array, freedom: int) -> Array:
+def _one_variance(estimator: LinearEstimator, terms: RowTerms, centre: Array) -> Array:
     """What the meat gains if the errors about the unconstrained fit have the variance that the family says."""
     unbounded = estimator.unbounded if isinstance(estimator, Bounded) else estimator.estimates([1.0])[0]
-    plain = replace(terms, derivatives=estimator.row_derivatives(unbounded))
-    own, information, squares = estimator.data.reduce(lambda blocks: sum(map(plain.noise, blocks)), centre=centre)  # type: ignore[misc]
-    dispersion = squares[0, 0] / freedom if estimator.options.family.least_squares else terms.unit**-2
-    return np.asarray(dispersion * information - own)
+    plain = replace(
+        terms, derivatives=estimator.row_derivatives(unbounded), corrections=estimator.corrections(unbounded)
+    )
+    own, information = estimator.data.reduce(lambda blocks: sum(map(plain.noise, blocks)), centre=centre)  # type: ignore[misc]
+    if plain.corrections is not None and unbounded.derivatives is not None:
+        information = (unbounded.derivatives[0] - np.pad(estimator.penalty.T @ estimator.penalty, (1, 0))) * terms.count
+    return np.asarray(dispersion(estimator, unbounded) / estimator.extent / terms.unit**2 * information - own)
+
+
+def dispersion(estimator: LinearEstimator, estimate: Estimate) -> float:
+    """Pearson's statistic over its degrees of freedom, or 1 if the family has no dispersion."""
+    family, count, centre = estimator.options.family, estimator.data.counts.used, estimator.moments.mean[:-1]
+    if not family.dispersed or count <= estimator.rank(estimate):
+        return np.nan if family.dispersed else 1.0
+    slopes, intercept = estimator.coefficients([estimate])[:, 0], estimate.intercept
+
+    def squares(block: Block) -> Array:
+        linear = (block.values[:, :-1] - centre) @ slopes + intercept + block.offset
+        return np.asarray((block.values[:, -1] - family.mean(linear)) ** 2 / family.variance(linear))
+
+    mean = estimate.deviance if family.least_squares else estimator.data.average(squares)
+    return mean * count / (count - estimator.rank(estimate))
 
 
 def _with_df(estimator: LinearEstimator, inference: Inference, df: Array, unit: str) -> Inference:

@@ -1,3 +1,15 @@
 """The distributions that a response may have. Importing one here registers it."""
 
-from fairstats.families import binomial, gamma, gaussian, poisson, tweedie  # noqa: F401
+from fairstats.families import (  # noqa: F401
+    binomial,
+    cloglog,
+    cox,
+    gamma,
+    gaussian,
+    multinomial,
+    negative_binomial,
+    ordinal,
+    poisson,
+    probit,
+    tweedie,
+)

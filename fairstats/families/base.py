@@ -1,7 +1,7 @@
 """What a family knows. No code outside this package asks which family it has."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,8 +9,11 @@ import scipy
 
 from fairstats.core.arrays import Array
 from fairstats.core.parts import Part, Registry
-from fairstats.errors import InputError, check_choice, listing
+from fairstats.data.columns import Label
+from fairstats.errors import InputError, advice, check_choice, listing
 from fairstats.families.links import Link
+
+RESIDUALS = ("response", "pearson", "deviance")
 
 
 class Family(Part):
@@ -21,20 +24,21 @@ class Family(Part):
     kind : its name in `family=` and in saved files
     title : the model's name, as it follows "Fair"
     support : completes "The response ...", to say which values are `valid`
-    outcomes : the two values of a response that says whether an event happened
     least_squares : whether the loss is the squared error, so that the moments are all that a fit needs
     predicts : what its predictions are called
     score_name : what the quantity that is bounded is called
     error_name, error_label, error_power : the usual measure of error: its column, its name in words, and the
         power of the mean deviance that it is
-    in_glm : whether `fair_glm` offers it. `fair_boost` offers all
+    ratio : what the exponential of a coefficient is a ratio of, if anything
+    dispersed : whether the variance has a factor that is estimated from the residuals
+    by_rate : whether a count with its exposure has the likelihood of the rate, weighted by the exposure
+    statsmodels : the name of statsmodels' class for it, if that is not its own
     cov_type : the small-sample form of the sandwich, as in statsmodels
     """
 
     title: ClassVar[str]
     link: ClassVar[Link]
     support: ClassVar[str] = "must be finite"
-    outcomes: ClassVar[tuple[int, int] | None] = None
     least_squares: ClassVar[bool] = False
     predicts: ClassVar[str] = "means"
     score_name: ClassVar[str] = "linear predictor"
@@ -42,7 +46,50 @@ class Family(Part):
     error_label: ClassVar[str] = "Mean deviance"
     error_power: ClassVar[float] = 1.0
     cov_type: ClassVar[str] = "HC0"
-    in_glm: ClassVar[bool] = True
+    ratio: ClassVar[str | None] = None
+    dispersed: ClassVar[bool] = False
+    by_rate: ClassVar[bool] = False
+    statsmodels: ClassVar[str | None] = None
+
+    @property
+    def response(self) -> str:
+        """How it is read: a "number", an "event", a "proportion" of trials, "ordered" labels, "classes" or a "time"."""
+        return "number"
+
+    @property
+    def outcomes(self) -> tuple[int, int] | None:
+        """The two values of a response that says whether an event happened."""
+        return (0, 1) if self.response == "event" else None
+
+    @property
+    def simple(self) -> bool:
+        """Whether a row's loss depends on its one score alone. Trees, and bounds on groups, need that."""
+        return True
+
+    @property
+    def outputs(self) -> int:
+        """How many scores a row has."""
+        return 1
+
+    @property
+    def shape(self) -> Array:
+        """The parameters of its own that a fit estimates."""
+        return np.empty(0)
+
+    def with_labels(self, labels: Sequence[Label]) -> Self:
+        """For a response that has these."""
+        return self
+
+    def with_trials(self) -> Self:
+        raise InputError(
+            advice(
+                "cbind() counts successes and failures, so it needs {}, or another link for that.", family="binomial"
+            )
+        )
+
+    def facts(self) -> list[tuple[str, str]]:
+        """What a summary says of its settings and its own parameters."""
+        return []
 
     @property
     def name(self) -> str:
@@ -66,12 +113,34 @@ class Family(Part):
     def derivatives(self, y: Array, linear: Array) -> tuple[Array, Array]:
         """The log-likelihood's first derivative in the linear predictor, and minus its second, at a dispersion of 1."""
 
+    def total_deviance(self, y: Array, linear: Array, weights: Array, counts: Array | None) -> float:
+        """The weighted sum over some rows. The `weights` include any `counts`."""
+        return float(weights @ self.deviance(y, linear))
+
+    def variance(self, linear: Array) -> Array:
+        """Of the response, at a dispersion of 1. It is the mean's slope squared over the expected information."""
+        return np.asarray(self.link.slope(linear) ** 2 / self.derivatives(self.mean(linear), linear)[1])
+
+    def slopes(self, linear: Array) -> Array:
+        """(rows, outputs, outputs): each mean's derivative in each of the scores (rows, outputs)."""
+        return self.link.slope(linear)[:, :, None]
+
+    def residuals(self, kind: str, y: Array, linear: Array) -> Array:
+        """Of one of the `RESIDUALS`, for one trial."""
+        raw = y - self.mean(linear)
+        if kind == "deviance":
+            return np.asarray(np.sign(raw) * np.sqrt(np.maximum(self.deviance(y, linear), 0)))
+        return raw if kind == "response" else raw / np.sqrt(self.variance(linear))
+
     def rising(self, y: Array) -> Array:
         """The way in which each row's likelihood rises without end as its linear predictor moves: 1, -1 or 0."""
         return np.zeros(len(y))
 
-    def saturated(self, y: Array) -> Array:
-        """Each row's log-likelihood under a perfect fit. NaN where that depends on a dispersion."""
+    def saturated(self, y: Array, precision: Array | float = 1.0) -> Array:
+        """Each row's log-likelihood under a perfect fit, if that is known.
+
+        `precision` is its number of trials, its exposure if y is a rate, or one over the dispersion.
+        """
         return np.full(len(y), np.nan)
 
     def mean(self, linear: Array) -> Array:
@@ -93,27 +162,67 @@ class Family(Part):
             intercept = float(scipy.optimize.minimize_scalar(mean_deviance, (intercept - 0.1, intercept)).x)
         return intercept, mean_deviance(intercept)
 
-    def check(self, name: str, y: Array) -> None:
-        if len(wrong := y[~self.valid(y)]):
-            shown = listing(np.unique(wrong).tolist(), 3)
-            raise InputError(f"The {self.kind} response {name!r} {self.support}, but has {shown}.")
+    def check(self, name: str, y: Array, rows: Any = None) -> None:
+        """`rows` has their labels."""
+        if (wrong := ~self.valid(y)).any():
+            where = "" if rows is None else f", in the rows {listing(rows[wrong], 3)}"
+            others = [
+                kind for kind, each in glm_families().items() if each().response == "number" and each().valid(y).all()
+            ]
+            fitting = f"These would fit: {', '.join(others)}, or" if others else "Use"
+            raise InputError(
+                f"The {self.kind} response {name!r} {self.support}, but has "
+                f"{listing(np.unique(y[wrong]).tolist(), 3)}{where}. "
+                f"{fitting} fair_ols."
+            )
+
+
+class Shaped(Family):
+    """A family with parameters of its own, which are estimated along with the coefficients."""
+
+    @property
+    def simple(self) -> bool:
+        return not len(self.shape)
+
+    @abstractmethod
+    def moved(self, step: Array) -> Self:
+        """With its `shape` changed by this step, or by as much of it as is allowed."""
+
+    @abstractmethod
+    def shape_derivatives(self, y: Array, linear: Array, weights: Array) -> tuple[Array, Array, Array]:
+        """Of the log-likelihood: each row's first derivatives in the shape (rows, m); minus those of the first
+        derivative in the linear predictor (rows, m); and minus the weighted sum of the second ones (m, m)."""
+
+    def cautions(self) -> list[str]:
+        return []
 
 
 FAMILIES: Registry[Family] = Registry()
 
 
 def glm_families() -> dict[str, type[Family]]:
-    return {name: family for name, family in FAMILIES.items() if family.in_glm}
+    return {name: family for name, family in FAMILIES.items() if not family.least_squares}
+
+
+def tree_families() -> dict[str, type[Family]]:
+    return {name: family for name, family in FAMILIES.items() if family().simple}
 
 
 def as_family(family: Any, families: Mapping[str, type[Family]] | None = None) -> Family:
     """From its name, or from statsmodels' object for it. It must be among `families`, or else be a GLM's."""
     families = glm_families() if families is None else families
-    if not hasattr(family, "link"):
+    if isinstance(family, Family):
+        return family
+    if isinstance(family, type) or not hasattr(family, "link"):
         check_choice("family", family, families)
         return families[family]()
-    found = families.get(type(family).__name__.lower())
-    if found is None or found.link.name != type(family.link).__name__.lower():
-        offered = ", or ".join(f"{name} with the {each.link.name} link" for name, each in families.items())
-        raise InputError(f"family must be {offered}.")
-    return found.like(family)
+    name, link = type(family).__name__.lower(), type(family.link).__name__.lower()
+    alike = [each for kind, each in FAMILIES.items() if (each.statsmodels or kind) == name]
+    for found in (each.like(family) for each in alike if each.link.name == link):
+        if found.kind in families or (found.simple and not found.least_squares):
+            return found
+    if links := " or ".join(f"the {each.link.name} link" for each in alike if not each.least_squares):
+        raise InputError(f"The {name} family takes {links}, and not the {link} link. Pass it with link=.")
+    raise InputError(
+        f"family must be one of {listing(families, 20)}, or statsmodels' object for one. For a Gaussian, use fair_ols."
+    )

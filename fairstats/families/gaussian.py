@@ -10,7 +10,7 @@ from fairstats.families.links import Link
 @FAMILIES.register
 class Gaussian(Family):
     kind, title, link = "gaussian", "least squares", Link()
-    least_squares, in_glm = True, False
+    least_squares, dispersed = True, True
     predicts, score_name = "scores", "prediction"
     error_name, error_label, error_power = "rmse", "RMSE", 0.5
     cov_type = "HC1"

@@ -18,6 +18,10 @@ class Link:
     def inverse(self, linear: Array) -> Array:
         return linear
 
+    def slope(self, linear: Array) -> Array:
+        """The derivative of `inverse`."""
+        return np.ones(np.shape(linear))
+
     def of(self, mean: float) -> float | None:
         """The linear predictor that gives this mean, found from `inverse` alone. None if there is none."""
         for reach in 4.0 ** np.arange(0, 500, 2):
@@ -50,6 +54,9 @@ class Logit(Link):
         with np.errstate(over="ignore"):
             return 1 / (1 + np.exp(-linear))
 
+    def slope(self, linear: Array) -> Array:
+        return self.inverse(linear) * self.inverse(-linear)
+
     def intercept(self, mean: float, offset: float) -> float:
         return float(np.log(mean / (1 - mean)) - offset)
 
@@ -64,6 +71,9 @@ class Log(Link):
     def inverse(self, linear: Array) -> Array:
         with np.errstate(over="ignore"):
             return np.exp(linear)
+
+    def slope(self, linear: Array) -> Array:
+        return self.inverse(linear)
 
     def pooled(self, offset: Array) -> Array:
         return np.exp(offset)

@@ -12,7 +12,7 @@ from fairstats.families.links import Log
 class Poisson(Family):
     kind, title, link = "poisson", "Poisson regression", Log()
     support = "must not be negative"
-    predicts = "expected counts"
+    predicts, ratio, by_rate = "expected counts", "rate", True
 
     def valid(self, y: Array) -> Array:
         return y >= 0
@@ -27,5 +27,6 @@ class Poisson(Family):
     def rising(self, y: Array) -> Array:
         return np.where(y > 0, 0.0, -1.0)
 
-    def saturated(self, y: Array) -> Array:
-        return scipy.special.xlogy(y, y) - y - scipy.special.gammaln(y + 1)
+    def saturated(self, y: Array, precision: Array | float = 1.0) -> Array:
+        count = y * precision
+        return scipy.special.xlogy(count, count) - count - scipy.special.gammaln(count + 1)

@@ -20,7 +20,7 @@ class Tweedie(Family):
     power: float = 1.5
 
     kind, title, link = "tweedie", "Tweedie regression", Log()
-    support, in_glm = "must not be negative", False
+    support, ratio, dispersed = "must not be negative", "rate", True
 
     def __post_init__(self) -> None:
         check_number("Tweedie's var_power", self.power, 1, 2, strict=True)
@@ -32,6 +32,9 @@ class Tweedie(Family):
     @classmethod
     def like(cls, family: Any) -> Self:
         return cls(family.var_power)
+
+    def facts(self) -> list[tuple[str, str]]:
+        return [("Variance power", f"{self.power:g}")]
 
     def valid(self, y: Array) -> Array:
         return y >= 0

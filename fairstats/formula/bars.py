@@ -6,6 +6,7 @@ import operator
 from collections.abc import Callable
 
 from fairstats.data.sources import Chunk, Source
+from fairstats.errors import InputError, advice
 from fairstats.formula import parsing
 from fairstats.formula.expressions import Expression
 
@@ -18,6 +19,19 @@ def split(right: str, is_logical: Callable[[str], bool]) -> tuple[str, str | Non
         if not (is_logical(after[0][1]) and is_logical(before[-1][1])):
             return " | ".join(parts[:at]), " | ".join(parts[at:])
     return right, None
+
+
+def check_no_random_effects(right: str, is_logical: Callable[[str], bool]) -> None:
+    for _, part in parsing.split(right, "+|"):
+        if (
+            part.startswith("(")
+            and part.endswith(")")
+            and (group := split(part[1:-1].replace("||", "|"), is_logical)[1])
+        ):
+            raise InputError(
+                f'Random effects such as {part} are not offered. For an effect of each level write "y ~ x | {group}". ',
+                advice("For errors that allow for the groups, pass {}.", cluster=group),
+            )
 
 
 def gives_flags(source: Source, column: str | None, expression: Expression | None) -> bool:

@@ -159,6 +159,17 @@ class Design:
     legitimate: Terms = field(default_factory=lambda: Terms(()))
     absorbed: tuple[int, ...] = ()
     probabilities: tuple[ProbableGroups, ...] = ()
+    has_intercept: bool = True
+
+    @property
+    def labels(self) -> tuple[Label, ...] | None:
+        """The response's, if it has two."""
+        return self.outcome.levels if len(self.outcome.levels or ()) == 2 else None
+
+    @property
+    def censored(self) -> bool:
+        """Whether the response is a time to an event."""
+        return self.outcome.expression is not None and self.outcome.expression.code.startswith("_survival(")
 
     @property
     def probable(self) -> dict[str, ProbableGroups]:
@@ -178,8 +189,12 @@ class Design:
 
     @property
     def unreported(self) -> list[str]:
-        """The coefficients that only make up the absorbed factors' effects."""
-        return ["Intercept", *np.array(self.names)[self.stand_ins].tolist()] if self.absorbed else []
+        """The coefficients that only make up the absorbed factors' effects, or a family's own parameters."""
+        return (
+            ["Intercept", *np.array(self.names)[self.stand_ins].tolist()]
+            if self.absorbed or not self.has_intercept
+            else []
+        )
 
     def describe_absorbed(self) -> str:
         return ", ".join(

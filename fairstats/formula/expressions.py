@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fairstats.core.arrays import Array
 from fairstats.data.columns import Column, read_column
 from fairstats.data.labels import check_not_numbers
+from fairstats.data.roles import Computed
 from fairstats.data.sources import Chunk
 from fairstats.errors import FairstatsError, InputError, listing
 from fairstats.formula.transforms import Transform
@@ -49,6 +51,25 @@ def _number(value: Any) -> Any:
     return value.astype(float) if getattr(getattr(value, "dtype", None), "kind", None) == "b" else value
 
 
+def _survival(time: Any, event: Any = 1.0) -> Array:
+    """The time of an event, or minus the time of censoring. A time of 0 becomes a tiny one, to keep its sign."""
+    time, event = np.broadcast_arrays(np.asarray(time), np.asarray(event))
+    if time.dtype.kind not in "iuf" or (time < 0).any():
+        raise InputError(
+            f"The times in Surv() must be numbers of at least 0, not {listing(np.sort(time)[:1].tolist())}."
+        )
+    if event.dtype.kind not in "biuf" or not np.isin(event, (0, 1)).all():
+        raise InputError(
+            f"The event in Surv() must be 1 or True where it happened, and 0 or False where the time is censored, but "
+            f"has "
+            f"{listing(pd.unique(event).tolist())}. Say which is the event, as in Surv(time, status == 2)."
+        )
+    return np.where(event == 1, 1.0, -1.0) * np.maximum(time, 1e-300)
+
+
+HELPERS = {"_number": _number, "_survival": _survival}
+
+
 @dataclass(frozen=True, eq=False)
 class Expression:
     """`code` is `text` with its columns renamed _v0, _v1, ... and its learned transforms _t0, _t1, ...
@@ -64,7 +85,7 @@ class Expression:
 
     def run(self, chunk: Chunk | None, code: str | None = None, learn: Callable[..., Any] | None = None) -> Any:
         """Evaluate on complete rows. `code` may be one transform's call, which `learn` then receives."""
-        scope: dict[str, Any] = {"__builtins__": {"__import__": __import__}, "_learn": learn, "_number": _number}
+        scope: dict[str, Any] = {"__builtins__": {"__import__": __import__}, "_learn": learn, **HELPERS}
         for name, value in self.names.items():
             scope[name] = value.get() if isinstance(value, Imported | CallersObject) else value
         scope.update({f"_t{position}": transform for position, transform in enumerate(self.transforms)})
@@ -134,3 +155,22 @@ class Expression:
             f"The term {self.text} depends on the other rows, so it would change with every batch of new data. "
             "Use center(x), standardize(x) or fixed numbers, which are remembered."
         )
+
+
+@dataclass(frozen=True, eq=False)
+class Calculation(Computed):
+    """An offset or a number of trials, from columns of numbers."""
+
+    expression: Expression
+
+    def __repr__(self) -> str:
+        return self.expression.text
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return self.expression.variables
+
+    def column(self, chunk: Chunk) -> Column:
+        for name in (name for name in self.variables if chunk.columns[name].kind not in ("number", "flag")):
+            raise InputError(f"{self} needs numbers, but {name!r} has {listing(chunk.columns[name].counts(), 3)}.")
+        return self.expression.evaluate(chunk) if len(chunk) else Column("number", np.empty(0), True)

@@ -12,7 +12,6 @@ from fairstats.data.labels import (
     check_level_count,
     check_not_numbers,
     date_error,
-    measurements_note,
     merge_spellings,
     near_spellings,
 )
@@ -22,11 +21,12 @@ from fairstats.data.sources import Chunk, Source, merge_dicts
 from fairstats.data.summaries import ABSORBED, BARE, CLUSTER, CODED, INSIDE, ColumnSummary, DataSummary
 from fairstats.data.variables import Variable, conform
 from fairstats.errors import InputError, advice, check_choice, listing, warn
-from fairstats.formula import coding
+from fairstats.formula import coding, responses
 from fairstats.formula.design import Design, Factor, Subterm, Terms
 from fairstats.formula.expressions import Expression
 from fairstats.formula.model_data import TrainingData
 from fairstats.formula.respelling import respelt, respelt_contrast
+from fairstats.formula.responses import LABELLED
 from fairstats.formula.review import review
 from fairstats.formula.specification import ParsedFactor, Specification, TermList, variables_of
 from fairstats.formula.transforms import ArgumentSummary, learn_spline
@@ -60,7 +60,7 @@ def learn(
     uses |= {
         name: next(use for use in (CODED, ABSORBED, BARE, INSIDE) if use in found) for name, found in wanted.items()
     }
-    few = set(variables_of([*spec.sensitive, *(spec.response if spec.binary else [])]))
+    few = set(variables_of([*spec.sensitive, *(spec.response if spec.response_kind == "event" else [])]))
     first = source.reduce(partial(DataSummary.of, names=names, uses=uses, roles=roles, few=few))
     if first is None or not first.counts.total:
         raise InputError("The data has no rows.")
@@ -93,7 +93,7 @@ def learn(
 
     parsed = [_respelt(factor, factor.expression, variables) if factor.expression else factor for factor in parsed]
     expressions = _learn_transforms([factor for factor in parsed if factor.expression], source, prepare, roles)
-    binary = {term[0].identity for term in spec.response if spec.binary}
+    binary = {term[0].identity for term in spec.response if spec.response_kind == "event"}
     computed = _summarise_expressions(parsed, expressions, source, prepare, binary)
     summaries = {at.identity: computed[at.name] if at.expression else first.columns[str(at.column)] for at in parsed}
     factors, contrasts = [], {}
@@ -104,6 +104,11 @@ def learn(
         if factor.identity in binary and len(values := summary.values or ()) == 2 and values != {0, 1}:
             learned = replace(learned, levels=tuple(sorted(map(label_of, values))))
         factors.append(learned)
+    if spec.response_kind in LABELLED:
+        outcome = spec.response[0][0]
+        responses.check_labels(
+            spec, outcome, factors[list(summaries).index(outcome.identity)], summaries[outcome.identity], fold_of
+        )
     design = _assemble(spec, factors, contrasts, variables, counts.used)
     if fold_of is None:
         design = replace(design, probabilities=tuple(ProbableGroups.of(each, source) for each in spec.probabilities))
@@ -130,7 +135,7 @@ def learn(
 
 
 def _use(factor: ParsedFactor) -> str:
-    return ABSORBED if factor.absorbed else CODED if factor.coding else BARE
+    return ABSORBED if factor.absorbed else CODED if factor.coding or factor.labelled else BARE
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,7 +174,11 @@ def _learn_transforms(
             if found[key].suffices(name):
                 transform = expression.run(None, "_learn()", partial(found[key].learn, name))
             else:
-                whole = source.whole(f"Placing the knots of {key} (which knots=[...] would fix)")
+                whole = source.whole(
+                    f"{key}, unless it has raw=True,"
+                    if name == "poly"
+                    else f"Placing the knots of {key} (which knots=[...] would fix)"
+                )
                 whole = prepare.known(prepare.usable(whole), expression)
                 whole = whole.take(roles.repeated(whole, f"Placing the knots of {key}"))
                 transform = expression.run(whole, code, partial(learn_spline, name))
@@ -268,26 +277,10 @@ def _assemble(
         subterms = coding.code_indicators(predictors, factors, contrasts)
     # An absorbed factor has no columns until a fit gives it some.
     subterms = (*(Subterm((at,), (np.empty((len(factors[at].levels or ()), 0)),), ()) for at in absorbed), *subterms)
-    outcome = Terms(tuple(_response(term[0], factors[term[0]]) for term in response))
+    outcome = Terms(tuple(responses.subterm(term[0], factors[term[0]], spec.response_kind) for term in response))
     return Design(
         formula=spec.formula, sensitive_formula=spec.sensitive_formula, variables=variables, factors=tuple(factors),
         sensitive=Terms(coding.code_terms(sensitive, factors, contrasts)), predictors=Terms(subterms), response=outcome,
         legitimate=Terms(coding.code_terms(legitimate, factors, contrasts)), absorbed=absorbed,
+        has_intercept=spec.has_intercept,
     )  # fmt: skip
-
-
-def _response(position: int, factor: Factor) -> Subterm:
-    if factor.levels is None and factor.width == 1:
-        return Subterm((position,), (None,), (factor.name,))
-    if factor.levels is None:
-        raise InputError(f"The response must be one column, but {factor.name} gives {factor.width}.")
-    if len(factor.levels) == 1:
-        raise InputError(f"The response {factor.name!r} has only one value, {factor.levels[0]!r}.")
-    if len(factor.levels) > 2:
-        if note := measurements_note(factor.name, factor.levels, 2):
-            raise InputError(f"The response {note}.")
-        raise InputError(
-            f"The response {factor.name!r} must be numbers or have two labels, but has {listing(factor.levels)}. "
-            f"To model one of them write I({factor.name} == {factor.levels[-1]!r})."
-        )
-    return Subterm((position,), (np.array([[0.0], [1.0]]),), (factor.name,))

@@ -67,6 +67,8 @@ class ModelFrame:
             rows = np.logical_and.reduce(seen)
             chunk, kept = chunk.take(rows), np.arange(given)[kept][rows]
             values = {at: value[rows] for at, value in values.items()}
+        for at in set(design.response.factors).intersection(values) if roles.by_rate else ():
+            values[at] = values[at] / roles.extent_of(chunk)
         return cls(chunk, values, roles, kept, given)
 
     def __len__(self) -> int:

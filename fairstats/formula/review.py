@@ -63,7 +63,7 @@ def review(
         measurements_note(each.name, factors[each.identity].levels or (), 2 if each.identity in reduced else MAX_CODES)
         for each in reversed(spec.factors)
         if each.coding is None
-        and not each.absorbed
+        and not (each.absorbed or each.labelled)
         and each.column is not None
         and summaries[each.identity].kind == "category"
     ]

@@ -8,6 +8,7 @@ import contextlib
 import copy
 import numbers
 import types
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -38,6 +39,7 @@ _ARITHMETIC = {
     "add", "subtract", "negative", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sqrt", "cbrt", "sin",
     "cos", "tan", "tanh", "arctan", "arcsinh", "arctanh", "hypot", "reciprocal",
 }  # fmt: skip
+_WHERE = {"offset": " of a term by itself", "cbind": " on the left side"}
 _ON_MISSING = {"fillna", "isna", "isnull", "notna", "notnull", "isnan", "nan_to_num"}
 
 
@@ -46,6 +48,12 @@ def dotted(node: ast.expr) -> str | None:
         base = dotted(node.value)
         return base and f"{base}.{node.attr}"
     return node.id if isinstance(node, ast.Name) else None
+
+
+def callers_own(namespace: Mapping[str, Any], name: str) -> bool:
+    """Whether the caller has a function of this name. Other libraries' scale() is the one that formulas mean."""
+    module = str(getattr(found := namespace.get(name), "__module__", "")).partition(".")[0]
+    return callable(found) and module not in ("patsy", "formulaic", "sklearn")
 
 
 def _on_rows(node: ast.AST) -> bool:
@@ -140,7 +148,9 @@ class Rewriter(ast.NodeTransformer):
 
     def _outside(self, node: ast.Name, called: bool) -> ast.Name:
         name, namespace = node.id, self.scope.namespace
-        if name in namespace and (not called or callable(namespace[name])):
+        if name in ("TRUE", "FALSE") and name not in namespace:
+            self.names[name] = name == "TRUE"
+        elif name in namespace and (not called or callable(namespace[name])):
             self.names[name] = _keep(namespace[name])
         elif name in _DEFAULTS:
             self.names[name] = _DEFAULTS[name]
@@ -157,8 +167,9 @@ class Rewriter(ast.NodeTransformer):
         if column is not None:
             return self._variable(column)
         name = node.func.id if isinstance(node.func, ast.Name) else None
-        if name == "C":
-            raise InputError(f"In {self.text}, C() must be the outermost call.")
+        own = name is not None and callers_own(self.scope.namespace, name)
+        if name == "C" or (name in ("factor", "relevel", "offset", "cbind") and not own):
+            raise InputError(f"In {self.text}, {name}() must be the outermost call{_WHERE.get(name, '')}.")
         node.args = [self.visit(argument) for argument in node.args]
         if (name or getattr(node.func, "attr", None)) in _ARITHMETIC:
             node.args = list(map(_counted, node.args))
@@ -166,7 +177,11 @@ class Rewriter(ast.NodeTransformer):
             keyword.value = self.visit(keyword.value)
         if name == "I" and len(node.args) == 1 and not node.keywords:
             return node.args[0]
-        if name in transforms.NAMES:
+        if name == "c" and not own and not node.keywords:
+            return ast.List(node.args, ast.Load())
+        if name == "Surv" and not own:
+            node.func = ast.Name("_survival", ast.Load())
+        elif name in transforms.NAMES and not (own and name in transforms.FROM_R):
             learning = ast.Call(ast.Name("_learn", ast.Load()), node.args, node.keywords)
             node.func = ast.Name(f"_t{len(self.calls)}", ast.Load())
             self.calls.append((name, ast.unparse(learning)))

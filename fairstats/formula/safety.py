@@ -125,7 +125,7 @@ class _Reader:
         elif isinstance(call.func, ast.Attribute):
             allowed = name in _METHODS and self.safe(call.func.value)
         else:
-            allowed = isinstance(call.func, ast.Name) and bool(re.fullmatch(r"_t\d+|_number", name))
+            allowed = isinstance(call.func, ast.Name) and bool(re.fullmatch(r"_t\d+|_number|_survival", name))
         if not allowed or {keyword.arg for keyword in call.keywords} & {None, "out", "dtype", "signature"}:
             return False
         if name == "astype":

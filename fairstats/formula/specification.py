@@ -18,9 +18,9 @@ from fairstats.data.probabilities import Probabilities, split_probabilities
 from fairstats.data.roles import Roles
 from fairstats.data.sources import Source
 from fairstats.errors import InputError, advice, listing, unknown_column
-from fairstats.formula import bars, parsing
-from fairstats.formula.expressions import Expression
-from fairstats.formula.rewriting import Rewriter, dotted
+from fairstats.formula import bars, parsing, r_habits
+from fairstats.formula.expressions import Calculation, Expression
+from fairstats.formula.rewriting import LOGARITHMS, Rewriter, dotted
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +34,7 @@ class ParsedFactor:
     calls : (name, code) of each transform still to be learned, inner ones first
     coding : for C(), an expression that gives (contrast, levels)
     absorbed : whether it stands after the bar
+    labelled : whether it is a response whose values are labels, even if they are numbers
     """
 
     name: str
@@ -42,6 +43,7 @@ class ParsedFactor:
     calls: tuple[tuple[str, str], ...] = ()
     coding: Expression | None = None
     absorbed: bool = False
+    labelled: bool = False
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -76,7 +78,7 @@ class Scope:
         if code in self.columns and all(part.isidentifier() for part in code.split(".")):
             return ParsedFactor("Q('Intercept')" if code == "Intercept" else code, code)
         try:
-            tree = ast.parse(code, mode="eval").body
+            tree = r_habits.as_coded(ast.parse(r_habits.as_python(code), mode="eval").body, self.namespace)
         except (SyntaxError, ValueError):
             raise InputError(
                 f'Cannot read {code!r} in the formula. Quote a name with spaces as `my column` or Q("my column").'
@@ -138,7 +140,7 @@ TermList = list[tuple[ParsedFactor, ...]]
 class Specification:
     """`quotients` holds the factors of each a/b, and `notes` what there is to warn of.
 
-    If `binary`, a response of two numbers is taken as two labels. Absorbed factors are the first `predictors`, and
+    `response_kind` is how the family reads the response. Absorbed factors are the first `predictors`, and
     `absorbs` says whether the model could take any.
     """
 
@@ -151,10 +153,15 @@ class Specification:
     roles: Roles
     quotients: TermList
     notes: list[str]
-    binary: bool
+    response_kind: str
     blind: bool
     absorbs: bool
     probabilities: Sequence[Probabilities] = ()
+
+    @property
+    def has_intercept(self) -> bool:
+        """Thresholds take its place, and so does a baseline hazard."""
+        return self.response_kind not in ("ordered", "time")
 
     @property
     def absorbed(self) -> list[ParsedFactor]:
@@ -178,8 +185,9 @@ def specify(
     *,
     response: bool,
     blind: bool,
-    binary: bool = False,
+    response_kind: str = "number",
     absorbs: bool = False,
+    exposes: bool = False,
     reserved: Sequence[str] = (),
     legitimate: Any = None,
     also: Sequence[str] = (),
@@ -225,7 +233,9 @@ def specify(
         [] if legitimate is None else _terms(parsing.sensitive_text(legitimate, scope.columns, "legitimate"), scope)
     )
     parsing.check_unambiguous(f"{left} ~ {right}", scope.columns)
-    response_terms: TermList = [(scope.parse(parsing.response_code(left)),)] if response else []
+    response_terms, trials = _response(left, scope, response_kind) if response else ([], None)
+    right, given = _without_offsets(right, scope, replace(given, extent=trials), exposes)
+    bars.check_no_random_effects(right, partial(_is_logical, scope, source))
     right, after = bars.split(right, partial(_is_logical, scope, source))
     absorbed = [] if after is None else _absorbed(after, scope, absorbs)
     taken = {*variables_of([*sensitive_terms, *response_terms, *absorbed]), *given.names, *reserved}
@@ -243,7 +253,7 @@ def specify(
         formula=formula or ".", sensitive_formula=sensitive_formula, response=response_terms, sensitive=sensitive_terms,
         predictors=[*absorbed, *predictors], legitimate=allowed, roles=given, quotients=scope.quotients,
         notes=scope.notes,
-        binary=binary, blind=blind, absorbs=absorbs, probabilities=probabilities,
+        response_kind=response_kind, blind=blind, absorbs=absorbs, probabilities=probabilities,
     )  # fmt: skip
     _check_overlap(spec, blind)
     names = [*variables_of([*sensitive_terms, *spec.predictors, *response_terms, *allowed]), *given.names, *also]
@@ -258,8 +268,69 @@ def specify_controls(controls: Any, columns: Sequence[str], namespace: Mapping[s
         raise InputError(f"controls={controls!r} names no column.")
     return Specification(
         formula=text, sensitive_formula="", response=[], sensitive=[], predictors=terms, legitimate=[], roles=Roles(),
-        quotients=scope.quotients, notes=scope.notes, binary=False, blind=False, absorbs=False,
+        quotients=scope.quotients, notes=scope.notes, response_kind="number", blind=False, absorbs=False,
     )  # fmt: skip
+
+
+def _calculation(code: str, scope: Scope) -> Calculation:
+    if (factor := scope.parse(f"I({code})")).calls or factor.expression is None:
+        raise InputError(f"{code} must be arithmetic on columns. Work it out as a column of the data.")
+    return Calculation(replace(factor.expression, text=code))
+
+
+def _response(left: str, scope: Scope, kind: str) -> tuple[TermList, Calculation | None]:
+    """The response, and any number of trials."""
+    call = r_habits.parsed_call(left, scope.namespace, "cbind", "Surv")
+    written = {"cbind": "proportion", "Surv": "time"}[str(dotted(call.func))] if call else None
+    if written != (kind if kind in ("proportion", "time") else None):
+        raise InputError(
+            "Surv(time, event) is the response of fair_cox, and cbind(successes, failures) that of a binomial "
+            "fair_glm. "
+            f"This model cannot take {left}."
+        )
+    if call is None:
+        return [(replace(scope.parse(parsing.response_code(left)), labelled=kind in ("ordered", "classes")),)], None
+    if kind == "time":
+        r_habits.arguments(call, "time", "event")
+        return [(scope.parse(parsing.response_code(left)),)], None
+    successes, failures = map(ast.unparse, r_habits.arguments(call, "successes", "failures", least=2).values())
+    share = scope.parse(f"I(({successes}) / (({successes}) + ({failures})))")
+    assert share.expression is not None
+    return [(replace(share, name=left, expression=replace(share.expression, text=left)),)], _calculation(
+        f"({successes}) + ({failures})", scope
+    )
+
+
+def _without_offsets(right: str, scope: Scope, roles: Roles, exposes: bool) -> tuple[str, Roles]:
+    """Terms such as offset(x) become roles. offset(log(t)) is the exposure t, if the model `exposes`."""
+    if "offset" not in right:
+        return right, roles
+    kept, offsets = [], []
+    for sign, part in parsing.split(right, "+-|"):
+        if sign == "-" or not (call := r_habits.parsed_call(part, scope.namespace, "offset")):
+            kept.append(f"{sign} {part}")
+            continue
+        inner = r_habits.arguments(call, "x")["x"]
+        logged = r_habits.called(inner, scope.namespace, *LOGARITHMS)
+        if (
+            logged
+            and len(logged.args) == 1
+            and (column := scope.column(logged.args[0]))
+            and exposes
+            and roles.exposure is None
+        ):
+            roles = replace(roles, exposure=column)
+        else:
+            offsets.append(inner)
+    if offsets and roles.offset is not None:
+        raise InputError("There is an offset in the formula and another in offset=. Add them up in one place.")
+    if offsets:
+        column = None if offsets[1:] else scope.column(offsets[0])
+        roles = replace(
+            roles, offset=column or _calculation(" + ".join(f"({ast.unparse(each)})" for each in offsets), scope)
+        )
+    text = " ".join(kept).strip().removeprefix("+").strip()
+    return f"1 {text}" if text[:1] in ("", "|") else text, roles
 
 
 def _is_logical(scope: Scope, source: Source, code: str) -> bool:

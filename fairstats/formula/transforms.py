@@ -1,4 +1,4 @@
-"""Formula functions that learn from the training rows: center, standardize and the splines.
+"""Formula functions that learn from the training rows: center, standardize, poly and the splines.
 
 Each learns a small dict of arrays, which is all that is saved, and then treats every row alike.
 """
@@ -15,9 +15,11 @@ import patsy
 
 from fairstats.core.arrays import Array, check_side
 from fairstats.core.moments import Moments
+from fairstats.formula import r_bases
 
 MOMENT_BASED = ("center", "standardize", "scale")
-NAMES = (*MOMENT_BASED, "bs", "cr", "cc", "te")
+FROM_R = ("scale", "poly", "ns")
+NAMES = (*MOMENT_BASED, "bs", "cr", "cc", "te", "poly", "ns")
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +31,10 @@ class Transform:
         if self.name in MOMENT_BASED:
             options = {"rescale": self.name != "center", **options} if len(args) < 3 else options
             return self._standardize(*args, **options)
+        if self.name == "poly":
+            return r_bases.polynomials(np.asarray(args[0], dtype=float), self.state)
+        if self.name == "ns":
+            return np.asarray(self._b_spline(np.asarray(args[0], dtype=float)) @ self.state["constraints"])
         sizes = (
             [math.prod(np.shape(each)[1:]) for each in args] if self.name == "te" else [len(self.state["knots"]) // 2]
         )
@@ -90,8 +96,8 @@ class ArgumentSummary:
 
     def suffices(self, name: str) -> bool:
         """False when the state depends on quantiles, or on the mean of the basis."""
-        if name in MOMENT_BASED:
-            return True
+        if name in MOMENT_BASED or name == "poly":
+            return name in MOMENT_BASED or bool(self.options.get("raw"))
         fixed = name == "te" or self.options.get("knots") is not None
         return fixed and not self.args and not isinstance(self.options.get("constraints"), str)
 
@@ -100,7 +106,7 @@ class ArgumentSummary:
             return Transform(
                 name, {"mean": self.moments.mean, "sd": self.moments.sd, "count": round(self.moments.weight)}
             )
-        return learn_spline(name, np.array([self.low, self.high]), **self.options)
+        return learn_spline(name, np.array([self.low, self.high]), *self.args, **self.options)
 
 
 def _check_size(name: str, df: Any = None, knots: Any = None, third: Any = None, *_: Any, **options: Any) -> None:
@@ -111,6 +117,9 @@ def _check_size(name: str, df: Any = None, knots: Any = None, third: Any = None,
 
 def learn_spline(name: str, *args: Any, **options: Any) -> Transform:
     """Let patsy place the knots. It keeps them to itself, so this is the one place that reads its private fields."""
+    if name in FROM_R:
+        learn = r_bases.learn_polynomials if name == "poly" else r_bases.learn_natural_spline
+        return Transform(name, learn(np.asarray(args[0], dtype=float), *args[1:], **options))
     spline = getattr(patsy, name).__patsy_stateful_transform__()
     spline.memorize_chunk(*(np.asarray(arg) if hasattr(arg, "iloc") else arg for arg in args), **options)
     arguments = spline._tmp.get("args", {})

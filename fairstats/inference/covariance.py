@@ -22,6 +22,7 @@ LEVERAGE_POWERS = {"HC2": 1, "HC3": 2}
 FULL_LEVERAGE = 1 - 1e-8
 # By default, a residual that shows less than a tenth of its row's error is no guide to it.
 MOST_LEVERAGE = 0.9
+NOT_SMOOTH = "There are no standard errors, as this optimum does not change smoothly with the data."
 NOT_POSITIVE = (
     "Clustering in two ways gave a negative variance, as it can with few clusters. The two ways' variances are added "
     "instead, which errs on the large side."
@@ -110,6 +111,13 @@ class Meat:
     leverage: float
     clusters: int | None = None
     twice: Array | None = None
+
+    def covariance(self, bread: Array, factor: float, shown: Array | slice = slice(None)) -> tuple[Array, str | None]:
+        """With a note, if two-way clusters would make one of the variances that are `shown` negative."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            added = bread @ (self.products * factor) @ bread.T
+            both = added if self.twice is None else added - bread @ (self.twice * factor) @ bread.T
+        return (added, NOT_POSITIVE) if self.twice is not None and (both.diagonal() < 0)[shown].any() else (both, None)
 
     def __add__(self, other: Meat) -> Meat:
         return Meat(self.count + other.count, self.products + other.products, max(self.leverage, other.leverage))

@@ -14,6 +14,7 @@ from fairstats.data.columns import Key
 from fairstats.data.roles import Roles
 from fairstats.data.sources import Chunk
 from fairstats.errors import InputError
+from fairstats.families.base import Family
 from fairstats.formula.design import Design, Terms
 from fairstats.formula.model_data import ModelFrame
 
@@ -23,11 +24,25 @@ OFFSET = "(offset)"
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Predictor(Part):
-    """Gives each row one or more scores. It reads [S, X], or X alone if `blind`, and the columns in `offsets`."""
+    """Gives each row one or more scores. It reads [S, X], or X alone if `blind`, and the columns in `offsets`.
+
+    If the family has parameters of its own, `families` has it as it was fitted for each output.
+    """
 
     design: Design
     blind: bool
     offsets: Roles
+    families: tuple[Family, ...] = ()
+
+    def by_model(self, family: Family, scores: Array) -> list[tuple[Family, Array]]:
+        """Its scores (rows, outputs) cut into each model's, with that model's family."""
+        count = scores.shape[1] // family.outputs
+        parts = np.hsplit(scores, count) if family.outputs > 1 else list(scores.T)
+        return list(zip(self.families or [family] * count, parts, strict=True))
+
+    def means(self, family: Family, scores: Array) -> Array:
+        """Of the response, for each of the scores."""
+        return np.column_stack([own.mean(part) for own, part in self.by_model(family, scores)])
 
     @abstractmethod
     def scores(self, frame: ModelFrame, quiet: bool = False) -> Array:

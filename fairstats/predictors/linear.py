@@ -13,6 +13,7 @@ from fairstats.core.arrays import Array, check_shapes
 from fairstats.core.parts import Data
 from fairstats.data.sources import Chunk
 from fairstats.errors import listing, warn
+from fairstats.families.base import FAMILIES
 from fairstats.formula.design import Factor
 from fairstats.formula.model_data import ModelFrame, term_columns
 from fairstats.predictors.base import PREDICTORS, Predictor
@@ -65,6 +66,8 @@ class LinearPredictor(Predictor):
     def check(self, outputs: int) -> None:
         width = sum(terms.width for terms in self.terms)
         check_shapes((self.centre, (width,)), (self.coefficients, (width, outputs)), (self.intercept, (outputs,)))
+        if len(self.families) not in (0, outputs):
+            raise ValueError("each output has one family")
         check_shapes(*((each, (width,)) for each in self.dependencies.values()))
 
     def of_centred(self, columns: Array) -> Array:
@@ -115,6 +118,7 @@ class LinearPredictor(Predictor):
         return {
             "kind": self.kind, "centre": self.centre, "coefficients": self.coefficients, "intercept": self.intercept,
             "aliased": self.aliased, "dependencies": list(self.dependencies.items()),
+            "families": [each.to_data() for each in self.families],
         }  # fmt: skip
 
     @classmethod
@@ -122,4 +126,5 @@ class LinearPredictor(Predictor):
         return cls(
             centre=data["centre"], coefficients=data["coefficients"], intercept=data["intercept"],
             aliased=tuple(data["aliased"]), dependencies=dict(data["dependencies"]), **shared,
+            families=tuple(FAMILIES[each["kind"]].from_data(each) for each in data.get("families", ())),
         )  # fmt: skip

@@ -5,6 +5,7 @@ This is the discrimination-free price of Lindholm et al. (2022), after Pope and 
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,7 +16,6 @@ from fairstats.core.moments import Moments
 from fairstats.data.columns import Column, Key, Label, constant_column
 from fairstats.data.sources import Chunk
 from fairstats.data.variables import conform
-from fairstats.families.base import Family
 from fairstats.formula.model_data import TrainingData, factor_values
 from fairstats.predictors.base import Predictor
 
@@ -96,14 +96,14 @@ class AttributeMix:
             return self
         return Shifts(*gauss_rule(split[1](self._rows(predictor))[:, 0], self.shares, NODES))
 
-    def average(self, predictor: Predictor, family: Family, strict: bool, chunk: Chunk) -> Array:
-        """(rows, 1), on the response's scale. It reads no attribute of these rows."""
-        total, kinds = np.zeros((len(chunk), 1)), predictor.design.variables
+    def average(self, predictor: Predictor, mean: Callable[[Array], Array], strict: bool, chunk: Chunk) -> Array:
+        """(rows, outputs), on the response's scale. It reads no attribute of these rows."""
+        total, kinds = np.zeros(1), predictor.design.variables
         for cell, share in enumerate(self.shares):
             given: dict[Key, Column] = {
                 name: constant_column(kinds[name].kind, its[cell], len(chunk)) for name, its in self.values.items()
             }
-            total += share * family.mean(predictor.predict(chunk.replacing(given), strict, quiet=True))
+            total = total + share * mean(predictor.predict(chunk.replacing(given), strict, quiet=True))
         return total
 
 
@@ -114,13 +114,11 @@ class Shifts:
     values: Array
     shares: Array
 
-    def average(self, predictor: Predictor, family: Family, strict: bool, chunk: Chunk) -> Array:
+    def average(self, predictor: Predictor, mean: Callable[[Array], Array], strict: bool, chunk: Chunk) -> Array:
         split = predictor.split_attributes()
         assert split is not None
         linear = split[0].predict(chunk, strict)
-        return np.asarray(
-            sum(share * family.mean(linear + at) for at, share in zip(self.values, self.shares, strict=True))
-        )
+        return np.asarray(sum(share * mean(linear + at) for at, share in zip(self.values, self.shares, strict=True)))
 
 
 Mix = AttributeMix | Shifts

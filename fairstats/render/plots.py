@@ -105,6 +105,18 @@ def lines(table: pd.DataFrame, x: str, y: str, ax: Axes | None) -> Axes:
 
 
 @drawing
+def steps(curves: pd.DataFrame, ax: Axes | None) -> Axes:
+    """Survival curves, a column for each, against the times in the index."""
+    ax, handles = new_axes(ax, "Time", "Chance of no event yet"), {}
+    for (name, values), style in zip(curves.items(), series_styles(), strict=False):
+        style["marker"] = ""
+        handles[str(name)] = ax.step(curves.index, values, where="post", linewidth=1.3, **style)[0]
+    ax.set_ylim(0, 1.02)
+    legend(ax, handles, outside=len(handles) > 3)
+    return ax
+
+
+@drawing
 def scree(shares: pd.DataFrame, kept: int, ax: Axes | None) -> Axes:
     """Each column's share of the variance by component. Those past the `kept` ones are hollow."""
     ax = lines(shares.iloc[:kept], "Component", "Share of variance", ax)

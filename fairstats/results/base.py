@@ -19,7 +19,6 @@ from fairstats.errors import advice, check_choice, warn
 from fairstats.estimators.details import BoostedDetails, RegressionDetails
 from fairstats.estimators.fits import Fit, SavedDetails, SavedPCADetails, SavedRegressionDetails
 from fairstats.estimators.pca import PCADetails
-from fairstats.families.base import Family
 from fairstats.files import PathLike
 from fairstats.formula.design import Design
 from fairstats.formula.model_data import require_training
@@ -102,7 +101,7 @@ def on_new(
     columns: Sequence[str],
     finish: Callable[[Array], Array] = lambda values: values,
     extras: Mapping[Key, Any] | None = None,
-    neutral: tuple[Mix, Family] | None = None,
+    neutral: Mix | None = None,
 ) -> Any:
     """A frame of the predictor's outputs for every row of `data`, or of their `neutral` means."""
     names = [name for name in predictor.reads if not neutral or name not in predictor.attributes_read]
@@ -119,10 +118,10 @@ def on_rows(
 
 
 def outputs(
-    predictor: Predictor, strict: bool, finish: Callable[[Array], Array], neutral: tuple[Mix, Family] | None
+    predictor: Predictor, strict: bool, finish: Callable[[Array], Array], neutral: Mix | None
 ) -> Callable[[Chunk], Array]:
     if neutral:
-        return partial(neutral[0].average, predictor, neutral[1], strict)
+        return partial(neutral.average, predictor, finish, strict)
     return lambda chunk: finish(predictor.predict(chunk, strict))
 
 
@@ -135,7 +134,7 @@ def data_facts(design: Design, counts: RowCounts, roles: Roles, kernel: Kernel |
         ("Rows", f"{counts.used:,} used, {counts.dropped:,} dropped"),
     ]
     pairs += [
-        (role.capitalize(), "given as values" if isinstance(name, AddedColumn) else name)
+        (role.capitalize(), "given as values" if isinstance(name, AddedColumn) else str(name))
         for role, name in roles.by_role.items()
         if not role.endswith("cluster")
     ]

@@ -35,6 +35,11 @@ class Explanations(base.Results[F, D]):
         return base.on_rows(data, predictor.reads, compute, columns)
 
     def _by_term(self, purpose: str) -> Predictor:
+        if self._fit.family.outputs > 1:
+            raise InputError(
+                f"A model of several classes has a score for each, and so has no {purpose}. Fit one class against the "
+                f"rest."
+            )
         if self._fit.kernel is not None:
             raise InputError(f"A kernel mixes all terms together, so it has no {purpose}. Boosted trees do.")
         return self._fit.predictor.per_unit

@@ -22,6 +22,7 @@ from fairstats.estimators.fits import BoostedFit, PredictionFit
 from fairstats.families.base import Family
 from fairstats.formula.design import Terms
 from fairstats.formula.model_data import ModelData
+from fairstats.predictors.classes import ClassChance
 from fairstats.predictors.trees import digest_with_gaps
 from fairstats.results.base import AnyPredictionDetails
 
@@ -51,12 +52,18 @@ def audit_fit(
     fit: PredictionFit, details: AnyPredictionDetails | None, audited: AuditData, strict: bool, given: Mapping[str, Any]
 ) -> Audit:
     """Without `details`, the audit has only what a plot needs."""
+    whole, baselines, own = (fit, audited), details.baselines if details else (), not sets_cutoff(given)
+    if fit.family.outputs > 1:
+        chance, given = ClassChance.of(fit.predictor, given.get("favourable")), {**given, "favourable": "high"}
+        fit, audited = replace(fit, predictor=chance, family=chance.family), replace(audited, design=chance.design)
+        baselines = tuple(replace(each, predictor=chance.like(each.predictor)) for each in baselines)
     predictor, design, family, roles = fit.predictor, fit.predictor.design, fit.family, fit.roles
-    baselines, own = details.baselines if details else (), not sets_cutoff(given)
     given = with_defaults(given, fit.decision, fit.references, family, audited)
     options, thresholds = AuditOptions.of(favourable_options(design, family, given)), None
     if own and fit.decision:
         thresholds = [fit.decision.on_mean(family, cutoff) for cutoff in (None, *(each.cutoff for each in baselines))]
+
+    families = [family, *(each.predictor.families[0] if each.predictor.families else family for each in baselines)]
 
     def predict(chunk: Chunk) -> Array:
         plain = [each.predictor.per_unit.predict(chunk, strict=False, quiet=True) for each in baselines]
@@ -65,7 +72,7 @@ def audit_fit(
         for column in range(len(plain), 0, -1):
             gaps = np.isnan(values[:, column])
             values[gaps, column] = values[gaps, (column + 1) % values.shape[1]]
-        return family.mean(values)
+        return np.column_stack([each.mean(own) for each, own in zip(families, values.T, strict=True)])
 
     names = [baseline.name for baseline in baselines]
     source, columns = audited.with_predictions([f"predicted {response_label(design)}", *names], predict)
@@ -76,12 +83,12 @@ def audit_fit(
         source, columns, options, modelled=kind, dropped=audited.dropped, thresholds=thresholds
     )
     setup, tables = audited.like.adjusted(replace(setup, logs=logged(design) and family.least_squares), tables, source)
-    if design.outcome.levels is not None and setup.outcome is not None:
-        rule = f"is {design.outcome.levels[setup.prediction.high]!r}"
+    if design.labels is not None and setup.outcome is not None:
+        rule = f"is {design.labels[setup.prediction.high]!r}"
         setup = replace(setup, outcome=replace(setup.outcome, rule=rule))
     if details is None:
         return Audit(setup, tables)
-    training = are_training_rows(fit, details, audited)
+    training = are_training_rows(whole[0], details, whole[1])
     levels = max((len(design.factors[position].levels or ()) for position in design.sensitive.factors), default=0)
     on_cod = any(isinstance(each.measure, Constraint) for each in fit.bounds)
     notes = {
@@ -89,6 +96,8 @@ def audit_fit(
         "Pass it cluster= too.": roles.cluster and not audited.roles.cluster,
         "These rows are unweighted, although the fit was weighted.": roles.weights and not audited.roles.weights,
         "Predictions here include the offset, which the bound leaves out.": roles.offset and on_cod,
+        "Predictions and outcomes are positions among the levels, counted from 0.": family.response == "ordered",
+        "Rows count in proportion to their trials or exposure, as they do in the fit.": audited.roles.extent,
         "Bias and RMSE set each rate times its row's exposure against the outcome.": roles.exposure and setup.outcome,
         "The bound is on the linear predictor. The CoD here is that of the predicted mean.": (
             not family.least_squares and on_cod
@@ -132,7 +141,7 @@ def are_training_rows(fit: PredictionFit, details: AnyPredictionDetails, audited
         design = replace(design, legitimate=Terms(()))
     if fit.unknown is not None:
         design = design.response_only if isinstance(fit, BoostedFit) else design.without_attributes
-    roles = replace(audited.roles, cluster=None, weights=fit.roles.weights and audited.roles.weights)
+    roles = replace(audited.roles, cluster=None, weights=audited.roles.weights if fit.roles.weights else None)
     roles = replace(roles, offset=fit.roles.offset, exposure=fit.roles.exposure)
     data = ModelData(audited.source, design, roles, strict=False)
     if isinstance(fit, BoostedFit):

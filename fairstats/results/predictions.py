@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -20,6 +20,7 @@ from fairstats.data.frames import column_or_extra
 from fairstats.data.roles import Roles
 from fairstats.data.sources import Chunk, sample_rows
 from fairstats.errors import InputError, advice, check_choice, check_flag, refuse_options, warn
+from fairstats.families.base import RESIDUALS
 from fairstats.families.links import Link
 from fairstats.files import PathLike
 from fairstats.formula.model_data import factor_values
@@ -46,12 +47,24 @@ class PredictionResults(Explanations[F, D]):
         It is on the training rows, and out of fold for trees. NaN unless the response has two values."""
         return np.nan if self._details.auc is None else self._details.auc
 
-    def _fitted_and_residual(self, strict: bool = True) -> Callable[[Chunk], Array]:
+    def _fitted_and_residual(self, strict: bool = True, kind: str = "response") -> Callable[[Chunk], Array]:
         predictor, design, family = self._fit.predictor, self._fit.predictor.design, self._fit.family
+        trials = (
+            Roles(extent=self._fit.roles.extent) if family.response == "proportion" and kind != "response" else None
+        )
 
         def compute(chunk: Chunk) -> Array:
-            fitted = family.mean(predictor.predict(chunk, strict)[:, 0])
-            return np.c_[fitted, factor_values(chunk, design, design.response.factors[0], True) - fitted]
+            linear, y = (
+                predictor.predict(chunk, strict)[:, 0],
+                factor_values(chunk, design, design.response.factors[0], True),
+            )
+            known, residuals = ~np.isnan(linear + y), np.full(len(y), np.nan)
+            if kind != "response":
+                family.check(design.outcome.name, y[known], chunk.index[known])
+            residuals[known] = family.residuals(kind, y[known], linear[known])
+            if trials is not None:
+                residuals[known] *= np.sqrt(np.asarray(trials.extent_of(chunk, known)))
+            return np.c_[family.mean(linear), residuals]
 
         return compute
 
@@ -101,20 +114,36 @@ class PredictionResults(Explanations[F, D]):
         finish: Callable[[Array], Array],
         neutral: bool = False,
         extras: Any = None,
-    ) -> pd.Series:
-        averaged = None
-        if check_flag("neutral", neutral) and not predictor.blind:
-            if (mix := self._details.mix) is None:
-                raise InputError(
-                    "This model holds no mix of attributes to average over: it was saved in format 1, or an attribute "
-                    "is a date. Fit it again, with any date as a number."
-                )
-            averaged = mix, self._fit.family
+        columns: Sequence[Any] | None = None,
+    ) -> Any:
+        """A Series, unless there are `columns`."""
+        mix, names = None, columns or ["prediction"]
+        if check_flag("neutral", neutral) and not predictor.blind and (mix := self._details.mix) is None:
+            raise InputError(
+                "This model holds no mix of attributes to average over: it was saved in format 1, or an attribute "
+                "is a date. Fit it again, with any date as a number."
+            )
         if data is None:
-            return self._on_training("predict", base.outputs(predictor, True, finish, averaged), ["prediction"])[
-                "prediction"
-            ]
-        return base.on_new(data, predictor, unseen, ["prediction"], finish, extras, averaged)["prediction"]
+            found = self._on_training("predict", base.outputs(predictor, True, finish, mix), names)
+        else:
+            found = base.on_new(data, predictor, unseen, names, finish, extras, mix)
+        return found if columns else found["prediction"]
+
+    def _with_offsets(self, data: Any, offset: Any, exposure: Any) -> tuple[Predictor, dict[Key, Any]]:
+        """The predictor that reads these in place of its own, and those of them that are values."""
+        predictor, extras, roles = self._fit.predictor, dict[Key, Any](), {}
+        if data is None:
+            if offset is not None or exposure is not None:
+                raise InputError("Pass the data too, to predict with another offset or exposure.")
+            return predictor, extras
+        for role, value in (("offset", offset), ("exposure", exposure)):
+            fitted = getattr(predictor.offsets, role)
+            if value is None and isinstance(fitted, AddedColumn):
+                raise InputError(f"The fit's {role} was given as values, so pass {role}= for the new rows too.")
+            if value is not None and fitted is None:
+                raise InputError(f"The fit had no {role}, so its predictions cannot take one.")
+            roles[role] = column_or_extra(role, value, extras) or fitted
+        return replace(predictor, offsets=Roles.of(roles)), extras
 
     @property
     def bounds(self) -> pd.DataFrame:
@@ -210,13 +239,15 @@ class PredictionResults(Explanations[F, D]):
         Parameters
         ----------
         kind : str
-            ``"groups"``: predictions by group. ``"gaps"``: impact ratios with intervals. ``"residuals"`` and
-            ``"qq"``: diagnostics, on at most 5,000 rows. For a regression, ``"frontier"``: error against the first
-            bound's value, on the training rows. For trees, ``"rounds"``: error out of fold as they were grown.
+            ``"groups"``: predictions by group. ``"gaps"``: impact ratios with intervals. ``"residuals"``,
+            ``"qq"`` and ``"spread"``: residuals against predictions, against normal quantiles, and their size against
+            predictions, on at most 5,000 rows. For a regression, ``"frontier"``: error against the first bound's value,
+            on the training rows. For trees, ``"rounds"``: error out of fold as they were grown.
         ax : matplotlib.axes.Axes, optional
             Where to draw. It is returned.
         data, **options
-            As in `audit`.
+            As in `audit`. Plots of residuals take `resid`, which is "response", "pearson" or "deviance". The default is
+            "response", and "pearson" for ``"spread"``.
 
         Examples
         --------
@@ -226,7 +257,7 @@ class PredictionResults(Explanations[F, D]):
         >>> fit.plot("frontier").get_xlabel()
         'CoD'
         """
-        check_choice("kind", kind, ("groups", "gaps", "residuals", "qq", self._own_plot))
+        check_choice("kind", kind, ("groups", "gaps", "residuals", "qq", "spread", self._own_plot))
         if kind == self._own_plot:
             refuse_options(f"plot({kind!r}) shows the training rows, and", data=data, **options)
             return self._plot_own(ax)
@@ -242,13 +273,17 @@ class PredictionResults(Explanations[F, D]):
         if kind in ("groups", "gaps"):
             audit = audit_fit(self._fit, None, audited, strict, options)
             return audit.plot("groups" if kind == "groups" else "impact_ratio", ax)
+        check_choice("resid", resid := options.pop("resid", "pearson" if kind == "spread" else "response"), RESIDUALS)
         refuse_options(f"plot({kind!r})", **options)
-        if not audited.observed:
+        if not set(audited.design.outcome.variables) <= set(audited.source.names):
             raise InputError(f"Residuals need the response, {audited.design.outcome.name}, in the data.")
-        compute = self._fitted_and_residual(strict)
+        compute = self._fitted_and_residual(strict, resid)
         rows = sample_rows(audited.source, lambda chunk: (got := compute(chunk))[~np.isnan(got[:, 1])], PLOTTED_ROWS)
-        points = pd.DataFrame(rows, columns=["Prediction", "Residual"])
-        return plots.residuals(points, ax) if kind == "residuals" else plots.normal_quantiles(points["Residual"], ax)
+        name = "Residual" if resid == "response" else f"{resid.capitalize()} residual"
+        if kind == "spread":
+            name, rows[:, 1] = f"{name}: square root of its size", np.sqrt(np.abs(rows[:, 1]))
+        points = pd.DataFrame(rows, columns=["Prediction", name])
+        return plots.normal_quantiles(points[name], ax) if kind == "qq" else plots.residuals(points, ax)
 
     def report(self, path: PathLike, data: Any = None, *, title: str | None = None, **options: Any) -> Path:
         """Write one self-contained HTML page: findings, data, model, trade-off, audit, limits and versions.
@@ -271,7 +306,11 @@ class PredictionResults(Explanations[F, D]):
         'wages.html'
         """
         audit, unseen = self.audit(data, **options), options.get("unseen", "raise")
-        residuals = partial(self.plot, "residuals", data=data, unseen=unseen) if "bias" in audit.groups else None
+        residuals = (
+            partial(self.plot, "residuals", data=data, unseen=unseen)
+            if "bias" in audit.groups and self._fit.family.outputs == 1
+            else None
+        )
         return self._report(path, title, audit, residuals)
 
     @abstractmethod
@@ -294,12 +333,12 @@ class LinkedResults(PredictionResults[F, D]):
     @property
     def deviance(self) -> float:
         """With any weights scaled to a mean of 1."""
-        return self._fit.deviance * self.nobs
+        return self._fit.deviance * self.nobs * self._fit.extent
 
     @property
     def null_deviance(self) -> float:
         """The deviance of the intercept and any offset."""
-        return self._details.null_deviance * self.nobs
+        return self._details.null_deviance * self.nobs * self._fit.extent
 
     def predict(
         self,
@@ -331,20 +370,8 @@ class LinkedResults(PredictionResults[F, D]):
         [0.06, 0.11]
         """
         check_choice("which", which, ("mean", "linear"))
-        predictor, finish = self._fit.predictor, self._fit.family.mean if which == "mean" else Link().inverse
+        finish = self._fit.family.mean if which == "mean" else Link().inverse
         if neutral is True and which == "linear":
             raise InputError('A neutral prediction is an average of means, so it cannot go with which="linear".')
-        if data is None:
-            if offset is not None or exposure is not None:
-                raise InputError("Pass the data too, to predict with another offset or exposure.")
-            return self._predict(None, predictor, unseen, finish, neutral)
-        extras, roles = dict[Key, Any](), {}
-        for role, value in (("offset", offset), ("exposure", exposure)):
-            fitted = getattr(predictor.offsets, role)
-            if value is None and isinstance(fitted, AddedColumn):
-                raise InputError(f"The fit's {role} was given as values, so pass {role}= for the new rows too.")
-            if value is not None and fitted is None:
-                raise InputError(f"The fit had no {role}, so its predictions cannot take one.")
-            roles[role] = column_or_extra(role, value, extras) or fitted
-        predictor = replace(predictor, offsets=Roles.of(roles))
+        predictor, extras = self._with_offsets(data, offset, exposure)
         return self._predict(data, predictor, unseen, finish, neutral, extras)

@@ -55,7 +55,10 @@ def _model_facts(fit: PCAFit, plain: Projection) -> list[tuple[str, str]]:
         ("Components", str(len(mine.variance))),
         ("Variance kept", f"{fixed(_kept(fit, mine))} (plain PCA {fixed(_kept(fit, plain))})"),
         ("CoD", f"{fixed(mine.cod)} (plain PCA {fixed(plain.cod)})"),
-        ("||Ys||^2", f"{denoised(mine.penalty, plain.penalty):.4g} (plain PCA {to_show_gap(plain.penalty, plain.penalty)[0]})"),
+        (
+            "||Ys||^2",
+            f"{denoised(mine.penalty, plain.penalty):.4g} (plain PCA {to_show_gap(plain.penalty, plain.penalty)[0]})",
+        ),
         ("Transform", base.reads_statement(mine.predictor)),
     ]
 

@@ -3,40 +3,38 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 import numpy as np
 import pandas as pd
-import scipy
 
 from fairstats.audit.result import Audit
 from fairstats.audit.tabulating import labelled_index
 from fairstats.constraints.base import Achieved, Constraint
 from fairstats.core.solve import Certificate
-from fairstats.errors import InputError, check_number, listing, warn
+from fairstats.errors import InputError, check_choice, check_flag
 from fairstats.estimators.fits import RegressionFit
+from fairstats.families.links import Link
 from fairstats.files import PathLike
-from fairstats.formula.parsing import linear_constraints
+from fairstats.formula.model_data import require_training
 from fairstats.predictors.linear import LinearPredictor
-from fairstats.render.blocks import denoised
 from fairstats.render.summary import Summary
 from fairstats.results import base, regression_text
-from fairstats.results.predictions import LinkedResults, PredictionResults
+from fairstats.results.coefficients import Coefficients
+from fairstats.results.derived import MarginalEffects, Prediction, linear_with_errors, margins_of
+from fairstats.results.predictions import LinkedResults
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-class RegressionResults(PredictionResults[RegressionFit, base.AnyRegressionDetails]):
+class RegressionResults(Coefficients):
     """A fitted fair regression. It is immutable: each attribute gives a fresh object."""
 
     _own_plot = "frontier"
-
-    @property
-    def _linear(self) -> LinearPredictor:
-        return cast(LinearPredictor, self._fit.predictor)
 
     @property
     def eps(self) -> Any:
@@ -93,14 +91,31 @@ class RegressionResults(PredictionResults[RegressionFit, base.AnyRegressionDetai
         return 1 - self._fit.deviance / self._details.null_deviance
 
     @property
-    def df_resid(self) -> int:
-        """Rows less coefficients."""
-        return self.nobs - self._fit.rank
-
-    @property
     def rsquared_adj(self) -> float:
         """`rsquared`, adjusted for the number of coefficients as in OLS."""
         return 1 - (1 - self.rsquared) * (self.nobs - 1) / self.df_resid if self.df_resid > 0 else np.nan
+
+    @property
+    def llf(self) -> float:
+        """The log-likelihood, with any weights scaled to a mean of 1. For least squares it is the normal one, and for
+        Cox's model the partial one. NaN for Tweedie's family."""
+        return self._details.llf
+
+    @property
+    def aic(self) -> float:
+        """-2 `llf` + 2k, for k parameters. They are counted as if there were no bound, so it compares models under
+        one bound, and between bounds it differs only by the likelihood given up. NaN under a ridge."""
+        return regression_text.criteria(self._fit, self._details)[0]
+
+    @property
+    def bic(self) -> float:
+        """-2 `llf` + k log n, likewise. For Cox's model n is the number of events."""
+        return regression_text.criteria(self._fit, self._details)[1]
+
+    @property
+    def scale(self) -> float:
+        """Pearson's estimate of the dispersion: for least squares, the residual variance. 1 if the family has none."""
+        return self._details.dispersion
 
     @property
     def mse(self) -> float:
@@ -108,21 +123,15 @@ class RegressionResults(PredictionResults[RegressionFit, base.AnyRegressionDetai
         return self._fit.deviance
 
     @property
-    def aliased(self) -> list[str]:
-        """Columns that others determine. Their coefficients are NaN."""
-        return list(self._linear.aliased)
-
-    @property
-    def params(self) -> pd.Series:
-        """Coefficients on the original columns: the intercept, the predictors, then the sensitive columns."""
-        return self._fit.predictor.params().iloc[0].rename(None)
-
-    @property
-    def params_decorrelated(self) -> pd.Series:
+    def params_decorrelated(self) -> Any:
         """The paper's alpha, on the sensitive columns, and beta, on the predictors less their fit to those."""
         self._linear.params()  # refuses a fit that has none
-        values = pd.Series(self._fit.decorrelated, self._linear.design.names)
-        return values.mask(values.index.isin(self.aliased))[~self._linear.design.stand_ins]
+        design = self._linear.design
+        table = pd.DataFrame(self._fit.decorrelated.reshape(len(design.names), -1), design.names, copy=True)
+        table.loc[table.index.isin(self.aliased)] = np.nan
+        if table.shape[1] == 1:
+            return table.loc[~design.stand_ins, 0].rename(None)
+        return table.sub(table[0], axis=0).set_axis(design.outcome.levels, axis=1).iloc[:, 1:]
 
     @property
     def effects(self) -> pd.Series:
@@ -136,128 +145,84 @@ class RegressionResults(PredictionResults[RegressionFit, base.AnyRegressionDetai
         values = np.concatenate([effects[:, 0] for _, effects in found])
         return pd.Series(values, labelled_index(keys).rename(["factor", "level"]), name="effect")
 
-    def cov_params(self) -> pd.DataFrame:
-        """The sandwich covariance of `params`, computed when first asked for. NaN where it does not apply.
-
-        Examples
-        --------
-        >>> import fairstats as fs
-        >>> wages = fs.datasets.load("wages")
-        >>> fit = fs.fair_ols("wage ~ education + union", wages, sensitive="gender", eps=0.05)
-        >>> fit.cov_params().shape
-        (4, 4)
-        """
-        names, order, inference = self.params.index, self._linear.order, self._details.inference
-        if inference.covariance is None:
-            warn(str(inference.reason))
-            return pd.DataFrame(np.nan, names, names)
-        aliased = names.isin(self.aliased)
-        return pd.DataFrame(inference.covariance[np.ix_(order, order)], names, names).mask(aliased | aliased[:, None])
-
-    @property
-    def bse(self) -> pd.Series:
-        """Standard errors: robust, or clustered if the fit had ``cluster=``."""
-        covariance = self.cov_params()
-        return pd.Series(np.sqrt(np.maximum(np.diag(covariance), 0)), covariance.index)
-
-    @property
-    def tvalues(self) -> pd.Series:
-        """Coefficients over their standard errors."""
-        return self.params / self.bse
-
-    @property
-    def df_params(self) -> pd.Series:
-        """The degrees of freedom of each coefficient's t distribution. They are infinite, for the normal
-        distribution, unless its standard error is classical or rests on few rows or few clusters."""
-        df = self._details.inference.df
-        return pd.Series(np.inf if df is None else df[self._linear.order], self.params.index).mask(self.params.isna())
-
-    @property
-    def pvalues(self) -> pd.Series:
-        """Two-sided, from the distribution that `df_params` gives."""
-        below, df = -self.tvalues.abs(), self.df_params
-        return 2 * scipy.special.ndtr(below).where(np.isinf(df), scipy.special.stdtr(df, below))
-
-    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Intervals for the coefficients, in columns 0 and 1 as in statsmodels.
+    def get_prediction(
+        self, data: Any = None, *, which: str = "mean", offset: Any = None, exposure: Any = None, unseen: str = "raise"
+    ) -> Prediction:
+        """Predictions with their standard errors and intervals.
 
         Parameters
         ----------
-        alpha : float
-            The chance of missing the truth: 0.05 gives 95% intervals.
-
-        Examples
-        --------
-        >>> import fairstats as fs
-        >>> wages = fs.datasets.load("wages")
-        >>> fit = fs.fair_ols("wage ~ education + union", wages, sensitive="gender", eps=0.05)
-        >>> fit.conf_int().loc["education"].round(2).tolist()
-        [0.64, 0.97]
-        """
-        share, df = 1 - check_number("alpha", alpha, 0, 1, strict=True) / 2, self.df_params
-        half = np.where(np.isinf(df), scipy.special.ndtri(share), scipy.special.stdtrit(df, share)) * self.bse
-        return pd.DataFrame({0: self.params - half, 1: self.params + half})
-
-    def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
-        """A row for each coefficient, with the columns of R's broom: term, estimate, std_error, statistic, p_value,
-        conf_low and conf_high.
-
-        Parameters
-        ----------
-        alpha : float
-            As in `conf_int`.
+        data, which, offset, exposure, unseen
+            As in `GLMResults.predict`. The result is held in memory.
 
         Examples
         --------
         >>> import fairstats as fs
         >>> fit = fs.fair_ols("wage ~ education", fs.datasets.load("wages"), sensitive="gender", eps=0.05)
-        >>> fit.tidy()["term"].tolist()
-        ['Intercept', 'education', 'gender[T.male]']
+        >>> fit.get_prediction({"education": [12], "gender": "female"}).summary_frame().shape
+        (1, 6)
         """
-        columns = {"estimate": self.params, "std_error": self.bse, "statistic": self.tvalues, "p_value": self.pvalues}
-        table = pd.DataFrame(columns).join(self.conf_int(alpha).set_axis(["conf_low", "conf_high"], axis=1))
-        return table.rename_axis("term").reset_index()
+        check_choice("which", which, ("mean", "linear"))
+        family, uncertainty = self._fit.family, self._uncertainty
+        if self._linear.design.absorbed:
+            raise InputError(
+                "Absorbed effects have no standard errors, so predictions have none. Add the factors as terms with C()."
+            )
+        predictor, extras = self._with_offsets(data, offset, exposure)
+        compute, columns = (
+            partial(linear_with_errors, cast(LinearPredictor, predictor), uncertainty, base.is_strict(unseen)),
+            ["linear", "se", "df"],
+        )
+        table = (
+            self._on_training("get_prediction", compute, columns)
+            if data is None
+            else base.on_rows(data, predictor.reads, compute, columns, extras)
+        )
+        link, table = (
+            family.link if which == "mean" else Link(),
+            table if isinstance(table, pd.DataFrame) else table.compute(),
+        )
+        noise = self.mse * self.nobs / self.df_resid if family.least_squares and self.df_resid > 0 else None
+        return Prediction(table, link.inverse, link.slope, noise, self.df_resid)
 
-    def t_test(self, hypotheses: Any) -> Any:
-        """Test linear hypotheses about the coefficients, each by itself.
+    def get_margeff(self, at: str = "overall", *, dummy: bool = False, data: Any = None) -> MarginalEffects:
+        """How much the predicted mean changes for one more unit of each column of the design.
 
         Parameters
         ----------
-        hypotheses : str, array or tuple
-            Text such as ``"x1 = x2, x3 = 0"``; a matrix R, for Rb = 0; or a pair (R, r), for Rb = r.
-
-        Returns
-        -------
-        statsmodels.stats.contrast.ContrastResults
+        at : {"overall", "mean"}
+            Average each row's own effect, or take the effect at the columns' means.
+        dummy : bool
+            For a factor's level, give the change from the reference level in place of a slope.
+        data : optional
+            As in `audit`. A loaded fit needs it.
 
         Examples
         --------
         >>> import fairstats as fs
-        >>> wages = fs.datasets.load("wages")
-        >>> fit = fs.fair_ols("wage ~ education + union", wages, sensitive="gender", eps=0.05)
-        >>> bool(fit.t_test("education = 0.5").pvalue < 0.01)
-        True
+        >>> fit = fs.fair_glm("deny ~ pirat + lvrat", fs.datasets.load("mortgages"), sensitive="afam", eps=1)
+        >>> fit.get_margeff(dummy=True).margeff.round(2).to_dict()
+        {'pirat': 0.49, 'lvrat': 0.25, 'afam[T.yes]': 0.14}
         """
-        from statsmodels.stats.contrast import ContrastResults
-
-        params = self.params
-        matrix, constants = linear_constraints(hypotheses, list(params.index))
-        used = matrix.any(axis=0)
-        if aliased := list(params.index[used & params.isna()]):
-            raise InputError(f"The hypothesis involves {listing(aliased)}, which is aliased and has no estimate.")
-        covariance, df = self.cov_params().to_numpy(), self.df_params.to_numpy()
-        involved = [(row[row != 0], row != 0) for row in matrix]  # so that one NaN does not spread to every test
-        effect = np.array([row @ params[used].to_numpy() for row, used in involved])
-        sd = np.sqrt([row @ covariance[np.ix_(used, used)] @ row for row, used in involved])
-        z, fewest = (effect - constants) / sd, np.array([df[used].min(initial=np.inf) for _, used in involved])
-        if np.isinf(fewest).all():
-            return ContrastResults(effect=effect, statistic=z, sd=sd, df_denom=self.df_resid, distribution="norm")
-        return ContrastResults(effect=effect, t=z, sd=sd, df_denom=fewest)
+        check_choice("at", at, ("overall", "mean"))
+        if not self._linear.design.has_intercept:
+            raise InputError(
+                f"A {self._fit.family.title}'s marginal effects depend on its thresholds or baseline, which have no "
+                f"standard errors. Use its ratios, or compare predictions."
+            )
+        uncertainty, rows = (
+            self._uncertainty,
+            require_training(self._details.data, "get_margeff") if data is None else None,
+        )
+        source, roles = (rows.usable, rows.roles) if rows else ((audited := self._audited(data)).source, audited.roles)
+        return margins_of(
+            self._linear, self._fit.family, uncertainty, source, roles.weighing, at, check_flag("dummy", dummy)
+        )
 
     @property
     def model(self) -> SimpleNamespace:
         """The formula and names, where statsmodels' `summary_col` looks for them."""
-        design, names = self._linear.design, list(self.params.index)
+        design, names = self._linear.design, list(self._flat.index)
         return SimpleNamespace(formula=design.formula, endog_names=design.outcome.name, exog_names=names)
 
     def summary(self, alpha: float = 0.05) -> Summary:
@@ -286,16 +251,6 @@ class RegressionResults(PredictionResults[RegressionFit, base.AnyRegressionDetai
     ) -> Path:
         return regression_text.report(path, title, self._fit, self._details, self._coefficients(), audit, residuals)
 
-    def _coefficients(self, alpha: float = 0.05) -> pd.DataFrame | None:
-        if not self._fit.predictor.has_params:
-            return None
-        if self._details.inference.covariance is None:
-            return self.params.to_frame("coef")
-        table = pd.DataFrame({"coef": self.params, "std err": self.bse, "z": self.tvalues, "P>|z|": self.pvalues})
-        table["coef"] = denoised(table["coef"], table["std err"].fillna(0))
-        table = table.join(self.conf_int(alpha).set_axis([f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"], axis=1))
-        return table if self._details.inference.df is None else table.assign(df=self.df_params)
-
 
 class GLMResults(LinkedResults[RegressionFit, base.AnyRegressionDetails], RegressionResults):
     """A fitted fair GLM. `fittedvalues` are means, and `resid` are response residuals."""
@@ -304,10 +259,75 @@ class GLMResults(LinkedResults[RegressionFit, base.AnyRegressionDetails], Regres
     default_model_infos: ClassVar = {"R2 is a share of": lambda result: "deviance"}
 
     @property
-    def llf(self) -> float:
-        """The log-likelihood."""
-        return self._details.llf
+    def resid_pearson(self) -> pd.Series:
+        """`resid` over the standard deviation that the family gives it, at a dispersion of 1."""
+        return self._on_training("resid", self._fitted_and_residual(kind="pearson"), ["fitted", "resid"])["resid"]
 
+    @property
+    def resid_deviance(self) -> pd.Series:
+        """The square root of each row's deviance, with the sign of `resid`."""
+        return self._on_training("resid", self._fitted_and_residual(kind="deviance"), ["fitted", "resid"])["resid"]
 
-def results_for(fit: RegressionFit, details: base.AnyRegressionDetails) -> RegressionResults:
-    return (RegressionResults if fit.family.least_squares else GLMResults)(fit, details)
+    def _ratios(self, kind: str, alpha: float) -> pd.DataFrame:
+        if (family := self._fit.family).ratio != kind:
+            instead = f"{family.ratio}_ratios" if family.ratio else "get_margeff"
+            raise InputError(
+                f"The coefficients of a {family.title} are not logarithms of {kind} ratios. Use {instead}()."
+            )
+        table = self.tidy(alpha).set_index("term")[self._order % (len(self._linear.centre) + 1) > 0]
+        with np.errstate(over="ignore"):
+            ratios = table[["estimate", "conf_low", "conf_high"]].transform(np.exp)
+        return ratios.rename(columns={"estimate": f"{kind}_ratio"}).assign(p_value=table["p_value"])
+
+    def odds_ratios(self, alpha: float = 0.05) -> pd.DataFrame:
+        """By what factor one more unit of each column multiplies the odds: of the event, of a higher level, or of a
+        class against the first.
+
+        Parameters
+        ----------
+        alpha : float
+            As in `conf_int`.
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> fit = fs.fair_glm("deny ~ pirat", fs.datasets.load("mortgages"), sensitive="afam")
+        >>> fit.odds_ratios().columns.tolist()
+        ['odds_ratio', 'conf_low', 'conf_high', 'p_value']
+        """
+        return self._ratios("odds", alpha)
+
+    def rate_ratios(self, alpha: float = 0.05) -> pd.DataFrame:
+        """With the log link, by what factor one more unit of each column multiplies the mean.
+
+        Parameters
+        ----------
+        alpha : float
+            As in `conf_int`.
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> fit = fs.fair_glm("wage ~ education", fs.datasets.load("wages"), sensitive="gender", family="gamma")
+        >>> fit.rate_ratios().columns.tolist()
+        ['rate_ratio', 'conf_low', 'conf_high', 'p_value']
+        """
+        return self._ratios("rate", alpha)
+
+    def hazard_ratios(self, alpha: float = 0.05) -> pd.DataFrame:
+        """For Cox's model and the complementary log-log, by what factor one more unit of each column multiplies the
+        hazard.
+
+        Parameters
+        ----------
+        alpha : float
+            As in `conf_int`.
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> fit = fs.fair_glm("deny ~ pirat", fs.datasets.load("mortgages"), sensitive="afam", family="cloglog")
+        >>> fit.hazard_ratios().columns.tolist()
+        ['hazard_ratio', 'conf_low', 'conf_high', 'p_value']
+        """
+        return self._ratios("hazard", alpha)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,7 @@ from fairstats.constraints.base import Achieved, Constraint
 from fairstats.estimators.fits import Baseline, PredictionFit, RegressionFit
 from fairstats.files import PathLike
 from fairstats.inference.covariance import clustered_by
+from fairstats.predictors.linear import LinearPredictor
 from fairstats.render import html, plots
 from fairstats.render.blocks import Block, Facts, Notes, Table, denoised, fixed, number, percent, to_show_gap
 from fairstats.render.summary import Summary
@@ -68,9 +70,23 @@ def _solver(fit: RegressionFit) -> str:
 def fit_facts(fit: PredictionFit) -> list[tuple[str, str]]:
     design = fit.predictor.design
     pairs = base.data_facts(design, fit.counts, fit.roles, fit.kernel)
-    if design.outcome.levels is not None:
-        zero, one = design.outcome.levels
+    if design.labels is not None:
+        zero, one = design.labels
         pairs.insert(1, ("Response", f"{design.outcome.name} is 1 for {one!r} and 0 for {zero!r}"))
+    elif design.outcome.levels is not None:
+        pairs.insert(
+            1, ("Response", (" < " if fit.family.response == "ordered" else ", ").join(map(str, design.outcome.levels)))
+        )
+    if fit.roles.extent is not None or (fit.roles.exposure is not None and fit.family.by_rate):
+        alike = 'each row alike, whatever its exposure (see weigh="exposure")'
+        pairs.append(
+            (
+                "Bound weighs",
+                alike
+                if fit.roles.extent is None
+                else f"each row by its {'exposure' if fit.roles.by_rate else 'trials'}",
+            )
+        )
     return pairs
 
 
@@ -93,6 +109,12 @@ def _bound_facts(fit: RegressionFit, plain: Baseline | None) -> list[tuple[str, 
     return [*pairs, ("Achieved", achieved), ("Marginal CoD", fixed(fit.marginal_cod))]
 
 
+def criteria(fit: RegressionFit, details: Details) -> tuple[float, float]:
+    """AIC and BIC. A ridge leaves the number of parameters no meaning."""
+    loss = np.nan if fit.ridge else -2 * details.llf
+    return loss + 2 * fit.rank, loss + float(np.log(getattr(fit.family, "events", fit.counts.used))) * fit.rank
+
+
 def _model_facts(fit: RegressionFit, details: Details) -> list[tuple[str, str]]:
     plain, squares = _peer(details), fit.family.least_squares
     pairs = _bound_facts(fit, _plain(details))
@@ -112,7 +134,10 @@ def _model_facts(fit: RegressionFit, details: Details) -> list[tuple[str, str]]:
         ]
     else:
         llf = "" if np.isnan(details.llf) else f" (log-likelihood {details.llf:.2f})"
-        pairs += [("Deviance", f"{fit.deviance * fit.counts.used:.2f}{llf}"), ("Deviance R2", share)]
+        pairs += [("Deviance", f"{fit.deviance * fit.counts.used * fit.extent:.2f}{llf}"), ("Deviance R2", share)]
+        pairs += fit.family.facts() + [("Dispersion", f"{details.dispersion:.4g}")] * fit.family.dispersed
+    if np.isfinite((found := criteria(fit, details))[0]):
+        pairs.append(("AIC, BIC", f"{found[0]:.1f}, {found[1]:.1f}, counting {fit.rank:,} parameters"))
     if details.auc is not None:
         pairs.append(("AUC", fixed(details.auc) + (f" ({fixed(plain.auc)} for {peer})" if plain and plain.auc else "")))
     if fit.ridge:
@@ -127,12 +152,25 @@ def _model_facts(fit: RegressionFit, details: Details) -> list[tuple[str, str]]:
     return pairs
 
 
+def thresholds(fit: RegressionFit) -> pd.Series:
+    """An ordinal model's, for the score without its intercept."""
+    linear, levels = cast(LinearPredictor, fit.predictor), fit.predictor.design.outcome.levels or ()
+    values = np.r_[0.0, fit.family.shape] - (linear.intercept - linear.centre @ linear.coefficients)
+    return pd.Series(values, [f"{low}|{high}" for low, high in pairwise(levels)], name="threshold")
+
+
 def _tables(fit: RegressionFit, coefficients: pd.DataFrame | None) -> list[Block]:
     correlations = pd.DataFrame({"correlation": fit.correlations}, fit.predictor.design.sensitive.names)
     caption = f"Correlation of each sensitive column with the {fit.family.score_name}"
-    tables: list[Block] = (
-        [] if coefficients is None else [Table("Coefficients", coefficients, {"z": 2, "P>|z|": 3, "df": 1})]
-    )
+    levels, title = fit.predictor.design.outcome.levels or (), "Coefficients"
+    if fit.family.outputs > 1:
+        caption, title = (
+            f"{caption} (the strongest among the classes)",
+            f"{title}, on each class's log odds against {levels[0]!r}",
+        )
+    tables: list[Block] = [] if coefficients is None else [Table(title, coefficients, {"z": 2, "P>|z|": 3, "df": 1})]
+    if coefficients is not None and fit.family.response == "ordered":
+        tables.append(Table("Thresholds", thresholds(fit).to_frame()))
     return [
         *([] if bounds_text.is_single(fit) else [bounds_text.block(fit)]),
         *tables,

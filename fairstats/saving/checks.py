@@ -87,8 +87,11 @@ def _check_fit(fit: fits.Fit, details: object, outputs: int) -> None:
 
 
 def _check_prediction(fit: fits.PredictionFit, details: fits.SavedDetails) -> None:
-    _check_fit(fit, details, 1)
-    design = fit.predictor.design
+    _check_fit(fit, details, fit.family.outputs)
+    design, family = fit.predictor.design, fit.family
+    if design.outcome.levels is not None or family.response in ("ordered", "classes"):
+        expected = family.with_labels(design.outcome.levels or ())
+        _require((expected.outputs, len(expected.shape)) == (family.outputs, len(family.shape)))
     _require(len(design.response.names) == 1 and (fit.decision is None or fit.decision.cutoff is not None))
     _require(details.typical is None or list(details.typical) == term_names(fit.predictor.per_unit))
     if isinstance(mix := details.mix, Shifts):
@@ -98,7 +101,7 @@ def _check_prediction(fit: fits.PredictionFit, details: fits.SavedDetails) -> No
         _require(set(mix.values) == set(design.reads(design.sensitive.factors)))
         check_shapes(*((mix.shares, (len(values),)) for values in mix.values.values()))
     for baseline in details.baselines:
-        baseline.predictor.check(1)
+        baseline.predictor.check(family.outputs)
 
 
 def check_boosted(fit: fits.BoostedFit, details: fits.SavedDetails) -> None:
@@ -113,11 +116,11 @@ def check_regression(fit: fits.RegressionFit, details: fits.SavedRegressionDetai
     _require(
         fit.bounds
         and fit.bounds[0].position == 0
-        and 0 < fit.rank <= MAX_SIDE + 1 + fit.counts.used * bool(design.absorbed)
+        and 0 <= fit.rank <= MAX_SIDE + 101 + fit.counts.used * bool(design.absorbed)
     )
     _require(fit.correlations.shape == (len(design.sensitive.names),) and details.frontier.shape[1:] == (2,))
-    _require(fit.decorrelated.shape == (design.sensitive.width + design.predictors.width,))
-    side = 1 + sum(terms.width for terms in fit.predictor.terms)
+    _require(fit.decorrelated.shape == ((design.sensitive.width + design.predictors.width) * fit.family.outputs,))
+    side = (1 + sum(terms.width for terms in fit.predictor.terms)) * max(fit.family.outputs - 1, 1)
     _require(inference.covariance is None or inference.covariance.shape == (side, side))
     _require(inference.df is None or inference.df.shape == (side,))
 

@@ -10,7 +10,7 @@ from fairstats.data.probabilities import ProbableGroups
 from fairstats.data.variables import Variable
 from fairstats.errors import FileFormatError, advice, warn
 from fairstats.formula.design import Design, Factor, Subterm, Terms
-from fairstats.formula.expressions import CallersObject, Expression, Imported
+from fairstats.formula.expressions import Calculation, CallersObject, Expression, Imported
 from fairstats.formula.safety import is_safe
 from fairstats.formula.transforms import Transform
 
@@ -30,6 +30,7 @@ def design_to_data(design: Design) -> Data:
         "response": _terms_to_data(design.response),
         "legitimate": _terms_to_data(design.legitimate),
         "absorbed": design.absorbed,
+        "has_intercept": design.has_intercept,
         "probabilities": [
             {"name": each.name, "columns": list(each.columns.items()), "others": each.others}
             for each in design.probabilities
@@ -49,10 +50,23 @@ def design_from_data(data: Data, namespace: Namespace) -> Design:
         response=_terms_from_data(data["response"]),
         legitimate=_terms_from_data(data["legitimate"]),
         absorbed=tuple(data["absorbed"]),
+        has_intercept=data["has_intercept"],
         probabilities=tuple(
             ProbableGroups(each["name"], dict(each["columns"]), each["others"]) for each in data["probabilities"]
         ),
     )
+
+
+def calculation_to_data(given: Calculation) -> Data:
+    return _factor_to_data(
+        Factor(str(given), None, given.expression), dict.fromkeys(given.variables, Variable("number"))
+    )
+
+
+def calculation_from_data(data: Data, namespace: Namespace) -> Calculation:
+    expression = _factor_from_data(data, dict.fromkeys(data["variables"], Variable("number")), namespace).expression
+    assert expression is not None
+    return Calculation(expression)
 
 
 def _variable_to_data(name: str, variable: Variable) -> Data:

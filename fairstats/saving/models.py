@@ -10,15 +10,22 @@ from fairstats.constraints.inequalities import BOUNDS
 from fairstats.core.kernels import Kernel
 from fairstats.core.parts import Data, P, Registry
 from fairstats.core.solve import Certificate
-from fairstats.data.columns import AddedColumn, Key
+from fairstats.data.columns import AddedColumn
 from fairstats.data.roles import Roles, RowCounts
 from fairstats.errors import FileFormatError
 from fairstats.estimators import fits
 from fairstats.families.base import FAMILIES
+from fairstats.formula.expressions import Calculation
 from fairstats.inference.covariance import Inference
 from fairstats.predictors.base import PREDICTORS, Predictor
 from fairstats.saving import bounds, checks
-from fairstats.saving.designs import Namespace, design_from_data, design_to_data
+from fairstats.saving.designs import (
+    Namespace,
+    calculation_from_data,
+    calculation_to_data,
+    design_from_data,
+    design_to_data,
+)
 
 
 def model_to_data(fit: Any, details: Any) -> Data:
@@ -103,7 +110,8 @@ def _regression_to_data(fit: fits.RegressionFit, details: fits.SavedRegressionDe
             "program_distance": proof.program_distance, "is_global": proof.is_global,
         },
         "marginal_cod": fit.marginal_cod, "correlations": fit.correlations, "decorrelated": fit.decorrelated,
-        "log_likelihood": details.llf, "frontier": details.frontier,
+        "log_likelihood": details.llf, "dispersion": details.dispersion, "mean_extent": fit.extent,
+         "frontier": details.frontier,
         "covariance": inference.covariance, "clusters": inference.clusters, "errors_note": inference.reason,
         "cov_type": inference.cov_type, "df": inference.df, "cod_with_offset": fit.cod_with_offset,
     }  # fmt: skip
@@ -118,11 +126,11 @@ def regression_from_data(data: Data, namespace: Namespace) -> tuple[fits.Regress
             proof["program_distance"], proof["is_global"],
         ),
         marginal_cod=data["marginal_cod"], correlations=data["correlations"], decorrelated=data["decorrelated"],
-        cod_with_offset=data["cod_with_offset"],
+        cod_with_offset=data["cod_with_offset"], extent=data["mean_extent"],
     )  # fmt: skip
     details = fits.SavedRegressionDetails(
         inference=Inference(data["covariance"], data["clusters"], data["errors_note"], data["cov_type"], data["df"]),
-        llf=data["log_likelihood"], frontier=data["frontier"], **saved,
+        llf=data["log_likelihood"], dispersion=data["dispersion"], frontier=data["frontier"], **saved,
     )  # fmt: skip
     checks.check_regression(fit, details)
     return fit, details
@@ -183,6 +191,7 @@ def _fit_to_data(fit: fits.Fit) -> Data:
         "weights": _key_to_data(roles.weights), "cluster": _key_to_data(roles.cluster),
         "offset": _key_to_data(roles.offset), "exposure": _key_to_data(roles.exposure),
         "counts": _key_to_data(roles.counts), "second_cluster": _key_to_data(roles.second_cluster),
+        "extent": _key_to_data(roles.extent),
         "rows_given": counts.total, "rows_used": counts.used, "rows_of_no_weight": counts.zero_weight,
         "missing": [(_key_to_data(key), count) for key, count in counts.missing.items()],
         "kernel": kernel and {
@@ -197,12 +206,12 @@ def _fit_from_data(data: Data, namespace: Namespace) -> dict[str, Any]:
     """The fields of `Fit`."""
     roles = Roles.of(
         {
-            role: _key_from_data(data[role])
-            for role in ("weights", "cluster", "offset", "exposure", "counts", "second_cluster")
+            role: _key_from_data(data[role], namespace)
+            for role in ("weights", "cluster", "offset", "exposure", "counts", "second_cluster", "extent")
         }
     )
     design, kernel = design_from_data(data["design"], namespace), data["kernel"]
-    missing = {_key_from_data(key): count for key, count in data["missing"]}
+    missing = {_key_from_data(key, None): count for key, count in data["missing"]}
     blind = data["predictor"]["blind"]
     return {
         "predictor": _part(PREDICTORS, data["predictor"], design=design, blind=blind, offsets=roles.offsets),
@@ -228,9 +237,13 @@ def _part(kinds: Registry[P], data: Data, **shared: Any) -> P:
     return kinds[data["kind"]].from_data(data, **shared)
 
 
-def _key_to_data(key: Key | None) -> Any:
+def _key_to_data(key: Any) -> Any:
+    if isinstance(key, Calculation):
+        return calculation_to_data(key)
     return {"kind": "argument", "name": key.label} if isinstance(key, AddedColumn) else key
 
 
-def _key_from_data(data: Any) -> Any:
+def _key_from_data(data: Any, namespace: Namespace) -> Any:
+    if isinstance(data, dict) and data["kind"] == "expression":
+        return calculation_from_data(data, namespace)
     return AddedColumn(data["name"]) if isinstance(data, dict) else data

@@ -79,6 +79,8 @@ def _regression(fit: Object, details: Object) -> Object:
             "is_global": not settings["family"] or certificate["case"] == "slack" or not fit["bound"],
         },
         **_same(details, "null_deviance", "frontier"),
+        "dispersion": 1.0 if settings["family"] else float("nan"),
+        "mean_extent": 1.0,
         "log_likelihood": details["llf"],
         **_same(inference, "covariance", "clusters"),
         "errors_note": inference["reason"],
@@ -129,6 +131,7 @@ def _shared(fit: Object, linear: Object, kernel: Object | None) -> Object:
         **{role: passed.get(name, name) for role, name in roles.items()},
         "counts": None,
         "second_cluster": None,
+        "extent": None,
         "rows_given": census["total"],
         "rows_used": census["used"],
         "rows_of_no_weight": census["zero_weight"],
@@ -160,6 +163,7 @@ def _design(design: Object) -> Object:
         **{name: _terms(design[name]) for name in ("sensitive", "predictors", "response")},
         "legitimate": {"kind": "columns", "subterms": []},
         "absorbed": [],
+        "has_intercept": True,
         "probabilities": [],
     }
 

@@ -18,7 +18,8 @@ from fairstats.estimators.scoring import cods_with_offset
 from fairstats.formula.design import Terms
 from fairstats.formula.model_data import term_columns
 from fairstats.results.boosted import BoostedResults
-from fairstats.results.regression import RegressionResults, results_for
+from fairstats.results.kinds import results_for
+from fairstats.results.regression import RegressionResults
 from fairstats.selection.margins import tightened
 from fairstats.solvers.quadratic import Estimate
 

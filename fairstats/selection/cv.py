@@ -43,7 +43,9 @@ class CVResults(Printable):
 
     @property
     def predictions(self) -> pd.DataFrame:
-        """Each row's held-out prediction in the first repeat, a column for each eps. Ready for `fair_audit`."""
+        """Each row's held-out prediction in the first repeat, a column for each eps. Ready for `fair_audit`.
+
+        A multinomial model has a column for each eps and class."""
         return self._predictions.copy()
 
     @property
@@ -153,7 +155,7 @@ def cross_validate(
     notes += assumptions(rows.whole_design, options)
     for note in notes:
         warn(note)
-    predictions = np.full((len(chunk), len(grid)), np.nan)
+    predictions = np.full((len(chunk), len(grid), task.outputs), np.nan)
     for part, result in zip(parts, results, strict=True):
         if part.repeat == 0:
             predictions[part.test] = result.predictions
@@ -161,7 +163,10 @@ def cross_validate(
     folds = f"{round(len(parts) / rounds):,}" + (f", {rounds} times" if rounds > 1 else "")
     facts = [*data_facts(rows.whole_design, rows.counts, rows.roles, None), *bound_facts(options), ("Folds", folds)]
     facts += [("Kernel", f"{options.kernel.kind}, on {options.kernel.on}")] if options.kernel else []
-    predicted = pd.DataFrame(predictions, chunk.index, pd.Index(grid, name=options.limit_name))
+    columns = pd.Index(grid, name=options.limit_name)
+    if task.outputs > 1:
+        columns = pd.MultiIndex.from_product([columns, pd.Index(rows.design.outcome.levels, name="class")])
+    predicted = pd.DataFrame(predictions.reshape(len(chunk), -1), chunk.index, columns)
     return CVResults(options, tuple(facts), table, predicted, (*rows.notes, *notes))
 
 

@@ -40,10 +40,12 @@ from fairstats.estimators.scoring import (
 )
 from fairstats.families.base import Family
 from fairstats.predictors.base import Predictor
+from fairstats.predictors.classes import ClassChance
 from fairstats.render import plots
 from fairstats.render.blocks import Facts, Notes, Table
 from fairstats.render.summary import Printable, Summary
 from fairstats.results import base
+from fairstats.results.coefficients import flat_params
 from fairstats.results.fit_audit import sets_cutoff, with_defaults
 from fairstats.results.regression import RegressionResults
 from fairstats.selection.calibration import cautions_for, estimate_within, fit_within, small_groups
@@ -175,7 +177,10 @@ class PathResults(Printable):
     @property
     def params(self) -> pd.DataFrame:
         """The coefficients, a row for each eps."""
-        return self._estimator.predictor(self._estimates).params().set_axis(pd.Index(self._table.iloc[:, 0]))
+        estimator, limits = self._estimator, pd.Index(self._table.iloc[:, 0])
+        if estimator.options.family.outputs > 1:
+            return pd.DataFrame([flat_params(estimator.predictor([each])) for each in self._estimates], limits)
+        return estimator.predictor(self._estimates).params().set_axis(limits)
 
     def at(self, eps: float) -> RegressionResults:
         """The full result at one bound.
@@ -208,6 +213,13 @@ class PathResults(Printable):
         audited = AuditData.of(design, training.roles, training, self._test if data is None else data, also)
         if not audited.observed:
             raise InputError(f"Judging a path on other rows needs their response, {design.outcome.name}.")
+        judged, chance = audited, None
+        if family.outputs > 1:
+            chance, given = (
+                ClassChance.of(estimator.predictor(estimates[:1]), given.get("favourable")),
+                {**given, "favourable": "high"},
+            )
+            design, family, audited = chance.design, chance.family, replace(audited, design=chance.design)
         decisions = [decision and replace(decision, cutoff=plain.cutoff)] if plain else decisions_of(estimates)
         thresholds = [each.on_mean(family) for each in decisions if each and not sets_cutoff(given)]
         given = with_defaults(given, decision, references(design, estimator.options), family, audited)
@@ -216,6 +228,7 @@ class PathResults(Printable):
         for start in range(0, len(decisions), BATCH):
             batch = slice(start, start + BATCH)
             predictor = plain.predictor if plain else estimator.predictor(estimates[batch])
+            predictor = chance.like(predictor) if chance else predictor
             names = [f"prediction {position}" for position in range(len(decisions[batch]))]
             source, columns = audited.with_predictions(names, partial(_predict, predictor, family))
             audits = running.run(
@@ -232,7 +245,7 @@ class PathResults(Printable):
         predictor = plain.predictor if plain else estimator.predictor(estimates)
         if decision and options.select is not None:
             decisions = [Decision(decision.high, options.select, None)] * len(decisions)
-        scored = _warned(score(estimator, predictor, audited.source, audited.roles, decisions))
+        scored = _warned(score(estimator, predictor, judged.source, judged.roles, decisions))
         return pd.concat([scored.drop(columns="selected", errors="ignore"), pd.DataFrame(worst)], axis=1)
 
     def audit(self, data: Any = None, **options: Any) -> pd.DataFrame:
@@ -342,8 +355,12 @@ class PathResults(Printable):
         kind, varied = leading_column(self._table) if kind == "achieved" else kind, estimator.options.limit_name
         if kind == "coefficients":
             refuse_options(f"plot({kind!r})", data=data, **options)
-            params = self.params.drop(columns="Intercept", errors="ignore").dropna(axis=1)
-            scaled = params * pd.Series(estimator.moments.sd[:-1], estimator.data.design.names)[params.columns]
+            sd, classes = (
+                pd.Series(estimator.moments.sd[:-1], estimator.data.design.names),
+                estimator.data.design.outcome.levels or (),
+            )
+            sd = pd.concat([sd.add_prefix(f"{label}:") for label in classes]) if family.outputs > 1 else sd
+            scaled = (self.params * sd.reindex(self.params.columns)).dropna(axis=1)
             moving: Sequence[str] = (scaled.max() - scaled.min()).nlargest(MOST_PROFILES).index
             return plots.lines(scaled[moving], varied, "Coefficient times its column's SD", ax)
         columns = [kind, family.error_name]
@@ -375,4 +392,4 @@ class PathResults(Printable):
 
 
 def _predict(predictor: Predictor, family: Family, chunk: Chunk) -> Array:
-    return family.mean(predictor.per_unit.predict(chunk, strict=False, quiet=True))
+    return predictor.means(family, predictor.per_unit.predict(chunk, strict=False, quiet=True))

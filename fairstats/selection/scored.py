@@ -45,7 +45,7 @@ class Outcome:
     def of_model(cls, design: Design, family: Family, chunk: Chunk) -> Outcome:
         values = factor_values(chunk, design, design.response.factors[0], True)
         family.check(design.outcome.name, values[~np.isnan(values)])
-        return cls(design.outcome.name, values, design.outcome.levels or family.outcomes)
+        return cls(design.outcome.name, values, design.labels or family.outcomes)
 
     @classmethod
     def of_column(cls, name: Key, column: Column) -> Outcome:
@@ -168,7 +168,7 @@ class Scored:
         exposure = 1.0 if fit.roles.exposure is None else chunk.columns[fit.roles.exposure].values
         checked = checked and set(design.reads(design.sensitive.factors)) <= set(source.names)
         seen = checked and are_training_rows(fit, model._details, model._audited(source))
-        labels, high = design.outcome.levels or fit.family.outcomes, fit.decision.high if fit.decision else None
+        labels, high = design.labels or fit.family.outcomes, fit.decision.high if fit.decision else None
         return cls(
             np.where(np.isnan(exposure), np.nan, scores),
             scores * exposure,

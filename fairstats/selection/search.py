@@ -157,9 +157,7 @@ def _usable_kinds(kinds: list[str], options: RegressionOptions, data: TrainingDa
     """Those that can be tried, and a warning if linear models cannot."""
     design, chunk, problem = data.whole_design, data.source.whole(PURPOSE), None
     gaps = {name: chunk.columns[name].missing() for name in design.reads(design.predictors.factors)}
-    if not (options.family.in_glm or options.family.least_squares):
-        problem = f"fair_glm has no {options.family.kind} family"
-    elif gaps and (share := np.any(list(gaps.values()), axis=0).mean()) > MOST_INCOMPLETE:
+    if gaps and (share := np.any(list(gaps.values()), axis=0).mean()) > MOST_INCOMPLETE:
         names = listing(name for name, its in gaps.items() if its.any())
         problem = f"they cannot score the {share:.0%} of the rows that lack {names}. Fill those values to try them"
     if problem is None or "linear" not in kinds:

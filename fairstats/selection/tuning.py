@@ -33,7 +33,7 @@ from fairstats.solvers.quadratic import Estimate
 
 @dataclass(frozen=True, eq=False)
 class FoldResult:
-    """A row for each eps, the test rows' predictions (rows, eps), why any fit failed, and what its fits warn of."""
+    """A row for each eps, the test rows' predictions (rows, eps, outputs), why any fit failed, and any warnings."""
 
     table: pd.DataFrame
     predictions: Array
@@ -54,6 +54,10 @@ class CrossValidation:
     kernels: Sequence[Kernel | None]
     refit: bool
     missing: str
+
+    @property
+    def outputs(self) -> int:
+        return self.options.family.with_labels(self.design.outcome.levels or ()).outputs
 
     def run(self, split: Split) -> FoldResult:
         with warnings.catch_warnings():
@@ -97,7 +101,7 @@ class CrossValidation:
     def _run(self, split: Split) -> FoldResult:
         failures: list[Exception] = []
         test = self.chunk.take(split.test)
-        predictions, rows = np.full((len(test), len(self.grid)), np.nan), {}
+        predictions, rows = np.full((len(test), len(self.grid), self.outputs), np.nan), {}
         constant: list[str] = []
         cautions: dict[float, str] = {}
         notes: list[str] = []
@@ -114,7 +118,8 @@ class CrossValidation:
                 )
                 constant, diluted = found.constant, estimator.dilution(list(fits.values()))
                 cautions |= {self.grid[at]: its[0] for at, its in zip(fits, diluted, strict=True) if its}
-                predictions[:, list(fits)] = self.options.family.mean(predictor.predict(test, strict=False))
+                means = predictor.means(estimator.options.family, predictor.predict(test, strict=False))
+                predictions[:, list(fits)] = means.reshape(len(test), len(fits), -1)
                 for (position, estimate), figures in zip(fits.items(), found.table.to_dict("records"), strict=True):
                     chosen = {"ridge": estimator.options.ridge, **({"gamma": features.gamma} if features else {})}
                     counts = {"n": found.count, "skipped": found.skipped}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -28,32 +28,35 @@ LEAST_EPS = 1e-12
 class Derivatives:
     """The deviance at a point (intercept, w), summed over rows of total `weight`.
 
-    `descent` is minus half its gradient, and `curvature` half its Hessian.
+    `descent` is minus half its gradient, and `curvature` half its Hessian. A point may have several intercepts.
+    If other parameters have been minimised out, `profile` says what they came to.
     """
 
     weight: float
     deviance: float
     descent: Array
     curvature: Array
+    profile: Any = None
 
     def __add__(self, other: Derivatives) -> Derivatives:
         with np.errstate(over="ignore", invalid="ignore"):  # a step that overflows is rejected by its deviance
-            return Derivatives(*map(np.add, vars(self).values(), vars(other).values()))
+            return Derivatives(*map(np.add, list(vars(self).values())[:4], vars(other).values()))
 
     def penalised(self, penalty: Array, point: Array) -> Derivatives:
         """Means in place of sums, with the ridge term |penalty w|² added."""
-        shrunk = penalty @ point[1:]
+        free = len(point) - penalty.shape[1]
+        shrunk = penalty @ point[free:]
         descent, curvature = self.descent / self.weight, self.curvature / self.weight
-        descent[1:] -= shrunk @ penalty
+        descent[free:] -= shrunk @ penalty
         if penalty.any():
-            curvature[1:, 1:] += penalty.T @ penalty
-        return Derivatives(1.0, self.deviance / self.weight + float(shrunk @ shrunk), descent, curvature)
+            curvature[free:, free:] += penalty.T @ penalty
+        return Derivatives(1.0, self.deviance / self.weight + float(shrunk @ shrunk), descent, curvature, self.profile)
 
-    def profile(self, point: Array) -> tuple[Array, Array]:
-        """P and q of the quadratic approximation about `point`, once the intercept is minimised out."""
-        cross = self.curvature[0, 1:] / self.curvature[0, 0]
-        curvature = self.curvature[1:, 1:] - np.outer(cross, self.curvature[0, 1:])
-        return curvature, curvature @ point[1:] + self.descent[1:] - cross * self.descent[0]
+    def reduced(self, point: Array, free: int = 1) -> tuple[Array, Array]:
+        """P and q of the quadratic approximation about `point`, once its `free` intercepts are minimised out."""
+        cross = np.linalg.solve(self.curvature[:free, :free], self.curvature[:free, free:]).T
+        curvature = self.curvature[free:, free:] - cross @ self.curvature[:free, free:]
+        return curvature, curvature @ point[free:] + self.descent[free:] - cross @ self.descent[:free]
 
 
 class FeasibleSet(Protocol):
@@ -98,11 +101,14 @@ class UnderBound:
 
 @dataclass(frozen=True, eq=False)
 class Iteration:
-    """`derive` reads the rows at a point. `when_flat` raises an error if the optimum is at infinity."""
+    """`derive` reads the rows at a point. `when_flat` raises an error if the optimum is at infinity.
+
+    It is given the direction in which the curvature has vanished.
+    """
 
     penalty: Array
     derive: Callable[[Array], Derivatives]
-    when_flat: Callable[[], None]
+    when_flat: Callable[[Array], None]
 
     def loss(self, estimate: Estimate) -> float:
         return estimate.deviance + float(np.sum((self.penalty @ estimate.solution.w) ** 2))
@@ -112,7 +118,7 @@ class Iteration:
 
         `point` is the constant fit, unless `constant` holds the derivatives there. Then it need not be feasible.
         """
-        penalty, sums = self.penalty, self.derive(point)
+        penalty, sums, free = self.penalty, self.derive(point), len(point) - self.penalty.shape[1]
         model = sums.penalised(penalty, point)
         unit = float((constant or sums).curvature[0, 0] / sums.weight)
         if constant:
@@ -123,35 +129,44 @@ class Iteration:
         for steps in range(1, MAX_STEPS + 1):
             least, most = np.linalg.eigvalsh(model.curvature)[[0, -1]]
             if least < FLAT * unit:
-                self.when_flat()
+                self.when_flat(np.linalg.eigh(model.curvature)[1][:, 0])
             # The feasible set is not convex, so half a step may leave it. A damped P shortens the step inside it.
             extra = max(damping, LOST * max(unit, most) - least) * np.eye(len(point))
             if on_bound and rejected:
                 # The model's best point can lie on a far sheet of the bound, where the model is wrong. Resisting only
                 # motion across the bound rules that out, and leaves the steps along it those of Newton's method.
-                for normal in feasible.normals(point[1:]):
-                    extra[1:, 1:] += 10.0 ** min(rejected, 4) * unit * np.outer(normal, normal) / (normal @ normal)
+                for normal in feasible.normals(point[free:]):
+                    extra[free:, free:] += (
+                        10.0 ** min(rejected, 4) * unit * np.outer(normal, normal) / (normal @ normal)
+                    )
             damped = replace(model, curvature=model.curvature + extra)
             try:
                 with np.errstate(over="ignore", invalid="ignore"):
-                    solution = feasible.best(*damped.profile(point), point[1:])
+                    solution = feasible.best(*damped.reduced(point, free), point[free:])
             except SolverError:  # a damped P is better conditioned
                 damping = max(100 * damping, FLAT * unit)
                 continue
             w = solution.w
-            shift = (damped.descent[0] - damped.curvature[0, 1:] @ (w - point[1:])) / damped.curvature[0, 0]
-            trial = np.r_[point[0] + shift, w]
+            pull = damped.descent[:free] - damped.curvature[:free, free:] @ (w - point[free:])
+            trial = np.r_[point[:free] + np.linalg.solve(damped.curvature[:free, :free], pull), w]
             trial_sums = self.derive(trial)
             trial_model = trial_sums.penalised(penalty, trial)
             # Rounding in the gradient moves a step by about 1e-16 over the smallest curvature.
             size = max(float(np.linalg.norm(w)), 1.0)
             tolerance = max(STEP_TOLERANCE, min(1e-15 * unit / max(least, 1e-300), 1e-7 * size), rounding * size)
             small = np.linalg.norm(trial - point) * (1 + damping / unit) < tolerance
-            if small or trial_model.deviance <= model.deviance + rounding * max(model.deviance, unit):
+            if small or trial_model.deviance <= model.deviance + rounding * max(abs(model.deviance), unit):
                 point, sums, model = trial, trial_sums, trial_model
                 if small:
                     deviance, derivatives = float(sums.deviance / sums.weight), (model.curvature, model.descent)
-                    return Estimate(solution, float(point[0]), deviance, steps, derivatives)
+                    return Estimate(
+                        solution,
+                        point[:free] if free > 1 else float(point[0]),
+                        deviance,
+                        steps,
+                        derivatives,
+                        model.profile,
+                    )
                 on_bound = solution.certificate.case == "active" and bool(w.any())
                 damping = damping / 10 if damping > 1e-3 * min(least, unit) else 0.0
             else:

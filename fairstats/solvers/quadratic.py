@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -112,13 +113,16 @@ class Estimate:
     """A solution with its `intercept`, the linear predictor at the columns' means, and its mean `deviance`.
 
     An iterative fit also has its number of `steps`, and the `derivatives` there, as `Influence` takes them.
+    `profile` is whatever the fit's likelihood left with those. With several scores for each row, the intercept is an
+    array, and w has each score's part in turn.
     """
 
     solution: Solution
-    intercept: float
+    intercept: Any
     deviance: float
     steps: int = 0
     derivatives: tuple[Array, Array] | None = None
+    profile: Any = None
 
 
 def solve(tasks: Sequence[tuple[Problem, float]], method: str = "exact") -> list[Solution]:

@@ -36,7 +36,7 @@ RATIO = {"bounds": fs.ImpactRatio(0.8, on="sex"), "select": 0.4}
         ({**RATIO, "bounds": fs.ImpactRatio(0.8, on="sexx")}, "Did you mean 'sex'"),
         ({**RATIO, "bounds": fs.ImpactRatio(0.8)}, r"I\(age >= 62\)"),
         ({**RATIO, "bounds": fs.ImpactRatio([0.7, 0.8], on="sex")}, "fair_path"),
-        ({**RATIO, "bounds": fs.ImpactRatio(0.8, on="sex", intersections=True)}, "two attributes"),
+        ({**RATIO, "bounds": fs.ImpactRatio(0.8, on="sex", intersections=True)}, "two recorded attributes"),
         ({**RATIO, "bounds": fs.RateGap(0.1, "true_positive", on="sex")}, "response of 0 and 1"),
         ({"favourable": "low"}, "needs select"),
         ({"reference": {"sex": "mm"}}, "Did you mean 'm'"),

@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from scipy import stats
 import fairstats as fs
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
+from families import cases as by_family
 from helpers import columns, people, r_squared
 
 RUNS = 1000
@@ -43,6 +45,18 @@ def coefficients():
         intervals = [fit(people(2000, seed)).conf_int() for seed in range(RUNS)]
         coverage = np.mean([(each[0] < truth) & (truth < each[1]) for each in intervals], axis=0)
         print(f"{name}: coverage {coverage.min():.1%} to {coverage.max():.1%}", flush=True)
+
+
+def families():
+    """The same for the other families, at n = 2,000. The truth is the fit to two million rows."""
+    population = by_family.people(2_000_000, RUNS)
+    for family in by_family.RESPONSES:
+        fit = partial(by_family.fit, family, eps=0.05, method="exact")
+        truth = fit(population).tidy()["estimate"].to_numpy()
+        fits = [fit(by_family.people(2000, seed)) for seed in range(RUNS)]
+        coverage = np.mean([((ends := each.conf_int())[0] < truth) & (truth < ends[1]) for each in fits], axis=0)
+        joint = np.mean([each.wald_test((np.eye(len(truth)), truth)).pvalue > 0.05 for each in fits])
+        print(f"{family}: coverage {coverage.min():.1%} to {coverage.max():.1%}, jointly {joint:.1%}", flush=True)
 
 
 def bounded_coefficients(runs=500):
@@ -272,7 +286,7 @@ def adjusted_audits():
         truth = row(population := applicants(2_000_000, RUNS, **shape))
         if name.startswith("probabilities"):  # the slopes must hold the real groups' figures
             real = row(population, {"outcome": "good"})
-            truth[real.index] = real
+            truth.update(real)
         found = pd.DataFrame([row(applicants(1000, seed, **shape)) for seed in range(RUNS)])
         shown = (
             f"{at} {((found[f'{at}_low'] < truth[at]) & (truth[at] < found[f'{at}_high'])).mean():.1%}"
@@ -317,6 +331,7 @@ SIMULATIONS = {
     each.__name__: each
     for each in (
         coefficients,
+        families,
         bounded_coefficients,
         small_groups,
         confidence,

@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 import tracemalloc
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -15,6 +16,8 @@ import numpy as np
 import pandas as pd
 
 import fairstats as fs
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
 
 
 def timed(*calls, repeat=5):
@@ -84,6 +87,35 @@ def glm():
     mine = timed(lambda: fs.fair_glm(formula, data, sensitive="race + age", eps=0.05), repeat=3)
     peer = timed(lambda: smf.glm(formula + " + race + age", data, family=sm.families.Binomial()).fit(), repeat=1)
     show("fair_glm, 300,000 x 20", mine, statsmodels=peer)
+
+
+def families():
+    """Under a bound and with robust errors, beside statsmodels' plain fit from a formula."""
+    import statsmodels.api as sm
+    import statsmodels.formula.api as smf
+    from families.cases import RESPONSES, fit, people
+    from statsmodels.miscmodels.ordinal_model import OrderedModel
+
+    data, links = people(100_000), sm.families.links
+    data = data.join(simulated(len(data), 9).iloc[:, 4:10]).assign(code=lambda frame: pd.factorize(frame.choice)[0])
+    right = "k + " + " + ".join(f"x{j}" for j in range(1, 9))
+    glms = {
+        "gamma": sm.families.Gamma(links.Log()), "tweedie": sm.families.Tweedie(var_power=1.5),
+        "cloglog": sm.families.Binomial(links.CLogLog()), "binomial": sm.families.Binomial(),
+    }  # fmt: skip
+    peers = {
+        **{name: lambda f, family=family: smf.glm(f, data, family=family).fit() for name, family in glms.items()},
+        "probit": lambda f: smf.probit(f, data).fit(disp=0),
+        "negative_binomial": lambda f: smf.negativebinomial(f, data).fit(disp=0, maxiter=200),
+        "multinomial": lambda f: smf.mnlogit(f, data).fit(disp=0),
+        "ordinal": lambda f: OrderedModel.from_formula(f, data, distr="logit").fit(method="lbfgs", disp=0),
+        "cox": lambda f: smf.phreg(f, data, status="died", ties="efron").fit(),
+    }
+    left = RESPONSES | {"binomial": "won + lost", "multinomial": "code", "cox": "time"}
+    for name, peer in peers.items():
+        calls = (lambda name=name: fit(name, data, right, eps=0.02).bse), partial(peer, f"{left[name]} ~ {right} + s")
+        mine, theirs = timed(*calls, repeat=1 if name in ("ordinal", "cox") else 5)
+        show(f"{name}, 100,000 x 11", mine, statsmodels=theirs)
 
 
 def small():
@@ -292,7 +324,8 @@ def scale():
 
 
 BENCHMARKS = {
-    each.__name__: each for each in (imports, ols, glm, small, confidence, path, solvers, pca, audit, absorbed, scale)
+    each.__name__: each
+    for each in (imports, ols, glm, families, small, confidence, path, solvers, pca, audit, absorbed, scale)
 }
 
 if __name__ == "__main__":
