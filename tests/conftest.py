@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 from unittest.mock import patch
 
@@ -14,6 +15,13 @@ os.environ["MPLBACKEND"] = "agg"
 
 # Tests never download. They read the larger data sets from here, and skip if they are absent.
 DATA = Path(os.environ.get("FAIRSTATS_DATA") or Path(__file__).parents[2] / "shared" / "data")
+
+
+@pytest.fixture(autouse=True)
+def _close_figures():
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")
 
 
 @pytest.fixture

@@ -146,9 +146,10 @@ def fair_cv(
         raise InputError("Cross-validation keeps each cluster in one fold, so it takes only one column of clusters.")
     given = source.whole("Cross-validation")
     rows = learn(spec, source, missing)
-    usable = np.arange(len(given))[spec.roles.usable_rows(given, rows.design.variables)]
-    usable = usable[spec.roles.repeated(given.take(usable), "Cross-validation")]
-    chunk = conform(given.take(usable), rows.design.variables, rows.design.variables)
+    kept = spec.roles.usable_rows(given, rows.design.variables)
+    repeated = spec.roles.repeated(chunk := given.take(kept), "Cross-validation")
+    usable = np.arange(len(given))[kept][repeated]
+    chunk = conform(chunk.take(repeated), rows.design.variables, rows.design.variables)
     spec = replace(spec, roles=replace(spec.roles, counts=None))
     columns = _fold_columns(source if data is None else data, splitting)
     if groups is None and spec.roles.cluster is not None:

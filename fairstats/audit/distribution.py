@@ -37,8 +37,13 @@ class Distribution:
     ) -> Distribution:
         if not len(values):
             return cls(values, weights, squares, limit, exact)
-        starts = np.flatnonzero(np.r_[True, values[1:] != values[:-1]])
-        values, weights, squares = values[starts], np.add.reduceat(weights, starts), np.add.reduceat(squares, starts)
+        if not (new := values[1:] != values[:-1]).all():
+            starts = np.flatnonzero(np.r_[True, new])
+            values, weights, squares = (
+                values[starts],
+                np.add.reduceat(weights, starts),
+                np.add.reduceat(squares, starts),
+            )
         if limit is None or len(values) <= 2 * limit:
             return cls(values, weights, squares, limit, exact)
         # Runs of equal weight collapse to their middle value; a heavy value and both extremes stand alone.
@@ -58,7 +63,7 @@ class Distribution:
 
     @cached_property
     def _cumulative(self) -> Array:
-        return np.r_[0.0, np.cumsum(self.weights)]
+        return np.concatenate([[0.0], np.cumsum(self.weights)])
 
     @property
     def total(self) -> float:
@@ -88,6 +93,15 @@ class Distribution:
     def share_through(self, values: Array) -> Array:
         """The distribution function."""
         return self._cumulative[np.searchsorted(self.values, values, side="right")] / self.total
+
+    def placements(self, other: Distribution) -> tuple[Array, Array]:
+        """The `placement` of these values in the other, and of its values here. One search gives both."""
+        below = np.searchsorted(other.values, self.values)
+        through = below + (other.values.take(below, mode="clip") == self.values)
+        size = len(other.values) + 1
+        steps = np.bincount(below, self.weights, size) + np.bincount(through, self.weights, size)
+        theirs = (other._cumulative[below] + other._cumulative[through]) / (2 * other.total)
+        return theirs, np.cumsum(steps[:-1]) / (2 * self.total)
 
     def placement(self, values: Array) -> Array:
         """The share of this distribution below each value, with ties counting half."""

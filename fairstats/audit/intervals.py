@@ -138,14 +138,14 @@ def widest(gap: Array, low: Array, high: Array) -> tuple[float, float, float]:
 
 def auc(group: Distribution, reference: Distribution, alpha: float, effect: float = 1.0) -> tuple[float, float, float]:
     """The chance that a member of the group outscores one of the reference, with DeLong's variance times `effect`."""
-    above, below = reference.placement(group.values), 1 - group.placement(reference.values)
+    above, under = group.placements(reference)
     estimate = float(group.weights @ above / group.total)
     sizes = [side.total**2 / side.squares.sum() for side in (group, reference)]
     if min(sizes) < 1.5:
         return estimate, np.nan, np.nan
     variance = sum(
         side.squares @ (places - estimate) ** 2 / side.total**2 * size / (size - 1)
-        for side, places, size in zip((group, reference), (above, below), sizes, strict=True)
+        for side, places, size in zip((group, reference), (above, 1 - under), sizes, strict=True)
     )
     if variance < 1e-20 and abs(estimate - 0.5) > 0.49:  # no overlap: the spread is unseen, not absent
         reach = 1 - (alpha / 2) ** (1 / min(sizes))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -72,6 +73,13 @@ class Means:
         def total(terms: Array | None) -> Array:
             return np.bincount(groups, terms, minlength=size).astype(float)
 
+        if weights is None and counts is None and x.dtype == bool:
+            others, chosen = (
+                np.bincount(np.multiply(groups, 2, dtype=np.intp) + x, minlength=2 * size)
+                .reshape(size, 2)
+                .T.astype(float)
+            )
+            return cls(np.array([count := others + chosen, *[count, chosen, chosen] * 2]))
         count = total(counts)
         if weights is None:
             first = total(x)
@@ -129,7 +137,7 @@ class Means:
     def weight(self) -> Array:
         return self.sums[1]
 
-    @property
+    @cached_property
     def mean(self) -> Array:
         return ratio(self.sums[2], self.weight)
 
@@ -142,22 +150,22 @@ class Means:
         """Of x in each group."""
         return np.maximum(self.mean_square - self.mean**2, 0)
 
-    @property
+    @cached_property
     def kish(self) -> Array:
         """The number of equally weighted rows that the weights are worth."""
         return ratio(self.weight**2, self.sums[4])
 
-    @property
+    @cached_property
     def _sandwich(self) -> Array:
         mean, (squares, first, second) = self.mean, self.sums[4:]
         return ratio(np.maximum(second - 2 * mean * first + mean**2 * squares, 0), self.weight**2)
 
-    @property
+    @cached_property
     def variance_of_mean(self) -> Array:
         """s² / n without weights."""
         return ratio(self._sandwich * self.effect * self.units, np.where(self.count > 1, self.units - 1 - 1e-12, 0))
 
-    @property
+    @cached_property
     def trials(self) -> Array:
         """For a rate, the binomial sample size that gives its variance (Korn and Graubard); n without weights."""
         binomial = self.mean * (1 - self.mean)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -14,6 +15,7 @@ from fairstats.audit.means import ClusterCells, Means, squared
 from fairstats.audit.scales import Scale
 from fairstats.core.arrays import Array
 from fairstats.core.moments import Moments
+from fairstats.core.threads import in_threads
 from fairstats.data.clusters import cluster_hashes
 from fairstats.data.columns import Key
 from fairstats.data.probabilities import ProbableGroups
@@ -24,6 +26,7 @@ from fairstats.data.variables import check_finite
 from fairstats.errors import InputError
 
 SKETCH_SIZE = 4096
+THREADED_ROWS = 50_000
 
 Statistic = Literal[
     "mean",
@@ -203,9 +206,13 @@ class SecondPass:
                     ("observed", observed / scale.unit, known),
                 ]
                 calibration = _Tally(pair, weights, counts, clusters, None)
-            for grouping in self.groupings:
+            each = partial(_by_grouping, tally, by_attribute, len(chunk))
+            found_by = (in_threads if len(chunk) > THREADED_ROWS else map)(each, self.groupings)
+            for grouping, its in zip(self.groupings, found_by, strict=True):
+                sums[scale.name, grouping.name] = its
+                if stratum is None and (observed is None or len(grouping.parts) != 1):
+                    continue
                 codes, size = np.broadcast_to(grouping.codes(by_attribute), len(chunk)), grouping.size + 1
-                sums[scale.name, grouping.name] = tally.by(codes, size)
                 if stratum is not None and self.strata:
                     strata[grouping.name] = tally.by(stratum * size + codes, (self.strata.size + 1) * size)
                 if observed is not None and len(grouping.parts) == 1:
@@ -265,17 +272,14 @@ class _Ranked:
         self.order = order = np.argsort(score)
         self.values, self.mass = scale.snapped(score[order]), np.ones(len(order)) if weights is None else weights[order]
         self.squares = squared(self.mass, None if counts is None else counts[order])
+        self.weighted = weights is not None or counts is not None
 
     def by(self, groups: Array, size: int) -> dict[int, Distribution]:
         """The scores in each group that has rows."""
-        places = np.argsort(groups[self.order].astype(np.min_scalar_type(size)), kind="stable")
+        places = np.argsort(groups.astype(np.min_scalar_type(size))[self.order], kind="stable")
         sizes = np.bincount(groups)
-        present, values, mass, squares = (
-            np.flatnonzero(sizes),
-            self.values[places],
-            self.mass[places],
-            self.squares[places],
-        )
+        present, values = np.flatnonzero(sizes), self.values[places]
+        mass, squares = (self.mass[places], self.squares[places]) if self.weighted else (self.mass, self.mass)
         ends = np.cumsum(sizes[present]).tolist()
         return {
             group: Distribution.of_sorted(values[start:stop], mass[start:stop], squares[start:stop])
@@ -296,6 +300,7 @@ class _Tally:
     ) -> None:
         self.ranked, self.parts = ranked, list[Any]()
         for name, x, rows in statistics:
+            rows = rows if isinstance(rows, slice) else slice(None) if rows.all() else np.flatnonzero(rows)
             arrays = x, counts if name == "selected" else weights, counts, clusters if name in CLUSTERED else None
             self.parts.append((name, rows, *(None if each is None else each[rows] for each in arrays)))
 
@@ -307,6 +312,10 @@ class _Tally:
                 mass = np.ones(len(x)) if weights is None else weights
                 cells[name] = ClusterCells.of(groups[rows], clusters, np.array([mass, mass * x]))
         return GroupSums(means, self.ranked.by(groups, size) if self.ranked else {}, cells)
+
+
+def _by_grouping(tally: _Tally, by_attribute: Mapping[str, Array], rows: int, grouping: Grouping) -> GroupSums:
+    return tally.by(np.broadcast_to(grouping.codes(by_attribute), rows), grouping.size + 1)
 
 
 def _blocks(

@@ -184,19 +184,23 @@ class Tabulator:
 
     def cutoffs(self) -> list[tuple[tuple[Any, ...], Array]]:
         """For each group and cutoff, its key and (threshold, rate, impact ratio, low, high, rate of all rows)."""
-        by_share, everyone = {}, self.sums.distributions.values()
+        by_share, everyone = {}, self.sums.distributions
         for share, threshold in zip(CUTOFF_SHARES, self.scale.cutoffs, strict=False):
             sums = self.means("rate").sums.copy()
-            for group, found in enumerate(self.distributions):
-                favoured = self.scale.favours(found.values, threshold)
-                sums[2:4, group] = min(found.weights[favoured].sum(), sums[1, group])
-                sums[5:, group] = found.squares[favoured].sum()
+            favoured = {group: self._favoured(found, threshold) for group, found in everyone.items()}
+            weights, squares = np.array([favoured[group] for group in self.present.tolist()]).T
+            sums[2:4], sums[5:] = np.minimum(weights, sums[1]), squares
             rates = replace(self.means("rate"), sums=sums)
             ratios = self._ratios(rates, self.reference(rates)).values()
-            overall = sum(found.weights[self.scale.favours(found.values, threshold)].sum() for found in everyone)
-            overall /= self.everyone.weight.sum()
+            overall = sum(weight for weight, _ in favoured.values()) / self.everyone.weight.sum()
             by_share[share] = np.column_stack(np.broadcast_arrays(threshold, rates.mean, *ratios, overall))
         return [((*key, share), rows[group]) for group, key in enumerate(self.keys) for share, rows in by_share.items()]
+
+    def _favoured(self, scores: Distribution, threshold: float) -> tuple[float, float]:
+        """The weight, and the squared weight, of the favoured scores. They lie at one end."""
+        count = np.count_nonzero(favoured := self.scale.favours(scores.values, threshold))
+        end = slice(count) if favoured[0] else slice(len(favoured) - count, None)
+        return scores.weights[end].sum(), scores.squares[end].sum()
 
     def overall(self, statistic: Statistic) -> Means | None:
         """Over all rows, those of unknown group too."""

@@ -54,8 +54,10 @@ def whitener(covariance: Array) -> Array:
 
 def ratio(top: Any, bottom: Any, otherwise: float = np.nan) -> Array:
     """top / bottom, and `otherwise` where the bottom is not positive."""
-    top, bottom = np.broadcast_arrays(np.asarray(top, dtype=float), np.asarray(bottom, dtype=float))
-    return np.divide(top, bottom, out=np.full(top.shape, otherwise), where=bottom > 0)
+    top, bottom = np.asarray(top, dtype=float), np.asarray(bottom, dtype=float)
+    out = np.empty(np.broadcast(top, bottom).shape)
+    out.fill(otherwise)
+    return np.divide(top, bottom, out=out, where=bottom > 0)
 
 
 def runs(vectors: Sequence[Array]) -> Iterator[Array]:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -51,7 +52,11 @@ class Decomposition:
 
     def coordinates(self, rows: Array) -> Array:
         """(g + r, rows): centred rows of data on both bases."""
-        return invert_triangle(self.upper).T @ rows.T[self.columns]
+        return self._inverse @ rows.T[self.columns]
+
+    @cached_property
+    def _inverse(self) -> Array:
+        return invert_triangle(self.upper).T
 
     def split(self, scores: Array) -> tuple[Array, Array]:
         """For scores (m, k) as vectors like the root's: the part that is explained (r, k), and the whole (m, k)."""

@@ -10,17 +10,21 @@ import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import partial, reduce
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fairstats.core.arrays import Array, runs
+from fairstats.core.threads import in_threads
 from fairstats.errors import InputError
 
 Label = str | int | float | bool
 
 SHARED_ROWS = 10_000
+THREADED_ROWS, THREADED_CELLS = 300_000, 6_000_000
 
 _NUMERIC = {"floating", "integer", "mixed-integer-float", "decimal", "empty"}
 _DATES = {"datetime64", "datetime", "date", "time", "timedelta64", "timedelta", "period"}
@@ -165,8 +169,11 @@ def in_order(labels: Iterable[Label], orders: Iterable[Sequence[Label]] = ()) ->
 def read_columns(given: Mapping[Key, Any]) -> dict[Key, Column]:
     """`read_column` for Series or arrays of one length."""
     floats = {name: np.asarray(values) for name, values in given.items() if _is_float(values.dtype)}
-    read = dict(zip(floats, number_columns(list(floats.values())), strict=True))
-    return {name: read[name] if name in read else read_column(values, name) for name, values in given.items()}
+    others = [name for name in given if name not in floats]
+    each = in_threads if others and len(given[others[0]]) >= THREADED_ROWS else map
+    read = dict(zip(others, each(lambda name: read_column(given[name], name), others), strict=True))
+    read |= zip(floats, number_columns(list(floats.values())), strict=True)
+    return {name: read[name] for name in given}
 
 
 def _is_float(dtype: Any) -> bool:
@@ -243,10 +250,12 @@ def number_column(values: Array) -> Column:
 
 def number_columns(arrays: Sequence[Array]) -> list[Column]:
     if not arrays or len(arrays[0]) < SHARED_ROWS:
-        return [Column("number", values.copy(), bool(np.isfinite(values).all())) for values in arrays]
+        copies = [run.copy() for run in runs(arrays)]
+        finite = (np.asarray(np.isfinite(run).all(axis=1)).tolist() for run in copies)
+        return [Column("number", *each) for each in zip(chain(*copies), chain(*finite), strict=True)]
     columns = []
     with np.errstate(all="ignore"):  # an overflow only sends the column down the careful path
-        totals = np.concatenate([np.einsum("ij->i", run, dtype=_summed(run)) for run in runs(arrays)], dtype=float)
+        totals = np.concatenate(list(map(_totals, runs(arrays))), dtype=float)
         for values, total in zip(arrays, totals.tolist(), strict=True):
             clean = math.isfinite(total)
             total = total if clean else float(values.sum(where=np.isfinite(values), dtype=float))
@@ -254,9 +263,10 @@ def number_columns(arrays: Sequence[Array]) -> list[Column]:
     return columns
 
 
-def _summed(values: Array) -> type | None:
-    """Whole numbers sum exactly, even when they wrap round."""
-    return float if values.dtype.kind == "f" else None
+def _totals(run: Array) -> Array:
+    """Of each row. Whole numbers sum exactly, even when they wrap round."""
+    total = partial(np.einsum, "ij->i", dtype=float if run.dtype.kind == "f" else None)
+    return reduce(np.add, in_threads(total, np.array_split(run, 4 if run.size > THREADED_CELLS else 1, axis=1)))
 
 
 def _probe(values: Array) -> Array:

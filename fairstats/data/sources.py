@@ -140,7 +140,7 @@ class Memory(Sequential):
     def chunks(self) -> Iterator[Chunk]:
         # Chunks bound the copy that dropping incomplete rows makes. Complete columns are only viewed.
         complete = all(column.clean for column in self.chunk.columns.values())
-        rows = CHUNK_ROWS if complete else min(max(CHUNK_CELLS // len(self.names), 8192), CHUNK_ROWS)
+        rows = 2 * CHUNK_ROWS if complete else min(max(CHUNK_CELLS // len(self.names), 8192), CHUNK_ROWS)
         if len(self.chunk) <= rows:
             yield self.chunk
         else:

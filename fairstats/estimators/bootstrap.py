@@ -11,17 +11,22 @@ import numpy as np
 from fairstats.core.arrays import Array, invert_triangle
 from fairstats.errors import TooFewRows, advice
 from fairstats.estimators.linear import LinearEstimator
-from fairstats.formula.model_data import Block
+from fairstats.formula.model_data import Block, ModelData
 from fairstats.solvers.quadratic import Problem, solve
 
 # Resampling fewer units than this says little about a tail.
 MIN_UNITS = 20
+JITTER = 1e-10
 
 
 @dataclass(frozen=True, eq=False)
 class Resampling:
-    """All rows, the unit that each is drawn with, how many `copies` each unit has, and what the units are."""
+    """All rows, the unit that each is drawn with, how many `copies` each unit has, and what the units are.
 
+    The `block` has the response alone. `whole` has every column.
+    """
+
+    data: ModelData
     block: Block
     units: Array
     copies: Array
@@ -29,12 +34,17 @@ class Resampling:
 
     @classmethod
     def of(cls, estimator: LinearEstimator) -> Resampling:
-        block = estimator.data.gather("confidence=")
+        data = estimator.data
+        block = data.gather("confidence=", [data.design.response])
         if block.clusters is not None:
             units = block.clusters.clusters()[0]
-            return cls(block, units, np.ones(units.max() + 1, dtype=int), "clusters")
+            return cls(data, block, units, np.ones(units.max() + 1, dtype=int), "clusters")
         copies = np.ones(len(block.values)) if block.counts is None else block.counts
-        return cls(block, np.arange(len(copies)), copies.astype(int), "rows")
+        return cls(data, block, np.arange(len(copies)), copies.astype(int), "rows")
+
+    @property
+    def whole(self) -> Block:
+        return self.data.gather("confidence=")
 
     @property
     def count(self) -> int:
@@ -65,30 +75,44 @@ class Resampling:
 
 def resampled_values(estimator: LinearEstimator, block: Block, draws: Iterator[Array], limits: list[float]) -> Array:
     """(draws, limits): the constraint's value on the rows in `block`, for a fit to each draw of their weights."""
-    basis, constraint = estimator.basis, estimator.options.constraint
-    # Rows are whitened first so that the jitter, which stands in for a level that a resample lacks,
-    # is small in every direction. The response is only scaled, as the columns may fit it perfectly.
-    axes = np.diag(np.linalg.norm(basis.root, axis=0))
-    if basis.regular:
-        axes[:-1, :-1] = basis.root[:-1, :-1]
+    basis, constraint, axes = estimator.basis, estimator.options.constraint, whitening_axes(estimator)
     rows = basis.reduce(block.values - estimator.moments.mean) @ invert_triangle(axes)
-    jitter, reweigh = 1e-10 * np.eye(len(axes)), estimator.reweighting(block, limits[-1])
+    reweigh = estimator.reweighting(block, limits[-1])
 
     def root_of(weights: Array) -> Array:
         present = np.flatnonzero(weights > 0)
         roots = np.sqrt(weights[present] / weights.sum())
         scaled = rows.take(present, axis=0)
         scaled *= roots[:, None]
-        mean = roots @ scaled
-        return np.linalg.cholesky(scaled.T @ scaled - np.outer(mean, mean) + jitter).T @ axes
+        return resampled_root(roots @ scaled, scaled.T @ scaled, axes)
 
     def refit(weights: Array) -> tuple[Problem, Array]:
         canonical = estimator.canonical_from(root_of(weights))
         root = root_of(weights * constraint.covers(block.values[:, -1])) if constraint.covers else canonical.root
         return reweigh(weights, canonical, canonical.problem(constraint.decompose(root, basis.n_sensitive), root))
 
-    values, batch_size = [], max(1, 2_000_000 // (len(limits) * len(axes) ** 2))
-    while batch := [refit(weights) for weights in islice(draws, batch_size)]:
+    return values_of(estimator, map(refit, draws), limits)
+
+
+def whitening_axes(estimator: LinearEstimator) -> Array:
+    """Rows are whitened so that the jitter, which stands in for a level that a resample lacks, is small in every
+    direction. The response is only scaled, as the columns may fit it perfectly."""
+    basis = estimator.basis
+    axes = np.diag(np.linalg.norm(basis.root, axis=0))
+    if basis.regular:
+        axes[:-1, :-1] = basis.root[:-1, :-1]
+    return axes
+
+
+def resampled_root(mean: Array, second: Array, axes: Array) -> Array:
+    """From the first and second moments of whitened rows."""
+    return np.linalg.cholesky(second - np.outer(mean, mean) + JITTER * np.eye(len(axes))).T @ axes
+
+
+def values_of(estimator: LinearEstimator, refits: Iterator[tuple[Problem, Array]], limits: list[float]) -> Array:
+    """Each of the `refits` is a problem, and the matrix from its solutions to coefficients."""
+    values, batch_size = [], max(1, 2_000_000 // (len(limits) * len(estimator.basis.root) ** 2))
+    while batch := list(islice(refits, batch_size)):
         solutions = iter(solve([(problem, limit) for problem, _ in batch for limit in limits]))
         params = [back @ np.array([each.w for each in islice(solutions, len(limits))]).T for _, back in batch]
         values.append(estimator.decomposition.cod(estimator.covered_root[:, :-1] @ np.hstack(params)))

@@ -6,10 +6,11 @@ import operator
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, partial
+from functools import cache, cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
+import scipy
 
 from fairstats.core.arrays import Array, ratio
 from fairstats.core.moments import Moments
@@ -26,6 +27,8 @@ from fairstats.solvers.restrictions import Restriction
 
 # A design in memory with no more cells than this is built once, not at every step.
 HELD_CELLS = 8_000_000
+# With this many rows, and some for each column in the sample, a fit starts from the fit to a sample of them.
+MANY_ROWS, SAMPLE_EVERY, SAMPLED_PER_COLUMN = 80_000, 17, 50
 MAX_DILUTION = 0.25
 # Shares of a column's variance in one row: past the first a fit can have several optima, and the second is suspect.
 SPIKE, WILD = 0.1, 0.9
@@ -46,13 +49,18 @@ class CanonicalRows:
         z[:, 1:] = (block.values[:, :-1] - centre) @ to_coefficients
         return cls(z, block.values[:, -1].copy(), block.offset, block.weights_or_ones)
 
-    def derivatives(self, family: Family, point: Array) -> irls.Derivatives:
+    def derivatives(
+        self, family: Family, point: Array, overwrite: bool = False, curved: bool = True
+    ) -> irls.Derivatives:
+        """They may `overwrite` z. Unless `curved`, they leave out the curvature."""
         linear, weights = self.z @ point + self.offset, self.weights
         with np.errstate(over="ignore", invalid="ignore"):  # a step that overflows is rejected by its deviance
             slope, information = family.derivatives(self.y, linear)
-            scaled = self.z * np.sqrt(weights * information)[:, None]
-            deviance = float(weights @ family.deviance(self.y, linear))
-            return irls.Derivatives(float(weights.sum()), deviance, (weights * slope) @ self.z, scaled.T @ scaled)
+            deviance, descent = float(weights @ family.deviance(self.y, linear)), (weights * slope) @ self.z
+            if not curved:
+                return irls.Derivatives(float(weights.sum()), deviance, descent, np.empty(0))
+            scaled = np.multiply(self.z, np.sqrt(weights * information)[:, None], out=self.z if overwrite else None)
+            return irls.Derivatives(float(weights.sum()), deviance, descent, scaled.T @ scaled)
 
 
 # Adds up a function of the rows, in a pass or from memory.
@@ -74,7 +82,7 @@ class GLM(LinearEstimator):
                 )
             return family.link.pooled(np.zeros(len(block.values)) + block.offset)
 
-        offset = self.data.average(offsets)
+        offset = self.data.average(offsets, [self.data.design.response])
         return family.link.intercept(float(self.moments.mean[-1]), offset)
 
     def estimates(self, limits: Sequence[float], method: str = "exact") -> list[Estimate]:
@@ -95,20 +103,76 @@ class GLM(LinearEstimator):
 
     def likelihood(self) -> Callable[[Array], irls.Derivatives]:
         """From a point to the deviance there, with its derivatives."""
+        if self.moments.count * len(self.problem.q) > HELD_CELLS and not self.moments.factored:
+            return self._likelihood_from_centred()
         over, family = self._over(), self.options.family
         return lambda point: over(lambda rows: rows.derivatives(family, point))
+
+    def _likelihood_from_centred(self) -> Callable[[Array], irls.Derivatives]:
+        """For columns that are far from collinear, it is enough to make the sums canonical, and not each row."""
+        to_columns, family = np.roll(scipy.linalg.block_diag(1.0, self.to_coefficients), -1, 0), self.options.family
+        curved_at, curvature = np.full(to_columns.shape[1], np.inf), np.empty(0)
+
+        def one(coefficients: Array, curved: bool, block: Block) -> irls.Derivatives:
+            y = block.values[:, -1].copy()
+            block.values[:, -1] = 1.0
+            rows = CanonicalRows(block.values, y, block.offset, block.weights_or_ones)
+            return rows.derivatives(family, coefficients, overwrite=True, curved=curved)
+
+        def derive(point: Array) -> irls.Derivatives:
+            nonlocal curved_at, curvature
+            # The step that ends an iteration is too short to change the curvature, which is most of the work.
+            curved = bool(np.linalg.norm(point - curved_at) > irls.STEP_TOLERANCE)
+            each = partial(one, to_columns @ point, curved)
+            found: irls.Derivatives = self.data.reduce(
+                lambda blocks: merge_all(operator.add, map(each, blocks)), centre=self._centre
+            )
+            if curved:
+                curved_at, curvature = point.copy(), to_columns.T @ found.curvature @ to_columns
+            return replace(found, descent=found.descent @ to_columns, curvature=curvature)
+
+        return derive
+
+    @property
+    def _centre(self) -> Array:
+        """It leaves the response as it is."""
+        return np.r_[self.moments.mean[:-1], 0.0]
+
+    def _on_sample(self) -> irls.Iteration | None:
+        """The iteration on some of the rows, if that is worth while and a few rows cannot make a second optimum."""
+        count, k, family = self.moments.count, len(self.problem.q) + 1, self.options.family
+        step = max(SAMPLE_EVERY, count * k // HELD_CELLS + 1)
+        if count < max(MANY_ROWS, step * k * SAMPLED_PER_COLUMN) or not family.simple or self._spikes.max() > SPIKE:
+            return None
+        sample = replace(self.data, source=self.data.usable.derive(lambda chunk: chunk.take(slice(0, None, step))))
+        centre, to_coefficients = self.moments.mean[:-1], self.to_coefficients
+        held = sample.reduce(lambda blocks: [CanonicalRows.of(block, centre, to_coefficients) for block in blocks])
+
+        def give_up(direction: Array) -> None:
+            raise ConvergenceError("The sample says too little about some column.")
+
+        return irls.Iteration(
+            self.penalty,
+            lambda point: reduce(operator.add, (rows.derivatives(family, point) for rows in held)),
+            give_up,
+        )
 
     def restricted(self, restrictions: Sequence[Restriction]) -> Sequence[Restriction]:
         """Restrictions on one score's w, as restrictions on the whole of it."""
         return restrictions
 
     def fitter(self) -> Callable[[irls.FeasibleSet], Estimate]:
-        """Each fit starts from the constant one, so that none depends on which others were asked for."""
+        """Each fit starts from the constant one, or from its own on a sample, so that none depends on the others."""
         start, derive = np.r_[self._first_intercept, 0 * self.problem.q], self.likelihood()
         iteration = irls.Iteration(self.penalty, derive, self._check_overlap)
         plain = cache(partial(iteration.fit, start, irls.UnderBound(self.problem, 1.0, "exact")))
 
+        on_sample = self._on_sample()
+
         def fit(feasible: irls.FeasibleSet) -> Estimate:
+            if on_sample:
+                with suppress(ConvergenceError, SeparationError):  # the start from the constant fit will tell
+                    return iteration.fit(point_of(on_sample.fit(start, feasible)), feasible)
             try:
                 found = iteration.fit(start, feasible)
             except ConvergenceError:
@@ -127,13 +191,15 @@ class GLM(LinearEstimator):
     @cached_property
     def _spikes(self) -> Array:
         """The largest share of each column's variance that one row has."""
-        centre, total = self.moments.mean[:-1], self.moments.sd[:-1] ** 2 * self.moments.weight
+        total = self.moments.sd[:-1] ** 2 * self.moments.weight
 
         def largest(block: Block) -> Array:
-            each_copy = block.weights_or_ones / (1 if block.counts is None else block.counts)
-            return np.asarray((each_copy[:, None] * (block.values[:, :-1] - centre) ** 2).max(axis=0))
+            squares = np.square(block.values[:, :-1], out=block.values[:, :-1])
+            if block.weights is not None:
+                squares *= (block.weights / (1 if block.counts is None else block.counts))[:, None]
+            return np.asarray(squares.max(axis=0))
 
-        found: Array = self.data.reduce(lambda blocks: merge_all(np.fmax, map(largest, blocks)), np.fmax)
+        found: Array = self.data.reduce(lambda blocks: merge_all(np.fmax, map(largest, blocks)), np.fmax, self._centre)
         return ratio(found, total, 0.0) * self.to_coefficients.any(axis=1)
 
     @cached_property
@@ -217,14 +283,15 @@ class GLM(LinearEstimator):
         """Warns if much of the linear predictor's variance lies where the mean has all but stopped changing."""
         if not estimates:
             return []
-        centre, coefficients = self.moments.mean[:-1], self.coefficients(estimates)
+        coefficients = self.coefficients(estimates)
         low, high = np.array([self.options.family.link.responsive(each.intercept) for each in estimates]).T
 
         def both(block: Block) -> tuple[Array, Array | None]:
-            values = (block.values[:, :-1] - centre) @ coefficients
+            values = block.values[:, :-1] @ coefficients
             return np.c_[values, np.clip(values, low, high)], block.weights
 
-        whole, clipped = self.data.reduce(lambda blocks: Moments.of(map(both, blocks))).sd.reshape(2, -1)
+        moments = self.data.reduce(lambda blocks: Moments.of(map(both, blocks)), centre=self._centre)
+        whole, clipped = moments.sd.reshape(2, -1)
         return [_diluted(*pair) for pair in zip(estimates, ratio(clipped, whole, 1.0) ** 2, strict=True)]
 
 

@@ -24,7 +24,7 @@ from fairstats.formula.features import with_kernel
 from fairstats.formula.model_data import Block, TrainingData
 from fairstats.predictors.linear import LinearPredictor
 from fairstats.solvers import minimax
-from fairstats.solvers.components import Components, Covariances, signs, smallest_weight
+from fairstats.solvers.components import Components, Covariances, row_space, signs, smallest_weight
 
 # The second moments of (1, columns) in each group, by its row of S.
 GroupMoments = dict[tuple[float, ...], Array]
@@ -56,13 +56,14 @@ class PCAEstimator:
         if p > count and data.source.in_memory:
             check_side(count + s, "The reduction")
             block = data.gather("A wide reduction")
-            mean = np.average(block.values, axis=0, weights=block.weights)
-            centred = block.values - mean
-            centred[:, np.ptp(block.values, axis=0) == 0] = 0.0
-            sd = np.sqrt(np.average(centred[:, s:] ** 2, axis=0, weights=block.weights))
-            scales = ratio(1.0, sd, 1.0) if standardise else np.ones(p)
-            span, coordinates = np.linalg.qr((centred[:, s:] * scales).T)
-            moments = Moments.of([(np.hstack([centred[:, :s], coordinates.T]), block.weights)])
+            mean, constant = np.average(block.values, axis=0, weights=block.weights), np.ptp(block.values, axis=0) == 0
+            centred, scales = np.subtract(block.values, mean, out=block.values), np.ones(p)
+            centred[:, constant] = 0.0
+            if standardise:
+                scales = ratio(1.0, np.sqrt(np.average(centred[:, s:] ** 2, axis=0, weights=block.weights)), 1.0)
+                centred[:, s:] *= scales
+            span, coordinates = row_space(centred[:, s:])
+            moments = Moments.of([(np.hstack([centred[:, :s], coordinates]), block.weights)])
             assert moments is not None
             covariance = moments.covariance
         else:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -28,6 +29,7 @@ from fairstats.inference.covariance import (
     MOST_LEVERAGE,
     NOT_SMOOTH,
     Inference,
+    Meat,
     hc1_factor,
     inflation,
     meat,
@@ -36,6 +38,7 @@ from fairstats.inference.influence import Influence
 from fairstats.solvers.quadratic import Estimate
 
 RESAMPLES = 500
+MANY_ROWS = 50_000
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -98,6 +101,14 @@ class RowTerms:
                 inflation((self._orthonormal(rows, weights, information) ** 2).sum(axis=1), self.cov_type)
             )
         scores *= factors[:, None]
+        return scores, squares * information * weights * np.maximum(weights, 1) * (self.stretch / self.count)
+
+    def unmixed(self, scales: Array, block: Block) -> tuple[Array, Array]:
+        """Quicker than `scores`, but looser on the leverage. `scales` times a row's squares is at least its |z|²."""
+        cover = self.covers(block.values[:, -1]) / self.covered_share if self.covers else 1.0
+        rows, weights, residuals, information = self._rows(block)
+        scores = self.influence.unmixed(rows, residuals, cover, weights / self.unit)
+        squares = 1 + np.square(rows[:, :-1], out=rows[:, :-1]) @ scales
         return scores, squares * information * weights * np.maximum(weights, 1) * (self.stretch / self.count)
 
     def noise(self, block: Block) -> Array:
@@ -187,7 +198,7 @@ def _sandwich(estimator: LinearEstimator, estimate: Estimate, equations: list[Eq
         corrections=estimator.corrections(estimate),
     )  # fmt: skip
     data.source.verify()
-    found = meat(data, terms.scores, centre)
+    found = _meat(estimator, terms, centre)
     if found.count != count:
         raise InputError(f"The data had {count:,} usable rows at the fit, but has {found.count:,} now. Fit again.")
     if found.clusters == 1:
@@ -221,6 +232,18 @@ def _sandwich(estimator: LinearEstimator, estimate: Estimate, equations: list[Eq
     sums = (summed(each, terms.orthonormal, centre, directions, cov_type, most) for each in ways or [data])
     df = np.min([each.df(factor, small_samples.ENOUGH[unit]) for each in sums], axis=0)
     return _with_df(estimator, inference, np.where(_reported(estimator), df, np.inf), unit)
+
+
+def _meat(estimator: LinearEstimator, terms: RowTerms, centre: Array) -> Meat:
+    """Columns whose cross-products were accurate enough for the fit need not be made orthogonal row by row."""
+    data, options = estimator.data, estimator.options
+    special = terms.binding or terms.corrections or options.ridge or data.roles.clusters
+    if special or terms.cov_type in LEVERAGE_POWERS or estimator.moments.factored or terms.count < MANY_ROWS:
+        return meat(data, terms.scores, centre)
+    sd, mixing = np.linalg.norm(estimator.basis.root[:, :-1], axis=0), terms.influence.mixing
+    scales = (np.linalg.norm(sd[:, None] * estimator.canonical.to_params, 2) / sd) ** 2
+    found = meat(data, partial(terms.unmixed, scales), centre)
+    return replace(found, products=mixing @ found.products @ mixing.T)
 
 
 def _reported(estimator: LinearEstimator) -> Array:

@@ -12,15 +12,19 @@ import numpy as np
 from fairstats.core.arrays import Array
 from fairstats.core.moments import ROUGH_ROWS, Moments, rough_mean
 from fairstats.core.sampling import row_hashes
+from fairstats.core.threads import MOST_THREADS, in_threads, thread_count
 from fairstats.data.columns import Column
 from fairstats.data.roles import Roles, RowCounts
-from fairstats.data.sources import EVERY_ROW, Chunk, Source, T
+from fairstats.data.sources import EVERY_ROW, Chunk, Source, T, merge_all
 from fairstats.data.variables import conform
 from fairstats.errors import InputError
 from fairstats.formula.design import Design, Subterm, Terms
 
-# A block should stay in the processor's cache between being filled and being multiplied.
-BLOCK_CELLS = 200_000
+# A block should stay in the processor's cache between being filled and being multiplied. Much smaller ones keep
+# threads waiting for Python's lock, and columns whose length is a power of two compete for the same lines of the cache.
+BLOCK_CELLS, LEAST_ROWS = 400_000, 4200
+# From about this many columns on, BLAS puts every core to work on one product.
+WIDE = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +78,10 @@ class ModelFrame:
     def __len__(self) -> int:
         return len(self.chunk)
 
+    def head(self, count: int) -> ModelFrame:
+        values = {at: value[:count] for at, value in self.values.items()}
+        return ModelFrame(self.chunk.take(slice(count)), values, self.roles, EVERY_ROW, count)
+
     def padded(self, values: Array) -> Array:
         """Values for the usable rows, with NaN in the places of the others."""
         if self.kept is EVERY_ROW:
@@ -84,35 +92,58 @@ class ModelFrame:
 
     def blocks(self, groups: Sequence[Terms], centre: Array | None = None, whole: bool = False) -> Iterator[Block]:
         """These terms' columns, less any `centre`, in blocks that each overwrite the last, or as one `whole`."""
+        return self._reader(groups, centre, whole)(range(len(self))) if len(self) else iter(())
+
+    def shared_out(
+        self, work: Callable[[Iterator[Block]], T], groups: Sequence[Terms], centre: Array | None = None
+    ) -> list[T]:
+        """The `work` done on the blocks of each of some runs of rows, in threads.
+
+        The runs do not depend on the number of cores, so neither does the order in which anything is added up.
+        """
+        count, width = len(self), max(sum(terms.width for terms in groups), 1)
+        runs = max(min(count // max(BLOCK_CELLS // width, 20 * width), MOST_THREADS), 1)
+        if runs == 1:
+            return [work(self.blocks(groups, centre))]
+        read, runs = self._reader(groups, centre, False), 2 ** int(np.log2(runs))
+        spans = [range(count * at // runs, count * (at + 1) // runs) for at in range(runs)]
+        if width > WIDE and runs < thread_count():
+            return [work(read(span)) for span in spans]
+        return in_threads(lambda span: work(read(span)), spans)
+
+    def _reader(self, groups: Sequence[Terms], centre: Array | None, whole: bool) -> Callable[[range], Iterator[Block]]:
         count, width = len(self), sum(terms.width for terms in groups)
-        if not count:
-            return
         weights, offset = self.roles.weights_of(self.chunk), self.roles.offset_of(self.chunk)
         counts = self.roles.counts_of(self.chunk)
         clusters = None if self.roles.cluster is None else self.chunk.columns[self.roles.cluster]
-        size = count if whole else min(max(BLOCK_CELLS // max(width, 1), 4096), count)
-        buffer, shift = np.empty(width * size), np.zeros((width, 1)) if centre is None else centre[:, None]
+        size = count if whole else min(max(BLOCK_CELLS // max(width, 1), LEAST_ROWS), count)
+        shift = np.zeros((width, 1)) if centre is None else centre[:, None]
         parts = [terms.parts(self.values) for terms in groups]
         # The buffer follows a frame that was laid out a row at a time, since transposing costs more than copying.
         views = [part for each in parts for part in each if not isinstance(part, Subterm)]
         by_row = 2 * sum(len(view) for view in views if 0 < view.strides[0] < view.strides[1]) > max(width, 16)
-        for start in range(0, count, size):
-            rows = slice(start, min(start + size, count))
-            shape, first = (width, rows.stop - start), 0
-            out = buffer[: width * shape[1]].reshape(shape, order="F" if by_row else "C")
-            for terms, its in zip(groups, parts, strict=True):
-                columns = slice(first, first + terms.width)
-                terms.fill(self.values, its, rows, shift[columns], out[columns])
-                first = columns.stop
-            yield Block(
-                self.chunk,
-                rows,
-                out.T,
-                None if weights is None else weights[rows],
-                None if counts is None else counts[rows],
-                0.0 if offset is None else offset[rows],
-                None if clusters is None else clusters[rows],
-            )
+
+        def read(span: range) -> Iterator[Block]:
+            buffer = np.empty(width * size)
+            for start in span[::size]:
+                rows = slice(start, min(start + size, span.stop))
+                shape, first = (width, rows.stop - start), 0
+                out = buffer[: width * shape[1]].reshape(shape, order="F" if by_row else "C")
+                for terms, its in zip(groups, parts, strict=True):
+                    columns = slice(first, first + terms.width)
+                    terms.fill(self.values, its, rows, shift[columns], out[columns])
+                    first = columns.stop
+                yield Block(
+                    self.chunk,
+                    rows,
+                    out.T,
+                    None if weights is None else weights[rows],
+                    None if counts is None else counts[rows],
+                    0.0 if offset is None else offset[rows],
+                    None if clusters is None else clusters[rows],
+                )
+
+        return read
 
 
 def factor_values(chunk: Chunk, design: Design, position: int, strict: bool) -> Array:
@@ -164,35 +195,29 @@ class ModelData:
         summarise: Callable[[Iterator[Block]], T | None],
         merge: Callable[[T, T], T] = operator.add,
         centre: Array | None = None,
+        only: Sequence[Terms] = (),
     ) -> T:
-        read, terms = self.read, self.design.terms
-        return _found(self.source.reduce(lambda chunk: summarise(read(chunk).blocks(terms, centre)), merge))
+        """The blocks hold `only` these terms, if any are given."""
+        read, terms = self.read, only or self.design.terms
+        return _found(
+            self.source.reduce(lambda chunk: merge_all(merge, read(chunk).shared_out(summarise, terms, centre)), merge)
+        )
 
-    def average(self, compute: Callable[[Block], Array]) -> float:
+    def average(self, compute: Callable[[Block], Array], only: Sequence[Terms] = ()) -> float:
         """The weighted mean of a value for each row."""
 
         def sums(block: Block) -> Array:
             return np.array([block.weights_or_ones @ compute(block), block.weights_or_ones.sum()])
 
-        total, weight = self.reduce(lambda blocks: sum(map(sums, blocks), np.zeros(2)))
+        total, weight = self.reduce(lambda blocks: sum(map(sums, blocks), np.zeros(2)), only=only)
         return float(total / weight)
 
     def moments(self, factored: bool = False) -> Moments:
-        read, terms = self.read, self.design.terms
+        return _found(self.source.reduce(partial(moments_of, self.read, self.design.terms, factored)))
 
-        def summarise(chunk: Chunk) -> Moments | None:
-            shift = None
-            if len(chunk) > 50 * ROUGH_ROWS:  # it pays to know the origin first, and take it off as blocks are filled
-                first = next(read(chunk.take(slice(ROUGH_ROWS))).blocks(terms), None)
-                shift = None if first is None else rough_mean(first.values, first.weights)
-            blocks = read(chunk).blocks(terms, shift)
-            return Moments.of(((block.values, block.weights) for block in blocks), factored, shift)
-
-        return _found(self.source.reduce(summarise))
-
-    def gather(self, purpose: str) -> Block:
-        """The whole design at once, from a source in memory."""
-        return next(self.read(self.source.whole(purpose)).blocks(self.design.terms, whole=True))
+    def gather(self, purpose: str, only: Sequence[Terms] = ()) -> Block:
+        """The whole design at once, or `only` these terms, from a source in memory."""
+        return next(self.read(self.source.whole(purpose)).blocks(only or self.design.terms, whole=True))
 
     def digest(self) -> tuple[int, str]:
         """The number of usable rows, and a digest of their attributes and predictors that ignores their order."""
@@ -217,6 +242,20 @@ class ModelData:
         found, end = self.moments(), self.design.sensitive.width + self.design.predictors.width
         columns = slice(end - len(means), end)
         return found.count == count and np.allclose(found.mean[columns], means, 1e-13, 1e-6 * found.sd[columns])
+
+
+def moments_of(
+    read: Callable[[Chunk], ModelFrame], terms: Sequence[Terms], factored: bool, chunk: Chunk
+) -> Moments | None:
+    frame, shift = read(chunk), None
+    if len(frame) > 50 * ROUGH_ROWS:  # it pays to know the origin first, and take it off as blocks are filled
+        first = next(frame.head(ROUGH_ROWS).blocks(terms))
+        shift = rough_mean(first.values, first.weights)
+
+    def summarise(blocks: Iterator[Block]) -> Moments | None:
+        return Moments.of(((block.values, block.weights) for block in blocks), factored, shift)
+
+    return merge_all(operator.add, frame.shared_out(summarise, terms, shift))
 
 
 def _found(summary: T | None) -> T:

@@ -78,32 +78,63 @@ class Influence:
         `rows` are centred [S, X, y], and `residuals` the log-likelihood's derivatives. `cover` is 0 for a row that
         the bound does not cover, and else one over the share that it does.
         """
-        solution, case, n = self.solution, self.solution.certificate.case, self.problem.explained
-        w, k, given = solution.w, len(solution.w), len(self._on_given) - 1
+        k = len(self.solution.w)
         # Transposed, so that each step runs along whole rows of memory.
         out = np.empty((1 + k + len(self._border), len(rows)))
+        along, others, out[k + 1 :] = self._bound_terms(rows, cover)
         out[0] = -residuals
         z = np.matmul(self.canonical.to_params.T, rows.T[:-1], out=out[1 : k + 1])
         squares = 1 + np.einsum("ij,ij->j", z, z)
-        if case == "slack":
-            z *= -residuals
-        else:
-            coordinates = self.decomposition.coordinates(rows) - self.decomposition.coordinates(self.centre[None])
-            g, s = np.vstack([np.ones(len(rows)), coordinates[:given]]), coordinates[given:]
-            p = w @ z - (self._on_given @ w) @ g
-            if case == "active":
-                e, multiplier = (n @ w) @ s, solution.certificate.multiplier * cover
-                along, across = multiplier * (e - solution.eps * p), s * (multiplier * (p - e))
-                out[-1] = cover * (p * e - (e**2 + solution.eps * p**2) / 2)
-            else:
-                along, across = cover * (self._multipliers @ s), np.zeros_like(s)
-                out[k + 1 :] = s * (cover * p)
-            out[k + 1 :] /= self._lengths[:, None]
-            z *= along - residuals
-            z += np.c_[n.T, -self._on_given.T] @ np.vstack([across, g * along])
+        z *= along - residuals
+        if len(others):
+            z += self._of_others @ others
         if self.canonical.strength.any():
             z += self.canonical.to_params.T @ self._ridge_scores(rows).T
         return out.T, squares
+
+    def unmixed(self, rows: Array, residuals: Array, cover: Array | float, factors: Array) -> Array:
+        """Without a ridge, `mixing` takes these to the `scores` times the `factors`. It can wait for their sums."""
+        along, others, equations = self._bound_terms(rows, cover)
+        few, width = np.vstack([-residuals, others, equations]), rows.shape[1] - 1
+        out = np.empty((width + len(few), len(rows)))
+        np.multiply(rows.T[:-1], (along - residuals) * factors, out=out[:width])
+        np.multiply(few, factors, out=out[width:])
+        return out.T
+
+    @property
+    def mixing(self) -> Array:
+        to_z, others, equations = self.canonical.to_params.T, self._of_others, len(self._border)
+        (k, width), stop = to_z.shape, to_z.shape[1] + 1 + others.shape[1]
+        mixing = np.zeros((1 + k + equations, stop + equations))
+        mixing[0, width], mixing[k + 1 :, stop:] = 1.0, np.eye(equations)
+        mixing[1 : k + 1, :width], mixing[1 : k + 1, width + 1 : stop] = to_z, others
+        return mixing
+
+    @cached_property
+    def _of_others(self) -> Array:
+        both = np.c_[self.problem.explained.T, -self._on_given.T]
+        return both[:, :0] if self.solution.certificate.case == "slack" else both
+
+    def _bound_terms(self, rows: Array, cover: Array | float) -> tuple[Array | float, Array, Array]:
+        """The bound adds z × the first of these and `_of_others` @ the second. The third is its own equations."""
+        solution, case, n = self.solution, self.solution.certificate.case, self.problem.explained
+        if case == "slack":
+            return 0.0, np.empty((0, len(rows))), np.empty((0, len(rows)))
+        w, given = solution.w, len(self._on_given) - 1
+        coordinates = self.decomposition.coordinates(rows) - self._centre_coordinates
+        g, s = np.vstack([np.ones(len(rows)), coordinates[:given]]), coordinates[given:]
+        p = rows[:, :-1] @ (self.canonical.to_params @ w) - np.dot(self._on_given @ w, g)
+        if case == "active":
+            e, multiplier = np.dot(n @ w, s), solution.certificate.multiplier * cover
+            along, across = multiplier * (e - solution.eps * p), s * (multiplier * (p - e))
+            equations = cover * (p * e - (e**2 + solution.eps * p**2) / 2)
+        else:
+            along, across, equations = cover * (self._multipliers @ s), np.zeros_like(s), s * (cover * p)
+        return along, np.vstack([across, g * along]), equations / self._lengths[:, None]
+
+    @cached_property
+    def _centre_coordinates(self) -> Array:
+        return self.decomposition.coordinates(self.centre[None])
 
     def _ridge_scores(self, rows: Array) -> Array:
         """The penalty depends on the data too: through the standard deviations, and through B."""

@@ -42,6 +42,8 @@ class Predictor(Part):
 
     def means(self, family: Family, scores: Array) -> Array:
         """Of the response, for each of the scores."""
+        if family.simple and not self.families:
+            return family.mean(scores)
         return np.column_stack([own.mean(part) for own, part in self.by_model(family, scores)])
 
     @abstractmethod

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -15,7 +15,7 @@ from fairstats.data.sources import Chunk
 from fairstats.errors import listing, warn
 from fairstats.families.base import FAMILIES
 from fairstats.formula.design import Factor
-from fairstats.formula.model_data import ModelFrame, term_columns
+from fairstats.formula.model_data import Block, ModelFrame, term_columns
 from fairstats.predictors.base import PREDICTORS, Predictor
 
 
@@ -43,10 +43,14 @@ class LinearPredictor(Predictor):
     def scores(self, frame: ModelFrame, quiet: bool = False) -> Array:
         out, checked = np.empty((len(frame), len(self.intercept))), {} if quiet else self.dependencies
         combinations, breaks = np.array(list(checked.values())).T, np.zeros((len(frame), len(checked)), dtype=bool)
-        for block in frame.blocks(self.terms, self.centre):
-            out[block.rows] = self.of_centred(block.values)
-            if checked:
-                breaks[block.rows] = np.abs(block.values @ combinations) > 1
+
+        def fill(blocks: Iterator[Block]) -> None:
+            for block in blocks:
+                out[block.rows] = self.of_centred(block.values)
+                if checked:
+                    breaks[block.rows] = np.abs(block.values @ combinations) > 1
+
+        frame.shared_out(fill, self.terms, self.centre)
         if breaks.any():
             names = [name for name, broken in zip(checked, breaks.T, strict=True) if broken.any()]
             warn(

@@ -8,6 +8,7 @@ from fairstats.constraints.contrasts import Contrasts
 from fairstats.constraints.shares import OnAttributes
 from fairstats.core.arrays import ratio
 from fairstats.errors import TooFewRows, advice, warn
+from fairstats.estimators.batches import batched_values, worth_batching
 from fairstats.estimators.boosted import Boosted
 from fairstats.estimators.bootstrap import Resampling, resampled_values
 from fairstats.estimators.bound_notes import unreliable
@@ -75,10 +76,13 @@ def training_limit(estimator: LinearEstimator, eps: float) -> float:
     if confidence is None or eps == 1:
         return eps
     resampling = Resampling.of(estimator)
-    block, count, noun = resampling.block, resampling.count, resampling.noun
-    draws = resampling.draws(resampling.enough(confidence), estimator.options.seed)
+    count, noun, many = resampling.count, resampling.noun, resampling.enough(confidence)
     radii = np.linspace(0, np.sqrt(eps), GRID)  # the CoD's square root is nearly linear in the limit's
-    values = resampled_values(estimator, block, draws, (radii**2).tolist())
+    if worth_batching(estimator):
+        values = batched_values(estimator, resampling, many, (radii**2).tolist())
+    else:
+        draws = resampling.draws(many, estimator.options.seed)
+        values = resampled_values(estimator, resampling.whole, draws, (radii**2).tolist())
     reached = np.sqrt(np.quantile(values, confidence, axis=0, method="weibull"))
     if not (over := reached > radii[-1]).any():
         return eps

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,6 +19,7 @@ from fairstats.render import plots
 from fairstats.render.blocks import Facts, Notes
 from fairstats.render.summary import Printable, Summary
 from fairstats.results.base import data_facts
+from fairstats.selection.fold_moments import FoldMoments, moments_suffice
 from fairstats.selection.folds import Split
 from fairstats.selection.path import bound_facts, notes_by_eps, table_by_eps
 from fairstats.selection.tuning import CrossValidation, FoldResult
@@ -126,7 +129,7 @@ def cross_validate(
 ) -> CVResults:
     """`rows` are all that could be fitted, as one design."""
     options, chunk, grid, error = task.options, task.chunk, task.grid, task.options.family.error_name
-    results = _run_all(task, parts, n_jobs, progress)
+    results = _run_all(task, parts, rows, n_jobs, progress)
 
     table = pd.concat([result.table for result in results], ignore_index=True)
     failures = [failure for result in results for failure in result.failures]
@@ -166,16 +169,27 @@ def cross_validate(
     columns = pd.Index(grid, name=options.limit_name)
     if task.outputs > 1:
         columns = pd.MultiIndex.from_product([columns, pd.Index(rows.design.outcome.levels, name="class")])
-    predicted = pd.DataFrame(predictions.reshape(len(chunk), -1), chunk.index, columns)
+    predicted = pd.DataFrame(predictions.reshape(len(chunk), -1), chunk.index, columns, copy=False)
     return CVResults(options, tuple(facts), table, predicted, (*rows.notes, *notes))
 
 
-def _run_all(task: CrossValidation, parts: list[Split], n_jobs: int | None, progress: bool) -> list[FoldResult]:
+def _tasks(task: CrossValidation, parts: list[Split], rows: TrainingData) -> Iterator[tuple[CrossValidation, Split]]:
+    for _, grouped in groupby(parts, lambda part: part.repeat):
+        repeat = list(grouped)
+        folds = FoldMoments.of(rows, task.chunk, repeat) if moments_suffice(rows, task.options) else None
+        yield from ((replace(task, folds=folds), part) for part in repeat)
+
+
+def _run_all(
+    task: CrossValidation, parts: list[Split], rows: TrainingData, n_jobs: int | None, progress: bool
+) -> list[FoldResult]:
     from tqdm import tqdm
 
     joblib = require("joblib", "sklearn", "Cross-validation")
     if n_jobs is not None and check_integer("n_jobs", n_jobs, -1) == 0:
         raise InputError("n_jobs must be -1 or at least 1, not 0.")
-    running = joblib.Parallel(n_jobs, return_as="generator")(joblib.delayed(task.run)(part) for part in parts)
+    # A process would get all of the rows, and have next to nothing to do with them if the moments suffice.
+    each = _tasks(task, parts, rows) if n_jobs in (None, 1) else ((task, part) for part in parts)
+    running = joblib.Parallel(n_jobs, return_as="generator")(joblib.delayed(its.run)(part) for its, part in each)
     quiet = {} if check_flag("progress", progress) else {"disable": True}
     return list(tqdm(running, "Folds", len(parts), leave=False, delay=1, **quiet))

@@ -1,8 +1,9 @@
 """Splitting rows into training, validation and test parts."""
 
 import numbers
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -15,13 +16,17 @@ Pair = tuple[Array, Array]
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """Positions among the usable rows. `validation` is the part of `train` that tuning holds out."""
+    """Positions among the usable rows. Tuning holds out `validation`, a part of `train`, drawn when asked for."""
 
     repeat: int
     fold: int
     train: Array
-    validation: Array
     test: Array
+    draw: Callable[[], Array]
+
+    @cached_property
+    def validation(self) -> Array:
+        return self.draw()
 
 
 def splits(
@@ -55,21 +60,25 @@ def splits(
         if not pairs or not all(len(train) and len(test) for train, test in pairs):
             raise InputError("Every fold needs both training rows and test rows. With fold labels, give at least two.")
         for fold, (train, test) in enumerate(pairs):
-            if len(np.intersect1d(train, test)):
+            if np.isin(test, train, kind="table").any():
                 raise InputError(f"Fold {fold} has rows that are both training and test rows.")
-            if groups is not None and len(np.intersect1d(groups[train], groups[test])):
+            if groups is not None and np.isin(groups[test], groups[train]).any():
                 raise InputError(
                     f"Fold {fold} splits a group or cluster between training and test rows. Keep each whole."
                 )
-            # The paper validates on the next fold. Where that is no proper part, take the last quarter of the groups.
-            validation = np.intersect1d(train, pairs[(fold + 1) % len(pairs)][1])
-            if not 0 < len(validation) <= 0.6 * len(train):
-                units = train if groups is None else groups[train]
-                distinct = np.unique(units)
-                if isinstance(folds, numbers.Integral) or labels is not None:
-                    distinct = np.random.default_rng([seed, repeat, fold]).permutation(distinct)
-                validation = train[np.isin(units, distinct[-max(len(distinct) // 4, 1) :])]
-            yield Split(repeat, fold, train, validation, test)
+            shuffle = [seed, repeat, fold] if isinstance(folds, numbers.Integral) or labels is not None else None
+            following = pairs[(fold + 1) % len(pairs)][1]
+            yield Split(repeat, fold, train, test, partial(_validation, train, following, groups, shuffle))
+
+
+def _validation(train: Array, following: Array, groups: Array | None, seed: list[int] | None) -> Array:
+    """The paper validates on the next fold. Where that is no proper part, take the last quarter of the groups."""
+    validation = np.unique(following[np.isin(following, train)])
+    if 0 < len(validation) <= 0.6 * len(train):
+        return validation
+    units = train if groups is None else groups[train]
+    distinct = np.unique(units) if seed is None else np.random.default_rng(seed).permutation(np.unique(units))
+    return train[np.isin(units, distinct[-max(len(distinct) // 4, 1) :])]
 
 
 def _in_rounds(pairs: list[Pair], count: int) -> list[list[Pair]]:

@@ -27,6 +27,7 @@ from fairstats.formula.design import Design
 from fairstats.formula.learning import learn
 from fairstats.formula.specification import Specification
 from fairstats.selection.calibration import estimate_within
+from fairstats.selection.fold_moments import FoldMoments
 from fairstats.selection.folds import Split
 from fairstats.solvers.quadratic import Estimate
 
@@ -54,6 +55,7 @@ class CrossValidation:
     kernels: Sequence[Kernel | None]
     refit: bool
     missing: str
+    folds: FoldMoments | None = None
 
     @property
     def outputs(self) -> int:
@@ -65,8 +67,11 @@ class CrossValidation:
             return self._run(split)
 
     def _estimator(self, rows: Array, kernel: Kernel | None) -> LinearEstimator:
+        options = replace(self.options, kernel=kernel, ridge=min(self.ridges))
+        if self.folds and (summed := self.folds.estimator(rows, options)):
+            return summed
         learned = learn(self.spec, Memory(self.chunk.take(rows)), self.missing, fold_of=self.design)
-        return estimator_for(learned, replace(self.options, kernel=kernel, ridge=min(self.ridges)), checked=False)
+        return estimator_for(learned, options, checked=False)
 
     def _fits(
         self, estimator: LinearEstimator, wanted: Sequence[int], failures: list[Exception], calibrated: bool
@@ -100,7 +105,7 @@ class CrossValidation:
 
     def _run(self, split: Split) -> FoldResult:
         failures: list[Exception] = []
-        test = self.chunk.take(split.test)
+        test = self.folds.tests[split.fold] if self.folds else self.chunk.take(split.test)
         predictions, rows = np.full((len(test), len(self.grid), self.outputs), np.nan), {}
         constant: list[str] = []
         cautions: dict[float, str] = {}
@@ -112,14 +117,14 @@ class CrossValidation:
                     continue
                 notes = [note for part in estimator.parts for note in part.notes]
                 predictor = estimator.predictor(list(fits.values()))
-                found, features = (
-                    score_estimates(estimator, list(fits.values()), Memory(test), estimator.data.roles),
-                    estimator.data.design.predictors.features,
-                )
+                found = self.folds.score(estimator, predictor, split.fold) if self.folds else None
+                found = found or score_estimates(estimator, list(fits.values()), Memory(test), estimator.data.roles)
+                features = estimator.data.design.predictors.features
                 constant, diluted = found.constant, estimator.dilution(list(fits.values()))
                 cautions |= {self.grid[at]: its[0] for at, its in zip(fits, diluted, strict=True) if its}
                 means = predictor.means(estimator.options.family, predictor.predict(test, strict=False))
-                predictions[:, list(fits)] = means.reshape(len(test), len(fits), -1)
+                places = slice(None) if list(fits) == list(range(len(self.grid))) else list(fits)
+                predictions[:, places] = means.reshape(len(test), len(fits), -1)
                 for (position, estimate), figures in zip(fits.items(), found.table.to_dict("records"), strict=True):
                     chosen = {"ridge": estimator.options.ridge, **({"gamma": features.gamma} if features else {})}
                     counts = {"n": found.count, "skipped": found.skipped}

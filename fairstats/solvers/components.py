@@ -12,6 +12,7 @@ import scipy.linalg
 from fairstats.core.aliasing import FEATURE_SHARE
 from fairstats.core.arrays import Array, whitener
 from fairstats.core.determination import cod
+from fairstats.core.moments import MAX_INFLATION
 from fairstats.errors import InputError, advice
 
 
@@ -23,6 +24,19 @@ def leading(matrix: Array, d: int) -> tuple[Array, Array]:
     else:
         values, vectors = scipy.linalg.eigh(matrix, subset_by_index=(side - d, side - 1), check_finite=False)
     return values[::-1][:d], vectors[:, ::-1][:, :d]
+
+
+def row_space(centred: Array) -> tuple[Array, Array]:
+    """An orthonormal basis (columns, r) that spans a few centred rows, and their coordinates (rows, r) on it."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        products = centred @ centred.T
+    if np.isfinite(products).all():
+        values, vectors = np.linalg.eigh(products)  # centring makes the first one zero
+        if values[1] * MAX_INFLATION > values[-1] > 1e-200:
+            lengths = np.sqrt(values[1:])
+            return centred.T @ (vectors[:, 1:] / lengths), vectors[:, 1:] * lengths
+    basis, upper = np.linalg.qr(centred.T)
+    return basis, upper.T
 
 
 def signs(loadings: Array) -> Array:

@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 import tracemalloc
+from contextlib import ExitStack
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -58,35 +59,89 @@ def larger(name):
         return None, None
 
 
+def million(n=1_000_000):
+    """A frame, and a formula that gives it 51 columns with the intercept and the attributes."""
+    data = simulated(n, 40)
+    return data, "y ~ " + " + ".join(data.columns[1:-2])
+
+
 def ols():
     import statsmodels.formula.api as smf
 
-    data = simulated(1_000_000, 40)
-    formula = "y ~ " + " + ".join(data.columns[1:-2])
-
-    def fit():
-        return fs.fair_ols(formula, data, sensitive="race + age", eps=0.05)
-
+    data, formula = million()
+    fit = partial(fs.fair_ols, formula, data, sensitive="race + age", eps=0.05)
     bare = np.random.default_rng(0).normal(size=(len(data), len(fit().params)))
-    mine, floor = timed(fit, lambda: bare.T @ bare, repeat=7)
+    mine, errors, floor, tenth = timed(
+        fit,
+        lambda: fit().bse,
+        lambda: bare.T @ bare,
+        partial(fs.fair_ols, formula, million(100_000)[0], **fit.keywords),
+        repeat=11,
+    )
     peer = timed(lambda: smf.ols(formula + " + race + age", data).fit(), repeat=1)
-    show("fair_ols, 1,000,000 x 40", mine, statsmodels=peer, cross_product=floor)
-    show("  with standard errors", timed(lambda: fit().bse, repeat=3), statsmodels=peer, cross_product=floor)
+    show("fair_ols, 1,000,000 x 51", mine, statsmodels=peer, cross_product=floor, a_tenth_of_the_rows=tenth)
+    show("  with standard errors", errors, statsmodels=peer, cross_product=floor)
     tracemalloc.start()
     fit()
     print(f"  extra memory: {tracemalloc.get_traced_memory()[1] / data.memory_usage(deep=True).sum():.3f} of the frame")
     tracemalloc.stop()
 
 
-def glm():
-    import statsmodels.api as sm
-    import statsmodels.formula.api as smf
+SERVED = """
+import sys, speed
+data, formula = speed.million()
+for _ in sys.stdin:
+    speed.fs.fair_ols(formula, data, sensitive="race + age", eps=0.05)
+    print(speed.pd.__version__, flush=True)
+"""
 
-    data = simulated(300_000, 20).assign(y=lambda frame: (frame.y > 3) * 1)
-    formula = "y ~ " + " + ".join(data.columns[1:-2])
-    mine = timed(lambda: fs.fair_glm(formula, data, sensitive="race + age", eps=0.05), repeat=3)
-    peer = timed(lambda: smf.glm(formula + " + race + age", data, family=sm.families.Binomial()).fit(), repeat=1)
-    show("fair_glm, 300,000 x 20", mine, statsmodels=peer)
+
+def pandas2():
+    """Two processes take turns. One has pandas 2 from a scratch folder, and all other libraries are in common."""
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        install = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", folder]
+        subprocess.run([*install, "pandas<3", "pytz", "tzdata"], check=True, capture_output=True)
+        options = {"cwd": Path(__file__).parent, "stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        old, new = (
+            stack.enter_context(subprocess.Popen([sys.executable, "-c", SERVED], env=os.environ | each, **options))
+            for each in ({"PYTHONPATH": folder}, {})
+        )
+
+        def fit(process):
+            print(file=process.stdin, flush=True)
+            return process.stdout.readline().strip()
+
+        versions = fit(old), fit(new)
+        mine, peer = timed(partial(fit, old), partial(fit, new), repeat=11)
+    show(f"fair_ols, 1,000,000 x 51, on pandas {versions[0]}", mine, **{f"pandas {versions[1]}": peer})
+
+
+def resampling():
+    data, formula = million()
+    fit, options = partial(fs.fair_ols, formula, data, eps=0.05), {"sensitive": "race + age"}
+    calls = (
+        lambda: fit(**options), lambda: fs.fair_cv(formula, data, progress=False, **options).table,
+        lambda: fit(confidence=0.95, **options),
+    )  # fmt: skip
+    single, folds, sure = timed(*calls, repeat=7)
+    show("fair_cv, five folds and eight bounds, 1,000,000 x 51", folds, one_fit=single)
+    show("confidence=0.95, 1,000,000 x 51", sure, one_fit=single)
+
+
+def glm():
+    from glum import GeneralizedLinearRegressor
+
+    def calls(n):
+        data, formula = million(n)
+        data["y"] = (data["y"] > 3) * 1
+        # glum is quickest on a frame of its own columns, with the text as categories.
+        peer = GeneralizedLinearRegressor(family="binomial", alpha=0, drop_first=True)
+        text = dict.fromkeys(["job", "race"], "category")
+        mine = partial(fs.fair_glm, formula, data, sensitive="race + age", eps=0.05)
+        return mine, lambda: peer.fit(data.drop(columns="y").astype(text), data["y"])
+
+    mine, peer, tenth = timed(*calls(1_000_000), calls(100_000)[0])
+    show("fair_glm, logistic, 1,000,000 x 51", mine, glum=peer, a_tenth_of_the_rows=tenth)
 
 
 def families():
@@ -230,6 +285,16 @@ def audit():
     )
     show("fair_audit, 30,000 rows", timed(run(data)), MetricFrame=peer)
     show("fair_audit, 1,000,000 rows", timed(run(scored(1_000_000)), repeat=3))
+    data, rng = scored(100_000), np.random.default_rng(0)
+    data = data.assign(**{f"a{j}": np.array(list("pqrs"))[rng.integers(2 + j % 3, size=len(data))] for j in range(31)})
+
+    def many(count):
+        return lambda: (
+            fs.fair_audit(data, prediction="x1", sensitive=[f"a{j}" for j in range(count)], outcome="good").groups
+        )
+
+    mine, few = timed(many(31), many(4))
+    show("fair_audit, 31 attributes and their 465 pairs, 100,000 rows", mine, four_attributes=few)
 
 
 def absorbed():
@@ -325,7 +390,22 @@ def scale():
 
 BENCHMARKS = {
     each.__name__: each
-    for each in (imports, ols, glm, families, small, confidence, path, solvers, pca, audit, absorbed, scale)
+    for each in (
+        imports,
+        ols,
+        pandas2,
+        resampling,
+        glm,
+        families,
+        small,
+        confidence,
+        path,
+        solvers,
+        pca,
+        audit,
+        absorbed,
+        scale,
+    )
 }
 
 if __name__ == "__main__":

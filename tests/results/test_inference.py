@@ -145,6 +145,8 @@ def test_a_table_of_models():
     assert r"\_\%" in table.as_latex()
     assert "differ in their response" in str(table)
     bare = sm.GLM(DATA["event"].to_numpy(), sm.add_constant(DATA[["x1"]].to_numpy()), sm.families.Binomial()).fit()
-    assert "*" not in str(fs.model_table([bare, sm.PHReg(DATA["time"][:99], DATA[["x1"]][:99]).fit()], stars=False))
+    starless = fs.model_table([bare, sm.PHReg(DATA["time"][:99], DATA[["x1"]][:99]).fit()], stars=False).tables[0]
+    assert starless.loc["x1"].all()
+    assert "*" not in starless.to_csv()
     with pytest.raises(fs.InputError, match="is a DataFrame"):
         fs.model_table([fair, pd.DataFrame()])

@@ -1,3 +1,5 @@
+from unittest.mock import patch
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,6 +8,7 @@ from numpy.testing import assert_allclose
 from sklearn.model_selection import PredefinedSplit, RepeatedKFold, ShuffleSplit, StratifiedKFold, TimeSeriesSplit
 
 import fairstats as fs
+from fairstats.selection.fold_moments import FoldMoments
 
 
 @pytest.fixture
@@ -73,8 +76,10 @@ def test_tuning_uses_the_next_fold(data, refit):
     )
 
 
-def test_the_test_fold_is_never_touched(data):
-    spoilt = data.assign(y=data.y.where(data.part > 0, 1e3 * data.x2))
+@pytest.mark.parametrize("from_moments", [True, False])
+def test_the_test_fold_is_never_touched(data, from_moments, monkeypatch):
+    monkeypatch.setattr("fairstats.selection.cv.moments_suffice", lambda *_: from_moments)
+    spoilt = data.assign(y=data.y.where(data.part > 0, 1e3 * data.x2**2))
     first, second = (
         fs.fair_cv(data=frame, folds="part", ridge=[0, 30, 300], **MODEL).predictions[data.part == 0]
         for frame in (data, spoilt)
@@ -182,3 +187,24 @@ def test_what_a_splitter_lacks_is_said(data):
     with pytest.warns(fs.FairstatsWarning, match="no standard errors"):
         cv = fs.fair_cv(data=data, eps=0.1, folds=ShuffleSplit(3, test_size=0.3, random_state=0), **MODEL)
     assert cv.table["rmse_se"].isna().all()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"weights": "w", "blind": True, "repeats": 2},
+        {"criterion": "equalized_odds", "cluster": "firm"},
+        {"ridge": [0, 30, 300]},
+        {"formula": "hired ~ x1 * job + np.exp(x3)"},
+    ],
+)
+def test_the_folds_moments_give_what_their_rows_give(options):
+    model = {**MODEL, "data": people(900).assign(age=lambda frame: frame.age + 1e6), "eps": [0, 0.05, 1]} | options
+    with patch.object(FoldMoments, "estimator", autospec=True, side_effect=FoldMoments.estimator) as summed:
+        found = fs.fair_cv(**model)
+    assert summed.called
+    with patch("fairstats.selection.cv.moments_suffice", return_value=False):
+        expected = fs.fair_cv(**model)
+    pd.testing.assert_frame_equal(found.folds, expected.folds, rtol=1e-7, atol=1e-9)
+    pd.testing.assert_frame_equal(found.predictions, expected.predictions, rtol=1e-7, atol=1e-8)

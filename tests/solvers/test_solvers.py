@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 
 import fairstats as fs
 from fairstats.solvers import multiplier, programs
+from fairstats.solvers.components import row_space
 
 
 def diagonal_problem(seed):
@@ -76,3 +77,12 @@ def test_cvxpys_answer_is_compared_with_the_polished_one(method, monkeypatch):
     monkeypatch.setattr(programs, method, lambda values, g: replace(solve(values, g), z=-g))
     with pytest.warns(fs.FairstatsWarning, match="cvxpy's answer lies"):
         assert fs.fair_ols(**model).certificate.program_distance > 0.5
+
+
+@pytest.mark.parametrize("decay", [1, 1e-3, 1e-12, 0])
+def test_the_row_space_keeps_its_digits_however_near_the_rows_are_to_dependent(decay):
+    rng = np.random.default_rng(0)
+    rows = (rng.normal(size=(12, 12)) * np.r_[np.ones(6), np.full(6, decay)]) @ rng.normal(size=(12, 80))
+    basis, coordinates = row_space(centred := rows - rows.mean(axis=0))
+    np.testing.assert_allclose(basis.T @ basis, np.eye(basis.shape[1]), atol=1e-11)
+    np.testing.assert_allclose(coordinates @ basis.T, centred, atol=1e-11)

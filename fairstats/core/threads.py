@@ -1,0 +1,53 @@
+"""Work on several cores. numpy and pyarrow let go of Python's lock, so threads are enough.
+
+BLAS uses one core for the tall, thin products that a regression needs, and nothing else in numpy uses more.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from functools import cache
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+MOST_THREADS = 8
+
+# BLAS has one limit for the whole process, so only one caller at a time may lower it. Any other works alone.
+_busy = threading.Lock()
+
+
+@cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+def thread_count() -> int:
+    """As many as BLAS may use, so that OMP_NUM_THREADS, threadpoolctl, joblib and Dask limit both alike."""
+    return min((each.num_threads for each in _blas().lib_controllers), default=os.cpu_count() or 1)
+
+
+def in_threads(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """The results in order, or the error of the first item that has one."""
+    if len(items) < 2 or (count := thread_count()) < 2 or not _busy.acquire(blocking=False):
+        return list(map(function, items))
+    try:
+        context = copy_context()  # it holds numpy's errstate
+        with _blas().limit(limits=1), ThreadPoolExecutor(min(count, MOST_THREADS)) as pool:
+            return list(pool.map(lambda item: context.copy().run(function, item), items))
+    finally:
+        _busy.release()
+
+
+def read_ahead(items: Generator[T, None, None]) -> Generator[T, None, None]:
+    """The same items, none of them None. Each is made while the caller works on the one before."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = pool.submit(next, items, None)
+            yield item

@@ -1,0 +1,113 @@
+"""The short cuts that many rows allow give what the plain ways give."""
+
+from unittest.mock import patch
+
+import numpy as np
+import pytest
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+from helpers import MODEL, people
+from numpy.testing import assert_allclose
+
+import fairstats as fs
+from fairstats.estimators import batches, glm, standard_errors
+from fairstats.inference.influence import Influence
+from fairstats.selection import calibration
+
+HIRED = "hired ~ x1 + x2 + x3 + job"
+
+
+def spy(owner, name):
+    return patch.object(owner, name, autospec=True, side_effect=getattr(owner, name))
+
+
+@pytest.mark.parametrize("eps", [0, 0.03, 1])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"weights": "w", "blind": True},
+        {"criterion": "equalized_odds"},
+        {"formula": HIRED, "family": "binomial", "criterion": "equal_opportunity", "weights": "w"},
+        {"formula": "claims ~ x1 + x3", "family": "poisson", "exposure": "hours"},
+    ],
+)
+def test_standard_errors_from_unmixed_scores(eps, options, monkeypatch, new_parts):
+    fit, data = fs.fair_glm if "family" in options else fs.fair_ols, people(2000)
+    expected = fit(data=data, eps=eps, **MODEL | options).cov_params()
+    monkeypatch.setattr(standard_errors, "MANY_ROWS", 0)
+    with spy(Influence, "unmixed") as unmixed:
+        assert_allclose(fit(data=data, eps=eps, **MODEL | options).cov_params(), expected, 1e-8, 1e-14)
+    assert unmixed.called
+
+
+def test_a_row_of_great_leverage_is_still_noticed(monkeypatch):
+    data = people(2000)
+    data.loc[0, "x3"] = 500
+    expected = fs.fair_ols(data=data, eps=1, **MODEL).pvalues
+    monkeypatch.setattr(standard_errors, "MANY_ROWS", 0)
+    assert_allclose(fs.fair_ols(data=data, eps=1, **MODEL).pvalues, expected, 1e-6)
+
+
+@pytest.fixture
+def glm_short_cuts(monkeypatch):
+    def switch_on():
+        monkeypatch.setattr(glm, "MANY_ROWS", 0)
+        monkeypatch.setattr(glm, "HELD_CELLS", 20_000)
+
+    return switch_on
+
+
+@pytest.mark.parametrize("eps", [0, 0.03])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"weights": "w"},
+        {"family": "probit", "blind": True, "ridge": 3},
+        {"formula": "claims ~ x1 + x3", "family": "poisson", "exposure": "hours"},
+    ],
+)
+def test_a_start_from_a_sample_ends_at_the_same_fit(eps, options, glm_short_cuts):
+    model = {**MODEL, "formula": HIRED, "data": people(9000), "eps": eps} | options
+    expected = fs.fair_glm(**model)
+    glm_short_cuts()
+    with spy(glm.GLM, "_likelihood_from_centred") as centred:
+        fit = fs.fair_glm(**model)
+    assert centred.call_args.args[0]._on_sample()
+    assert_allclose(fit.params, expected.params, atol=1e-7)
+    assert_allclose(fit.bse, expected.bse, 1e-6, 1e-9)
+    assert fit.cod <= eps + 1e-9
+
+
+def test_a_sample_that_misleads_does_no_harm(glm_short_cuts):
+    """In the sampled rows x3 tells the outcome perfectly, and one job is absent."""
+    data = people(9000)
+    sampled = data.index % glm.SAMPLE_EVERY == 0
+    data.loc[sampled, "hired"] = data["x3"] < 0
+    data.loc[sampled & (data["job"] == "smith"), "job"] = "nurse"
+    data["hired"] *= 1
+    glm_short_cuts()
+    fit = fs.fair_glm(HIRED, data, sensitive="sex + age", eps=1)
+    expected = smf.glm(HIRED + " + sex + age", data, family=sm.families.Binomial()).fit(tol=1e-12).params
+    assert_allclose(fit.params[expected.index], expected, atol=1e-7)
+    with pytest.raises(fs.SeparationError):
+        fs.fair_glm(HIRED, data.assign(hired=data["x3"] < 0), sensitive="sex + age", eps=1)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"weights": "w", "blind": True}, {"cluster": "pair"}, {"formula": HIRED, "criterion": "equal_opportunity"}],
+)
+def test_resampling_batches_gives_the_margin_of_resampling_rows(options, monkeypatch, new_parts):
+    data = people(4000).assign(pair=np.arange(4000))
+    data = data.loc[data.index.repeat(2)] if "cluster" in options else data
+
+    def margin():
+        fits = (fs.fair_ols(data=data, eps=0.03, confidence=0.9, seed=seed, **MODEL | options) for seed in range(3))
+        return np.mean([0.03 - fit.bound for fit in fits])
+
+    expected = margin()
+    monkeypatch.setattr(batches, "LEAST_ROWS", 0)
+    with spy(calibration, "batched_values") as batched:
+        assert margin() == pytest.approx(expected, rel=0.2)
+    assert batched.called
