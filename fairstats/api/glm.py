@@ -10,7 +10,7 @@ from fairstats.core.kernels import Kernel
 from fairstats.data.frames import caller_namespace
 from fairstats.estimators.bounded import estimator_for
 from fairstats.families.base import as_family
-from fairstats.formula.learning import learn
+from fairstats.formula.one_pass import learn_and_sum
 from fairstats.results.regression import GLMResults
 from fairstats.selection.calibration import fit_within
 
@@ -106,4 +106,4 @@ def fair_glm(
     spec, source = specify_regression(
         formula, data, sensitive, caller_namespace(), options, legitimate=legitimate, weigh=weigh, **roles
     )
-    return cast(GLMResults, fit_within(estimator_for(learn(spec, source, missing), options), limits[0]))
+    return cast(GLMResults, fit_within(estimator_for(learn_and_sum(spec, source, missing), options), limits[0]))

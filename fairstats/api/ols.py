@@ -10,7 +10,7 @@ from fairstats.core.kernels import Kernel
 from fairstats.data.frames import caller_namespace
 from fairstats.estimators.bounded import estimator_for
 from fairstats.families.gaussian import Gaussian
-from fairstats.formula.learning import learn
+from fairstats.formula.one_pass import learn_and_sum
 from fairstats.results.regression import RegressionResults
 from fairstats.selection.calibration import fit_within
 
@@ -146,4 +146,4 @@ def fair_ols(
         cluster=cluster,
         legitimate=legitimate,
     )
-    return fit_within(estimator_for(learn(spec, source, missing), options), limits[0])
+    return fit_within(estimator_for(learn_and_sum(spec, source, missing), options), limits[0])

@@ -14,8 +14,8 @@ from fairstats.data.frames import caller_namespace, open_source
 from fairstats.data.sources import Source
 from fairstats.errors import InputError
 from fairstats.estimators.bounded import estimator_for
-from fairstats.formula.learning import learn
 from fairstats.formula.model_data import TrainingData
+from fairstats.formula.one_pass import learn_and_sum
 from fairstats.selection.path import PathResults, fit_path
 
 DEFAULT_POINTS = 21
@@ -101,7 +101,7 @@ def fair_path(
     spec, source = specify_regression(
         formula, data, sensitive, caller_namespace(), options, legitimate=legitimate, weigh=weigh, **roles
     )
-    estimator = estimator_for(learn(spec, source, missing), options)
+    estimator = estimator_for(learn_and_sum(spec, source, missing), options)
     held_out = None if test is None else _test_source(estimator.data, test, options.reads)
     if limits is None:  # no sample can promise a CoD of 0
         limits = [each for each in estimator.default_limits(DEFAULT_POINTS) if each or confidence is None] or [1.0]

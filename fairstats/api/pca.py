@@ -8,7 +8,7 @@ from fairstats.core.kernels import Kernel, as_kernel
 from fairstats.data.frames import caller_namespace
 from fairstats.errors import InputError, advice, check_choice, check_flag, check_integer, check_number
 from fairstats.estimators.pca import PCADetails, PCAEstimator
-from fairstats.formula.learning import learn
+from fairstats.formula.one_pass import learn_and_sum
 from fairstats.formula.specification import specify
 from fairstats.results.reduction import PCAResults
 
@@ -87,7 +87,7 @@ def fair_pca(
     )
     if spec.roles.offset is not None:
         raise InputError("A reduction takes no offset().")
-    estimator = PCAEstimator.of(learn(spec, source, missing), scale, kernel)
+    estimator = PCAEstimator.of(learn_and_sum(spec, source, missing), scale, kernel)
     fit = estimator.fit(
         count or estimator.fewest(d, beta, eps, coding == "raw", blind),
         method=method,

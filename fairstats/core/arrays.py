@@ -61,12 +61,15 @@ def ratio(top: Any, bottom: Any, otherwise: float = np.nan) -> Array:
 
 
 def runs(vectors: Sequence[Array]) -> Iterator[Array]:
-    """Vectors of one length as the rows of a few views, in order and without a copy.
+    """Vectors of one length as the rows of a few arrays, in order. Only short ones are copied.
 
     A frame keeps like columns in one array, which is far quicker to read whole than a column at a time.
     """
     for _, alike in groupby(vectors, lambda vector: (id(vector.base), vector.dtype, vector.strides)):
         group = list(alike)
+        if len(group) > len(group[0]) * 2:  # copying these is quicker than finding where each lies
+            yield np.array(group)
+            continue
         if len(group) < 3 or group[0].base is None:
             yield from (vector[None] for vector in group)
             continue

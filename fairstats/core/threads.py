@@ -5,7 +5,7 @@ BLAS uses one core for the tall, thin products that a regression needs, and noth
 
 import os
 import threading
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from functools import cache
@@ -29,7 +29,8 @@ def _blas() -> Any:
 
 def thread_count() -> int:
     """As many as BLAS may use, so that OMP_NUM_THREADS, threadpoolctl, joblib and Dask limit both alike."""
-    return min((each.num_threads for each in _blas().lib_controllers), default=os.cpu_count() or 1)
+    allowed = [each.num_threads for each in _blas().lib_controllers] or [os.cpu_count() or 1]
+    return min(MOST_THREADS, *allowed)
 
 
 def in_threads(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
@@ -38,16 +39,7 @@ def in_threads(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
         return list(map(function, items))
     try:
         context = copy_context()  # it holds numpy's errstate
-        with _blas().limit(limits=1), ThreadPoolExecutor(min(count, MOST_THREADS)) as pool:
+        with _blas().limit(limits=1), ThreadPoolExecutor(count) as pool:
             return list(pool.map(lambda item: context.copy().run(function, item), items))
     finally:
         _busy.release()
-
-
-def read_ahead(items: Generator[T, None, None]) -> Generator[T, None, None]:
-    """The same items, none of them None. Each is made while the caller works on the one before."""
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, items, None)
-        while (item := coming.result()) is not None:
-            coming = pool.submit(next, items, None)
-            yield item

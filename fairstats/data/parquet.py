@@ -3,20 +3,32 @@
 from __future__ import annotations
 
 import copy
+import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 import numpy as np
 import pandas as pd
 
 from fairstats.core.arrays import Array
+from fairstats.core.threads import in_threads, thread_count
 from fairstats.data.arrow import data_columns, index_of, pandas_types, restored, stored_index
 from fairstats.data.columns import Key, in_order, label_of
-from fairstats.data.sources import CHUNK_CELLS, CHUNK_ROWS, Chunk, Sequential
+from fairstats.data.sources import CHUNK_CELLS, CHUNK_ROWS, Chunk, Sequential, T, merge_all
 from fairstats.errors import InputError, listing, require
 from fairstats.files import PathLike, is_url
+
+
+class RowGroup(NamedTuple):
+    """Rows that a file stores together. `start` is the position of the first among all the files' rows."""
+
+    fragment: Any
+    file: int
+    start: int
 
 
 class Parquet(Sequential):
@@ -111,33 +123,61 @@ class Parquet(Sequential):
         return self._frame(table, files, names, **({"types_mapper": pd.ArrowDtype} if verbatim else {}))
 
     def chunks(self) -> Iterator[Chunk]:
-        import pyarrow
-        from tqdm import tqdm
-
-        self.verify()
+        with self._bar() as bar:
+            for group in self._row_groups():
+                yield from self._chunks_of(group, bar)
         if not self.rows:
             yield Chunk.of(self._frame(self.schema.empty_table(), np.zeros(0, dtype=int), self.names))
-        size, start = min(max(CHUNK_CELLS // len(self.names), 2048), CHUNK_ROWS), 0
+
+    def reduce(self, summarise: Callable[[Chunk], T | None], merge: Callable[[T, T], T] = operator.add) -> T | None:
+        """Threads take a row group each. They go in rounds, so that few summaries wait to be merged."""
+        if not self.rows:
+            return super().reduce(summarise, merge)
+        with self._bar() as bar:
+
+            def of_group(group: RowGroup) -> T | None:
+                return merge_all(merge, map(summarise, self._chunks_of(group, bar)))
+
+            groups = self._row_groups()
+            rounds = iter(lambda: list(islice(groups, 2 * thread_count())), [])
+            return merge_all(merge, chain.from_iterable(in_threads(of_group, some) for some in rounds))
+
+    def _bar(self) -> Any:
+        from tqdm import tqdm
+
+        return tqdm(total=self.rows, desc=Path(self.path).name, unit=" rows", unit_scale=True, delay=1, leave=False)
+
+    def _row_groups(self) -> Iterator[RowGroup]:
+        """They are read one by one, because pyarrow's read-ahead otherwise grows with the file."""
+        self.verify()
+        start = 0
+        for file, fragment in enumerate(self.fragments):
+            with _reading(fragment):
+                for group in fragment.split_by_row_group():
+                    yield RowGroup(group, file, start)
+                    start += group.row_groups[0].num_rows
+
+    def _chunks_of(self, group: RowGroup, bar: Any) -> Iterator[Chunk]:
+        size, start = min(max(CHUNK_CELLS // len(self.names), 2048), CHUNK_ROWS), group.start
         index = self.index if self.labelled else pd.RangeIndex(self.rows)
-        names = [
-            *(name for name in self.names if name not in self.folders),
-            *(index if isinstance(index, list) else []),
-        ]
-        with tqdm(
-            total=self.rows, desc=Path(self.path).name, unit=" rows", unit_scale=True, delay=1, leave=False
-        ) as bar:
-            for number, fragment in enumerate(self.fragments):
-                try:
-                    # A row group at a time, because pyarrow's read-ahead otherwise grows with the file.
-                    for group in fragment.split_by_row_group():
-                        for batch in group.to_batches(self.schema, names, batch_size=size, batch_readahead=1):
-                            frame = self._frame(batch, np.full(len(batch), number), self.names)
-                            frame.index = index_of(batch, index, start)
-                            start += len(frame)
-                            yield Chunk.of(frame)
-                            bar.update(len(frame))
-                except (pyarrow.ArrowException, OSError) as error:
-                    raise InputError(f"{fragment.path} is damaged: {str(error).splitlines()[0]}") from error
+        names = [name for name in self.names if name not in self.folders] + (index if isinstance(index, list) else [])
+        with _reading(group.fragment):
+            for batch in group.fragment.to_batches(self.schema, names, batch_size=size, batch_readahead=1):
+                frame = self._frame(batch, np.full(len(batch), group.file), self.names)
+                frame.index = index_of(batch, index, start)
+                start += len(frame)
+                yield Chunk.of(frame)
+                bar.update(len(frame))
+
+
+@contextmanager
+def _reading(fragment: Any) -> Iterator[None]:
+    import pyarrow
+
+    try:
+        yield
+    except (pyarrow.ArrowException, OSError) as error:
+        raise InputError(f"{fragment.path} is damaged: {str(error).splitlines()[0]}") from error
 
 
 def _keys(path: str) -> dict[str, str | None]:

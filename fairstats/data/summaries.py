@@ -102,7 +102,7 @@ class DataSummary:
         roles.offset_of(usable)  # a bad offset is refused now, with the other bad values
         columns, repeats, needed = {}, roles.counts_of(usable), set(names)
         for name, use in uses.items() if len(usable) else ():
-            rows = usable.complete([] if name in needed else [name])
+            rows = EVERY_ROW if name in needed else usable.complete([name])
             column = usable.columns[name] if rows is EVERY_ROW else usable.columns[name][rows]
             if len(column):
                 check_finite(name, column)

@@ -40,6 +40,8 @@ class Variable:
         return self.spellings.get(str(label).strip().casefold(), self.spellings.get(fold(str(label)), label))
 
     def conform(self, name: str, column: Column) -> Column:
+        if column.clean and column.kind == self.kind == "number":
+            return column
         check_finite(name, column)
         if self.spellings is not None:
             (codes, labels), spelt = column.coded(), self._spelt

@@ -33,7 +33,13 @@ from fairstats.formula.transforms import ArgumentSummary, learn_spline
 
 
 def learn(
-    spec: Specification, source: Source, missing: str = "drop", *, fold_of: Design | None = None, gaps: bool = False
+    spec: Specification,
+    source: Source,
+    missing: str = "drop",
+    *,
+    fold_of: Design | None = None,
+    gaps: bool = False,
+    quiet: bool = False,
 ) -> TrainingData:
     """Read the rows as often as the formula needs: once, unless it has expressions.
 
@@ -47,7 +53,7 @@ def learn(
         raise InputError(
             advice("With {} the bound covers only some rows, so no factor can be absorbed. Use C().", missing="keep")
         )
-    parsed, (roles, about_weights) = spec.factors, spec.roles.measured(source)
+    parsed, (roles, about_weights) = spec.factors, spec.roles.measured(source, quiet)
     wanted: dict[str, set[str]] = {}
     for factor in parsed:
         for name in factor.variables:
@@ -117,7 +123,7 @@ def learn(
             *spec.notes,
             *review(spec, dict(zip(summaries, factors, strict=True)), summaries, first.columns, counts.used),
         ]
-        for note in notes:
+        for note in () if quiet else notes:
             warn(note)
     else:
         design = replace(design, probabilities=fold_of.probabilities)

@@ -264,6 +264,14 @@ def _found(summary: T | None) -> T:
     return summary
 
 
+@dataclass(frozen=True, eq=False)
+class Summed:
+    """Moments that were found on the way. They hold only for the rows, design and roles that they are `of`."""
+
+    of: tuple[Source, Design, Roles]
+    moments: Moments
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class TrainingData(ModelData):
     """The rows that the design was learned from, and what learning had to say about them.
@@ -279,6 +287,13 @@ class TrainingData(ModelData):
     lone_levels: tuple[str, ...]  # those that only one row has
     unseen_rank: int = 0
     nested_rank: int = 0
+    summed: Summed | None = None
+
+    def moments(self, factored: bool = False) -> Moments:
+        if self.summed and not factored and self.summed.of == (self.source, self.design, self.roles):
+            self.source.verify()
+            return self.summed.moments
+        return super().moments(factored)
 
     @property
     def keeps_unknown(self) -> bool:

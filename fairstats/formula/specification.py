@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -167,14 +167,14 @@ class Specification:
     def absorbed(self) -> list[ParsedFactor]:
         return [term[0] for term in self.predictors if term[0].absorbed]
 
-    @property
+    @cached_property
     def factors(self) -> list[ParsedFactor]:
         terms = (*self.sensitive, *self.predictors, *self.response, *self.legitimate)
         return list({factor.identity: factor for term in reversed(terms) for factor in term}.values())
 
 
 def variables_of(terms: TermList) -> list[str]:
-    return list(dict.fromkeys(name for term in terms for factor in term for name in factor.variables))
+    return list(dict.fromkeys([name for term in terms for factor in term for name in factor.variables]))
 
 
 def specify(
@@ -405,7 +405,8 @@ def _check_overlap(spec: Specification, blind: bool) -> None:
     bare = {factor.column for term in spec.sensitive for factor in term}
     banded = sensitive - bare if blind and spec.response else set()
     attributes = {factor.identity for term in spec.sensitive for factor in term}
-    for term in spec.predictors:
+    shared = sensitive | response
+    for term in (term for term in spec.predictors for each in term if not shared.isdisjoint(each.variables)):
         used, name = set(variables_of([term])), ":".join(factor.name for factor in term)
         used -= banded if attributes.isdisjoint(factor.identity for factor in term) else set()
         if used & response:

@@ -163,7 +163,9 @@ def pca_from_data(data: Data, namespace: Namespace) -> tuple[fits.PCAFit, fits.S
     errors = pd.DataFrame(data["errors"], labelled_index(data["groups"]), ["n", "error", "plain_error"])
     scree = data["scree"]
     if scree is None:  # format 1 has only the components that were kept
-        scree = pd.DataFrame([fit.projection.variance, plain.variance]).T.to_numpy() / fit.total_variance
+        scree = (
+            pd.DataFrame(map(pd.Series, [fit.projection.variance, plain.variance])).T.to_numpy() / fit.total_variance
+        )
     details = fits.SavedPCADetails(plain, errors.astype({"n": int}), data["frontier"], scree)
     checks.check_pca(fit, details)
     return fit, details

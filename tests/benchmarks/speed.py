@@ -373,19 +373,14 @@ def scale():
             folder.mkdir()
             for part in range(n // 250_000):
                 simulated(250_000, 16, part).to_parquet(folder / f"{part:03}.parquet", use_dictionary=["job", "race"])
-            found = {
-                how: [
-                    float(word)
-                    for word in subprocess.check_output(
-                        [sys.executable, script, how, folder], env=os.environ | {"TQDM_DISABLE": "1"}
-                    ).split()
-                ]
-                for how in ("read", "parquet", "dask")
-            }
-        for how in ("parquet", "dask"):
-            show(
-                f"{how}, {n:,} x 20, at most {found[how][1]:.2f} GB a process", found[how][0], one_read=found["read"][0]
-            )
+            ways, quiet = ("read", "parquet", "dask"), os.environ | {"TQDM_DISABLE": "1"}
+            runs = [
+                [subprocess.check_output([sys.executable, script, how, folder], env=quiet).split() for how in ways]
+                for _ in range(5)
+            ]
+        times, peaks = np.array(runs, dtype=float).T
+        for how, took, peak in list(zip(ways, times, peaks, strict=True))[1:]:
+            show(f"{how}, {n:,} x 20, at most {peak.max():.2f} GB a process", took, one_read=times[0])
 
 
 BENCHMARKS = {
