@@ -406,7 +406,7 @@ def _check_overlap(spec: Specification, blind: bool) -> None:
     banded = sensitive - bare if blind and spec.response else set()
     attributes = {factor.identity for term in spec.sensitive for factor in term}
     shared = sensitive | response
-    for term in (term for term in spec.predictors for each in term if not shared.isdisjoint(each.variables)):
+    for term in (each for each in spec.predictors for factor in each if not shared.isdisjoint(factor.variables)):
         used, name = set(variables_of([term])), ":".join(factor.name for factor in term)
         used -= banded if attributes.isdisjoint(factor.identity for factor in term) else set()
         if used & response:

@@ -13,7 +13,7 @@ import fairstats as fs
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from families import cases as by_family
-from helpers import columns, people, r_squared
+from helpers import MODEL, columns, people, r_squared, residual
 
 RUNS = 1000
 
@@ -203,6 +203,21 @@ def confidence():
         )
 
 
+def batched_confidence(runs=400):
+    """Samples of 100,000 rows, which are resampled in batches. Two million rows stand for the population."""
+    population = people(2_000_000, RUNS)
+    s = columns("sex + age", population)
+    z = np.c_[columns("x1 + x2 + x3 + job", population), s]
+    total, explained, cods = np.cov(z.T), np.cov((z - residual(z, s)).T), []
+    for seed in range(runs):
+        sample = population.sample(100_000, replace=True, random_state=seed)
+        fit = fs.fair_ols(data=sample, eps=0.05, confidence=0.95, method="exact", seed=seed, **MODEL)
+        b = fit.params[["job[T.nurse]", "job[T.smith]", "x1", "x2", "x3", "sex[T.m]", "age"]].to_numpy()
+        cods.append((b @ explained @ b / (b @ total @ b), fit.bound))
+    (cod, bound), share = np.mean(cods, axis=0), np.mean(np.array(cods)[:, 0] > 0.05)
+    print(f"over 0.05 in {share:.1%} of {runs}; mean CoD {cod:.4f}; mean bound {bound:.4f}")
+
+
 def audits():
     """How often all of an attribute's intervals hold the truth, with the reference and median from the data."""
     rng = np.random.default_rng(0)
@@ -335,6 +350,7 @@ SIMULATIONS = {
         bounded_coefficients,
         small_groups,
         confidence,
+        batched_confidence,
         bounded_confidence,
         boosted_confidence,
         comparisons,

@@ -253,14 +253,14 @@ def pca():
 
     plain, data = table(40_519, 822)
     values = plain.to_numpy()
-    mine, peer, floor = timed(scores(data), lambda: PCA(25).fit_transform(plain), lambda: values.T @ values)
+    mine, peer, floor = timed(scores(data), lambda: PCA(25).fit_transform(plain), lambda: values.T @ values, repeat=9)
     removed = timed(
         lambda: PCA(25).fit_transform(CorrelationRemover(sensitive_feature_ids=["male"]).fit_transform(data)), repeat=2
     )
     show("fair_pca, 40,519 x 822", mine, plain_PCA=peer, fairlearn_and_PCA=removed, cross_product=floor)
     show("  four times the rows", timed(scores(table(4 * 40_519, 822)[1]), repeat=2), the_paper_size=mine)
     plain, data = table(200, 20_000)
-    mine, peer = timed(scores(data), lambda: PCA(25).fit_transform(plain), repeat=3)
+    mine, peer = timed(scores(data), lambda: PCA(25).fit_transform(plain), repeat=7)
     show("fair_pca, 200 x 20,000", mine, plain_PCA=peer)
 
 
@@ -288,13 +288,13 @@ def audit():
     data, rng = scored(100_000), np.random.default_rng(0)
     data = data.assign(**{f"a{j}": np.array(list("pqrs"))[rng.integers(2 + j % 3, size=len(data))] for j in range(31)})
 
-    def many(count):
-        return lambda: (
-            fs.fair_audit(data, prediction="x1", sensitive=[f"a{j}" for j in range(count)], outcome="good").groups
-        )
+    def many(count, **options):
+        names = [f"a{j}" for j in range(count)]
+        return lambda: fs.fair_audit(data, prediction="x1", sensitive=names, outcome="good", **options).groups
 
-    mine, few = timed(many(31), many(4))
-    show("fair_audit, 31 attributes and their 465 pairs, 100,000 rows", mine, four_attributes=few)
+    paired, alone, few = timed(many(31), many(31, intersections=False), many(4))
+    show("fair_audit, 31 attributes and their 465 pairs, 100,000 rows", paired, four_attributes=few)
+    show("  without the pairs", alone, four_attributes=few)
 
 
 def absorbed():
