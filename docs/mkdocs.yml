@@ -26,8 +26,9 @@ plugins:
             show_root_heading: true
             show_source: false
 nav:
-  - Overview: index.md
-  - Guide: [pay.md, choosing.md, regression.md, bounds.md, alternatives.md, data.md, audits.md, command-line.md, saving.md, scale.md, scikit-learn.md, migrating.md]
+  - Start here: index.md
+  - Questions: [pay.md, alternatives.md, audits.md, choosing.md, regression.md, bounds.md, pca.md]
+  - Working with it: [data.md, reports.md, command-line.md, saving.md, scale.md, scikit-learn.md, migrating.md]
   - Vignettes:
       - Pay gaps: vignettes/pay.html
       - Auditing a score: vignettes/audit.html
@@ -35,4 +36,4 @@ nav:
       - Insurance: vignettes/insurance.html
       - The regression paper: vignettes/regression_paper.html
       - The PCA paper: vignettes/pca_paper.html
-  - Look up: [methods.md, performance.md, reference.md, format.md, development.md]
+  - Look up: [glossary.md, methods.md, performance.md, reference.md, format.md, development.md]

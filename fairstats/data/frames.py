@@ -11,8 +11,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fairstats.core.threads import in_threads
 from fairstats.data.arrow import data_columns, index_of, pandas_types, restored, stored_index
-from fairstats.data.columns import SHARED_ROWS, AddedColumn, Key, arrow_series, read_column, sorted_unless_ordered
+from fairstats.data.columns import (
+    SHARED_ROWS,
+    THREADED_ROWS,
+    AddedColumn,
+    Key,
+    arrow_series,
+    read_column,
+    sorted_unless_ordered,
+)
 from fairstats.data.parquet import Parquet
 from fairstats.data.partitions import Partitions
 from fairstats.data.sources import InMemoryTable, Memory, Source
@@ -150,7 +159,8 @@ def _from_pandas(frame: pd.DataFrame) -> InMemoryTable:
             floats = np.intersect1d(positions, np.flatnonzero(frame.dtypes == np.float64))
             together = dict(zip(floats.tolist(), frame.iloc[:, floats].to_numpy().T, strict=True))
         held = [together[position] if position in together else frame[labels[position]] for position in positions]
-        return held if shared else [column.copy() for column in held]
+        each = in_threads if len(frame) >= THREADED_ROWS else map
+        return held if shared else list(each(lambda column: column.copy(), held))
 
     return InMemoryTable([name if isinstance(name, AddedColumn) else str(name) for name in labels], frame.index, fetch)
 
