@@ -107,30 +107,60 @@ def _flags(setup: AuditSetup, found: AuditTables) -> list[str]:
 
 
 def _like_with_like(setup: AuditSetup, found: AuditTables) -> list[str]:
-    """For each attribute, the group whose gap is reversed, or else the one whose adjusted gap is clearest."""
-    lines, reversals = list[str](), list[str]()
+    """The flagged groups first, then any whose gap is reversed, then each attribute's clearest adjusted gap."""
+    ranked = []
     for name in setup.singles if "adjusted_odds_ratio" in found.groups else ():
         own = found.groups[found.of([name])].droplevel(0)
-        if (compared := own[~own["small"] & own["adjusted_odds_ratio_low"].notna()]).empty:
-            continue
-        reverses = (compared["odds_ratio"] - 1) * (compared["adjusted_odds_ratio"] - 1) < -1e-12
-        row = compared.iloc[at := np.lexsort((compared["pooled_p_value"], ~reverses))[0]]
-        effect, low, high = 100 * row[["marginal_effect", "marginal_effect_low", "marginal_effect_high"]]
-        clear = row["adjusted_odds_ratio_low"] > 1 or row["adjusted_odds_ratio_high"] < 1
-        line = (
-            f"Allowing for {setup.allowed_for}, the rate for {row.name!r} is {abs(effect):.1f} points "
-            f"{'above' if effect > 0 else 'below'} that for {own.index[own['reference']][0]!r} "
-            f"({100 * setup.options.level:g}% interval {low:+.1f} to "
-            f"{high:+.1f}){', within what chance could give' * (not clear)}. "
-            f"The odds ratio is {row['adjusted_odds_ratio']:.2f}, against {row['odds_ratio']:.2f} without allowing for "
-            f"that."
-        )
-        if reverses.iloc[at]:
-            line += " So the gap reverses when like is compared with like: it comes from how the groups are spread."
-        if row.get("homogeneity_p_value", 1) < 1 - setup.options.level:
-            line += " The gap differs between the strata by more than chance, so read each one's own figures."
-        (reversals if reverses.iloc[at] else lines).append(line)
-    return [*reversals, *lines]
+        compared = own[~own["small"] & own["adjusted_odds_ratio_low"].notna()].sort_values("pooled_p_value")
+        for place, (_, row) in enumerate(compared.iterrows()):
+            # Two gaps that may both be chance often differ in sign.
+            opposed = (row["odds_ratio"] - 1) * (row["adjusted_odds_ratio"] - 1) < -1e-12
+            reverses = opposed and (_clear(row, "odds_ratio", 1) or _clear(row, "adjusted_odds_ratio", 1))
+            if row["flag"] or reverses or not place:
+                line = _adjusted(setup, row, own.index[own["reference"]][0], reverses)
+                ranked.append(((not row["flag"], not reverses, place), line))
+    return [line for _, line in sorted(ranked, key=lambda each: each[0])[: MOST_FINDINGS + len(setup.singles)]]
+
+
+def _clear(row: pd.Series, figure: str, no_gap: float) -> bool:
+    return bool(row[f"{figure}_low"] > no_gap or row[f"{figure}_high"] < no_gap)
+
+
+def _adjusted(setup: AuditSetup, row: pd.Series, reference: object, reverses: bool) -> str:
+    effect, low, high = 100 * row[["marginal_effect", "marginal_effect_low", "marginal_effect_high"]]
+    line = (
+        f"Allowing for {setup.allowed_for}, the rate for {row.name!r} is {abs(effect):.1f} points "
+        f"{'above' if effect > 0 else 'below'} that for {reference!r} "
+        f"({100 * setup.options.level:g}% interval {low:+.1f} to {high:+.1f})"
+        f"{'' if _clear(row, 'adjusted_odds_ratio', 1) else ', within what chance could give'}. "
+        f"The odds ratio is {row['adjusted_odds_ratio']:.2f}, against {row['odds_ratio']:.2f} "
+        "without allowing for that."
+    )
+    if reverses:
+        line += " So the gap reverses when like is compared with like: it comes from how the groups are spread."
+    if row.get("homogeneity_p_value", 1) < 1 - setup.options.level:
+        line += " The gap differs between the strata by more than chance, so read each one's own figures."
+    return line
+
+
+def _error_gaps(setup: AuditSetup, found: AuditTables) -> list[str]:
+    """For the true and for the false positive rate, the gap that is furthest beyond chance, if any is."""
+    lines, groups = [], found.groups[found.of(setup.singles)]
+    for rate, outcome in (("tpr", "favourable"), ("fpr", "unfavourable")) if "tpr_diff" in groups else ():
+        least = np.fmax(groups[f"{rate}_diff_low"], -groups[f"{rate}_diff_high"]).mask(groups["small"])
+        if least.max() > 0:
+            row = groups.iloc[least.argmax()]
+            (name, group), (gap, low, high) = (
+                row.name,
+                100 * row[[f"{rate}_diff{end}" for end in ("", "_low", "_high")]],
+            )
+            reference = groups[groups["reference"]].loc[name].iloc[0]
+            lines.append(
+                f"Among people whose outcome was {outcome}, by {name}, {row[rate]:.0%} of {group!r} get a favourable "
+                f"prediction, against {reference[rate]:.0%} of {reference.name!r}: "
+                f"a gap of {gap:+.1f} points ({100 * setup.options.level:g}% interval {low:+.1f} to {high:+.1f})."
+            )
+    return lines
 
 
 def findings(setup: AuditSetup, found: AuditTables, context: ModelContext | None) -> list[str]:
@@ -143,6 +173,7 @@ def findings(setup: AuditSetup, found: AuditTables, context: ModelContext | None
     if setup.logs and abs(setup.threshold) < 700:
         rule += f", which is {to_show_gap(np.exp(setup.threshold), np.exp(setup.threshold))[0]} without the logarithm"
     lines += [rule + ".", *_flags(setup, found), *_like_with_like(setup, found), *found.adjustment]
+    lines += _error_gaps(setup, found)
     lines += [PROBABILITIES] * bool(setup.columns.probabilities)
     compared = groups[~groups["reference"] & groups["impact_ratio"].notna()]
     unsure = compared[~compared["flag"] & below(compared["impact_ratio"], limit)]
@@ -251,7 +282,8 @@ def untested(setup: AuditSetup, found: AuditTables) -> str | None:
         return None
     names = listing(f"{name}: {group}" for name, group in small.index)
     counts = ", ".join(f"{count:,}" for count in small["n"].head(5))
-    return f"Not tested, being under {_min_share(setup)}: {names} (rows: {counts}{', ...' if len(small) > 5 else ''})."
+    counts += ", ..." if len(small) > 5 else ""
+    return f"Not tested against the limit, being under {_min_share(setup)}: {names} (rows: {counts})."
 
 
 def _unscored(setup: AuditSetup, found: AuditTables) -> str | None:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from fairstats.audit.tabulating import labelled_index
+from fairstats.errors import listing
 from fairstats.files import PathLike
 from fairstats.pay.analysis import Analysis
 from fairstats.pay.comparisons import Comparison
@@ -264,7 +265,24 @@ def plan_findings(plan: Plan) -> list[str]:
         f"{gap}. "
         f"The median raise is {percent(float(np.median(shares)))}, and the largest {percent(shares.max())}."
     )
-    return [line, *plan.cautions]
+    return [line, *_combinations_left(plan), *plan.cautions]
+
+
+def _combinations_left(plan: Plan) -> list[str]:
+    """Gaps in two attributes add up, so closing each to the target leaves their combination past it."""
+    served, reached = [key for key, *_ in plan.planner.groups], max(plan.widest, plan.target) + 1e-9
+    left = [
+        (each.adjusted["adjusted_gap_low"][at], f"{key[1]} ({percent(each.adjusted['adjusted_gap'][at])})")
+        for key, each, at in plan.after.estimated()
+        if each.grouping.parts[1:] and key not in served and each.adjusted["adjusted_gap"][at] > reached
+    ]
+    if not left:
+        return []
+    names = listing(name for _, name in sorted(left, reverse=True))
+    return [
+        f"The plan does not aim at combinations of attributes, and leaves these with wider gaps: {names}. "
+        "To close them too, list them among its groups."
+    ]
 
 
 def plan_blocks(plan: Plan) -> list[Block]:
@@ -276,9 +294,10 @@ def plan_blocks(plan: Plan) -> list[Block]:
         if not np.ptp(caps)
         else "each person's own"
     )
+    target = f"{100 * plan.target:g}%" if planner.kennedy else f"{plan.target:g} in logs"
     pairs = [
         ("Rule", RULES[plan.rule].title),
-        ("Target", f"{100 * plan.target:g}%" if planner.kennedy else f"{plan.target:g} in logs"),
+        ("Target", "the smallest gap that the budget allows" if plan.budget and not plan.target else target),
     ]
     pairs += [("Cap on a raise", cap), *([] if plan.budget is None else [("Budget", money(plan.budget))])]
     rows = {}

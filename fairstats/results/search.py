@@ -108,14 +108,12 @@ class SearchResults(ComparisonResults):
             lines += [f"Of those that were fairer, {self._nearest!r} cost least."] if self._nearest else []
         else:
             fault = "is not significantly fairer" if not table.loc[best, "fairer"] else "is significantly less accurate"
-            borne = (
-                "The reporting rows bear that out."
-                if best in passed
-                else f"The reporting rows do not bear that out: there it {fault}."
-            )
+            chosen = f"Of {count} tried, it was the fairest at {loss} on the choosing rows."
             lines = [
-                f"The recommended model is {best!r}. Of {count} tried, it was the fairest at {loss} on the choosing "
-                f"rows. {borne}"
+                f"The recommended model is {best!r}. {chosen} The reporting rows bear that out."
+                if best in passed
+                else f"The search chose {best!r}, but could not confirm it. {chosen} The reporting rows do not bear "
+                f"that out: there it {fault}. Test it on more rows before you adopt it."
             ]
         lines += [line for name in self._detailed[1:] for line in comparison_text.findings(self._found, name)]
         lines.append(

@@ -69,3 +69,35 @@ def test_the_disparity_that_an_offset_carries_is_shown():
     whole = r_squared(fit.predict(which="linear"), columns("sex", data))
     assert fit.cod_with_offset == pytest.approx(whole)
     assert f"With the offset: {whole:.4f}" in text(fit)
+
+
+def test_findings_tell_of_the_flagged_group_among_like_people_and_of_no_reversal_by_chance():
+    """Group c differs from a by chance, one way within jobs and the other way overall. Group d is the clearest."""
+    cells = [
+        ("a", 600, 400, 0.7, 0.5),
+        ("b", 500, 500, 0.5, 0.3),
+        ("c", 400, 600, 0.71, 0.52),
+        ("d", 9000, 6000, 0.82, 0.65),
+    ]
+    data = pd.DataFrame(
+        [
+            (group, job, hired, round(n * (rate if hired else 1 - rate)))
+            for group, *sizes, first, second in cells
+            for job, n, rate in zip("xy", sizes, (first, second), strict=True)
+            for hired in (0, 1)
+        ],
+        columns=["group", "job", "hired", "n"],
+    )
+    audit = fs.fair_audit(data, prediction="hired", sensitive="group", by="job", counts="n", reference={"group": "a"})
+    assert audit.groups.loc[("group", "c"), "odds_ratio"] < 1 < audit.groups.loc[("group", "c"), "adjusted_odds_ratio"]
+    adjusted = [line for line in audit.findings if line.startswith("Allowing for")]
+    assert "'b' is 20.0 points below" in adjusted[0]
+    assert "reverses" not in text(audit)
+
+
+def test_findings_tell_of_a_gap_in_error_rates():
+    data = pd.DataFrame({"sex": list("ffffmmmm"), "good": [1, 1, 0, 0] * 2, "hired": [1, 0] * 4})
+    counts = [240, 160, 120, 280, 320, 80, 124, 276]
+    audit = fs.fair_audit(data, prediction="hired", outcome="good", sensitive="sex", counts=counts)
+    (line,) = [line for line in audit.findings if line.startswith("Among people whose outcome")]
+    assert "was favourable, by sex, 60% of 'f' get a favourable prediction, against 80% of 'm': a gap of -20.0" in line

@@ -133,3 +133,21 @@ def test_costs_rise_as_the_gap_falls(gap):
 def test_bad_input(gap, options, message):
     with pytest.raises(fs.InputError, match=message):
         gap.raises(**options)
+
+
+def test_a_plan_says_which_combinations_it_leaves_and_can_close_them_too():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(
+        {"sex": rng.choice(["f", "m"], 2000), "race": rng.choice(["b", "w"], 2000), "x": rng.random(2000)}
+    )
+    data["pay"] = np.exp(
+        data["x"] - 0.1 * (data["sex"] == "f") - 0.1 * (data["race"] == "b") + rng.normal(0, 0.1, 2000)
+    )
+    gap = fs.fair_gap("np.log(pay) ~ x", data, sensitive="sex + race")
+    plan, both = gap.raises(0.05), ("sex:race", "f & b")
+    left = plan.after.gaps.loc[both, "adjusted_gap"]
+    assert left > 0.08
+    assert f"wider gaps: 'f & b ({left:.1%})'" in " ".join(str(plan).split())
+    closed = gap.raises(0.05, groups=[("sex", "f"), ("race", "b"), both])
+    assert closed.after.gaps.loc[both, "adjusted_gap"] <= 0.05 + 1e-9
+    assert "Target: the smallest gap that the budget allows" in " ".join(str(gap.raises(budget=20)).split())
