@@ -40,6 +40,10 @@ def in_threads(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
     try:
         context = copy_context()  # it holds numpy's errstate
         with _blas().limit(limits=1), ThreadPoolExecutor(count) as pool:
-            return list(pool.map(lambda item: context.copy().run(function, item), items))
+            try:
+                results = pool.map(lambda item: context.copy().run(function, item), items)
+            except RuntimeError:  # a pool takes no work once the program's main thread has ended
+                results = map(function, items)
+            return list(results)
     finally:
         _busy.release()

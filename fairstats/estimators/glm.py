@@ -29,6 +29,8 @@ from fairstats.solvers.restrictions import Restriction
 HELD_CELLS = 8_000_000
 # With this many rows, and some for each column in the sample, a fit starts from the fit to a sample of them.
 MANY_ROWS, SAMPLE_EVERY, SAMPLED_PER_COLUMN = 80_000, 17, 50
+# Each column's variance must also be spread over so many of the sampled rows, or the sample could miss where it lies.
+SAMPLED_SPREAD = 20
 MAX_DILUTION = 0.25
 # Shares of a column's variance in one row: past the first a fit can have several optima, and the second is suspect.
 SPIKE, WILD = 0.1, 0.9
@@ -142,7 +144,9 @@ class GLM(LinearEstimator):
         """The iteration on some of the rows, if that is worth while and a few rows cannot make a second optimum."""
         count, k, family = self.moments.count, len(self.problem.q) + 1, self.options.family
         step = max(SAMPLE_EVERY, count * k // HELD_CELLS + 1)
-        if count < max(MANY_ROWS, step * k * SAMPLED_PER_COLUMN) or not family.simple or self._spikes.max() > SPIKE:
+        if count < max(MANY_ROWS, step * k * SAMPLED_PER_COLUMN) or not family.simple:
+            return None
+        if self._spikes.max() * step * SAMPLED_SPREAD > 1:
             return None
         sample = replace(self.data, source=self.data.usable.derive(lambda chunk: chunk.take(slice(0, None, step))))
         centre, to_coefficients = self.moments.mean[:-1], self.to_coefficients
@@ -171,7 +175,8 @@ class GLM(LinearEstimator):
 
         def fit(feasible: irls.FeasibleSet) -> Estimate:
             if on_sample:
-                with suppress(ConvergenceError, SeparationError):  # the start from the constant fit will tell
+                # A sample's fit can even overflow on other rows. The start from the constant fit will tell.
+                with suppress(ConvergenceError, SeparationError, np.linalg.LinAlgError):
                     return iteration.fit(point_of(on_sample.fit(start, feasible)), feasible)
             try:
                 found = iteration.fit(start, feasible)

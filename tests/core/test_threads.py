@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import threading
 
 import numpy as np
@@ -27,6 +29,16 @@ def test_the_first_error_is_raised_and_numpy_keeps_its_settings(two_threads):
         threads.in_threads(int, ["1", "b", "c"])
     with np.errstate(divide="raise"), pytest.raises(FloatingPointError):
         threads.in_threads(np.log, [1.0, 0.0])
+
+
+def test_a_thread_that_outlives_the_main_one_still_gets_its_results():
+    program = """
+import threading
+from fairstats.core import threads
+threads.thread_count = lambda: 2
+threading.Thread(target=lambda: (threading.main_thread().join(), print(threads.in_threads(abs, [-1, -2])))).start()
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "[1, 2]"
 
 
 def test_a_limit_on_blas_holds_for_threads_too():

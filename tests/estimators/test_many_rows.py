@@ -3,6 +3,7 @@
 from unittest.mock import patch
 
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
@@ -54,6 +55,7 @@ def glm_short_cuts(monkeypatch):
     def switch_on():
         monkeypatch.setattr(glm, "MANY_ROWS", 0)
         monkeypatch.setattr(glm, "HELD_CELLS", 20_000)
+        monkeypatch.setattr(glm, "SAMPLED_SPREAD", 2)
 
     return switch_on
 
@@ -77,6 +79,31 @@ def test_a_start_from_a_sample_ends_at_the_same_fit(eps, options, glm_short_cuts
     assert_allclose(fit.params, expected.params, atol=1e-7)
     assert_allclose(fit.bse, expected.bse, 1e-6, 1e-9)
     assert fit.cod <= eps + 1e-9
+
+
+@pytest.mark.filterwarnings("ignore::fairstats.FairstatsWarning")
+@pytest.mark.parametrize("coded", [slice(1, 16), slice(1, None, glm.SAMPLE_EVERY)])
+def test_a_code_for_missing_that_the_sample_lacks(coded):
+    rng, n = np.random.default_rng(0), 90_000
+    data = pd.DataFrame({"s": rng.integers(2, size=n), "x": rng.normal(size=n)})
+    data["y"] = rng.poisson(np.exp(0.3 * data["x"] + 0.3 * data["s"]))
+    data.iloc[coded, 1] = 99999
+    expected = smf.glm("y ~ x + s", data, family=sm.families.Poisson()).fit(tol=1e-12).params
+    fit = fs.fair_glm("y ~ x", data, sensitive="s", family="poisson", eps=1)
+    assert_allclose(fit.params[expected.index], expected, 1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::fairstats.FairstatsWarning")
+def test_a_rare_level_does_not_make_the_optimum_depend_on_the_order_of_rows():
+    rng, n = np.random.default_rng(12), 90_000
+    data = pd.DataFrame({"s": rng.integers(2, size=n), "x": rng.lognormal(0, 1.5, n), "g": rng.random(n) < 0.0006})
+    data["z"] = rng.normal(size=n) + 2 * data["s"]
+    data["y"] = rng.random(n) < 1 / (1 + np.exp(1 - 0.3 * np.log(data["x"]) - data["s"]))
+    forwards, backwards = (
+        fs.fair_glm("y ~ x + z + g", rows, sensitive="s", eps=0.02, blind=True, ridge=1) for rows in (data, data[::-1])
+    )
+    assert_allclose(forwards.params, backwards.params, 1e-6)
+    assert forwards.deviance == pytest.approx(117871.87, abs=0.01)
 
 
 def test_a_sample_that_misleads_does_no_harm(glm_short_cuts):
