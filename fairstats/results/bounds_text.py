@@ -48,7 +48,8 @@ def table(fit: PredictionFit) -> pd.DataFrame:
 def block(fit: PredictionFit) -> Table:
     found = table(fit).drop(columns=["multiplier", *([] if fit.confidence else ["training_limit"])])
     found = found.rename(columns={"training_limit": "held to"}).assign(limit=[f"{limit:g}" for limit in found["limit"]])
-    found["achieved"] = denoised(found["achieved"], found["unbounded"].abs().fillna(1.0))
+    sizes = found["unbounded"].abs().fillna(1.0).groupby([each.position for each in fit.bounds]).transform("max")
+    found["achieved"] = denoised(found["achieved"], sizes)  # the highest group's own gap was 0 before the bound
     if all(each.group is None for each in fit.bounds):
         found = found.drop(columns="reference").droplevel("group")
     return Table(f"Bounds, {fit.judged_on}", found)

@@ -58,7 +58,7 @@ def test_statsmodels_objects_carry_their_settings():
         ("visits", sm.families.NegativeBinomial(alpha=0.8)),
     ):
         ours = fs.fair_glm(f"{name} ~ {RIGHT}", DATA, sensitive="s", eps=1, family=family, exposure="years")
-        theirs = newton(sm.GLM(DATA[name], X, family, exposure=DATA["years"]), cov_type="HC0")
+        theirs = newton(sm.GLM(DATA[name], X, family, exposure=DATA["years"].to_numpy()), cov_type="HC0")
         same(ours, theirs)
         assert ours.deviance == pytest.approx(theirs.deviance)
     with pytest.raises(fs.InputError, match="takes the log link, and not the inversepower link"):

@@ -1,5 +1,6 @@
 import html
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from helpers import WAGE
 
 import fairstats as fs
 from fairstats.render import fonts
+from fairstats.results import bounds_text
 
 
 def words(path):
@@ -101,3 +103,9 @@ def test_latex_takes_a_caption_and_a_label(wages):
     assert (alone.count(r"\begin{tabular}"), r"\caption{Coefficients}" in alone) == (1, True)
     with pytest.raises(fs.InputError, match="label"):
         summary.as_latex(label=r"a}\input{b")
+
+
+def test_a_gap_of_zero_shows_as_zero_whichever_group_rounding_puts_behind(wages):
+    fit = fs.fair_ols(WAGE, wages, sensitive="gender", bounds=fs.MeanGap(0))._fit
+    rounded = replace(fit, bounds=tuple(replace(each, value=5e-17) for each in fit.bounds))
+    assert bounds_text.block(rounded).frame["achieved"].tolist() == [0, 0]
