@@ -6,7 +6,7 @@ import itertools
 import textwrap
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import wraps
 from typing import TYPE_CHECKING, Any, ParamSpec
 
@@ -36,8 +36,12 @@ def label_text(label: object, most: int = 48) -> str:
 @contextmanager
 def default_style() -> Iterator[None]:
     """A report must look the same whoever makes it, and settings such as text.usetex would misread labels."""
-    with require("matplotlib.style", "plot", "Plotting").context(["default", {"svg.hashsalt": "fairstats"}]):
-        yield
+    style, matplotlib = require("matplotlib.style", "plot", "Plotting"), require("matplotlib", "plot", "Plotting")
+    with ExitStack() as afterwards, style.context(["default", {"svg.hashsalt": "fairstats"}]):
+        try:
+            yield
+        finally:  # a notebook turns this on at its first figure, and shows no later one if it is put back
+            afterwards.callback(matplotlib.interactive, matplotlib.is_interactive())
 
 
 def drawing(draw: Callable[P, Axes]) -> Callable[P, Axes]:
