@@ -82,12 +82,13 @@ def test_a_start_from_a_sample_ends_at_the_same_fit(eps, options, glm_short_cuts
 
 
 @pytest.mark.filterwarnings("ignore::fairstats.FairstatsWarning")
+@pytest.mark.parametrize("code", [9999, 99999])
 @pytest.mark.parametrize("coded", [slice(1, 16), slice(1, None, glm.SAMPLE_EVERY)])
-def test_a_code_for_missing_that_the_sample_lacks(coded):
+def test_a_code_for_missing_that_the_sample_lacks(coded, code):
     rng, n = np.random.default_rng(0), 90_000
     data = pd.DataFrame({"s": rng.integers(2, size=n), "x": rng.normal(size=n)})
     data["y"] = rng.poisson(np.exp(0.3 * data["x"] + 0.3 * data["s"]))
-    data.iloc[coded, 1] = 99999
+    data.iloc[coded, 1] = code
     expected = smf.glm("y ~ x + s", data, family=sm.families.Poisson()).fit(tol=1e-12).params
     fit = fs.fair_glm("y ~ x", data, sensitive="s", family="poisson", eps=1)
     assert_allclose(fit.params[expected.index], expected, 1e-6)
