@@ -19,7 +19,7 @@ from fairstats.families.base import FAMILIES
 SOURCE = Path(fs.__file__).parent
 # From the bottom up.
 LAYERS = [
-    "version", "errors", "files", "core", "render", "data", "formula", "solvers", "families", "constraints",
+    "version", "errors", "files", "core", "render", "data", "formula", "solvers", "groups", "families", "constraints",
     "predictors", "inference", "audit", "pay", "estimators", "saving", "results", "selection", "api", "datasets",
     "sklearn",
     "cli",

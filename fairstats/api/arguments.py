@@ -56,10 +56,22 @@ def regression_options(
             raise InputError(advice("A kernel fit has no standard errors, so it takes no {}.", cov_type=""))
     return RegressionOptions(
         family=family, constraint=CONSTRAINTS[criterion](), ridge=ridge_for(ridge, kernel), method=method,
-        blind=check_flag("blind", blind),
-        confidence=None if confidence is None else check_number("confidence", confidence, 0.5, MAX_CONFIDENCE),
+        blind=blind is not None and check_flag("blind", blind), prefers_plain=blind is None,
+        confidence=_confidence(confidence), aims_at_new_rows=confidence is None,
         kernel=None if kernel is None else as_kernel(kernel), seed=check_integer("seed", seed, 0), cov_type=cov_type,
     )  # fmt: skip
+
+
+def _confidence(confidence: Any) -> float | None:
+    """None unless it is a probability with which the bounds are to hold."""
+    if confidence is None or check_number("confidence", confidence, 0, MAX_CONFIDENCE) == 0:
+        return None
+    if confidence < 0.5:
+        raise InputError(
+            f"confidence must be between 0.5 and {MAX_CONFIDENCE:g}, or 0 for limits on the training rows alone, "
+            f"not {confidence!r}."
+        )
+    return float(confidence)
 
 
 def specify_regression(
@@ -71,8 +83,11 @@ def specify_regression(
     trees: bool = False,
     weigh: str = "rows",
     **roles: Any,
-) -> tuple[Specification, Source]:
-    """`specify`, for roles and a source that suit the options. The caller sees to a source that `trees` cannot use."""
+) -> tuple[Specification, Source, RegressionOptions]:
+    """`specify`, for roles and a source that suit the options. The caller sees to a source that `trees` cannot use.
+
+    The options come back with what the formula says about whether the model can be blind.
+    """
     if roles.get("exposure") is not None and not isinstance(options.family.link, Log):
         raise InputError(advice("exposure applies only to {}, or another with the log link.", family="poisson"))
     if roles.get("cluster") is not None and options.cov_type not in (None, "HC0", "HC1"):
@@ -85,7 +100,8 @@ def specify_regression(
         sensitive,
         namespace,
         response=True,
-        blind=options.blind,
+        blind=None if options.prefers_plain else options.blind,
+        rather_blind=options.blind,
         response_kind=options.family.response,
         exposes=isinstance(options.family.link, Log),
         absorbs=options.family.least_squares and not trees,
@@ -112,7 +128,7 @@ def specify_regression(
         source.whole("confidence=, which resamples,")
     if options.needs_rows and not trees:
         source.whole(options.needs_rows)
-    return spec, source
+    return spec, source, replace(options, blind=bool(spec.blind), prefers_plain=spec.blind is None)
 
 
 def _check_absorbing(options: RegressionOptions) -> None:

@@ -8,7 +8,6 @@ from fairstats.audit import running
 from fairstats.audit.adjusting import LikeWithLike
 from fairstats.audit.options import AuditOptions
 from fairstats.audit.result import Audit
-from fairstats.audit.scales import is_several
 from fairstats.audit.sums import AuditColumns
 from fairstats.data.columns import Key
 from fairstats.data.frames import (
@@ -24,6 +23,7 @@ from fairstats.data.roles import Roles
 from fairstats.errors import InputError, listing
 from fairstats.formula import parsing
 from fairstats.formula.specification import Scope
+from fairstats.groups.favourable import is_several
 
 
 def fair_audit(
@@ -62,16 +62,19 @@ def fair_audit(
     outcome : str or array of shape (n,), optional
         What really happened. Numbers give bias and RMSE; two values give error rates.
     threshold : float, optional
-        Scores strictly past it are favourable. The default is the median.
+        Scores strictly past it are favourable. The default is to favour the better half.
     select : float, optional
-        Or else, favour this share of the rows, as nearly as tied scores allow.
+        Or else, favour this share of the rows. Those who tie at the cutoff are favoured in proportion.
     reference : dict, optional
         From attribute to the group that others are compared with. The default is the group with the highest
-        favourable rate, and the intervals are then simultaneous. An intersection takes its attributes' references.
+        favourable rate, of those that are not small, and the intervals are then simultaneous. With no decision it is
+        the largest group. An intersection takes its attributes' references.
     favourable : "high", "low", a label or a list of labels, optional
-        The default for numbers is "high". Labels need the favourable ones to be named.
+        Which predictions are the good ones for the person. It is never assumed: decisions, `threshold` and `select`
+        need it, and scores without it get an audit of their means and errors alone.
     favourable_outcome : optional
-        The same for the outcome, if it is not like the prediction. The favourable outcome is the positive one.
+        The same for an outcome of two values. The favourable outcome is the positive one. It may be left out if both
+        columns use a label that speaks for itself, such as "hired".
     bins : dict, optional
         From a numeric attribute to its cut points, as in ``{"age": [40]}``, or to its bins' names and ends, as in
         ``{"age": {"young": 40, "older": math.inf}}``. The default is quartiles, or each value if they are few.
@@ -82,9 +85,9 @@ def fair_audit(
     counts : str or array of shape (n,), optional
         How many times each row is repeated, as in a table of frequencies. The result is that of the repeated rows.
     min_share : float
-        Groups with a smaller share of the rows are shown, but kept out of the ratios.
+        A group is tested if it has this share of the rows, or 30 rows. Any other is shown, but has no ratio.
     ratio_limit : float
-        A group is flagged when its impact ratio is below this and significantly below 1.
+        A group is flagged when its impact ratio is below this, and its adjusted test is significant.
     level : float
         Of the intervals.
     by : str, list of str or array of shape (n,), optional

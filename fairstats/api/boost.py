@@ -36,7 +36,7 @@ def fair_boost(
     threshold: float | None = None,
     favourable: Any = None,
     reference: Mapping[str, Any] | None = None,
-    signs: Mapping[str, str] | None = None,
+    signs: Mapping[str, str] | str | None = None,
     confidence: float | None = None,
     blind: bool = True,
     offset: Any = None,
@@ -104,7 +104,9 @@ def fair_boost(
     )  # fmt: skip
     settings, progress = TreeSettings.of(params), check_flag("progress", progress)
     roles = {"weights": weights, "counts": counts, "cluster": cluster, "offset": offset, "exposure": exposure}
-    spec, source = specify_regression(formula, data, sensitive, caller_namespace(), options, trees=True, **roles)
+    spec, source, options = specify_regression(
+        formula, data, sensitive, caller_namespace(), options, trees=True, **roles
+    )
     check_in_memory(spec, source)
     return fit_trees(Boosted(learn(spec, source, missing, gaps=True), options, settings), progress)
 
@@ -118,7 +120,7 @@ def tree_options(family: Any, *, blind: Any, confidence: Any, seed: Any, **bound
     options = replace(options, bounds=tuple(each for each in options.bounds if not isinstance(each, Share)))
     for each in (each for each in options.bounds if each.resampled):
         raise InputError(f"Trees take ImpactRatio, RateGap and MeanGap. They cannot follow {each.title!r} row by row.")
-    if confidence is not None and not any(each.compares for each in options.bounds):
+    if options.confidence is not None and not any(each.compares for each in options.bounds):
         raise InputError(advice("{} is for a bound, and this fit has none.", confidence=""))
     return options
 

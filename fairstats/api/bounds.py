@@ -64,8 +64,14 @@ def with_bounds(
     limits: list[float] | None = sorted(set(first.limit)) if varied else [first.limit]
     if several and not varied and (given or not asked or isinstance(eps, Mapping)):
         limits = None
+    # A model that decides about people, or that learns from rows without their attributes, is blind by default.
+    decides = bool(given) or select is not None or threshold is not None
+    all_free = isinstance(signs, str)
     options = replace(
         options,
+        blind=options.blind or (options.prefers_plain and (decides or missing == "keep")),
+        keeps_signs=decides and not all_free and options.kernel is None,
+        free_terms=tuple(name for name, sign in signs.items() if _is_free(sign)) if isinstance(signs, Mapping) else (),
         bounds=(first.at(first.limit[0]) if varied else first, *others),
         select=None if select is None else check_number("select", select, 0, 1, strict=True),
         threshold=None if threshold is None else check_number("threshold", threshold, -sys.float_info.max),
@@ -114,13 +120,19 @@ def _shares(options: RegressionOptions, eps: Any, several: bool) -> list[Bound]:
 
 
 def _signs(signs: Any, options: RegressionOptions) -> list[Bound]:
-    if signs is None:
+    if signs is None or _is_free(signs):
         return []
     if not isinstance(signs, Mapping):
-        raise InputError(f'signs must map terms to signs, as in signs={{"income": "-", "debt": "+"}}, not {signs!r}.')
+        raise InputError(
+            f'signs must be "free", or map terms to signs, as in signs={{"income": "-", "debt": "+"}}, not {signs!r}.'
+        )
     if signs and options.kernel is not None:
         raise InputError(advice("A kernel fit has no meaningful coefficients, so it takes no {}.", signs=""))
-    return [Sign.of(name, sign) for name, sign in signs.items()]
+    return [Sign.of(name, sign) for name, sign in signs.items() if not _is_free(sign)]
+
+
+def _is_free(sign: Any) -> bool:
+    return isinstance(sign, str) and sign == "free"
 
 
 def _check_decision(options: RegressionOptions) -> None:
@@ -132,7 +144,7 @@ def _check_decision(options: RegressionOptions) -> None:
         raise InputError(
             f"The {each.title.lower()} is of a decision, and this fit makes none. ",
             advice(
-                f"Pass {how}. If a low prediction is the good one, add {{}}.",
+                f"Pass {how}, and say which end is good, as with {{}}.",
                 select=0.7,
                 threshold=0.5,
                 favourable="low",

@@ -14,8 +14,9 @@ from fairstats.data.frames import attach, attribute_values, column_or_extra, ope
 from fairstats.data.probabilities import ProbableGroups, split_probabilities
 from fairstats.data.roles import Roles
 from fairstats.data.sources import Chunk, Source
-from fairstats.errors import InputError, advice, check_integer, unknown_name, warn
+from fairstats.errors import InputError, advice, unknown_name, warn
 from fairstats.estimators.fits import PredictionFit
+from fairstats.groups.favourable import direction_needed, end
 from fairstats.results.comparison import ComparisonResults
 from fairstats.results.predictions import PredictionResults
 from fairstats.selection.comparing import compare
@@ -40,7 +41,6 @@ def fair_compare(
     min_share: float = 0.02,
     ratio_limit: float = 0.8,
     level: float = 0.95,
-    seed: int = 0,
 ) -> ComparisonResults:
     """Compare models' accuracy and fairness on the same rows, with each selecting the same share of them.
 
@@ -54,17 +54,16 @@ def fair_compare(
     data : frame or dict
         Rows that no model was fitted to. A row that any model cannot score is left out for all, with a warning.
     select : float
-        The share of the rows that each model favours. Ties at its cutoff are broken by lot.
+        The share of the rows that each model favours. Those who tie at its cutoff are favoured in proportion.
     favourable : "high", "low", a label of the outcome, or dict
-        The good end of the outcome, and so of the scores. A dict gives some models' own, as in
+        The good end of the outcome, and so of the scores. It is needed unless a fitted model decides. A dict
+        gives some models' own, as in
         ``{"credit_score": "high"}``. A score that clearly runs the other way is turned round, with a warning, if a
         label or a fitted model says which outcome is good. Otherwise it is an error.
     favourable_outcome : optional
         The good end of the outcome, where `favourable` is of the scores alone.
     cluster : str or array of shape (n,), optional
         Rows that belong together, for the intervals.
-    seed : int
-        For the lots.
 
     Returns
     -------
@@ -101,8 +100,9 @@ def fair_compare(
     elif favourable_outcome is not None and not isinstance(favourable, Mapping | None):
         raise InputError('Beside favourable_outcome, favourable is of the scores: "high", "low", or a dict of those.')
     good = favourable_outcome if favourable_outcome is not None or isinstance(favourable, Mapping) else favourable
-    found, sure, assumed = _outcome(source, outcome, good, first, decided)
-    scored, cautions = {}, [*assumed]
+    argument = "favourable_outcome" if isinstance(favourable, Mapping) else "favourable"
+    found, sure = _outcome(source, outcome, good, first, decided, argument)
+    scored, cautions = {}, []
     for name, model in named.items():
         certain = sure or favourable_outcome is not None
         scored[name], more = Scored.of(name, model, source).oriented(name, found, told.get(name), certain)
@@ -115,7 +115,7 @@ def fair_compare(
         intersections=intersections, min_share=min_share, ratio_limit=ratio_limit, level=level,
     )  # fmt: skip
     cases = Cases(chunk, replace(columns, roles=roles), found)
-    compared = compare(scored, cases, options, check_integer("seed", seed, 0), cautions)
+    compared = compare(scored, cases, options, cautions)
     for caution in compared.cautions:
         warn(caution)
     return ComparisonResults(replace(compared, notes=(*compared.notes, *notes)))
@@ -161,9 +161,9 @@ def _with_roles(
 
 
 def _outcome(
-    source: Source, outcome: Any, good: Any, first: PredictionFit | None, decided: PredictionFit | None
-) -> tuple[Outcome, bool, list[str]]:
-    """With its good end; whether that is beyond doubt; and what was assumed."""
+    source: Source, outcome: Any, good: Any, first: PredictionFit | None, decided: PredictionFit | None, argument: str
+) -> tuple[Outcome, bool]:
+    """With its `good` end, which the `argument` gives; and whether that is beyond doubt."""
     design = first.predictor.design if first else None
     if first and design and (outcome is None or (isinstance(outcome, str) and outcome == design.outcome.name)):
         found = Outcome.of_model(
@@ -177,11 +177,10 @@ def _outcome(
     own = None
     if decided and decided.decision and decided.predictor.design.outcome.name == found.name:
         labels = decided.predictor.design.labels or decided.family.outcomes
-        own = labels[decided.decision.high] if labels else "high" if decided.decision.high else "low"
+        own = labels[decided.decision.high] if labels else end(decided.decision.high)
     if good is None and own is None:
-        assumed = f"A high chance of {found.event} is taken as favourable. If it is not, pass favourable='low'."
-        return found, False, [assumed] if found.labels else []
-    return found.favouring(own if good is None else good), own is not None or found.position(good) is not None, []
+        raise direction_needed(f"A comparison by {found.name}", found.labels, argument)
+    return found.favouring(own if good is None else good), own is not None or found.position(good) is not None
 
 
 def _share(scored: Mapping[str, Scored], decided: PredictionFit | None) -> float | None:

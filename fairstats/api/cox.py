@@ -9,7 +9,7 @@ from fairstats.api.arguments import regression_options, specify_regression
 from fairstats.api.bounds import DEFAULT_EPS, with_bounds
 from fairstats.core.kernels import Kernel
 from fairstats.data.frames import caller_namespace
-from fairstats.estimators.bounded import estimator_for
+from fairstats.estimators.choosing import estimator_for
 from fairstats.families.cox import Cox
 from fairstats.formula.learning import learn
 from fairstats.results.cox import CoxResults
@@ -27,11 +27,11 @@ def fair_cox(
     favourable: Any = None,
     reference: Mapping[str, Any] | None = None,
     legitimate: Any = None,
-    signs: Mapping[str, str] | None = None,
+    signs: Mapping[str, str] | str | None = None,
     offset: Any = None,
     ridge: float | None = None,
     method: str = "qcqp",
-    blind: bool = False,
+    blind: bool | None = None,
     confidence: float | None = None,
     kernel: Kernel | str | None = None,
     weights: Any = None,
@@ -74,7 +74,7 @@ def fair_cox(
     )  # fmt: skip
     assert limits is not None
     roles = {"weights": weights, "counts": counts, "cluster": cluster, "offset": offset}
-    spec, source = specify_regression(
+    spec, source, options = specify_regression(
         formula, data, sensitive, caller_namespace(), options, legitimate=legitimate, **roles
     )
     return cast(CoxResults, fit_within(estimator_for(learn(spec, source, missing), options), limits[0]))

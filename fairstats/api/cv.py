@@ -35,7 +35,7 @@ def fair_cv(
     favourable: Any = None,
     reference: Mapping[str, Any] | None = None,
     legitimate: Any = None,
-    signs: Mapping[str, str] | None = None,
+    signs: Mapping[str, str] | str | None = None,
     ridge: float | Sequence[float] | None = None,
     gamma: float | Sequence[float] | None = None,
     folds: Any = 5,
@@ -46,7 +46,7 @@ def fair_cv(
     family: Any = None,
     method: str = "exact",
     criterion: str = "parity",
-    blind: bool = False,
+    blind: bool | None = None,
     confidence: float | None = None,
     kernel: Kernel | str | None = None,
     weights: Any = None,
@@ -104,7 +104,7 @@ def fair_cv(
     ['eps', 'rmse', 'rmse_se', 'cod', 'cod_se']
     """
     if eps is None and bounds is None:
-        eps = DEFAULT_EPS[0 if confidence is None else 1 :]
+        eps = DEFAULT_EPS[1:] if confidence else DEFAULT_EPS
     ridges = [arguments.ridge_for(value, kernel) for value in arguments.as_list("ridge", ridge)]
     family = arguments.family_for(family, formula, caller_namespace())
     options = arguments.regression_options(
@@ -131,7 +131,7 @@ def fair_cv(
     # Columns that only define the folds are not predictors.
     reserved = [value for name, value in splitting.items() if isinstance(value, str) and name != "stratify"]
     roles = {"weights": weights, "counts": counts, "cluster": cluster, "offset": offset, "exposure": exposure}
-    spec, source = arguments.specify_regression(
+    spec, source, options = arguments.specify_regression(
         formula,
         data,
         sensitive,

@@ -8,7 +8,7 @@ from fairstats.api.bounds import DEFAULT_EPS, with_bounds
 from fairstats.constraints.inequalities import Bound
 from fairstats.core.kernels import Kernel
 from fairstats.data.frames import caller_namespace
-from fairstats.estimators.bounded import estimator_for
+from fairstats.estimators.choosing import estimator_for
 from fairstats.families.base import as_family
 from fairstats.formula.one_pass import learn_and_sum
 from fairstats.results.regression import GLMResults
@@ -28,13 +28,13 @@ def fair_glm(
     favourable: Any = None,
     reference: Mapping[str, Any] | None = None,
     legitimate: Any = None,
-    signs: Mapping[str, str] | None = None,
+    signs: Mapping[str, str] | str | None = None,
     offset: Any = None,
     exposure: Any = None,
     ridge: float | None = None,
     method: str = "qcqp",
     criterion: str = "parity",
-    blind: bool = False,
+    blind: bool | None = None,
     confidence: float | None = None,
     kernel: Kernel | str | None = None,
     weights: Any = None,
@@ -103,7 +103,7 @@ def fair_glm(
     )  # fmt: skip
     assert limits is not None
     roles = {"weights": weights, "counts": counts, "cluster": cluster, "offset": offset, "exposure": exposure}
-    spec, source = specify_regression(
+    spec, source, options = specify_regression(
         formula, data, sensitive, caller_namespace(), options, legitimate=legitimate, weigh=weigh, **roles
     )
     return cast(GLMResults, fit_within(estimator_for(learn_and_sum(spec, source, missing), options), limits[0]))

@@ -8,7 +8,7 @@ from fairstats.api.bounds import DEFAULT_EPS, with_bounds
 from fairstats.constraints.inequalities import Bound
 from fairstats.core.kernels import Kernel
 from fairstats.data.frames import caller_namespace
-from fairstats.estimators.bounded import estimator_for
+from fairstats.estimators.choosing import estimator_for
 from fairstats.families.gaussian import Gaussian
 from fairstats.formula.one_pass import learn_and_sum
 from fairstats.results.regression import RegressionResults
@@ -27,11 +27,11 @@ def fair_ols(
     favourable: Any = None,
     reference: Mapping[str, Any] | None = None,
     legitimate: Any = None,
-    signs: Mapping[str, str] | None = None,
+    signs: Mapping[str, str] | str | None = None,
     ridge: float | None = None,
     method: str = "qcqp",
     criterion: str = "parity",
-    blind: bool = False,
+    blind: bool | None = None,
     confidence: float | None = None,
     kernel: Kernel | str | None = None,
     weights: Any = None,
@@ -135,7 +135,7 @@ def fair_ols(
         threshold=threshold, favourable=favourable, reference=reference, missing=missing,
     )  # fmt: skip
     assert limits is not None
-    spec, source = specify_regression(
+    spec, source, options = specify_regression(
         formula,
         data,
         sensitive,

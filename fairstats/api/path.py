@@ -13,10 +13,10 @@ from fairstats.data.columns import AddedColumn
 from fairstats.data.frames import caller_namespace, open_source
 from fairstats.data.sources import Source
 from fairstats.errors import InputError
-from fairstats.estimators.bounded import estimator_for
+from fairstats.estimators.choosing import estimator_for
 from fairstats.formula.model_data import TrainingData
 from fairstats.formula.one_pass import learn_and_sum
-from fairstats.selection.path import PathResults, fit_path
+from fairstats.selection.path import PathResults, default_grid, fit_path
 
 DEFAULT_POINTS = 21
 
@@ -33,12 +33,12 @@ def fair_path(
     favourable: Any = None,
     reference: Mapping[str, Any] | None = None,
     legitimate: Any = None,
-    signs: Mapping[str, str] | None = None,
+    signs: Mapping[str, str] | str | None = None,
     test: Any = None,
     family: Any = None,
     ridge: float | None = None,
     criterion: str = "parity",
-    blind: bool = False,
+    blind: bool | None = None,
     confidence: float | None = None,
     kernel: Kernel | str | None = None,
     weights: Any = None,
@@ -58,7 +58,8 @@ def fair_path(
     Parameters
     ----------
     eps : sequence of float, or dict, optional
-        The default is 21 bounds from 0 to the unconstrained fit's CoD.
+        The default is 21 bounds from 0 to the plain fit's CoD. With ``blind=False`` they run to the CoD of the fit with
+        the attributes added.
     bounds : optional
         One bound, or one entry of `eps`, may have a list of limits, as in ``ImpactRatio([0.6, 0.7, 0.8])``. If none
         has, the first runs in 11 steps from its limit to the value that it has without bounds.
@@ -77,8 +78,8 @@ def fair_path(
     >>> path = fs.fair_path("wage ~ education + occupation + union", fs.datasets.load("wages"), sensitive="gender")
     >>> path.table.shape[0]
     21
-    >>> fit = path.select(impact_ratio=0.8)
-    >>> bool(fit.audit().groups["impact_ratio"].min() >= 0.8)
+    >>> fit = path.select(impact_ratio=0.8, favourable="high")
+    >>> bool(fit.audit(favourable="high").groups["impact_ratio"].min() >= 0.8)
     True
     """
     family = family_for(family, formula, caller_namespace())
@@ -98,13 +99,13 @@ def fair_path(
         threshold=threshold, favourable=favourable, reference=reference, missing=missing,
     )  # fmt: skip
     roles = {"weights": weights, "counts": counts, "cluster": cluster, "offset": offset, "exposure": exposure}
-    spec, source = specify_regression(
+    spec, source, options = specify_regression(
         formula, data, sensitive, caller_namespace(), options, legitimate=legitimate, weigh=weigh, **roles
     )
     estimator = estimator_for(learn_and_sum(spec, source, missing), options)
     held_out = None if test is None else _test_source(estimator.data, test, options.reads)
-    if limits is None:  # no sample can promise a CoD of 0
-        limits = [each for each in estimator.default_limits(DEFAULT_POINTS) if each or confidence is None] or [1.0]
+    if limits is None:
+        limits = default_grid(estimator, DEFAULT_POINTS)
     return fit_path(estimator, limits, held_out)
 
 

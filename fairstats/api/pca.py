@@ -23,14 +23,16 @@ def fair_pca(
     eps: float | None = None,
     coding: str = "whitened",
     scale: bool = False,
-    blind: bool = False,
+    blind: bool | None = None,
     kernel: Kernel | str | None = None,
     method: str = "decorrelate",
     weights: Any = None,
     counts: Any = None,
     missing: str = "drop",
 ) -> PCAResults:
-    """Principal components whose scores are not correlated with the sensitive attributes, after Kose and Shen.
+    """Principal components whose scores are not correlated with the sensitive attributes.
+
+    By default the scores are a function of the columns alone, so they say no more of the attributes than those do.
 
     Parameters
     ----------
@@ -43,16 +45,19 @@ def fair_pca(
     formula : str, optional
         The columns to reduce, as a right side. The default is all others. Every level gets an indicator.
     beta : float, optional
-        The paper's penalty, from 0 (plain PCA) to infinity. The default is 1. About 1 / (1 + beta n) of a
-        correlation remains, so most values remove nearly all of it; `eps` is easier to steer by.
+        Kose and Shen's penalty, from 0 (plain PCA) to infinity. It implies ``blind=False``, whose default is 1. About
+        1 / (1 + beta n) of a correlation remains, so most values remove nearly all of it; `eps` is easier to steer by.
     eps : float, optional
         Instead of `beta`: the largest share of the scores' total variance that the attributes may explain.
     coding : {"whitened", "raw"}
-        "whitened" gives the same scores whatever the labels or units of the attributes. "raw" is the paper's 0/1.
+        "whitened" gives the same scores whatever the labels or units of the attributes. "raw" is the paper's 0/1,
+        and implies ``blind=False``.
     scale : bool
         Standardise the columns.
-    blind : bool
-        Find components that new rows get without their sensitive attributes. Their CoD is 0, or at most `eps`.
+    blind : bool, optional
+        By default, new rows get their scores without their sensitive attributes. The CoD is 0, or at most `eps`.
+        False gives Kose and Shen's closed form, which takes each group's mean off the columns. Where those are
+        discrete, that can add information about the attributes, and it warns.
     kernel : Kernel or {"rff", "nystroem"}, optional
         Reduce kernel features of the columns. ``on="both"`` also removes non-linear dependence on the attributes.
     method : {"decorrelate", "minimax"}
@@ -78,6 +83,8 @@ def fair_pca(
             advice('method="minimax" sets its own share of the variance, so {} must be a whole number.', d="")
         )
     count = 0 if share else check_integer("d", d, 1)
+    if blind is None:  # a minimax transform reads no attribute either, but is not found by the blind projection
+        blind = beta is None and coding != "raw" and method != "minimax"
     scale, blind = check_flag("scale", scale), check_flag("blind", blind)
     _check_combination(beta, eps, coding, blind, kernel, method)
     eps = None if eps is None else check_number("eps", eps, 0, 1)

@@ -28,7 +28,7 @@ def fair_search(
     reference: Mapping[str, Any] | None = None,
     family: Any = "binomial",
     bounds: Bound | Sequence[Bound] | None = None,
-    signs: Mapping[str, str] | None = None,
+    signs: Mapping[str, str] | str | None = None,
     confidence: float | None = None,
     kinds: str | Sequence[str] = KINDS,
     tolerance: float | Mapping[str, float] = 0.0,
@@ -90,7 +90,7 @@ def fair_search(
         reference=reference,
     )  # fmt: skip
     settings, tolerance, kinds = TreeSettings.of(params), _tolerance(tolerance), _kinds(kinds, params)
-    spec, source = specify_regression(
+    spec, source, options = specify_regression(
         formula, data, sensitive, caller_namespace(), options, trees=True, weights=weights, cluster=cluster,
         exposure=exposure, reserved=[incumbent] if isinstance(incumbent, str) else [],
     )  # fmt: skip

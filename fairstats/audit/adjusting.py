@@ -12,7 +12,7 @@ import numpy as np
 from fairstats.audit import intervals
 from fairstats.audit.controls import Adjustment
 from fairstats.audit.grouping import Grouping
-from fairstats.audit.strata import ADJUSTED, by_columns, with_ends
+from fairstats.audit.strata import ADJUSTED, adjusted_columns, by_columns, with_ends
 from fairstats.audit.tables import AuditSetup, AuditTables
 from fairstats.core.arrays import Array
 from fairstats.data.clusters import cluster_roles
@@ -87,7 +87,7 @@ def _with_controls(setup: AuditSetup, tables: AuditTables, controls: Specificati
     usable = source.derive(partial(columns.roles.usable, names=columns.predictions))
     data = learn(replace(controls, roles=replace(columns.roles, weights=None)), usable)
     data = replace(data, roles=columns.roles)
-    names = [*(name for each in ADJUSTED for name in with_ends(each)), "pooled_p_value"]
+    names = adjusted_columns(setup.prediction)
     values, unsettled = np.full((len(groups), len(names)), np.nan), []
     every: list[Grouping | ProbableGroups] = [*tables.groupings, *columns.probabilities]
     for grouping in every:
@@ -98,7 +98,8 @@ def _with_controls(setup: AuditSetup, tables: AuditTables, controls: Specificati
             continue
         codes = [grouping.find(own.index[at][1]) for at in (own["reference"].argmax(), *compared)]
         members: Callable[[Chunk], Array] = partial(_members, grouping, codes)
-        tests = 1 if grouping.name in tables.named else intervals.pairs(~own["small"].to_numpy())
+        picked_by_rate = tables.decides and grouping.name not in tables.named
+        tests = intervals.pairs(~own["small"].to_numpy()) if picked_by_rate else 1
         adjustment = Adjustment(data=data, scale=setup.prediction, strata=strata, members=members, size=len(compared))
         if found := adjustment.columns((1 - setup.options.level) / tests):
             values[rows[compared]] = np.column_stack([found[name] for name in names])
@@ -110,8 +111,8 @@ def _with_controls(setup: AuditSetup, tables: AuditTables, controls: Specificati
         notes.append(f"For the adjusted figures, {dropped}")
     if unsettled:
         notes.append(
-            f"There is no adjusted odds ratio for {listing(unsettled)}: the controls settle who is in the group, or "
-            f"settle "
-            "its decisions. The score that made the decisions cannot be a control."
+            f"There is no adjusted {'odds ratio' if tables.decides else 'gap'} for {listing(unsettled)}: the controls "
+            "settle who is in the group, or settle its decisions. The score that made the decisions cannot be a "
+            "control."
         )
     return replace(tables, groups=groups, adjustment=tuple(dict.fromkeys([*notes, *data.notes])))

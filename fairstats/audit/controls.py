@@ -70,7 +70,9 @@ class Adjustment:
                 )
                 if (kept := groups.any(axis=1) & inside.any(axis=1) & ~np.isnan(score)).any():
                     z = np.hstack([groups[kept, 1:], block.values[kept], inside[kept, 1:]], dtype=float)
-                    y = np.c_[scale.favours(score), (score - scale.centre) / scale.unit][kept]
+                    # Without a decision everyone has even odds, and only the score's own regression says anything.
+                    favoured = scale.favours(score) if scale.decides else np.full(len(score), 0.5)
+                    y = np.c_[favoured, (score - scale.centre) / scale.unit][kept]
                     counts = np.ones(kept.sum()) if block.counts is None else block.counts[kept]
                     yield _Rows(z, y, block.weights_or_ones[kept], counts, block.clusters and block.clusters[kept])
 
@@ -112,7 +114,8 @@ class Adjustment:
         def derivatives(point: Array) -> tuple[float, Array, Array]:
             def sums(rows: _Rows, groups: Array) -> Array:
                 linear, y = rows.z @ point, rows.y[:, 0]
-                p, loss = scipy.special.expit(linear), rows.weights @ np.logaddexp(0, (1 - 2 * y) * linear)
+                p = scipy.special.expit(linear)
+                loss = rows.weights @ (y * np.logaddexp(0, -linear) + (1 - y) * np.logaddexp(0, linear))
                 return np.r_[
                     loss, rows.weights * (y - p) @ rows.z, ((rows.z.T * (rows.weights * p * (1 - p))) @ rows.z).ravel()
                 ]

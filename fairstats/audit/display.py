@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import pandas as pd
 
-from fairstats.audit.tables import AuditSetup, AuditTables, ModelContext
+from fairstats.audit.tables import WITH_ATTRIBUTES, AuditSetup, AuditTables, ModelContext
 from fairstats.core.arrays import Array
 from fairstats.render.blocks import Block, Table, decimals_for, p_value, percent, with_interval
 
@@ -18,7 +18,9 @@ MOST_STRATA_ROWS = 60
 def comparison(found: AuditTables, context: ModelContext) -> pd.DataFrame:
     models = {THIS_MODEL: found, **context.baselines}
     table = pd.DataFrame([each.headline() for each in models.values()], index=pd.Index(list(models), name="model"))
-    return table.drop(columns=[name for name in ("rmse", "accuracy", "delta_eo") if table[name].isna().all()])
+    return table.drop(
+        columns=[name for name in ("rmse", "accuracy", "delta_eo") if name in table and table[name].isna().all()]
+    )
 
 
 def side_by_side(found: AuditTables, context: ModelContext, column: str) -> pd.DataFrame:
@@ -27,7 +29,8 @@ def side_by_side(found: AuditTables, context: ModelContext, column: str) -> pd.D
 
 
 def marks(groups: pd.DataFrame) -> Array:
-    return np.select([groups["reference"], groups["flag"], groups["small"]], ["reference", "FLAG", "small"], "")
+    flagged = groups.get("flag", False)
+    return np.select([groups["reference"], flagged, groups["small"]], ["reference", "FLAG", "small"], "")
 
 
 def _rates(caption: str, groups: pd.DataFrame) -> Table:
@@ -50,6 +53,11 @@ def _tests(groups: pd.DataFrame) -> Table:
 def _later(setup: AuditSetup, found: AuditTables, digits: int) -> Iterator[Table]:
     """The tests, then what probabilities, strata and controls add."""
     groups = found.groups
+    if not found.decides:
+        if "adjusted_mean_diff" in groups and len(own := groups[~groups["reference"] & ~groups["small"]]):
+            differences = pd.DataFrame({"mean difference": with_interval(own, "adjusted_mean_diff", digits)}, own.index)
+            yield Table(f"Like with like: allowing for {setup.allowed_for}", differences)
+        return
     if not groups["reference"].all():
         yield _tests(groups)
     if "impact_ratio_weighted" in groups:
@@ -84,12 +92,14 @@ def tables(setup: AuditSetup, found: AuditTables, context: ModelContext | None) 
     def table(caption: str, columns: Mapping[str, object], **decimals: int) -> Table:
         return Table(caption, pd.DataFrame(columns, index=groups.index), decimals)
 
-    blocks: list[Block] = [_rates("Favourable rates", groups)]
+    blocks: list[Block] = [_rates("Favourable rates", groups)] if found.decides else []
     if setup.prediction.kind != "decisions":
         gaps = {"mean": groups["mean"], "difference": groups["mean_diff"]}
         gaps |= {"in percent": list(map(percent, np.expm1(groups["mean_diff"])))} if setup.logs else {}
         gaps["in SDs"] = with_interval(groups, "smd")
         gaps |= {"chance of scoring higher": with_interval(groups, "auc")} if "auc" in groups else {}
+        if not found.decides:
+            gaps = {"n": groups["n"], **gaps, "": marks(groups)}
         blocks.append(table("Predictions, against the reference", gaps, mean=digits, difference=digits))
     if "bias" in groups:
         own = decimals_for(max(found.rmse, 1e-6 * found.sd))
@@ -102,7 +112,8 @@ def tables(setup: AuditSetup, found: AuditTables, context: ModelContext | None) 
         caption = "Decisions against outcomes (positive means favourable)"
         blocks.append(table(caption, shown, **dict.fromkeys(shares, 3)))
     overall = {"unknown": attributes["unknown"], "CoD": attributes["cod"], "correlation": attributes["correlation"]}
-    overall["delta SP"] = with_interval(attributes, "delta_sp")
+    if found.decides:
+        overall["delta SP"] = with_interval(attributes, "delta_sp")
     if "tpr" in groups:
         overall["delta EO"] = with_interval(attributes, "delta_eo")
     blocks.append(Table("By attribute", pd.DataFrame(overall), {"CoD": 4, "correlation": 3}))
@@ -124,12 +135,10 @@ def tables(setup: AuditSetup, found: AuditTables, context: ModelContext | None) 
                 {name: decimals_for(max(found.rmse, 1e-6 * found.sd)) + 1 if name == "RMSE" else 3 for name in beside},
             )
         )
+    if context and context.baselines and found.decides:
         ratios = side_by_side(found, context, "impact_ratio")[~groups["small"].to_numpy()]
-        ratios.columns = [name.replace("plain fit", "plain").replace(" the attributes", "") for name in ratios.columns]
-        caption = f"Impact ratios beside plain {context.plain}" + ", with and without the attributes" * (
-            len(context.baselines) > 1
-        )
-        blocks.append(Table(caption, ratios, dict.fromkeys(ratios, 2)))
+        ratios = ratios.rename(columns={WITH_ATTRIBUTES: "attributes added"})
+        blocks.append(Table(f"Impact ratios beside plain {context.plain}", ratios, dict.fromkeys(ratios, 2)))
     if context and context.sensitivity["largest"].any():
         moves = context.sensitivity.rename(columns={"mean_abs": "mean size"})
         blocks.append(

@@ -7,7 +7,9 @@ from functools import cached_property
 
 import numpy as np
 
+from fairstats.audit.means import squared
 from fairstats.core.arrays import Array
+from fairstats.groups.cutoffs import RankedScores
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,12 +26,15 @@ class Distribution:
     exact: bool = True
 
     @classmethod
-    def of(cls, values: Array, weights: Array | None, limit: int | None = None) -> Distribution:
+    def of(
+        cls, values: Array, weights: Array | None, limit: int | None = None, counts: Array | None = None
+    ) -> Distribution:
+        """`weights` include any `counts`."""
         if weights is None:
             ones = np.ones(len(values))
             return cls.of_sorted(np.sort(values), ones, ones, limit)
         order = np.argsort(values)
-        return cls.of_sorted(values[order], weights[order], weights[order] ** 2, limit)
+        return cls.of_sorted(values[order], weights[order], squared(weights, counts)[order], limit)
 
     @classmethod
     def of_sorted(
@@ -73,6 +78,15 @@ class Distribution:
     def unit(self) -> float:
         """A power of two as large as the values. Dividing by it loses no digit, and keeps their squares in range."""
         return 2.0 ** int(np.frexp(np.abs(self.values[[0, -1]]).max())[1] - 1)
+
+    @property
+    def ranked(self) -> RankedScores:
+        """Once it has been thinned, only a value that far outweighs an ordinary run of values is known to be a tie."""
+        if self.exact or self.limit is None:
+            shared = self.weights**2 > self.squares * (1 + 1e-9)
+        else:
+            shared = self.weights > 4 * self.total / self.limit
+        return RankedScores(self.values, self._cumulative[1:], shared)
 
     def quantile(self, shares: Array | list[float]) -> Array:
         """The inverse of the distribution function, averaged at its jumps, as the usual median is."""

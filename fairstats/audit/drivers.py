@@ -1,6 +1,6 @@
 """Which terms of a model make its gaps between groups, and which could stand in for a group."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,8 @@ from fairstats.audit.ranking import Ranking
 from fairstats.audit.tabulating import labelled_index
 from fairstats.core.arrays import Array, ratio
 from fairstats.errors import InputError
+from fairstats.groups.reference import default_reference
+from fairstats.groups.sizes import GroupSizes
 
 MOST_BINS, ROWS_PER_BIN = 32, 100
 # A bin's share of the group is shrunk towards the overall share, as if by so many more rows.
@@ -40,16 +42,27 @@ def proxy_auc(bins: Array, member: Array, weights: Array) -> float:
 
 
 def pairs(
-    grouping: Grouping, codes: Array, weights: Array, goodness: Array | None, named: Any, min_share: float
-) -> Iterator[tuple[int, int]]:
-    """Each large group with its reference: the one `named`, or else the best off, or else the largest."""
-    mass = np.bincount(codes, weights, grouping.size + 1)[:-1]
-    large = (mass > 0) & (mass >= min_share * (1 - 1e-12) * mass.sum())
-    merit = mass if goodness is None else ratio(np.bincount(codes, weights * goodness, grouping.size + 1)[:-1], mass)
-    reference = int(np.where(large, merit, -np.inf).argmax()) if named is None else grouping.find(named)
-    if not mass[reference]:
+    grouping: Grouping,
+    codes: Array,
+    weights: Array,
+    counts: Array | None,
+    goodness: Array | None,
+    named: Any,
+    min_share: float,
+) -> list[tuple[int, int]]:
+    """Each group that is large enough to test, with its reference."""
+
+    def total(values: Array | None) -> Array:
+        return np.bincount(codes, values, grouping.size + 1)[:-1]
+
+    sizes = GroupSizes(total(counts), total(weights), min_share)
+    merit = None if goodness is None else ratio(total(weights * goodness), sizes.weights)
+    reference = default_reference(sizes, merit) if named is None else grouping.find(named)
+    if reference is None:
+        return []
+    if not sizes.weights[reference]:
         raise InputError(f"The reference {named!r} of {grouping.name!r} has no rows.")
-    return ((group, reference) for group in np.flatnonzero(large).tolist() if group != reference)
+    return [(group, reference) for group in np.flatnonzero(sizes.tested).tolist() if group != reference]
 
 
 def table(

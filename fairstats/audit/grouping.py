@@ -3,19 +3,20 @@
 import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from fairstats.audit.distribution import Distribution
 from fairstats.core.arrays import Array
-from fairstats.data.cells import MAX_CELLS, Cells, position_of
 from fairstats.data.columns import Label, fold, in_order, label_of
 from fairstats.data.labels import check_not_numbers, could_be_codes, date_error, merge_spellings, near_spellings
 from fairstats.data.sources import Chunk
 from fairstats.data.summaries import BARE, ColumnSummary
 from fairstats.errors import InputError, listing, warn
+from fairstats.groups.cells import MAX_CELLS, Cells
+from fairstats.groups.refusals import split_refusals
 
 # A number with no more values than this is grouped by them, as are codes; any other, by its quartiles.
 FEW_VALUES = 5
@@ -30,6 +31,8 @@ class Attribute:
     edges: Array | None = None
     text: bool = False
     unit: float = 1.0
+    as_line: bool = False  # whether a CoD takes it as a number, and not as groups
+    refusals: tuple[Label, ...] = ()  # labels that occur, but count as unknown
 
     @property
     def by_value(self) -> bool:
@@ -48,7 +51,7 @@ class Attribute:
 
     def regressors(self, chunk: Chunk, codes: Array, rows: Array) -> Array:
         """(columns, rows), for a CoD: a number's own values, or an indicator of each group but the first."""
-        if self.edges is None:
+        if not self.as_line:
             return np.arange(1, len(self.labels))[:, None] == codes[rows]
         return chunk.columns[self.name].values[rows][None] / self.unit
 
@@ -64,13 +67,6 @@ class Grouping(Cells[Attribute]):
     def read(self, chunk: Chunk) -> Array:
         """The same from the rows. With no parts, all of them are one group."""
         return np.broadcast_to(self.codes({part.name: part.codes(chunk) for part in self.parts}), len(chunk))
-
-    def find(self, group: Any) -> int:
-        if (found := position_of(group, self.labels)) is not None:
-            return found
-        raise InputError(
-            f"The reference {group!r} is not a group of {self.name!r}, which has {listing(self.labels, 12)}."
-        )
 
 
 def labelled(summary: ColumnSummary) -> Attribute:
@@ -89,10 +85,20 @@ def labelled(summary: ColumnSummary) -> Attribute:
     return Attribute(summary.name, tuple(in_order(spellings.values())), text=True)
 
 
+def labelled_groups(summary: ColumnSummary) -> Attribute:
+    """A sensitive column's labels, without any that record a refusal to answer."""
+    attribute = labelled(summary)
+    labels, refusals = split_refusals(attribute.labels)
+    if not labels:
+        raise InputError(f"{summary.name!r} has no groups, as {listing(refusals)} count as unknown.")
+    return replace(attribute, labels=labels, refusals=refusals)
+
+
 def binned(name: str, values: Distribution, bins: Any, rows: int) -> Attribute:
     """`bins` is None, a list of cut points, or a mapping from each bin's name to the value at which it ends."""
     if bins is None and (len(values.values) <= FEW_VALUES or could_be_codes(values.values, rows)):
-        return Attribute(name, tuple(map(label_of, values.values)), values.values[1:], unit=values.unit)
+        labels = tuple(map(label_of, values.values))
+        return Attribute(name, labels, values.values[1:], unit=values.unit)
     if bins is None:
         quartiles = values.quantile([0.25, 0.5, 0.75])
         span = np.ptp(values.quantile([0.05, 0.95])) or np.ptp(values.values)
@@ -114,10 +120,12 @@ def binned(name: str, values: Distribution, bins: Any, rows: int) -> Attribute:
             raise InputError(
                 f"The last bin of {name!r} ends before {values.values[-1]:g}, which occurs. End it at math.inf."
             )
-        return Attribute(name, tuple(map(str, bins)), stored[:-1], unit=values.unit)
+        return Attribute(name, tuple(map(str, bins)), stored[:-1], unit=values.unit, as_line=True)
     shown = [f"{edge:.12g}" for edge in edges]
     middle = (f"{low} to under {high}" for low, high in itertools.pairwise(shown))
-    return Attribute(name, (f"under {shown[0]}", *middle, f"{shown[-1]} and over"), stored, unit=values.unit)
+    return Attribute(
+        name, (f"under {shown[0]}", *middle, f"{shown[-1]} and over"), stored, unit=values.unit, as_line=True
+    )
 
 
 def groupings(attributes: Sequence[Attribute], intersections: Any) -> list[Grouping]:

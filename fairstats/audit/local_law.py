@@ -15,6 +15,7 @@ from fairstats.audit.tabulating import labelled_index
 from fairstats.core.arrays import ratio
 from fairstats.errors import InputError, advice, check_flag, listing, unknown_name
 from fairstats.files import PathLike
+from fairstats.groups.favourable import direction_needed
 from fairstats.render import bars, html, plots, spreadsheet
 from fairstats.render.blocks import Block, Facts, Notes, Table, in_words, percent
 from fairstats.render.summary import Printable, Summary
@@ -86,7 +87,8 @@ class LocalLaw144(Printable):
         Examples
         --------
         >>> import fairstats as fs
-        >>> audit = fs.fair_audit(fs.datasets.load("wages"), prediction="wage", sensitive="gender + ethnicity")
+        >>> audit = fs.fair_audit(fs.datasets.load("wages"), prediction="wage", favourable="high",
+        ...                       sensitive="gender + ethnicity")
         >>> len(audit.local_law_144().summary().tables)
         3
         """
@@ -105,7 +107,8 @@ class LocalLaw144(Printable):
         Examples
         --------
         >>> import fairstats as fs
-        >>> audit = fs.fair_audit(fs.datasets.load("wages"), prediction="wage", sensitive="gender + ethnicity")
+        >>> audit = fs.fair_audit(fs.datasets.load("wages"), prediction="wage", favourable="high",
+        ...                       sensitive="gender + ethnicity")
         >>> audit.local_law_144().report("summary.html").name
         'summary.html'
         """
@@ -130,7 +133,8 @@ class LocalLaw144(Printable):
         Examples
         --------
         >>> import fairstats as fs
-        >>> audit = fs.fair_audit(fs.datasets.load("wages"), prediction="wage", sensitive="gender + ethnicity")
+        >>> audit = fs.fair_audit(fs.datasets.load("wages"), prediction="wage", favourable="high",
+        ...                       sensitive="gender + ethnicity")
         >>> audit.local_law_144().to_csv("summary.csv").read_text().splitlines()[0]
         'attribute,group,applicants,selected,scoring_rate,impact_ratio,excluded'
         """
@@ -147,7 +151,8 @@ class LocalLaw144(Printable):
         Examples
         --------
         >>> import fairstats as fs
-        >>> audit = fs.fair_audit(fs.datasets.load("wages"), prediction="wage", sensitive="gender + ethnicity")
+        >>> audit = fs.fair_audit(fs.datasets.load("wages"), prediction="wage", favourable="high",
+        ...                       sensitive="gender + ethnicity")
         >>> audit.local_law_144().to_excel("summary.xlsx").name
         'summary.xlsx'
         """
@@ -181,7 +186,9 @@ def number_format(column: str) -> str:
 
 def tabulate(setup: AuditSetup, found: AuditTables, names: Sequence[str | None], exclude: bool) -> LocalLaw144:
     """`names` are those of the sex and the race, which may be left out if there are no other attributes."""
-    recorded, prediction, options = list(setup.columns.attributes), setup.prediction, setup.options
+    recorded, prediction = list(setup.columns.attributes), setup.prediction
+    if prediction.cutoff is None:
+        raise direction_needed("An audit under Local Law 144")
     if setup.columns.roles.weights is not None or setup.columns.roles.extent is not None:
         raise InputError(
             advice("Local Law 144 counts people, so its tables cannot come from an audit with {}.", weights="")
@@ -198,9 +205,11 @@ def tabulate(setup: AuditSetup, found: AuditTables, names: Sequence[str | None],
         raise InputError(
             f"Local Law 144 needs the intersection of {chosen[0]} and {chosen[1]}. Audit with intersections."
         )
+    # The law's scoring rate counts those strictly past the median, however many tie there.
+    groups = found.groups if found.past_median is None else found.groups.assign(selected=found.past_median)
     keys, parts = [], []
     for grouping in groupings[:3]:
-        own = found.groups[found.of([grouping.name])].droplevel(0)[["n", "selected"]]
+        own = groups[found.of([grouping.name])].droplevel(0)[["n", "selected"]]
         applicants, selected = own.reindex(pd.Index(grouping.labels, dtype=object), fill_value=0).to_numpy().T
         rates, small = (
             ratio(selected, applicants),
@@ -217,13 +226,15 @@ def tabulate(setup: AuditSetup, found: AuditTables, names: Sequence[str | None],
         unknown = {"applicants": [setup.rows - applicants.sum()], "excluded": False}
         keys += [(grouping.name, label) for label in (*grouping.labels, UNKNOWN)]
         parts += [pd.DataFrame(columns), pd.DataFrame(unknown)]
-    scoring = prediction.kind != "decisions" and prediction.rule.endswith("(the median)") and options.select is None
-    rate = "scoring rate" if scoring else "selection rate"
+    rate, rule = "selection rate", prediction.rule
+    if prediction.at_median:
+        rate = "scoring rate"
+        rule = f"is {'above' if prediction.high else 'below'} {prediction.cutoff.value:.6g} (the median)"
     people = f"{setup.rows:,}" + (f", and {setup.dropped:,} more who have no result" if setup.dropped else "")
     facts = [
         ("Tool's output", str(prediction.name)),
         ("Applicants", people),
-        (rate.capitalize(), f"the share whose result {prediction.rule}"),
+        (rate.capitalize(), f"the share whose result {rule}"),
     ]
     facts.append(("Impact ratio", "a category's rate, divided by the highest rate in its table"))
     return LocalLaw144(pd.concat(parts).set_axis(labelled_index(keys)), rate, Facts(facts))

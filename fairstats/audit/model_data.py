@@ -12,7 +12,7 @@ import numpy as np
 from fairstats.audit.adjusting import LikeWithLike
 from fairstats.audit.sums import AuditColumns
 from fairstats.core.arrays import Array
-from fairstats.data.columns import AddedColumn, Column, Key, fold, number_column
+from fairstats.data.columns import AddedColumn, Column, Key, Label, number_column
 from fairstats.data.frames import attach, column_or_extra, open_source
 from fairstats.data.roles import Roles
 from fairstats.data.sources import Chunk, Source
@@ -21,6 +21,7 @@ from fairstats.families.base import Family
 from fairstats.formula.design import Design
 from fairstats.formula.model_data import TrainingData, factor_values, require_training
 from fairstats.formula.rewriting import LOGARITHMS, dotted
+from fairstats.groups.favourable import end, high_is_good
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +52,7 @@ class AuditData:
         cluster: Any = None,
         **given: Any,
     ) -> AuditData:
-        """The training rows, or `data`. The fit's weights and counts apply to new rows that have their columns.
+        """The training rows, or `data`. The fit's weights, counts and clusters apply wherever their columns are.
 
         New rows must have the columns in `also` too.
         """
@@ -73,7 +74,13 @@ class AuditData:
                     f"{error} A fit keeps only the columns that it used. For others, pass the data too."
                 ) from None
             return cls(
-                design, training.usable, replace(roles.weighing, cluster=key), bool(response), True, dropped, like
+                design,
+                training.usable,
+                replace(roles.weighing, cluster=key or roles.cluster),
+                bool(response),
+                True,
+                dropped,
+                like,
             )
         for name in (name for name in roles.offsets.names if isinstance(name, AddedColumn)):
             raise InputError(f"The fit's {name} was given as values. To use new rows here, fit with its column's name.")
@@ -83,7 +90,8 @@ class AuditData:
             {role: column_or_extra(role, given.get(role), extras) or own.get(role) for role in ("weights", "counts")}
         )
         like = LikeWithLike.of(by, controls, cluster, list(map(str, source.names)), extras, {})
-        weighing = replace(weighing, cluster=column_or_extra("cluster", cluster, extras))
+        own_cluster = roles.cluster if roles.cluster in source.names else None
+        weighing = replace(weighing, cluster=column_or_extra("cluster", cluster, extras) or own_cluster)
         observed = bool(response) and set(response) <= set(source.names)
         weighing = replace(weighing, extent=roles.extent if observed or roles.by_rate else None)
         names = [*design.reads([*design.sensitive.factors, *design.predictors.factors]), *roles.offsets.names]
@@ -130,20 +138,19 @@ class AuditData:
         return self.source.derive(change), columns
 
 
+def response_labels(design: Design, family: Family) -> tuple[Label, ...] | None:
+    """If the response has two values, those: the one that counts as 0, and the one that counts as 1."""
+    return design.labels or family.outcomes
+
+
 def favourable_options(design: Design, family: Family, options: Mapping[str, Any]) -> dict[str, Any]:
-    """Turn a response's label, given as `favourable`, into "high" or "low". A label of that name comes first."""
-    levels, given = design.labels or family.outcomes, options.get("favourable")
+    """An audit's options, with `favourable` as "high" or "low" where it was a label of the response."""
     if "favourable_outcome" in options:
         raise InputError("A fit's outcome is favourable in the way that its prediction is. Pass favourable= alone.")
-    if levels is not None and isinstance(given, list | tuple | set):
-        if len(given) != 1:
-            raise InputError(f"The response has two labels, so favourable must be one of them, not {given!r}.")
-        (given,) = given
-    if levels is not None and given is not None:
-        named = [level == given if given in levels else fold(str(level)) == fold(str(given)) for level in levels]
-        if sum(named) == 1:
-            return {**options, "favourable": "high" if named[1] else "low"}
-    return dict(options)
+    if options.get("favourable") is None:
+        return dict(options)
+    high = high_is_good(options["favourable"], design.outcome.name, response_labels(design, family))
+    return {**options, "favourable": end(high)}
 
 
 def response_label(design: Design) -> str:
@@ -156,12 +163,3 @@ def logged(design: Design) -> bool:
         return False
     tree = ast.parse(expression.code, mode="eval").body
     return isinstance(tree, ast.Call) and dotted(tree.func) in LOGARITHMS
-
-
-def assumed_direction(design: Design, family: Family, options: Mapping[str, Any]) -> str | None:
-    """What is taken for granted where the response is an event, which is as often a denial as an approval."""
-    if options.get("favourable") is not None or (design.labels is None and family.least_squares):
-        return None
-    other = "low" if design.labels is None else design.labels[0]
-    taken = f"A high prediction of {response_label(design)} is taken as favourable."
-    return f"{taken} If it is not, pass favourable={other!r}."

@@ -9,6 +9,7 @@ import scipy
 
 from fairstats.audit.ranking import Ranking
 from fairstats.core.arrays import Array
+from fairstats.groups.cutoffs import RankedScores
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,8 +49,9 @@ class Selection:
 
     Attributes
     ----------
+    chosen : each row's share of a favourable decision, which is 0 or 1 unless it is in a tie that is split
     near : weights, adding up to 1, of the rows that rank around the cutoff
-    tied : the rows that have the cutoff's own score, if only some of them are chosen
+    tied : the rows in such a tie
     """
 
     chosen: Array
@@ -58,15 +60,16 @@ class Selection:
     tied: Array
 
     @classmethod
-    def of(cls, goodness: Array, weights: Array, share: float, lots: Array) -> Selection:
-        """Ties are broken by `lots`."""
-        order, ranks = np.lexsort((lots, -goodness)), np.empty(len(weights))
-        ranks[order] = np.cumsum(weights[order]) - weights[order] / 2
-        chosen = ranks < share
-        chosen[order[[0, -1]]] = True, False
-        near = weights * (np.abs(ranks - share) <= max(min(0.3 * len(ranks) ** -0.2, share, 1 - share), weights.max()))
-        tied = goodness == goodness[chosen].min()
-        return cls(chosen, weights, near / near.sum(), tied & (tied & ~chosen).any())
+    def of(cls, goodness: Array, weights: Array, share: float) -> Selection:
+        """The `weights` add up to 1."""
+        ranked = RankedScores.of(goodness, weights)
+        cutoff = ranked.splitting_ties(share, high=True)
+        window = max(min(0.3 * len(weights) ** -0.2, share, 1 - share), weights.max())
+        low, high = ranked.quantiles(np.clip([1 - share - window, 1 - share + window], 0, 1))
+        tied = cutoff.tied(goodness)
+        # A split tie gives and takes every place at the cutoff, so no other row is near it.
+        near = weights * (tied if tied.any() else (low <= goodness) & (goodness <= high))
+        return cls(cutoff.favours(goodness).astype(float), weights, near / near.sum(), tied)
 
     def _at_fixed_share(self, figure: Figure, effect: Array) -> Figure:
         """Choosing a row changes the figure by its `effect` times its weight, and displaces a row at the cutoff."""

@@ -22,12 +22,15 @@ from fairstats.audit.options import AuditOptions
 from fairstats.audit.paired import Figure
 from fairstats.audit.scales import Scale
 from fairstats.audit.sums import SecondPass
-from fairstats.audit.tables import flags
+from fairstats.audit.tabulating import GAPS
 from fairstats.core.arrays import Array, ratio
 from fairstats.core.determination import cod
 from fairstats.data.probabilities import ProbableGroups
 from fairstats.data.sources import Chunk, Source, merge_all
 from fairstats.errors import InputError
+from fairstats.groups.flags import flags
+from fairstats.groups.reference import default_reference
+from fairstats.groups.sizes import GroupSizes
 from fairstats.inference.covariance import ClusterSums
 
 BLOCK_ROWS = 16_384
@@ -63,11 +66,11 @@ def estimate(source: Source, groups: ProbableGroups, second: SecondPass, scale: 
             rows, weights, counts = columns.usable(usable.take(slice(start, start + BLOCK_ROWS)))
             values, ones = dict[str, Array](), np.ones(len(rows))
             for name, x, among in second.statistics(scale, rows):
-                inside = np.zeros(len(rows), dtype=bool)
-                inside[among] = True
-                values |= {name: np.where(inside, x, 0.0)} | (
-                    {} if isinstance(among, slice) else {f"{name} rows": inside}
-                )
+                if isinstance(among, slice):
+                    values[name] = x
+                else:
+                    values[name] = np.where(among > 0, x * among, 0.0)
+                    values[f"{name} rows"] = among
             values |= {"square": values["error"] ** 2} if "error" in values else {}
             yield (
                 rows,
@@ -96,13 +99,16 @@ def estimate(source: Source, groups: ProbableGroups, second: SecondPass, scale: 
     if not (totals := products.sum(axis=1)).any():
         raise InputError(f"The probabilities of {groups.name!r} are missing in every row that has a prediction.")
     to_slopes, to_weights = ratio(groups.slopes(products), totals, 0.0), ratio(1.0, totals, 0.0)
-    slopes, weighted = to_slopes.T @ found[names].to_numpy(), found[names[:2]].to_numpy() * to_weights[:, None]
+    by_weight = [name for name in names if name in ("mean", "rate")]  # they come first
+    slopes = to_slopes.T @ found[names].to_numpy()
+    weighted = found[by_weight].to_numpy() * to_weights[:, None]
 
     def influence(b: Array, weights: Array, values: dict[str, Array]) -> Array:
         """(rows, statistics times groups): the slopes', and then the weighted means' of the score and the decision."""
         x, loadings = np.column_stack(list(values.values())), (b @ to_slopes) * weights[:, None]
         own = [loadings * residuals[:, None] for residuals in (x - b @ slopes).T]
-        return np.hstack([*own, *(b * to_weights * weights[:, None] * (x[:, [at]] - weighted[:, at]) for at in (0, 1))])
+        shares = b * to_weights * weights[:, None]
+        return np.hstack([*own, *(shares * (x[:, [at]] - weighted[:, at]) for at in range(len(by_weight)))])
 
     def by_row(chunk: Chunk) -> Array | None:
         terms = (influence(b, weights / np.sqrt(counts), values) for _, b, weights, counts, values in blocks(chunk))
@@ -122,7 +128,7 @@ def estimate(source: Source, groups: ProbableGroups, second: SecondPass, scale: 
         units, meat = round(found["count"].sum()), np.asarray(source.reduce(by_row))
     sizes, axes = np.linalg.eigh(meat * units / max(units - (1 if clustered else size), 1))
     errors, values = (axes * np.sqrt(np.maximum(sizes, 0))).reshape(-1, size, len(meat)), np.c_[slopes, weighted].T
-    keys = [*((name, True) for name in names), ("mean", False), ("rate", False)]
+    keys = [*((name, True) for name in names), *((name, False) for name in by_weight)]
     figures = {key: list(map(Figure, *pair)) for key, *pair in zip(keys, values.tolist(), errors, strict=True)}
     for name in (name for name in names if f"{name} rows" in names or name == "square"):
         figures[name, True] = list(
@@ -165,9 +171,14 @@ class ProbableTabulator:
     def share(self) -> Array:
         return np.asarray(self.estimates.totals[self.present] / self.estimates.totals.sum())
 
+    @cached_property
+    def sizes(self) -> GroupSizes:
+        counts, totals = self.estimates.counts[self.present], self.estimates.totals[self.present]
+        return GroupSizes(counts, totals, self.options.min_share)
+
     @property
     def large(self) -> Array:
-        return self.share >= self.options.min_share * (1 - 1e-12)
+        return self.sizes.tested
 
     @cached_property
     def named(self) -> int | None:
@@ -180,13 +191,13 @@ class ProbableTabulator:
     @cached_property
     def reference(self) -> int:
         """By the weighted rates, since a small group's slope can be far off."""
-        return (
-            int(np.argmax(np.where(self.large, self._values("rate", False), -1))) if self.named is None else self.named
-        )
+        if self.named is not None:
+            return self.named
+        return default_reference(self.sizes, self._values("rate", False) if self.scale.decides else None) or 0
 
     @property
     def tests(self) -> int:
-        return 1 if self.named is not None else intervals.pairs(self.large)
+        return 1 if self.named is not None or not self.scale.decides else intervals.pairs(self.large)
 
     def _interval(self, figure: Figure, alpha: float) -> tuple[float, float, float]:
         half = scipy.special.stdtrit(max(self.estimates.units - 1, 1), 1 - alpha / 2) * np.linalg.norm(figure.influence)
@@ -207,7 +218,7 @@ class ProbableTabulator:
         return dict(zip((name, f"{name}_low", f"{name}_high"), found, strict=True))
 
     def groups(self) -> dict[str, Array]:
-        rates, unit, counts = self._of("rate"), self.scale.unit, self.estimates.counts[self.present]
+        unit, counts = self.scale.unit, self.estimates.counts[self.present]
         table = {
             "n": counts.round().astype(int),
             "share": self.share,
@@ -215,10 +226,14 @@ class ProbableTabulator:
         }
         table |= self._against("mean_diff", self._of("mean"), unit=unit)
         table |= self._against("smd", self._of("mean"), unit=float(ratio(1.0, self.estimates.sd, 0.0)))
+        marks = {"reference": np.arange(len(counts)) == self.reference, "small": ~self.large}
+        weighted = self._against("mean_diff_weighted", self._of("mean", False), unit=unit)
+        if not self.scale.decides:
+            return table | marks | weighted | self._outcomes(counts)
+        rates = self._of("rate")
         table |= {"rate": self._values("rate"), **self._against("rate_diff", rates)}
         table |= self._against("impact_ratio", rates, operator.truediv)
-        table |= {"reference": np.arange(len(rates)) == self.reference, "small": ~self.large}
-        table["flag"] = flags(table, self.options.ratio_limit)
+        table |= marks
         table |= {
             "selected": (counts * np.clip(table["rate"], 0, 1)).round().astype(int),
             "shortfall": -counts * table["rate_diff"] + 0.0,
@@ -231,7 +246,8 @@ class ProbableTabulator:
             table["reference"], np.nan, 2 * scipy.special.stdtr(self.estimates.units - 1, -np.array(z))
         )
         table["p_adjusted"] = intervals.holm(table["p_value"], self.tests)
-        table |= self._against("mean_diff_weighted", self._of("mean", False), unit=unit)
+        table["flag"] = flags(table, self.options.ratio_limit, self.options.level)
+        table |= weighted
         table["rate_weighted"] = self._values("rate", False)
         return (
             table
@@ -262,7 +278,7 @@ class ProbableTabulator:
             "cod": self.estimates.explained,
             "correlation": np.nan,
         }
-        for name, statistic in (("delta_sp", "rate"), ("delta_eo", "tpr")):
+        for name, statistic in GAPS.items() if self.scale.decides else ():
             gap, usable = (
                 (np.nan,) * 3,
                 (statistic, True) in self.estimates.figures and (self.estimable or statistic == "rate"),

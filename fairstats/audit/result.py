@@ -12,10 +12,11 @@ import numpy as np
 import pandas as pd
 
 from fairstats.audit import display, local_law, wording
-from fairstats.audit.tables import AuditSetup, AuditTables, ModelContext
-from fairstats.core.arrays import Array, ratio
+from fairstats.audit.tables import PLAIN, AuditSetup, AuditTables, ModelContext
+from fairstats.core.arrays import Array
 from fairstats.errors import InputError, advice, check_choice, check_flag
 from fairstats.files import PathLike
+from fairstats.groups.favourable import direction_needed
 from fairstats.render import html, plots, spreadsheet
 from fairstats.render.blocks import Block, Notes
 from fairstats.render.summary import Printable, Summary
@@ -35,6 +36,7 @@ _GAPS = {
     "tpr_diff": ("Difference in true positive rate", 0.0),
     "fpr_diff": ("Difference in false positive rate", 0.0),
 }
+_OF_RATES = ("rate", "flag", *(name for name in _GAPS if name not in ("smd", "mean_diff", "auc")))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,7 +49,10 @@ class Audit(Printable):
 
     @property
     def groups(self) -> pd.DataFrame:
-        """A row for each (attribute, group). Every gap and ratio has ``_low`` and ``_high`` columns."""
+        """A row for each (attribute, group). Every gap and ratio has ``_low`` and ``_high`` columns.
+
+        Without `favourable` there is no decision, and so there are no columns of rates, ratios, tests or flags.
+        """
         return self._tables.groups.copy()
 
     @property
@@ -57,9 +62,10 @@ class Audit(Printable):
 
     @property
     def cutoffs(self) -> pd.DataFrame:
-        """Rates and impact ratios by (attribute, group, share of all rows to favour). Empty for decisions.
+        """Rates and impact ratios by (attribute, group, share of all rows to favour). Empty for decisions,
+        and without `favourable`.
 
-        Tied scores stay together, so `overall_rate`, the share that is in fact favoured, can be less.
+        Those who tie at a cutoff are favoured in proportion. `overall_rate` is the share that is in fact favoured.
         """
         return self._tables.cutoffs.copy()
 
@@ -82,8 +88,8 @@ class Audit(Printable):
 
     @property
     def flagged(self) -> bool:
-        """Whether any group is flagged."""
-        return bool(self._tables.groups["flag"].any())
+        """Whether any group is flagged, on all rows or within a stratum. It needs `favourable`."""
+        return bool(flags_of(self))
 
     def local_law_144(
         self, sex: str | None = None, race: str | None = None, *, exclude: bool = True
@@ -100,7 +106,8 @@ class Audit(Printable):
         Examples
         --------
         >>> import fairstats as fs
-        >>> audit = fs.fair_audit(fs.datasets.load("wages"), prediction="wage", sensitive="gender + ethnicity")
+        >>> audit = fs.fair_audit(fs.datasets.load("wages"), prediction="wage", favourable="high",
+        ...                       sensitive="gender + ethnicity")
         >>> audit.local_law_144().table["applicants"][:3].tolist()
         [245, 289, 0]
         """
@@ -117,8 +124,8 @@ class Audit(Printable):
         return self._tables.cod
 
     @property
-    def threshold(self) -> float:
-        """Predictions strictly past it, in the favourable direction, count as favourable."""
+    def threshold(self) -> float | None:
+        """Predictions strictly past it, in the favourable direction, count as favourable. None without a decision."""
         return self._setup.threshold
 
     @property
@@ -136,6 +143,14 @@ class Audit(Printable):
         """The main results, in plain words."""
         return wording.findings(self._setup, self._tables, self._context)
 
+    def _figure(self, name: str | None) -> str:
+        """The column of `groups` to show, if the caller named none."""
+        if name is None:
+            return "impact_ratio" if self._tables.decides else "smd"
+        if name in _OF_RATES and not self._tables.decides:
+            raise direction_needed(f"The figure {name}")
+        return name
+
     def _of_fit(self) -> ModelContext:
         if self._context is None:
             raise InputError("Only the audit of a fitted model has this: use fit.audit().")
@@ -143,24 +158,25 @@ class Audit(Printable):
 
     @property
     def comparison(self) -> pd.DataFrame:
-        """For a fit: its headline figures beside plain regression's, with and without the sensitive attributes."""
+        """For a fit: its headline figures beside the plain fit's, and those of a fit with the attributes added."""
         return display.comparison(self._tables, self._of_fit())
 
-    def compare(self, column: str = "impact_ratio") -> pd.DataFrame:
+    def compare(self, column: str | None = None) -> pd.DataFrame:
         """For a fit: any column of `groups`, beside the same for the plain regressions.
 
         Parameters
         ----------
-        column : str
-            Such as "impact_ratio", "smd" or "rmse".
+        column : str, optional
+            Such as "smd" or "rmse". The default is "impact_ratio", or "smd" if there is no decision.
 
         Examples
         --------
         >>> import fairstats as fs
         >>> audit = fs.fair_ols("wage ~ education + union", fs.datasets.load("wages"), sensitive="gender").audit()
         >>> list(audit.compare("smd").columns)
-        ['this model', 'plain fit with the attributes', 'plain fit without them']
+        ['this model', 'plain fit', 'fit with the attributes added']
         """
+        column = self._figure(column)
         check_choice("column", column, list(self._tables.groups))
         return display.side_by_side(self._tables, self._of_fit(), column)
 
@@ -183,15 +199,15 @@ class Audit(Printable):
         blocks = [wording.facts(*parts), Notes(self.findings), *display.tables(*parts)]
         return Summary("Fairness audit", [*blocks, Notes([*wording.notes(*parts), wording.LIMITS[0]])])
 
-    def plot(self, kind: str = "impact_ratio", ax: Axes | None = None) -> Axes:
+    def plot(self, kind: str | None = None, ax: Axes | None = None) -> Axes:
         """Draw a gap with its intervals, or the predictions by group.
 
         Parameters
         ----------
-        kind : str
+        kind : str, optional
             ``"groups"``, ``"calibration"``, or a gap that `groups` has: ``"impact_ratio"``, ``"smd"``, ``"mean_diff"``,
             ``"rate_diff"``, ``"auc"``, ``"odds_ratio"``, ``"adjusted_odds_ratio"``, ``"marginal_effect"``,
-            ``"tpr_diff"`` or ``"fpr_diff"``.
+            ``"tpr_diff"`` or ``"fpr_diff"``. The default is the impact ratio, or ``"smd"`` if there is no decision.
         ax : matplotlib.axes.Axes, optional
             Where to draw. It is returned.
 
@@ -202,7 +218,7 @@ class Audit(Printable):
         >>> audit.plot("smd").get_xlabel()
         'Standardised mean difference, with its 95% interval'
         """
-        setup, found = self._setup, self._tables
+        setup, found, kind = self._setup, self._tables, self._figure(kind)
         check_choice("kind", kind, ["groups", "calibration", *(name for name in _GAPS if name in found.groups)])
         if kind == "calibration":
             table, large = self.calibration, set(found.groups.index[~found.groups["small"]])
@@ -284,7 +300,7 @@ class Audit(Printable):
         law = local_law_144
         if not isinstance(law, local_law.LocalLaw144):
             law = check_flag("local_law_144", law) and self.local_law_144()
-        (answer, picture), (facts, *audit) = opening(self, True), report_blocks(self)
+        (answer, picture), (facts, *audit) = opening(self, self._tables.decides), report_blocks(self)
         sections: html.Sections = {
             "Findings": [Notes(answer), picture, *more_findings(self.findings, answer)],
             "Data": [facts],
@@ -293,6 +309,13 @@ class Audit(Printable):
             "Limits of the claim": [Notes(wording.LIMITS)],
         }
         return html.write_report(path, title, sections)
+
+
+def flags_of(audit: Audit) -> list[str]:
+    """The name of everything that is flagged."""
+    if not audit._tables.decides:
+        raise direction_needed("A check for flags")
+    return [": ".join(map(str, key)) for key in audit._tables.flagged()]
 
 
 def tables_of(audit: Audit) -> dict[str, pd.DataFrame]:
@@ -323,20 +346,15 @@ def _plot_gaps(audit: Audit, kind: str, groups: pd.DataFrame, ax: Axes | None) -
 
 def opening(audit: Audit, rates: bool) -> tuple[list[str], Block]:
     """A report's answer and its one picture: of the favourable rates, or else of the mean predictions."""
-    found, context, kind = audit._tables, audit._context, "impact_ratio" if rates else "mean_diff"
-    groups, caption = (
-        found.groups,
-        "Each group's favourable rate over the reference group's."
-        if rates
-        else "Each group's mean prediction, against the reference group's.",
-    )
-    for name, plain in list(context.baselines.items() if context else ())[:1]:
-        own = plain.groups["rate" if rates else "mean"].to_numpy()
-        theirs = pd.Series(np.where(groups["reference"], own, np.nan)).groupby(groups.index.codes[0]).transform("max")
-        groups = groups.assign(**{name: ratio(own, theirs) if rates else own - theirs.to_numpy()})
-    return wording.answer(audit._setup, found, context, rates), plots.picture(
-        caption, partial(_plot_gaps, audit, kind, groups)
-    )
+    found, context, groups = audit._tables, audit._context, audit._tables.groups
+    if rates := rates and found.decides:
+        kind, caption = "impact_ratio", "Each group's favourable rate over the reference group's."
+    else:
+        kind, caption = "mean_diff", "Each group's mean prediction, against the reference group's."
+    if context and PLAIN in context.baselines and not context.is_plain:
+        groups = groups.assign(**{PLAIN: wording.beside_plain(found, context.baselines[PLAIN])[kind].to_numpy()})
+    picture = plots.picture(caption, partial(_plot_gaps, audit, kind, groups))
+    return wording.answer(audit._setup, found, context, rates), picture
 
 
 def more_findings(findings: Sequence[str], said: Collection[str]) -> list[Block]:

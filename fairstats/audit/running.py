@@ -26,6 +26,7 @@ from fairstats.data.labels import MAX_CODES, measurements_note
 from fairstats.data.sources import Source
 from fairstats.data.summaries import ColumnSummary
 from fairstats.errors import InputError, advice, listing, warn
+from fairstats.groups.reference import check_attributes
 
 # Error rates are withheld if the shares of favoured and other rows whose outcome is known are further apart than this.
 MOST_IMBALANCE = 0.1
@@ -70,7 +71,7 @@ def scan(source: Source, columns: AuditColumns, options: AuditOptions) -> tuple[
     return found, [
         grouping.binned(name, each, bins.get(name), found.used)
         if isinstance(each, Distribution)
-        else grouping.labelled(each)
+        else grouping.labelled_groups(each)
         for name, each in attributes.items()
     ]
 
@@ -92,14 +93,15 @@ def run(
     `thresholds` gives each prediction its own.
     """
     found, attributes = scan(source, columns, options)
+    if modelled:  # a model took its numbers as lines, and its audit's CoD must be the same one
+        attributes = [replace(each, as_line=each.edges is not None) for each in attributes]
     groupings = grouping.groupings(attributes, options.intersections)
     names, strata = (
         [each.name for each in groupings] + [each.name for each in columns.probabilities],
         _strata(found, columns, groupings),
     )
     groupings = groupings or [grouping.Grouping(())]  # the figures of all rows together are needed in any case
-    if stray := [name for name in options.reference or {} if name not in names]:
-        raise InputError(f"reference names {listing(stray)}, but the audit's attributes are {listing(names, 12)}.")
+    check_attributes(options.reference or {}, names)
     marginals = found.columns
     predictions = [
         scales.prediction_scale(name, marginals[name], replace(options, threshold=threshold), modelled)
@@ -110,8 +112,10 @@ def run(
         columns = replace(columns, outcome=None)
     if columns.outcome is not None:
         _require(found, [columns.outcome])
-        outcome = scales.outcome_scale(columns.outcome, found.columns[columns.outcome], predictions[0], options)
-        zero_or_one = outcome.threshold == 0.5
+        outcome = scales.outcome_scale(
+            columns.outcome, found.columns[columns.outcome], predictions[0], options, bool(modelled)
+        )
+        zero_or_one = outcome.cutoff is not None and outcome.cutoff.value == 0.5
         errors = bool(modelled) or outcome.kind == "scores" or (predictions[0].kind == "probabilities" and zero_or_one)
     elif options.favourable_outcome is not None:
         raise InputError("favourable_outcome was given, but there is no outcome.")
@@ -122,7 +126,7 @@ def run(
     sums = second.over(source)
     sketched = (name for name in columns.attributes if not getattr(found.columns[name], "exact", True))
     rough_bins = tuple(name for name in sketched if name not in (options.bins or {}))
-    lines = tuple(each.name for each in attributes if each.by_value and len(each.labels) > 2)
+    refusals = {each.name: each.refusals for each in attributes if each.refusals}
     if dropped is None and found.given > found.used:
         dropped = source.derive(columns.unscored)
     unscored = count_by_group(dropped if ranks else None, attributes, columns.roles)
@@ -136,8 +140,8 @@ def run(
         ]
         setup = AuditSetup(
             columns=columns, options=options, prediction=scale, outcome=outcome, rows=found.used,
-            dropped=found.given - found.used, unobserved=found.unobserved, rough_bins=rough_bins, lines=lines,
-            seen=seen, estimable=estimable, strata=strata,
+            dropped=found.given - found.used, unobserved=found.unobserved, rough_bins=rough_bins,
+            seen=seen, estimable=estimable, strata=strata, refusals=refusals,
         )  # fmt: skip
         probable = [
             ProbableTabulator(
@@ -221,7 +225,7 @@ def _tables(
     ]
     by_part = [part.groups() for part in every]
     gathered = {
-        name: np.concatenate([each[name] if name in each else np.nan * each["rate"] for each in by_part])
+        name: np.concatenate([each[name] if name in each else np.nan * each["mean"] for each in by_part])
         for name in dict.fromkeys(name for each in by_part for name in each)
     }
     groups = pd.DataFrame(gathered, labelled_index([key for part in every for key in part.keys]))
@@ -235,7 +239,13 @@ def _tables(
     joint = attributes["cod"].iloc[0] if len(columns.attributes) + len(probable) == 1 else np.nan
     if moments := sums.moments.get(columns.together):
         joint = cod_on_first(moments.rough_root(), len(moments.mean) - len(columns.predictions))[position]
-    error, accuracy = first.overall("error"), first.overall("accuracy")
+    error, accuracy, rate = first.overall("error"), first.overall("accuracy"), first.overall("rate")
+    past_median = None
+    if "past_median" in first.sums.means:
+        counts = [
+            part.past_median() if isinstance(part, Tabulator) else np.zeros(len(part.keys), int) for part in every
+        ]
+        past_median = np.concatenate(counts)
     cutoffs = [row for part in parts for row in part.cutoffs()] if ranks else []
     moved = pd.DataFrame(
         [values for _, values in cutoffs],
@@ -252,7 +262,7 @@ def _tables(
         unscored=unscored_table(unscored, groups["n"]),
         rmse=float(np.sqrt(error.mean_square[0]) * first.error_unit) if error else np.nan,
         accuracy=float(accuracy.mean[0]) if accuracy and first.estimable else np.nan,
-        selected=float(first.sums.means["rate"].pooled().mean[0]),
+        selected=float(rate.mean[0]) if rate else np.nan, past_median=past_median,
         named=frozenset(part.grouping.name for part in every if part.named is not None),
         groupings=[part.grouping for part in parts],
     )  # fmt: skip

@@ -1,6 +1,6 @@
 """What a prediction or an outcome means: which values are favourable, and where the line is."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,9 +14,13 @@ from fairstats.data.labels import look_alike, measurements_note
 from fairstats.data.sources import Chunk
 from fairstats.data.summaries import ColumnSummary
 from fairstats.errors import InputError, advice, listing, warn
+from fairstats.groups.cutoffs import Cutoff
+from fairstats.groups.favourable import direction_needed, high_is_good, is_several
 
 # The table of cutoffs: the share of all rows that each would favour.
 CUTOFF_SHARES = (0.9, 0.75, 0.5, 0.25, 0.1)
+# These answer a question, and one column's may be "hired?" where another's is "defaulted?".
+BARE_ANSWERS = {"yes", "no", "y", "n", "true", "false", "t", "f", "0", "1"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,9 +30,11 @@ class Scale:
     Attributes
     ----------
     kind : "decisions", or what the numbers are, such as "scores" or "probabilities"
-    high : whether values above the threshold are the favourable ones, or values below it
+    cutoff : which values are favourable. It is None if nobody said which end is good, and there is then no decision
     rule : completes the sentence "the value is favourable when it ..."
     centre, unit : a typical value and a typical size, taken off and divided out before squares are summed
+    at_median : whether the cutoff is the default one
+    cutoffs : one for each of `CUTOFF_SHARES`
     tenths : the cuts between tenths of all rows
     pair : for decisions given as numbers, the two
     grid : on a streamed source with many values, the only ones kept for ranking
@@ -36,18 +42,27 @@ class Scale:
 
     name: Key
     kind: str
-    high: bool
-    threshold: float
+    cutoff: Cutoff | None
     rule: str
     _: KW_ONLY
     centre: float = 0.0
     unit: float = 1.0
     labels: Attribute | None = None
     chosen: tuple[int, ...] = ()
-    cutoffs: tuple[float, ...] = ()
+    at_median: bool = False
+    cutoffs: tuple[Cutoff, ...] = ()
     tenths: tuple[float, ...] = ()
     grid: Array | None = None
     pair: tuple[float, float] | None = None
+
+    @property
+    def decides(self) -> bool:
+        return self.cutoff is not None
+
+    @property
+    def high(self) -> bool:
+        """False only if low values are the favourable ones."""
+        return self.cutoff is None or self.cutoff.high
 
     @property
     def others(self) -> list[Label]:
@@ -62,9 +77,9 @@ class Scale:
         codes = self.labels.codes(chunk)
         return np.where(codes < 0, np.nan, np.isin(codes, self.chosen))
 
-    def favours(self, values: Array, threshold: float | None = None) -> Array:
-        line = self.threshold if threshold is None else threshold
-        return values > line if self.high else values < line
+    def favours(self, values: Array) -> Array:
+        assert self.cutoff is not None
+        return self.cutoff.favours(values)
 
     def snapped(self, values: Array) -> Array:
         """Moved to the grid in the direction that keeps each value on its side of every cutoff."""
@@ -73,10 +88,6 @@ class Scale:
         if self.high:
             return self.grid[np.minimum(np.searchsorted(self.grid, values), len(self.grid) - 1)]
         return self.grid[np.maximum(np.searchsorted(self.grid, values, side="right") - 1, 0)]
-
-
-def is_several(favourable: Any) -> bool:
-    return isinstance(favourable, list | tuple | set | frozenset | np.ndarray)
 
 
 def _by_label(summary: ColumnSummary, favourable: Any, argument: str) -> Scale:
@@ -99,7 +110,8 @@ def _by_label(summary: ColumnSummary, favourable: Any, argument: str) -> Scale:
             f"{name!r} holds the labels {listing(attribute.labels)}. {problem}, ", advice("with {}.", **{argument: ""})
         )
     named = [attribute.labels[position] for position in chosen]
-    scale = Scale(name, "decisions", True, 0.5, f"is {' or '.join(map(repr, named))}", labels=attribute, chosen=chosen)
+    rule = f"is {' or '.join(map(repr, named))}"
+    scale = Scale(name, "decisions", Cutoff(0.5, high=True), rule, labels=attribute, chosen=chosen)
     if absent := [each for each, key in zip(given, wanted, strict=True) if key not in keys]:
         warn(f"{name!r} is never {listing(absent)}. Its other labels, {listing(scale.others, 12)}, are unfavourable.")
     alike = [] if is_several(favourable) else [label for label in scale.others if look_alike(label, named[0])]
@@ -124,90 +136,114 @@ def _two_values(values: Distribution) -> tuple[float, float] | None:
     return (float(values.values[0]), float(values.values[1])) if len(values.values) == 2 else None
 
 
-def _is_high(name: Key, favourable: Any, pair: tuple[float, float] | None, argument: str) -> bool:
-    if favourable is None or (isinstance(favourable, str) and favourable in ("high", "low")):
-        return favourable != "low"
-    if pair is None or is_several(favourable) or favourable not in pair:
-        values = "" if pair is None else f", {pair[0]:g} or {pair[1]:g}"
-        raise InputError(f'{name!r} holds numbers, so {argument} must be "high", "low"{values}, not {favourable!r}.')
-    return bool(favourable == pair[1])
-
-
-def _selecting(found: Distribution, share: float, high: bool) -> tuple[float, float]:
-    """The threshold that comes nearest to favouring this share without splitting a tie, and the share that it does."""
-    if len(found.values) == 1:
-        return float(found.values[0]), 0.0
-    below = np.cumsum(found.weights)[:-1] / found.total
-    favoured = 1 - below if high else below
-    at = int(np.abs(favoured - share).argmin())
-    return float(found.values[at : at + 2].mean()), float(favoured[at])
+def _labels_of(pair: tuple[float, float]) -> tuple[Label, ...]:
+    return tuple(map(label_of, pair))
 
 
 def prediction_scale(
     name: Key, found: ColumnSummary | Distribution, options: AuditOptions, modelled: str | None
 ) -> Scale:
     """`modelled` says what a model's predictions are. They are not decisions even if they happen to take two values."""
-    if options.select is not None and (isinstance(found, ColumnSummary) or (not modelled and _two_values(found))):
-        raise InputError(f"{name!r} holds decisions already, ", advice("so there is no share to {}.", select=""))
-    if isinstance(found, ColumnSummary):
-        if options.threshold is not None:
-            raise InputError(
-                f"{name!r} holds labels, so a threshold has no meaning. ", advice("Use {} instead.", favourable="")
-            )
-        return _by_label(found, options.favourable, "favourable")
-    pair = _two_values(found)
-    high = _is_high(name, options.favourable, None if modelled else pair, "favourable")
-    median, *cutoffs = found.quantile([0.5, *(1 - share if high else share for share in CUTOFF_SHARES)]).tolist()
-    threshold, origin = (median, " (the median)") if pair is None else (sum(pair) / 2, "")
-    if options.threshold is not None:
-        threshold, origin = found.as_stored(np.array([options.threshold], dtype=float)).item(), ""
+    if isinstance(found, Distribution) and (modelled or _two_values(found) is None):
+        return _scores(name, found, options, modelled)
     if options.select is not None:
-        threshold, selected = _selecting(found, options.select, high)
-        origin = f" (the best {selected:.1%})"
-        if abs(selected - options.select) > max(0.01, found.squares.sum() / found.total**2):
-            warn(f"So many rows have the same {name} that {selected:.1%} are selected, and not {options.select:.1%}.")
-    rule = f"is {'above' if high else 'below'} {threshold:.6g}{origin}"
-    if pair is not None and not modelled:
-        if not pair[0] < threshold < pair[1]:
-            raise InputError(
-                f"{name!r} holds only {pair[0]:g} and {pair[1]:g}, and the threshold {threshold:g} is not between them."
-            )
-        return Scale(
-            name, "decisions", high, threshold, f"is {pair[high]:g}", centre=median, unit=found.unit, pair=pair
+        raise InputError(f"{name!r} holds decisions already, ", advice("so there is no share to {}.", select=""))
+    if isinstance(found, Distribution):
+        return _two_numbers(name, found, options)
+    if options.threshold is not None:
+        raise InputError(
+            f"{name!r} holds labels, so a threshold has no meaning. ", advice("Use {} instead.", favourable="")
         )
+    return _by_label(found, options.favourable, "favourable")
+
+
+def _two_numbers(name: Key, found: Distribution, options: AuditOptions) -> Scale:
+    """Decisions that are given as two numbers, or as True and False."""
+    pair = _two_values(found)
+    assert pair is not None
+    if options.favourable is None:
+        raise direction_needed(f"{name!r} holds decisions, so its audit", _labels_of(pair))
+    high = high_is_good(options.favourable, repr(name), _labels_of(pair))
+    threshold = sum(pair) / 2 if options.threshold is None else _as_stored(found, options.threshold)
+    if not pair[0] < threshold < pair[1]:
+        raise InputError(
+            f"{name!r} holds only {pair[0]:g} and {pair[1]:g}, and the threshold {threshold:g} is not between them."
+        )
+    median = float(found.quantile([0.5])[0])
+    cutoff = Cutoff(threshold, high)
+    return Scale(name, "decisions", cutoff, f"is {pair[high]:g}", centre=median, unit=found.unit, pair=pair)
+
+
+def _scores(name: Key, found: Distribution, options: AuditOptions, modelled: str | None) -> Scale:
     kind = modelled or ("probabilities" if found.values[0] >= 0 and found.values[-1] <= 1 else "scores")
-    grid = None if found.exact else np.unique(np.r_[found.values, threshold, cutoffs])
+    median = float(found.quantile([0.5])[0])
     tenths = tuple(np.unique(found.quantile(np.arange(1, 10) / 10)).tolist())
-    return Scale(
-        name,
-        kind,
-        high,
-        threshold,
-        rule,
-        centre=median,
-        unit=found.unit,
-        cutoffs=tuple(cutoffs),
-        tenths=tenths,
-        grid=grid,
-    )
+    grid = None if found.exact else found.values
+    scale = Scale(name, kind, None, "", centre=median, unit=found.unit, tenths=tenths, grid=grid)
+    if options.favourable is None:
+        if options.threshold is not None or options.select is not None:
+            raise direction_needed("A threshold" if options.select is None else "Selecting a share")
+        return scale
+    high = high_is_good(options.favourable, repr(name))
+    cutoff, origin = _cutoff(found, options, high, median)
+    ranked = found.ranked
+    cutoffs = tuple(ranked.splitting_ties(share, high) for share in CUTOFF_SHARES)
+    if grid is not None:
+        grid = np.unique(np.concatenate([grid, *(each.edges for each in (cutoff, *cutoffs))]))
+    rule = f"is {'above' if high else 'below'} {cutoff.value:.6g}{origin}"
+    if cutoff.tie_share:
+        rule += f", and for {100 * cutoff.tie_share:.3g}% of those who tie there"
+    at_median = options.threshold is None and options.select is None
+    return replace(scale, cutoff=cutoff, rule=rule, at_median=at_median, cutoffs=cutoffs, grid=grid)
 
 
-def outcome_scale(name: Key, found: ColumnSummary | Distribution, prediction: Scale, options: AuditOptions) -> Scale:
-    """Unless told otherwise, an outcome is favourable in the way that the prediction is."""
+def _cutoff(found: Distribution, options: AuditOptions, high: bool, median: float) -> tuple[Cutoff, str]:
+    """With a few words on where it came from."""
+    if options.threshold is not None:
+        return Cutoff(_as_stored(found, options.threshold), high), ""
+    if options.select is not None:
+        cutoff = found.ranked.splitting_ties(options.select, high)
+        selected = found.weights @ cutoff.favours(found.values) / found.total
+        return cutoff, f" (the best {selected:.1%})"
+    halving = found.ranked.splitting_ties(0.5, high)
+    return halving if halving.tie_share else Cutoff(median, high), " (the median)"
+
+
+def _as_stored(found: Distribution, threshold: float) -> float:
+    return float(found.as_stored(np.array([threshold], dtype=float))[0])
+
+
+def outcome_scale(
+    name: Key, found: ColumnSummary | Distribution, prediction: Scale, options: AuditOptions, modelled: bool
+) -> Scale:
+    """A model's own response is favourable in the way that its prediction is. Of any other, the caller must say."""
     favourable = options.favourable_outcome
+    if not prediction.decides and (favourable is not None or isinstance(found, ColumnSummary)):
+        raise direction_needed(f"Setting {prediction.name!r} against a good or a bad {name!r}")
     if isinstance(found, ColumnSummary):
-        inherited = options.favourable if favourable is None and prediction.labels is not None else favourable
-        return _by_label(found, inherited, "favourable_outcome")
-    shared = prediction.pair is not None and np.isin(found.values, prediction.pair).all()
-    pair = prediction.pair if shared else _two_values(found)
+        if favourable is None and _says_what_happened(prediction):
+            favourable = options.favourable
+        return _by_label(found, favourable, "favourable_outcome")
+    coded_alike = prediction.pair is not None and np.isin(found.values, prediction.pair).all()
+    pair = prediction.pair if coded_alike else _two_values(found)
     if pair is None:
         if prediction.kind == "decisions" or favourable is not None:
             raise InputError(f"The outcome {name!r} must have two values to be compared with decisions, but has more.")
-        return Scale(name, "scores", prediction.high, np.nan, "", unit=found.unit)
-    if favourable is None and prediction.kind == "decisions" and not shared:
-        raise InputError(
-            f"The outcome {name!r} is not coded as the prediction is. ",
-            advice(f"Pass {{}} or {pair[0]:g}.", favourable_outcome=label_of(pair[1])),
+        return Scale(name, "scores", None, "", unit=found.unit)
+    if favourable is not None:
+        high = high_is_good(favourable, repr(name), _labels_of(pair), "favourable_outcome")
+    elif modelled or not prediction.decides:
+        high = prediction.high
+    else:
+        raise direction_needed(
+            f"The outcome {name!r} has two values, so the audit", _labels_of(pair), "favourable_outcome"
         )
-    high = prediction.high if favourable is None else _is_high(name, favourable, pair, "favourable_outcome")
-    return Scale(name, "decisions", high, sum(pair) / 2, f"is {pair[high]:g}")
+    return Scale(name, "decisions", Cutoff(sum(pair) / 2, high), f"is {pair[high]:g}" * prediction.decides, pair=pair)
+
+
+def _says_what_happened(prediction: Scale) -> bool:
+    """Whether its favourable labels, such as "hired", would be the favourable ones in any column."""
+    if prediction.labels is None:
+        return False
+    favourable = [prediction.labels.labels[position] for position in prediction.chosen]
+    return BARE_ANSWERS.isdisjoint(str(fold(label)).lower() for label in favourable)

@@ -12,18 +12,27 @@ import pandas as pd
 from fairstats.audit import intervals, pooling
 from fairstats.audit.grouping import Grouping
 from fairstats.audit.means import Means
+from fairstats.audit.scales import Scale
 from fairstats.audit.sums import GroupSums
 from fairstats.audit.tabulating import Tabulator, labelled_index
 from fairstats.core.arrays import Array
 from fairstats.data.columns import Key
 from fairstats.data.frames import column_or_extra
 from fairstats.errors import InputError, listing
+from fairstats.groups.flags import flags
 
 ADJUSTED = ("adjusted_odds_ratio", "adjusted_impact_ratio", "marginal_effect", "adjusted_mean_diff")
 
 
 def with_ends(name: str) -> tuple[str, str, str]:
     return name, f"{name}_low", f"{name}_high"
+
+
+def adjusted_columns(scale: Scale) -> list[str]:
+    """What comparing like with like adds to the table of groups."""
+    if not scale.decides:
+        return list(with_ends("adjusted_mean_diff"))
+    return [*(name for figure in ADJUSTED for name in with_ends(figure)), "pooled_p_value"]
 
 
 def by_columns(by: Any, columns: list[str], extras: dict[Key, Any]) -> list[Key]:
@@ -49,7 +58,7 @@ class _Within(Tabulator):
     def tests(self) -> int:
         return 1
 
-    def reference(self, rates: Means) -> int | None:
+    def reference_at(self, rates: Means | None) -> int | None:
         return present.index(self.fixed) if self.fixed in (present := self.present.tolist()) else None
 
 
@@ -63,42 +72,41 @@ class Stratified:
 
     @property
     def _reference(self) -> int | None:
-        position = self.whole.reference(self.whole.means("rate"))
+        position = self.whole.reference
         return None if position is None else int(self.whole.present[position])
 
     @property
     def _cells(self) -> Array:
         """(strata, groups): positions in the sums. The last of each is the unknown one."""
-        return np.arange(len(self.sums.means["rate"].count)).reshape(self.strata.size + 1, -1)
+        return np.arange(len(self.sums.means["mean"].count)).reshape(self.strata.size + 1, -1)
 
     @property
     def counts(self) -> Array:
-        return self.sums.means["rate"].count[self._cells]
+        return self.sums.means["mean"].count[self._cells]
 
     def pooled(self) -> dict[str, Array]:
         """Further columns for the grouping's rows of `groups`."""
-        whole, reference, known, rows = self.whole, self._reference, self.counts[:-1] > 0, []
-        for group in whole.present.tolist():
-            row = dict[str, float]()
-            if (
-                reference is not None
-                and group != reference
-                and len(both := self._cells[:-1][known[:, group] & known[:, reference]])
-            ):
-                rates, scores, mine, theirs = (
-                    self.sums.means["rate"],
-                    self.sums.means["mean"],
-                    both[:, group],
-                    both[:, reference],
-                )
-                row = pooling.rates(rates[mine], rates[theirs], whole.alpha) | {"strata": len(both)}
-                gap = np.array(pooling.difference(scores[mine], scores[theirs], whole.alpha)[0]) * whole.scale.unit
-                row |= dict(zip(with_ends("adjusted_mean_diff"), gap, strict=True))
-            rows.append(row)
-        names = [name for each in ADJUSTED for name in with_ends(each)]
-        table = pd.DataFrame(rows, columns=[*names, "pooled_p_value", "homogeneity_p_value", "strata"], dtype=float)
+        names = adjusted_columns(self.whole.scale) + ["homogeneity_p_value"] * self.whole.scale.decides
+        rows = [self._pooled(group) for group in self.whole.present.tolist()]
+        table = pd.DataFrame(rows, columns=[*names, "strata"], dtype=float)
         table["strata"] = table["strata"].fillna(0).astype(int)
         return {name: values.to_numpy() for name, values in table.items()}
+
+    def _pooled(self, group: int) -> dict[str, float]:
+        """A group against the reference, over the strata that have both."""
+        whole, reference, known = self.whole, self._reference, self.counts[:-1] > 0
+        if reference is None or group == reference:
+            return {}
+        both = self._cells[:-1][known[:, group] & known[:, reference]]
+        if not len(both):
+            return {}
+        mine, theirs, scores = both[:, group], both[:, reference], self.sums.means["mean"]
+        gap = np.array(pooling.difference(scores[mine], scores[theirs], whole.alpha)[0]) * whole.scale.unit
+        row = dict(zip(with_ends("adjusted_mean_diff"), gap, strict=True)) | {"strata": len(both)}
+        if whole.scale.decides:
+            rates = self.sums.means["rate"]
+            row |= pooling.rates(rates[mine], rates[theirs], whole.alpha)
+        return row
 
     def within(self) -> tuple[list[tuple[Any, ...]], dict[str, Array]]:
         """The keys and the columns of each stratum's own table."""
@@ -115,7 +123,10 @@ class Stratified:
             keys += [(stratum, *key) for key in part.keys]
             tables.append(part.groups())
         columns = {name: np.concatenate([each[name] for each in tables]) for name in (tables[0] if tables else ())}
-        return keys, columns | ({"p_adjusted": intervals.holm(columns["p_value"])} if tables else {})
+        if "p_value" in columns:  # the tests, and so the flags, allow for the number of strata
+            columns["p_adjusted"] = intervals.holm(columns["p_value"])
+            columns["flag"] = flags(columns, whole.options.ratio_limit, whole.options.level)
+        return keys, columns
 
 
 def strata_table(parts: Sequence[Stratified]) -> pd.DataFrame:

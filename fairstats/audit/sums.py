@@ -39,6 +39,7 @@ Statistic = Literal[
     "seen_if_favoured",
     "seen_if_not",
     "selected",
+    "past_median",
     "observed",
 ]
 CLUSTERED = ("mean", "rate", "error", "tpr", "fpr", "observed")
@@ -114,13 +115,12 @@ class AuditColumns:
                     continue
                 numeric = column.kind == "number" or (column.kind == "flag" and name not in self.attributes)
                 coded = name in self.coded or name in self.by
+                copies = None if counts is None else counts[known]
                 if numeric and not coded:
                     mass = None if weights is None else weights[known]
-                    found[name] = Distribution.of(column.values.astype(float), mass, limit)
+                    found[name] = Distribution.of(column.values.astype(float), mass, limit, copies)
                 else:
-                    found[name] = ColumnSummary.of(
-                        name, CODED if coded else BARE, column, None if counts is None else counts[known]
-                    )
+                    found[name] = ColumnSummary.of(name, CODED if coded else BARE, column, copies)
             unobserved = 0 if self.outcome is None else self.roles.size(chunk, chunk.columns[self.outcome].missing())
             return Marginals(found, self.roles.size(given), self.roles.size(chunk), unobserved)
 
@@ -192,8 +192,11 @@ class SecondPass:
         sums, moments, strata, bands = {}, dict[tuple[str, ...], Moments](), {}, {}
         for scale, score in zip(self.scales, scores, strict=True):
             first, statistics = scale is self.scales[0] and self.ranks, list(self.statistics(scale, chunk))
-            if self.columns.roles.weights is not None or self.columns.roles.extent is not None:
-                statistics.append(("selected", statistics[1][1], slice(None)))
+            weighted = self.columns.roles.weights is not None or self.columns.roles.extent is not None
+            if scale.decides and weighted:
+                statistics.append(("selected", scale.favours(score), slice(None)))
+            if scale.cutoff is not None and scale.at_median and scale.cutoff.tie_share:
+                statistics.append(("past_median", scale.cutoff.passes(score), slice(None)))
             tally = _Tally(
                 statistics, weights, counts, clusters, _Ranked(scale, score, weights, counts) if self.ranks else None
             )
@@ -218,7 +221,7 @@ class SecondPass:
                 if observed is not None and len(grouping.parts) == 1:
                     bands[grouping.name] = calibration.by(band * size + codes, (len(scale.tenths) + 1) * size)
         scaled = [score / scale.unit for scale, score in zip(self.scales, scores, strict=True)]
-        numeric = [[attribute] for attribute in attributes if attribute.edges is not None]
+        numeric = [[attribute] for attribute in attributes if attribute.as_line]
         for chosen in numeric:
             if found := Moments.of(_blocks(chunk, chosen, by_attribute, scaled, weights, ())):
                 moments[(chosen[0].name,)] = found
@@ -244,23 +247,28 @@ class SecondPass:
         return values
 
     def statistics(self, scale: Scale, chunk: Chunk) -> Iterator[tuple[Statistic, Array, Any]]:
-        """Each statistic's name, the values that it averages, and the rows that it averages over."""
+        """Each statistic's name, the values that it averages, and the rows that it averages over.
+
+        Where a tie is split, a row is favoured in part, and so may be among those rows in part.
+        """
         score, everyone = scale.numbers(chunk), slice(None)
-        favoured = scale.favours(score)
         yield "mean", (score - scale.centre) / scale.unit, everyone
-        yield "rate", favoured, everyone
+        if scale.decides:
+            yield "rate", scale.favours(score), everyone
         if self.outcome is None or (observed := self._observed(scale, chunk)) is None:
             return
         known = ~np.isnan(observed)
-        if self.outcome.kind == "decisions":
+        if scale.decides and self.outcome.kind == "decisions":
+            favoured = scale.favours(score)
+            refused = ~favoured if favoured.dtype == bool else 1 - favoured
             deserving = self.outcome.favours(self.outcome.numbers(chunk))
             yield "tpr", favoured, known & deserving
             yield "fpr", favoured, known & ~deserving
-            yield "precision", deserving, known & favoured
-            yield "accuracy", favoured == deserving, known
+            yield "precision", deserving, known * favoured
+            yield "accuracy", np.where(deserving, favoured, refused), known
             if self.gaps:
                 yield "seen_if_favoured", known, favoured
-                yield "seen_if_not", known, ~favoured
+                yield "seen_if_not", known, refused
         if self.errors:
             yield "error", (score * self._exposure(chunk) - observed) / max(scale.unit, self.outcome.unit), known
 
@@ -300,8 +308,12 @@ class _Tally:
     ) -> None:
         self.ranked, self.parts = ranked, list[Any]()
         for name, x, rows in statistics:
-            rows = rows if isinstance(rows, slice) else slice(None) if rows.all() else np.flatnonzero(rows)
-            arrays = x, counts if name == "selected" else weights, counts, clusters if name in CLUSTERED else None
+            mass = counts if name == "selected" else weights
+            if not isinstance(rows, slice):
+                if rows.dtype != bool:
+                    mass = rows if mass is None else rows * mass
+                rows = slice(None) if rows.all() else np.flatnonzero(rows)
+            arrays = x, mass, counts, clusters if name in CLUSTERED else None
             self.parts.append((name, rows, *(None if each is None else each[rows] for each in arrays)))
 
     def by(self, groups: Array, size: int) -> GroupSums:

@@ -13,21 +13,11 @@ from fairstats.audit.options import AuditOptions
 from fairstats.audit.scales import Scale
 from fairstats.audit.sums import AuditColumns
 from fairstats.core.arrays import Array
+from fairstats.data.columns import Label
 
-
-def below(ratio: Any, limit: Any) -> Any:
-    """Strictly, and not by rounding alone: 600 in 1,000 against 750 is four fifths."""
-    return ratio < limit * (1 - 1e-12)
-
-
-def flags(table: Mapping[str, Array], limit: float) -> Array:
-    """Which groups' ratios are past the limit, and significantly apart from 1."""
-    low = below(table["impact_ratio"], limit) & (table["impact_ratio_high"] < 1)
-    # Above 1 / limit it is the named reference that is at a disadvantage.
-    high = below(1 / limit, table["impact_ratio"]) & (table["impact_ratio_low"] > 1)
-    # Where the reference's rate is 0 there is no ratio.
-    unmatched = ~table["small"] & np.isnan(table["impact_ratio"]) & (table["rate_diff_low"] > 0)
-    return np.asarray(low | high | unmatched)
+# What the fits that a model is compared with are called: the formula as it was typed, with no bound, and the same with
+# the attributes among its predictors.
+PLAIN, WITH_ATTRIBUTES = "plain fit", "fit with the attributes added"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -42,7 +32,7 @@ class AuditSetup:
     dropped: int
     unobserved: int
     rough_bins: tuple[str, ...]
-    lines: tuple[str, ...]  # attributes that are audited by value, but are numbers in a CoD
+    refusals: Mapping[str, tuple[Label, ...]]  # by attribute, the labels that counted as unknown
     seen: tuple[float, float] | None  # the shares of favoured and other rows with an outcome, if they clearly differ
     estimable: bool
     notes: tuple[str, ...] = ()
@@ -60,9 +50,11 @@ class AuditSetup:
         return list(self.columns.together)
 
     @property
-    def threshold(self) -> float:
+    def threshold(self) -> float | None:
         """As it was given, where the prediction's own is rounded to that column's precision."""
-        return self.prediction.threshold if self.options.threshold is None else float(self.options.threshold)
+        if self.prediction.cutoff is None:
+            return None
+        return self.prediction.cutoff.value if self.options.threshold is None else float(self.options.threshold)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +68,10 @@ class StrataTable:
     def table(self) -> pd.DataFrame:
         return self.compute()
 
+    def __getstate__(self) -> dict[str, Any]:
+        """`compute` holds every row's score, so a pickle has only its result."""
+        return {"present": self.present, "table": self.table}
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class AuditTables:
@@ -88,7 +84,8 @@ class AuditTables:
     rmse: float
     accuracy: float
     sd: float  # of all the predictions
-    selected: float  # the share of all rows that is favoured
+    selected: float  # the share of all rows that is favoured; NaN without a decision
+    past_median: Array | None  # if a tie at the median was split, how many of each group lie strictly past it
     named: frozenset[str]  # the attributes whose reference the caller chose
     groupings: Sequence[Grouping]
     calibration: pd.DataFrame | None = None
@@ -109,24 +106,40 @@ class AuditTables:
         spans = np.fmax(ends.transform("max") - smd, smd - ends.transform("min"))
         return smd.abs().where(smd.index.get_level_values(0).isin(self.named), spans)
 
+    @property
+    def decides(self) -> bool:
+        return "rate" in self.groups
+
+    def flagged(self) -> list[tuple[Any, ...]]:
+        """The (attribute, group) of each flag, and then the (stratum, attribute, group) of each within a stratum."""
+        tables = [self.groups, *([self.strata.table] if self.strata else [])]
+        return [key for table in tables for key in table.index[table["flag"].to_numpy()]]
+
     def worst(self) -> dict[str, object]:
         """The widest gaps among the groups that are large enough to compare, and whose they are."""
-        compared = self.groups.assign(span=self._spans())[~self.groups["small"] & ~self.groups["reference"]]
-        spans, ratios = compared[["span", "impact_ratio"]].to_numpy().T
-        with np.errstate(divide="ignore"):
-            # A named reference can itself be the worst off, and a rate of 0 there leaves no ratio.
-            ratios = np.where(np.isnan(ratios) & (compared["rate_diff"] > 0), 0.0, np.minimum(ratios, 1 / ratios))
-        found: dict[str, object] = {}
-        for name, values, pick in (("smd", spans, np.nanargmax), ("impact_ratio", ratios, np.nanargmin)):
-            at = None if np.isnan(values).all() else pick(values)
-            found[name] = np.nan if at is None else float(values[at])
-            found[f"{name}_group"] = None if at is None else "{}: {}".format(*compared.index[at])
-        return found
+        compared = ~self.groups["small"] & ~self.groups["reference"]
+        worst = _extreme("smd", self._spans()[compared], np.nanargmax)
+        if self.decides:
+            worst |= _extreme("impact_ratio", worse_over_better(self.groups[compared]), np.nanargmin)
+        return worst
 
     def headline(self) -> dict[str, object]:
         worst = {name: value for name, value in self.worst().items() if name in ("smd", "impact_ratio")}
-        gaps = self.attributes[["delta_sp", "delta_eo"]].max().to_dict()
+        gaps = self.attributes.filter(["delta_sp", "delta_eo"]).max().to_dict()
         return {"rmse": self.rmse, "accuracy": self.accuracy, "cod": self.cod, **worst, **gaps}
+
+
+def worse_over_better(groups: pd.DataFrame) -> pd.Series:
+    """The impact ratios, with any above 1 inverted. A reference can be the worse off, and its rate of 0 leaves none."""
+    ratios = groups["impact_ratio"]
+    return ratios.where(ratios <= 1, 1 / ratios).mask(ratios.isna() & (groups["rate_diff"] > 0), 0.0)
+
+
+def _extreme(name: str, values: pd.Series, pick: Callable[[Array], Any]) -> dict[str, object]:
+    if values.isna().all():
+        return {name: np.nan, f"{name}_group": None}
+    position = pick(values.to_numpy())
+    return {name: float(values.iloc[position]), f"{name}_group": "{}: {}".format(*values.index[position])}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -135,9 +148,9 @@ class ModelContext:
 
     training: bool
     plain: str  # the kind of model that the baselines are
-    baselines: Mapping[str, AuditTables]
+    baselines: Mapping[str, AuditTables]  # the plain fit comes first
+    is_plain: bool  # whether the model is itself the plain fit
     sensitivity: pd.DataFrame
     notes: tuple[str, ...]
     cautions: tuple[str, ...]  # what the fit warned of
-    assumption: str | None
     checked: bool  # rows can be matched to the training rows only under the fit's weights

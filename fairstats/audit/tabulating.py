@@ -14,11 +14,14 @@ from fairstats.audit.means import Means
 from fairstats.audit.options import AuditOptions
 from fairstats.audit.scales import CUTOFF_SHARES, Scale
 from fairstats.audit.sums import GroupSums, Statistic
-from fairstats.audit.tables import flags
 from fairstats.core.arrays import Array, ratio
 from fairstats.core.determination import cod, cod_on_first
 from fairstats.core.moments import Moments
 from fairstats.errors import InputError
+from fairstats.groups.cutoffs import Cutoff
+from fairstats.groups.flags import flags
+from fairstats.groups.reference import agreeing_cells, default_reference, named_reference
+from fairstats.groups.sizes import GroupSizes
 
 GAPS: dict[str, Statistic] = {"delta_sp": "rate", "delta_eo": "tpr"}
 
@@ -60,49 +63,48 @@ class Tabulator:
         return ratio(self.means("mean").weight, self.means("mean").weight.sum())
 
     @cached_property
-    def candidates(self) -> Array:
-        """Which groups may be the reference: the one that was named, or an intersection's cells in those named."""
-        chosen, grouping = self.options.reference or {}, self.grouping
-        if grouping.name in chosen:
-            if not (found := self.present == grouping.find(chosen[grouping.name])).any():
-                raise InputError(f"The reference {chosen[grouping.name]!r} of {grouping.name!r} has no rows.")
-            return np.asarray(found)
-        cells = np.unravel_index(self.present, [len(part.labels) for part in grouping.parts])
-        found = np.ones(len(self.present), dtype=bool)
-        for part, codes in zip(grouping.parts, cells, strict=True):
-            if part.name in chosen:
-                found &= codes == Grouping((part,)).find(chosen[part.name])
-        return found
-
-    @cached_property
     def named(self) -> int | None:
         """The position of the reference, if the caller's choices settle it."""
         chosen = self.options.reference or {}
-        settled = self.grouping.name in chosen or all(part.name in chosen for part in self.grouping.parts)
-        return int(self.candidates.argmax()) if settled and self.candidates.any() else None
+        cell = named_reference(self.grouping, chosen)
+        if cell is not None and cell in self.present:
+            return int(np.searchsorted(self.present, cell))
+        if self.grouping.name in chosen:
+            raise InputError(f"The reference {chosen[self.grouping.name]!r} of {self.grouping.name!r} has no rows.")
+        return None
 
     @property
     def error_unit(self) -> float:
         return max(self.scale.unit, self.outcome.unit if self.outcome else 0.0)
 
     @cached_property
+    def sizes(self) -> GroupSizes:
+        return GroupSizes(self.means("mean").count, self.means("mean").weight, self.options.min_share)
+
+    @cached_property
     def large(self) -> Array:
-        return self.share >= self.options.min_share * (1 - 1e-12)
+        return self.sizes.tested
 
     @property
     def tests(self) -> int:
-        """A reference picked from the data could have been any large group, so all such pairs share the error rate."""
-        return 1 if self.named is not None else intervals.pairs(self.large)
+        """A reference picked by its rate could have been any large group, so all such pairs share the error rate."""
+        return 1 if self.named is not None or not self.scale.decides else intervals.pairs(self.large)
 
     @property
     def alpha(self) -> float:
         return (1 - self.options.level) / self.tests
 
-    def reference(self, rates: Means) -> int | None:
-        if self.named is not None or not self.large.any():
+    @cached_property
+    def reference(self) -> int | None:
+        return self.reference_at(self.means("rate") if self.scale.decides else None)
+
+    def reference_at(self, rates: Means | None) -> int | None:
+        """The reference, if the groups had these favourable rates."""
+        if self.named is not None:
             return self.named
-        eligible = self.large & self.candidates
-        return int(np.where(eligible if eligible.any() else self.large, rates.mean, -1.0).argmax())
+        chosen = self.options.reference
+        preferred = agreeing_cells(self.grouping, chosen)[self.present] if chosen else None
+        return default_reference(self.sizes, None if rates is None else rates.mean, preferred)
 
     def _against(self, name: str, compare: Any, means: Means, reference: int | None) -> dict[str, Array]:
         """A gap's three columns. The reference has no interval against itself."""
@@ -118,48 +120,73 @@ class Tabulator:
         return {name: np.where(compared, values, np.nan) for name, values in columns.items()}
 
     def _auc(self, first: Means, second: Means, alpha: float) -> Array:
-        reference = self.distributions[self.reference(self.means("rate")) or 0]
+        reference = self.distributions[self.reference or 0]
         effects = intervals.design_effect(first, second) if first.clustering else np.ones(len(self.present))
         return np.array(
             [intervals.auc(own, reference, alpha, each) for own, each in zip(self.distributions, effects, strict=True)]
         ).T
 
     def groups(self) -> dict[str, Array]:
-        scores, rates, limit = self.means("mean"), self.means("rate"), self.options.ratio_limit
-        reference = self.reference(rates)
+        """The columns of the table of groups. Without a decision there are none of rates."""
+        marks = {"reference": np.arange(len(self.present)) == self.reference, "small": ~self.large}
+        if not self.scale.decides:
+            return self._scores() | marks | self._errors()
+        table = self._scores() | self._rates() | marks
+        tests = self._tests(table)
+        table["flag"] = flags(table | tests, self.options.ratio_limit, self.options.level)
+        return table | self._errors() | self._error_rates() | tests
+
+    def _scores(self) -> dict[str, Array]:
+        scores = self.means("mean")
         table = {"n": scores.count, "share": self.share, "mean": scores.mean * self.scale.unit + self.scale.centre}
-        differences = self._against("mean_diff", intervals.mean_difference, scores, reference)
+        differences = self._against("mean_diff", intervals.mean_difference, scores, self.reference)
         sd = np.sqrt(self.everyone.pooled().within_variance)
         table |= {name: gap * self.scale.unit for name, gap in differences.items()}
         table |= {name.replace("mean_diff", "smd"): gap * ratio(1.0, sd, 0.0) for name, gap in differences.items()}
         if self.distributions:
-            table |= self._against("auc", self._auc, scores, reference)
-        table |= {"rate": rates.mean, **self._against("rate_diff", intervals.rate_difference, rates, reference)}
-        table |= self._ratios(rates, reference)
-        table |= {"reference": np.arange(len(self.present)) == reference, "small": ~self.large}
-        table["flag"] = flags(table, limit)
-        if "error" in self.sums.means:
-            errors = self.means("error")
-            bias = np.array(intervals.mean(errors, 1 - self.options.level)) * self.error_unit
-            table |= dict(zip(("bias", "bias_low", "bias_high"), bias, strict=True))
-            table["rmse"] = np.sqrt(errors.mean_square) * self.error_unit
-        if "tpr" in self.sums.means:
-            table |= {"positives": self.means("tpr").count, "negatives": self.means("fpr").count}
-            table |= {name: self.means(name).mean for name in ("tpr", "fpr", "precision", "accuracy")}
-            for name in ("tpr", "fpr"):
-                table |= self._against(f"{name}_diff", intervals.rate_difference, self.means(name), reference)
-            if not self.estimable:
-                table |= {
-                    name: np.full(len(rates.count), np.nan) for name in table if name.startswith(("tpr", "fpr", "acc"))
-                }
-        table["selected"] = (
-            self.means("selected" if "selected" in self.sums.means else "rate").sums[2].round().astype(int)
-        )
-        table["shortfall"] = -table["n"] * table["rate_diff"] + 0.0
-        table |= self._against("odds_ratio", intervals.odds_ratio, rates, reference)
-        p = np.nan * rates.mean if reference is None else intervals.exact_p(rates, rates[np.array([reference])])
-        table["p_value"] = np.where(table["reference"], np.nan, p)
-        return table | {"p_adjusted": intervals.holm(table["p_value"], self.tests)}
+            table |= self._against("auc", self._auc, scores, self.reference)
+        return table
+
+    def _rates(self) -> dict[str, Array]:
+        rates = self.means("rate")
+        differences = self._against("rate_diff", intervals.rate_difference, rates, self.reference)
+        return {"rate": rates.mean, **differences, **self._ratios(rates, self.reference)}
+
+    def _errors(self) -> dict[str, Array]:
+        if "error" not in self.sums.means:
+            return {}
+        errors = self.means("error")
+        bias = np.array(intervals.mean(errors, 1 - self.options.level)) * self.error_unit
+        table = dict(zip(("bias", "bias_low", "bias_high"), bias, strict=True))
+        return table | {"rmse": np.sqrt(errors.mean_square) * self.error_unit}
+
+    def _error_rates(self) -> dict[str, Array]:
+        if "tpr" not in self.sums.means:
+            return {}
+        table = {"positives": self.means("tpr").count, "negatives": self.means("fpr").count}
+        table |= {name: self.means(name).mean for name in ("tpr", "fpr", "precision", "accuracy")}
+        for name in ("tpr", "fpr"):
+            table |= self._against(f"{name}_diff", intervals.rate_difference, self.means(name), self.reference)
+        if not self.estimable:
+            unknowable = [name for name in table if name.startswith(("tpr", "fpr", "accuracy"))]
+            table |= {name: np.full(len(self.present), np.nan) for name in unknowable}
+        return table
+
+    def _tests(self, table: dict[str, Array]) -> dict[str, Array]:
+        """The counts of those selected, and their tests against the reference's."""
+        rates, reference = self.means("rate"), self.reference
+        counted = self.means("selected") if "selected" in self.sums.means else rates
+        tests = {"selected": counted.sums[2].round().astype(int), "shortfall": -table["n"] * table["rate_diff"] + 0.0}
+        tests |= self._against("odds_ratio", intervals.odds_ratio, rates, reference)
+        p_values = np.full(len(self.present), np.nan)
+        if reference is not None:
+            p_values = intervals.exact_p(rates, rates[np.array([reference])])
+            p_values[reference] = np.nan
+        return tests | {"p_value": p_values, "p_adjusted": intervals.holm(p_values, self.tests)}
+
+    def past_median(self) -> Array:
+        """How many of each group lie strictly past a median at which a tie was split."""
+        return self.means("past_median").sums[2].round().astype(int)
 
     def attribute(self, moments: Moments | None, position: int) -> dict[str, float]:
         """A number has `moments` with the predictions, among which this one has `position`, counted from the end."""
@@ -174,7 +201,7 @@ class Tabulator:
                 correlation = float(np.sign(scores.mean[1] - scores.mean[0]) * np.sqrt(explained))
         unknown = int(self.everyone.count[-1])
         row = {"groups": len(self.present), "unknown": unknown, "cod": explained, "correlation": correlation}
-        for name, statistic in GAPS.items():
+        for name, statistic in GAPS.items() if self.scale.decides else ():
             gap = (np.nan,) * 3
             if statistic in self.sums.means and (self.estimable or statistic == "rate"):
                 rates = self.means(statistic)
@@ -185,22 +212,16 @@ class Tabulator:
     def cutoffs(self) -> list[tuple[tuple[Any, ...], Array]]:
         """For each group and cutoff, its key and (threshold, rate, impact ratio, low, high, rate of all rows)."""
         by_share, everyone = {}, self.sums.distributions
-        for share, threshold in zip(CUTOFF_SHARES, self.scale.cutoffs, strict=False):
+        for share, cutoff in zip(CUTOFF_SHARES, self.scale.cutoffs, strict=False):
             sums = self.means("rate").sums.copy()
-            favoured = {group: self._favoured(found, threshold) for group, found in everyone.items()}
+            favoured = {group: _favoured(found, cutoff) for group, found in everyone.items()}
             weights, squares = np.array([favoured[group] for group in self.present.tolist()]).T
             sums[2:4], sums[5:] = np.minimum(weights, sums[1]), squares
             rates = replace(self.means("rate"), sums=sums)
-            ratios = self._ratios(rates, self.reference(rates)).values()
+            ratios = self._ratios(rates, self.reference_at(rates)).values()
             overall = sum(weight for weight, _ in favoured.values()) / self.everyone.weight.sum()
-            by_share[share] = np.column_stack(np.broadcast_arrays(threshold, rates.mean, *ratios, overall))
+            by_share[share] = np.column_stack(np.broadcast_arrays(cutoff.value, rates.mean, *ratios, overall))
         return [((*key, share), rows[group]) for group, key in enumerate(self.keys) for share, rows in by_share.items()]
-
-    def _favoured(self, scores: Distribution, threshold: float) -> tuple[float, float]:
-        """The weight, and the squared weight, of the favoured scores. They lie at one end."""
-        count = np.count_nonzero(favoured := self.scale.favours(scores.values, threshold))
-        end = slice(count) if favoured[0] else slice(len(favoured) - count, None)
-        return scores.weights[end].sum(), scores.squares[end].sum()
 
     def overall(self, statistic: Statistic) -> Means | None:
         """Over all rows, those of unknown group too."""
@@ -208,6 +229,12 @@ class Tabulator:
 
     def quantiles(self) -> list[Array]:
         return [found.quantile([0.05, 0.25, 0.5, 0.75, 0.95]) for found in self.distributions]
+
+
+def _favoured(scores: Distribution, cutoff: Cutoff) -> tuple[float, float]:
+    """The weight, and the squared weight, of the favoured scores."""
+    favoured = cutoff.favours(scores.values)
+    return float(scores.weights @ favoured), float(scores.squares @ favoured)
 
 
 def labelled_index(keys: list[tuple[Any, ...]], *more: str) -> pd.MultiIndex:

@@ -3,12 +3,22 @@
 import numpy as np
 import pandas as pd
 
-from fairstats.audit.tables import AuditSetup, AuditTables, ModelContext, below
+from fairstats.audit.tables import PLAIN, AuditSetup, AuditTables, ModelContext, worse_over_better
 from fairstats.errors import listing
-from fairstats.render.blocks import Facts, fixed, percent, to_show_gap
+from fairstats.groups.flags import below
+from fairstats.groups.refusals import refusals_note
+from fairstats.groups.sizes import TESTED_ROWS
+from fairstats.render.blocks import Facts, fixed, in_words, p_value, percent, to_show_gap
 
 MOST_FINDINGS = 4
+MOST_NAMED = 12
+# A gap is wider than the plain fit's if it is so by this much: in standard deviations, or as an impact ratio.
+WIDER_MEAN, WIDER_RATIO = 0.001, 0.005
 
+NO_DECISION = (
+    "Nobody is counted as favoured or flagged, since the audit was not told which end of the prediction is the good "
+    'one. For rates, impact ratios and flags, pass favourable="high" or favourable="low".'
+)
 LIMITS = (
     "These are statistics, not legal findings. The four-fifths ratio is a rule of thumb, and a gap may have causes "
     "outside the model.",
@@ -42,7 +52,7 @@ def facts(setup: AuditSetup, found: AuditTables, context: ModelContext | None) -
         rows += f" ({setup.dropped:,} more left out: no {' or no '.join(lacking).replace('weights', 'weight')})"
     pairs = [
         ("Prediction", f"{setup.prediction.name} ({setup.prediction.kind})"),
-        ("Favourable", f"when it {setup.prediction.rule}"),
+        ("Favourable", f"when it {setup.prediction.rule}" if found.decides else "not stated, so there is no decision"),
     ]
     if setup.outcome is not None:
         rule = f", positive when it {setup.outcome.rule}" if setup.outcome.rule else ""
@@ -56,58 +66,122 @@ def facts(setup: AuditSetup, found: AuditTables, context: ModelContext | None) -
 
 
 def answer(setup: AuditSetup, found: AuditTables, context: ModelContext | None, rates: bool = True) -> list[str]:
-    """The few findings that a report opens with. Without `rates`, the threshold is arbitrary, and means come first."""
+    """The few findings that a report opens with. Without `rates`, any threshold is arbitrary, and means come first."""
     means, flags = _mean_gaps(setup, found, context), _flags(setup, found)
     lines = [*flags[:2], *means[:1]] if rates or not means else means[:2]
-    return [
-        *([context.assumption] if context and context.assumption else []),
-        *lines,
-        *_like_with_like(setup, found)[:2],
-    ]
+    return [*lines, *_stratum_flags(setup, found), *_wider(setup, found, context), *_like_with_like(setup, found)[:2]]
 
 
 def _flags(setup: AuditSetup, found: AuditTables) -> list[str]:
-    groups, limit, confidence, lines = found.groups, setup.options.ratio_limit, f"{100 * setup.options.level:g}%", []
+    """The verdict on all rows together."""
+    if not found.decides:
+        return []
+    groups = found.groups
+    if groups["rate"].max() == 0 or groups["rate"].min() == 1:
+        who = "Nobody" if groups["rate"].max() == 0 else "Everybody"
+        return [f"{who} is on the favourable side of this threshold, so rates say nothing. Choose another."]
     references = {name: (group, rate) for (name, group), rate in groups.loc[groups["reference"], "rate"].items()}
     flagged = groups[groups["flag"]]
-    flagged = flagged.iloc[np.lexsort((flagged["impact_ratio"], ~found.of(setup.singles)[groups["flag"]]))]
-    for (name, group), row in flagged.head(MOST_FINDINGS).iterrows():
-        (reference, rate), estimated = references[name], not np.isnan(row.get("rate_weighted", np.nan))
-        line = (
-            f"By {name}, {'an estimated ' * estimated}{row['rate']:.0%} of {group!r} get a favourable prediction, "
-            f"against {rate:.0%} of {reference!r}"
-        )
-        if np.isfinite(row["impact_ratio"]):
-            line += (
-                f": an impact ratio of {_clear_of(row['impact_ratio'], limit)} "
-                f"({confidence} interval {row['impact_ratio_low']:.2f} to {row['impact_ratio_high']:.2f})"
-            )
-        line += f". At the same rate, {row['shortfall']:,.0f} more of those {row['n']:,} would get one" * bool(
-            row["shortfall"] >= 0.5
-        )
-        lines.append(line + (f". By weighting, the ratio is {row['impact_ratio_weighted']:.2f}." if estimated else "."))
-    if len(flagged) > MOST_FINDINGS:
-        lines.append(f"{len(flagged)} groups are flagged in all; the table of rates has the rest.")
+    if len(flagged):
+        intersections_last = ~found.of(setup.singles)[groups["flag"]]
+        worst = flagged.iloc[np.lexsort((flagged["impact_ratio"], intersections_last))].head(MOST_FINDINGS)
+        lines = [_flag(setup, name, group, row, *references[name]) for (name, group), row in worst.iterrows()]
+        if len(flagged) > MOST_FINDINGS:
+            lines.append(f"{len(flagged)} groups are flagged in all; the table of rates has the rest.")
+        return lines
     compared = groups[~groups["reference"] & groups["impact_ratio"].notna()]
-    if groups["rate"].max() == 0 or groups["rate"].min() == 1:
-        lines.append(
-            f"{'Nobody' if groups['rate'].max() == 0 else 'Everybody'} is on the favourable side of this "
-            "threshold, so rates say nothing. Choose another."
-        )
-    elif compared.empty and flagged.empty:
-        lines.append("No two groups are large enough to be compared.")
-    elif flagged.empty:
-        (name, group), row = compared.index[at := compared["impact_ratio"].argmin()], compared.iloc[at]
-        lines += [
-            f"No group is flagged: none has an impact ratio that is both below {limit:g} and significantly below 1.",
-            f"The lowest is by {name}, where {row['rate']:.0%} of {group!r} get a favourable prediction, against "
-            f"{references[name][1]:.0%} of {references[name][0]!r}.",
-        ]
+    if compared.empty:
+        return ["No two groups are large enough to be compared."]
+    lowest = compared.iloc[compared["impact_ratio"].argmin()]
+    name, group = lowest.name
+    reference, its_rate = references[name]
+    verdict = (
+        f"No group is flagged: none has an impact ratio that is both below {setup.options.ratio_limit:g} and "
+        "significantly below 1."
+    )
+    if found.flagged():
+        verdict = "Some strata are flagged, although over all rows together no group is."
+    return [
+        verdict,
+        f"The lowest impact ratio is by {name}, where {lowest['rate']:.0%} of {group!r} get a favourable prediction, "
+        f"against {its_rate:.0%} of {reference!r}.",
+    ]
+
+
+def _flag(setup: AuditSetup, name: str, group: object, row: pd.Series, reference: object, its_rate: float) -> str:
+    estimated = not np.isnan(row.get("rate_weighted", np.nan))
+    line = (
+        f"By {name}, {'an estimated ' * estimated}{row['rate']:.0%} of {group!r} get a favourable prediction, "
+        f"against {its_rate:.0%} of {reference!r}"
+    )
+    evidence = f"adjusted p-value {p_value(row['p_adjusted'])}"
+    if np.isfinite(row["impact_ratio"]):
+        # The interval is an approximation, and more cautious than the test, so it can reach 1 where the test does not.
+        if _clear(row, "impact_ratio", 1):
+            ends = f"{row['impact_ratio_low']:.2f} to {row['impact_ratio_high']:.2f}"
+            evidence = f"{100 * setup.options.level:g}% interval {ends}"
+        line += f": an impact ratio of {_clear_of(row['impact_ratio'], setup.options.ratio_limit)}"
+    line += f" ({evidence})."
+    if row["shortfall"] >= 0.5:
+        line += f" At the same rate, {row['shortfall']:,.0f} more of those {row['n']:,} would get one."
+    if estimated:
+        line += f" By weighting, the ratio is {row['impact_ratio_weighted']:.2f}."
+    return line
+
+
+def _stratum_flags(setup: AuditSetup, found: AuditTables) -> list[str]:
+    if found.strata is None or setup.strata is None or not found.decides:
+        return []
+    flagged = found.strata.table.query("flag").sort_values("p_adjusted")
+    lines = [
+        f"Where {setup.strata.name} is {stratum!r}, {group!r} is flagged by {name}: {row['rate']:.0%} get a favourable "
+        f"prediction, an impact ratio of {fixed(row['impact_ratio'], 2)} (p-value {p_value(row['p_adjusted'])}, "
+        "adjusted for the number of strata)."
+        for (stratum, name, group), row in flagged.head(MOST_FINDINGS).iterrows()
+    ]
+    if len(flagged) > MOST_FINDINGS:
+        lines.append(f"There are {len(flagged):,} flags within strata in all; the table of strata has the rest.")
     return lines
+
+
+def beside_plain(found: AuditTables, plain: AuditTables) -> pd.DataFrame:
+    """The plain fit's gaps, each from the group that is this audit's reference."""
+    groups = found.groups
+    own = plain.groups.filter(["mean", "rate"]).set_axis(groups.index)
+    reference = own.where(groups["reference"], axis=0).groupby(level=0, sort=False).transform("max")
+    gaps = {"mean_diff": own["mean"] - reference["mean"]}
+    if found.decides:
+        gaps["rate_diff"] = own["rate"] - reference["rate"]
+        gaps["impact_ratio"] = own["rate"] / reference["rate"].replace(0, np.nan)
+    return pd.DataFrame(gaps)
+
+
+def _wider(setup: AuditSetup, found: AuditTables, context: ModelContext | None) -> list[str]:
+    """The groups that are further from their reference than they are under the plain fit."""
+    if context is None or context.is_plain or PLAIN not in context.baselines:
+        return []
+    groups = found.groups
+    compared = (found.of(setup.singles) & ~groups["small"] & ~groups["reference"]).to_numpy()
+    own, plain = groups[compared], beside_plain(found, context.baselines[PLAIN])[compared]
+    if found.decides and not setup.prediction.at_median:
+        figure, name = "impact_ratio", "an impact ratio of"
+        wider = worse_over_better(own) < worse_over_better(plain) - WIDER_RATIO
+    else:
+        figure, name = "mean_diff", "a mean gap of"
+        wider = own[figure].abs() > plain[figure].abs() + WIDER_MEAN * found.sd
+    named = []
+    for (attribute, group), now, before in zip(own.index[wider], own[figure][wider], plain[figure][wider], strict=True):
+        shown = to_show_gap(min(abs(now - before), abs(now)) or 1.0, now, before)
+        named.append(f"{attribute}: {group} ({name} {shown[0]}, against {shown[1]})")
+    if len(named) > MOST_NAMED:
+        named[MOST_NAMED:] = [f"{len(named) - MOST_NAMED:,} more"]
+    return [f"The gap is wider than in the plain fit for {in_words(named)}."] if named else []
 
 
 def _like_with_like(setup: AuditSetup, found: AuditTables) -> list[str]:
     """The flagged groups first, then any whose gap is reversed, then each attribute's clearest adjusted gap."""
+    if not found.decides:
+        return _adjusted_means(setup, found)
     ranked = []
     for name in setup.singles if "adjusted_odds_ratio" in found.groups else ():
         own = found.groups[found.of([name])].droplevel(0)
@@ -120,6 +194,26 @@ def _like_with_like(setup: AuditSetup, found: AuditTables) -> list[str]:
                 line = _adjusted(setup, row, own.index[own["reference"]][0], reverses)
                 ranked.append(((not row["flag"], not reverses, place), line))
     return [line for _, line in sorted(ranked, key=lambda each: each[0])[: MOST_FINDINGS + len(setup.singles)]]
+
+
+def _adjusted_means(setup: AuditSetup, found: AuditTables) -> list[str]:
+    """Without a decision: each attribute's widest gap in the mean, among like people."""
+    lines = []
+    for name in setup.singles if "adjusted_mean_diff" in found.groups else ():
+        own = found.groups[found.of([name])].droplevel(0)
+        compared = own[~own["small"] & own["adjusted_mean_diff_low"].notna()]
+        if compared.empty:
+            continue
+        row = compared.iloc[compared["adjusted_mean_diff"].abs().argmax()]
+        figures = row[["adjusted_mean_diff", "adjusted_mean_diff_low", "adjusted_mean_diff_high", "mean_diff"]]
+        gap, low, high, raw = to_show_gap(figures.iloc[2] - figures.iloc[1], *figures)
+        chance = "" if _clear(row, "adjusted_mean_diff", 0) else ", within what chance could give"
+        lines.append(
+            f"Allowing for {setup.allowed_for}, the gap in the mean prediction between {row.name!r} and "
+            f"{own.index[own['reference']][0]!r} is {gap} ({100 * setup.options.level:g}% interval {low} to {high})"
+            f"{chance}. It is {raw} without allowing for that."
+        )
+    return lines
 
 
 def _clear(row: pd.Series, figure: str, no_gap: float) -> bool:
@@ -163,25 +257,52 @@ def _error_gaps(setup: AuditSetup, found: AuditTables) -> list[str]:
     return lines
 
 
-def findings(setup: AuditSetup, found: AuditTables, context: ModelContext | None) -> list[str]:
-    groups, limit = found.groups, setup.options.ratio_limit
-    lines = [context.assumption] if context and context.assumption else []
-    lines += _mean_gaps(setup, found, context)
+def _rule(setup: AuditSetup) -> str:
+    if setup.threshold is None:
+        return NO_DECISION
     rule = f"A prediction counts as favourable when it {setup.prediction.rule}"
     if labels := setup.prediction.others:
         rule += f", and as unfavourable when it is {'any of ' if labels[1:] else ''}{listing(labels, 20)}"
     if setup.logs and abs(setup.threshold) < 700:
         rule += f", which is {to_show_gap(np.exp(setup.threshold), np.exp(setup.threshold))[0]} without the logarithm"
-    lines += [rule + ".", *_flags(setup, found), *_like_with_like(setup, found), *found.adjustment]
+    return rule + "."
+
+
+def _unflagged(setup: AuditSetup, found: AuditTables) -> list[str]:
+    """The ratios that are past the limit, but whose test does not rule out chance."""
+    if not found.decides:
+        return []
+    limit, lines = setup.options.ratio_limit, []
+    unflagged = found.groups[~found.groups["flag"]]
+    sides = {
+        f"below {limit:g}": below(unflagged["impact_ratio"], limit),
+        f"above {1 / limit:.3g}": below(1 / limit, unflagged["impact_ratio"]),
+    }
+    for side, past in sides.items():
+        if past.any():
+            lines.append(f"The ratio is {side}, but within what chance could give, for {_names(unflagged[past])}.")
+    return lines
+
+
+def _lowest_ratios(found: AuditTables, context: ModelContext) -> list[str]:
+    if not found.decides or context.is_plain or not context.baselines:
+        return []
+    name, other = next(iter(context.baselines.items()))
+    mine, theirs = found.worst()["impact_ratio"], other.worst()["impact_ratio"]
+    if pd.isna([mine, theirs]).any():
+        return []
+    which = "any group or intersection" + " large enough to compare" * bool(found.groups["small"].any())
+    turned = ", with a ratio above 1 inverted," * bool((found.groups["impact_ratio"] > 1).any())
+    return [f"The lowest impact ratio of {which}{turned} is {mine:.2f}, against {theirs:.2f} for the {name}."]
+
+
+def findings(setup: AuditSetup, found: AuditTables, context: ModelContext | None) -> list[str]:
+    lines = [*_mean_gaps(setup, found, context), _rule(setup), *_flags(setup, found), *_stratum_flags(setup, found)]
+    lines += [*_wider(setup, found, context), *_like_with_like(setup, found), *found.adjustment]
     lines += _error_gaps(setup, found)
     lines += [PROBABILITIES] * bool(setup.columns.probabilities)
-    compared = groups[~groups["reference"] & groups["impact_ratio"].notna()]
-    unsure = compared[~compared["flag"] & below(compared["impact_ratio"], limit)]
-    if len(unsure):
-        lines.append(f"The ratio is below {limit:g}, but within what chance could give, for {_names(unsure)}.")
-    unsure = compared[~compared["flag"] & below(1 / limit, compared["impact_ratio"])]
-    if len(unsure):
-        lines.append(f"The ratio is above {1 / limit:.3g}, but within what chance could give, for {_names(unsure)}.")
+    lines += _unflagged(setup, found)
+    lines += [refusals_note(name, labels) for name, labels in setup.refusals.items()]
     lines += filter(None, [untested(setup, found), _unscored(setup, found), _unobserved(setup, found), *setup.notes])
     if _backwards(found):
         lines.append(
@@ -192,21 +313,10 @@ def findings(setup: AuditSetup, found: AuditTables, context: ModelContext | None
         lines.append(
             f"Taken linearly, the sensitive attributes together explain {found.cod:.1%} of the predictions' variance."
         )
-    if setup.lines and context is None:
-        lines.append(
-            f"That takes {listing(setup.lines)} as a line through its values. If they are codes for groups, it misses "
-            f"most gaps between those: write C({setup.lines[0]})."
-        )
     if context is not None:
-        mine = found.worst()["impact_ratio"]
-        others = {name: each.worst()["impact_ratio"] for name, each in context.baselines.items()}
-        if others and not pd.isna([mine, *others.values()]).any():
-            beside = " and ".join(f"{value:.2f} for a {name}" for name, value in others.items())
-            which = "any group or intersection" + (" large enough to compare" if groups["small"].any() else "")
-            turned = ", with a ratio above 1 inverted," if (compared["impact_ratio"] > 1).any() else ""
-            lines.append(f"The lowest impact ratio of {which}{turned} is {mine:.2f}, against {beside}.")
-        lines += [*_direct_effects(context, setup, found), *context.cautions, rows_statement(context)]
-    return lines
+        lines += [*_lowest_ratios(found, context), *_direct_effects(context, setup, found)]
+        lines += [*context.cautions, rows_statement(context)]
+    return list(dict.fromkeys(lines))
 
 
 def _direct_effects(context: ModelContext, setup: AuditSetup, found: AuditTables) -> list[str]:
@@ -233,7 +343,7 @@ def _mean_gaps(setup: AuditSetup, found: AuditTables, context: ModelContext | No
     if setup.prediction.kind == "decisions":
         return []
     gaps, confidence = [], f"{100 * setup.options.level:g}%"
-    plain = next(iter(context.baselines.items()), None) if context else None
+    plain = next(iter(context.baselines.items()), None) if context and not context.is_plain else None
     for name in setup.singles:
         groups = found.groups[found.of([name])].droplevel(0)
         compared = groups[~groups["reference"] & ~groups["small"] & groups["mean_diff_low"].notna()]
@@ -263,7 +373,7 @@ def _mean_gaps(setup: AuditSetup, found: AuditTables, context: ModelContext | No
             f"{theirs} for {reference.name!r}: a gap of {gap} ({confidence} interval {low} to {high})"
         )
         line += "." if clear.iloc[at] else ", within what chance could give."
-        line += f" The gap is {before[0]} for a {plain[0]}." if plain else ""
+        line += f" The gap is {before[0]} for the {plain[0]}." if plain else ""
         gaps.append((not clear.iloc[at], -abs(row["smd"]), line))
     return [line for *_, line in sorted(gaps)[:MOST_FINDINGS]]
 
@@ -283,7 +393,7 @@ def untested(setup: AuditSetup, found: AuditTables) -> str | None:
     names = listing(f"{name}: {group}" for name, group in small.index)
     counts = ", ".join(f"{count:,}" for count in small["n"].head(5))
     counts += ", ..." if len(small) > 5 else ""
-    return f"Not tested against the limit, being under {_min_share(setup)}: {names} (rows: {counts})."
+    return f"Too small to compare, with {_too_small(setup)}: {names} (rows: {counts})."
 
 
 def _unscored(setup: AuditSetup, found: AuditTables) -> str | None:
@@ -326,35 +436,45 @@ def _backwards(found: AuditTables) -> bool:
     return bool(excess > np.sqrt(1 / positives.sum() + 1 / negatives.sum()))
 
 
-def _min_share(setup: AuditSetup) -> str:
-    return f"{100 * setup.options.min_share:g}% of the {'weight' if setup.columns.roles.weights else 'rows'}"
+def _too_small(setup: AuditSetup) -> str:
+    whole = "the weight" if setup.columns.roles.weights else "all"
+    return f"under {TESTED_ROWS} rows and under {100 * setup.options.min_share:g}% of {whole}"
 
 
 def _names(groups: pd.DataFrame) -> str:
     return listing(f"{name}: {group}" for name, group in groups.index)
 
 
-def notes(setup: AuditSetup, found: AuditTables, context: ModelContext | None) -> list[str]:
-    options, groups = setup.options, found.groups
-    lines = [
-        f"Brackets hold {100 * options.level:g}% intervals. A group is flagged when its impact ratio is below "
-        f"{options.ratio_limit:g} (or above {1 / options.ratio_limit:.3g}) and its interval leaves out 1."
-    ]
-    if set(found.attributes.index) - found.named:
+def _how_to_read(setup: AuditSetup, found: AuditTables) -> list[str]:
+    options = setup.options
+    lines = [f"Brackets hold {100 * options.level:g}% intervals."]
+    picked = set(found.attributes.index) - found.named
+    if not found.decides:
+        return lines + ["Where no reference was named it is the largest group."] * bool(picked)
+    lines[0] += (
+        f" A group is flagged when its impact ratio is below {options.ratio_limit:g} (or above "
+        f"{1 / options.ratio_limit:.3g}) and its adjusted p-value is below {1 - options.level:.3g}."
+    )
+    if picked:
         lines.append(
-            "Where no reference was named it is the group with the highest favourable rate, and the intervals are "
-            "simultaneous over that attribute's pairs of groups."
+            "Where no reference was named it is the group with the highest favourable rate, of those that are not "
+            "small, and the intervals are simultaneous over that attribute's pairs of groups."
         )
     if setup.columns.roles.weights or setup.columns.roles.cluster:
         lines.append("With weights or clusters, the tests are approximate. The number selected counts rows.")
+    return lines
+
+
+def notes(setup: AuditSetup, found: AuditTables, context: ModelContext | None) -> list[str]:
+    groups = found.groups
+    lines = _how_to_read(setup, found)
     if setup.controls:
         lines.append("A control may itself carry bias, which the adjusted figures then hide.")
     if found.strata is not None:
         lines.append(f"There are {len(found.strata.present):,} strata. The audit's table of strata has every one.")
     if groups["small"].any():
         lines.append(
-            f"Groups under {_min_share(setup)} are shown with their p-values, but kept out of the ratios, delta SP and "
-            f"delta EO."
+            f"Groups with {_too_small(setup)} are shown, but kept out of the figures that sum up an attribute."
         )
     if setup.prediction.kind != "decisions" and "auc" in groups:
         lines.append(
@@ -363,11 +483,13 @@ def notes(setup: AuditSetup, found: AuditTables, context: ModelContext | None) -
         )
     if "tpr" in groups and setup.estimable and setup.prediction.kind != "decisions":
         cut = f"Accuracy and error rates are those of deciding favourably when the prediction {setup.prediction.rule}."
-        usual = setup.prediction.kind == "probabilities" and options.threshold is None and options.select is None
+        usual = setup.prediction.kind == "probabilities" and setup.prediction.at_median
         lines.append(f"{cut} For a classifier's usual cut, pass threshold=0.5." if usual else cut)
     if setup.outcome and "bias" in groups and "tpr" in groups and setup.prediction.kind == "probabilities":
         rule = setup.outcome.rule if setup.prediction.high else setup.outcome.rule.replace("is", "is not", 1)
         lines.append(f"Bias and RMSE take the prediction as the chance that the outcome {rule}.")
+    elif setup.outcome and setup.outcome.pair and "bias" in groups and setup.prediction.kind == "probabilities":
+        lines.append(f"Bias and RMSE take the prediction as the chance that the outcome is {setup.outcome.pair[1]:g}.")
     if setup.prediction.grid is not None:
         lines.append(
             "The rows were streamed, so AUC, the median and the cutoffs are approximate. "

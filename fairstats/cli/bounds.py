@@ -28,10 +28,12 @@ def limit(text: str) -> tuple[str | None, float]:
         raise argparse.ArgumentTypeError(f"invalid float value: {text!r}. Give a number, or ATTRIBUTE=NUMBER") from None
 
 
-def _sign(text: str) -> tuple[str, str]:
+def _sign(text: str) -> tuple[str | None, str]:
+    if text == "free":
+        return None, text
     name, _, sign = text.rpartition("=")
     if not name:
-        raise argparse.ArgumentTypeError(f"{text!r} is not of the form TERM=+ or TERM=-")
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form TERM=+ or TERM=-, and is not the word free")
     return name, sign
 
 
@@ -49,9 +51,16 @@ def add_flags(command: argparse.ArgumentParser, shares: bool = True, search: boo
     if not search:
         group.add_argument("--select", type=float, metavar="SHARE", help="decide by favouring this share of the rows")
     group.add_argument("--intersections", action="store_true", help="bound the groups of every two attributes too")
-    group.add_argument("--min-share", type=float, help="leave smaller groups unbounded, and untested (default: 0.02)")
     group.add_argument(
-        "--signs", "--sign", type=_sign, action="append", metavar="TERM=SIGN", help="as in income=-; repeatable"
+        "--min-share", type=float, help="bound and test a group of this share, however few its rows (default: 0.02)"
+    )
+    group.add_argument(
+        "--signs",
+        "--sign",
+        type=_sign,
+        action="append",
+        metavar="TERM=SIGN",
+        help="as in income=-; repeatable. free keeps no sign by default",
     )
 
 
@@ -65,6 +74,15 @@ def _by_name(flag: str, pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
 def mapping(flags: argparse.Namespace, flag: str) -> dict[Any, Any] | None:
     """Of a flag that is given as NAME=VALUE, any number of times."""
     return _by_name(flag, pairs) if (pairs := getattr(flags, flag, None)) else None
+
+
+def signs(flags: argparse.Namespace) -> dict[str, str] | str | None:
+    given = mapping(flags, "signs")
+    if given is None or None not in given:
+        return given
+    if len(given) > 1:
+        raise InputError("--signs free lifts every sign, so it stands alone. For one term, pass TERM=free.")
+    return "free"
 
 
 def group_bounds(flags: argparse.Namespace) -> list[Bound]:
@@ -83,7 +101,7 @@ def arguments(flags: argparse.Namespace, audited: bool) -> dict[str, Any]:
     """If the fit is `audited`, that has a use for --min-share too."""
     if not (bounds := group_bounds(flags)) and (flags.intersections or (flags.min_share is not None and not audited)):
         raise InputError("--intersections and --min-share are for a bound on groups, such as --impact-ratio.")
-    found = {"bounds": bounds or None, "select": flags.select, "signs": mapping(flags, "signs")}
+    found = {"bounds": bounds or None, "select": flags.select, "signs": signs(flags)}
     if "eps" not in flags:
         return found
     eps = _by_name("eps", flags.eps or [(None, DEFAULT_EPS)])

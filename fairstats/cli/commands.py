@@ -18,7 +18,7 @@ from fairstats.api.ols import fair_ols
 from fairstats.api.pca import fair_pca
 from fairstats.api.search import fair_search
 from fairstats.audit.local_law import flat
-from fairstats.audit.result import tables_of
+from fairstats.audit.result import Audit, flags_of, tables_of
 from fairstats.cli import bounds
 from fairstats.cli.arguments import (
     audit_options,
@@ -74,6 +74,11 @@ def _fit(formula: str | None, table: pd.DataFrame, command: str, arguments: dict
     return _FITS[command](str(formula), table, **arguments)
 
 
+def _checked(flags: argparse.Namespace, audit: Audit) -> list[str] | None:
+    """What is flagged. None if there is no decision to check, and no check was asked for."""
+    return flags_of(audit) if flags.fail_on_flag or audit.threshold is not None else None
+
+
 def _model(flags: argparse.Namespace) -> Output:
     audited = bool(flags.report or flags.json or flags.fail_on_flag)
     arguments = bounds.arguments(flags, audited)
@@ -100,19 +105,18 @@ def _model(flags: argparse.Namespace) -> Output:
     fit = _fit(flags.formula, table, flags.command, {**arguments, "sensitive": sensitive_of(flags, table)})
     text, options["data"] = text_of(fit), table if flags.by or flags.controls else None
     audit = fit.audit(**options) if flags.json or flags.fail_on_flag else None
+    flagged_names = None if audit is None else _checked(flags, audit)
+    if flags.save:  # first, since it may be refused
+        fit.save(flags.save, reveal=flags.reveal)
     if flags.report:
         fit.report(flags.report, **given(flags, "title"), **options)
-    if flags.save:
-        fit.save(flags.save)
     if audit is None:
         return Output(text)
     figures = {"nobs": fit.nobs, "auc": fit.auc, "cutoff": fit.cutoff, "bounds": fit.bounds}
     if isinstance(fit, RegressionResults):
         figures |= {"cod": fit.cod, "rsquared": fit.rsquared, "mse": fit.mse}
         figures |= {} if flags.kernel else {"coefficients": fit.tidy().set_index("term")}
-    return Output(
-        text, figures | {"findings": audit.findings, **tables_of(audit)}, flagged(audit.groups, audit.groups["flag"])
-    )
+    return Output(text, figures | {"findings": audit.findings, **tables_of(audit)}, flagged_names)
 
 
 def _reduction(flags: argparse.Namespace) -> Output:
@@ -121,12 +125,12 @@ def _reduction(flags: argparse.Namespace) -> Output:
     table = training_table(flags)
     arguments = pick(flags, *_REDUCTION) | {"kernel": kernel_of(flags), "sensitive": sensitive_of(flags, table)}
     text = text_of(fit := _fit(flags.formula, table, "pca", arguments))
+    if flags.save:
+        fit.save(flags.save, reveal=flags.reveal)
     if flags.report:
         fit.report(flags.report, **given(flags, "title", "seed"), bins=bounds.mapping(flags, "bins"))
     if flags.output:
         spreadsheet.write_csv(flags.output, _with_input(flags, fit.scores), flags.decimal)
-    if flags.save:
-        fit.save(flags.save)
     components = fit.explained_variance_ratio.rename_axis("component").to_frame("variance_share")
     tables = {
         "components": components,
@@ -147,6 +151,7 @@ def _audit(flags: argparse.Namespace) -> Output:
         **pick(flags, "prediction", "outcome", "select", "weights", "counts", "cluster"),
         **audit_options(flags, table.get(flags.prediction)),
     )
+    flagged_names = _checked(flags, audit)
     law = audit.local_law_144(flags.sex, flags.race, exclude=not flags.keep_small) if flags.local_law_144 else None
     if flags.report:
         audit.report(flags.report, **given(flags, "title"), local_law_144=law or False)
@@ -156,7 +161,7 @@ def _audit(flags: argparse.Namespace) -> Output:
         spreadsheet.write_csv(flags.output, flat(law) if law else audit.groups.reset_index(), flags.decimal)
     figures = {"nobs": audit.nobs, "threshold": audit.threshold, "cod": audit.cod, "findings": audit.findings}
     figures |= {**tables_of(audit), **({"local_law_144": law.table} if law else {})} if flags.json else {}
-    return Output(text_of(audit, law), figures, flagged(audit.groups, audit.groups["flag"]))
+    return Output(text_of(audit, law), figures, flagged_names)
 
 
 def _compared(flags: argparse.Namespace, result: ComparisonResults, judged: Sequence[str], **more: Any) -> Output:
@@ -177,7 +182,7 @@ def _compare(flags: argparse.Namespace) -> Output:
         raise InputError("Name what to compare, with --score COLUMN or --model MODEL for each.")
     models = {str(each): load(each, trusted=flags.trusted) if isinstance(each, Path) else each for each in flags.models}
     table = _table_for(flags, [each for each in models.values() if not isinstance(each, str)])
-    arguments = pick(flags, "outcome", "select", "weights", "counts", "cluster", "seed")
+    arguments = pick(flags, "outcome", "select", "weights", "counts", "cluster")
     arguments |= {"intersections": flags.intersections} | audit_options(flags, table.get(flags.outcome))
     arguments |= {"reference": arguments["reference"] or None, "sensitive": sensitive_of(flags, table)}
     arguments["favourable_outcome"] = typed_labels(flags.favourable_outcome, table.get(flags.outcome))
@@ -195,7 +200,7 @@ def _search(flags: argparse.Namespace) -> Output:
     )
     sides = audit_options(flags, table.get(flags.formula.partition("~")[0].strip()))
     arguments |= {name: sides[name] for name in ("favourable", "reference")} | {"sensitive": sensitive_of(flags, table)}
-    arguments |= {flag: bounds.mapping(flags, flag) for flag in ("signs", "params")}
+    arguments |= {"signs": bounds.signs(flags), "params": bounds.mapping(flags, "params")}
     tolerance, others = bounds.mapping(flags, "tolerance") or {None: 0.0}, bounds.group_bounds(flags)
     arguments["tolerance"] = tolerance[None] if set(tolerance) == {None} else tolerance
     if flags.limits or others or flags.intersections or flags.min_share is not None:
@@ -206,7 +211,7 @@ def _search(flags: argparse.Namespace) -> Output:
     if flags.save and search.best is None:
         warn(f"No model is recommended, so {flags.save} was not written.")
     elif flags.save:
-        search.best.save(flags.save)
+        search.best.save(flags.save, reveal=flags.reveal)
     judged = search.best_name or search.performance.index[0]
     return _compared(flags, search, [judged], best=search.best_name, candidates=search.candidates)
 

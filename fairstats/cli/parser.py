@@ -96,15 +96,24 @@ def _common(
         command.add_argument("--fail-on-flag", action="store_true", help="exit with status 3 if a group is flagged")
 
 
+def _save(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--save", metavar="MODEL", help="write the model, for predict")
+    command.add_argument("--reveal", action="store_true", help="save it even if it gives away one person's value")
+
+
 def _model(command: argparse.ArgumentParser, regression: bool = True) -> None:
     _common(command, probabilities=regression, check=regression)
-    command.add_argument("--blind", action="store_true", help="do not read the sensitive columns for new rows")
+    command.add_argument(
+        "--blind",
+        action=argparse.BooleanOptionalAction,
+        help="never read the sensitive columns for new rows, or always do, as the paper's model does",
+    )
     command.add_argument("--kernel", choices=("rff", "nystroem"), help="use kernel features")
     command.add_argument("--kernel-on", choices=("both", "predictors"), help="whose features (default: both)")
     command.add_argument("--gamma", type=float, help="the kernel's (default: 1 over the number of columns)")
     command.add_argument("--n-components", type=int, metavar="N", help="kernel features (default: ten for each column)")
     command.add_argument("--seed", type=int, default=0, help="default: 0")
-    command.add_argument("--save", metavar="MODEL", help="write the model, for predict")
+    _save(command)
 
 
 def _setting(text: str) -> tuple[str, Any]:
@@ -137,7 +146,7 @@ def _trees(command: argparse.ArgumentParser, counts: bool = True) -> None:
     )
     command.add_argument("--seed", type=int, default=0, help="default: 0")
     command.add_argument("--progress", action=argparse.BooleanOptionalAction, default=True, help="show a progress bar")
-    command.add_argument("--save", metavar="MODEL", help="write the model, for predict")
+    _save(command)
 
 
 def _comparison(command: argparse.ArgumentParser, required: bool = True) -> None:
@@ -266,7 +275,11 @@ def make_parser() -> argparse.ArgumentParser:
         command.add_argument("--method", choices=METHODS, default="qcqp", help="the solver")
         if name != "cox":
             command.add_argument("--criterion", choices=CONSTRAINTS, default="parity", help="what is bounded")
-        command.add_argument("--confidence", type=float, help="make the bound hold in the population this often")
+        command.add_argument(
+            "--confidence",
+            type=float,
+            help="make the bounds hold in the population this often; 0 for the file's rows alone",
+        )
         command.add_argument("--cluster", metavar="COLUMN", help="cluster the standard errors")
         command.add_argument("--cov-type", choices=COV_TYPES, help="the standard errors (default: robust)")
         if name == "glm":
@@ -316,7 +329,6 @@ def make_parser() -> argparse.ArgumentParser:
     _ratio_limit(command)
     command.add_argument("--intersections", action="store_true", help="compare the groups of every two attributes too")
     command.add_argument("--intersection", action="append", metavar="A:B", help="or only this intersection; repeatable")
-    command.add_argument("--seed", type=int, default=0, help="for breaking ties (default: 0)")
     command.add_argument("--trusted", action="store_true", help="let the models' formulas run any code")
     _comparison(command, required=False)
 

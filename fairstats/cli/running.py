@@ -39,6 +39,8 @@ def _check_outputs(flags: argparse.Namespace) -> None:
     used |= {Path(flags.test).expanduser().resolve()} if getattr(flags, "test", None) else set()
     if getattr(flags, "title", None) and not flags.report:
         raise InputError("--title is the report's heading, so it needs --report.")
+    if getattr(flags, "reveal", False) and not flags.save:
+        raise InputError("--reveal is about the saved model, so it needs --save.")
     for flag in ("report", "save", "output", "json"):
         if (name := getattr(flags, flag, None)) and (flag, name) != ("json", "-"):
             path = Path(name).expanduser().resolve()
@@ -69,6 +71,8 @@ def _spelt(part: str | Argument, flags: argparse.Namespace) -> str:
     if isinstance(part, str) or part.name not in vars(flags):
         return str(part)
     flag = f"--{part.name.replace('_', '-')}"
+    if part.value is False:
+        return f"--no-{flag[2:]}"
     return flag if part.value is True or part.value == "" else f"{flag} {part.value}"
 
 

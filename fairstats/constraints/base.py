@@ -78,6 +78,7 @@ class Achieved:
     position : the bound's place among the fit's
     limit, training_limit : the one that was asked for, and the one that the training rows were held to
     value, unbounded : on the training rows, and what it would be there with no bound at all, if that is known
+    expected : for a bound on decisions, the value to expect on new rows, with the ends of its 95% interval
     attribute : None for all attributes together
     multiplier : how fast the mean deviance would fall if the limit were loosened
     """
@@ -89,6 +90,7 @@ class Achieved:
     binding: bool
     multiplier: float
     unbounded: float | None = None
+    expected: tuple[float, float, float] | None = None
     position: int = 0
     attribute: str | None = None
     group: Label | None = None

@@ -35,7 +35,7 @@ class GroupBound(Bound):
             object.__setattr__(self, "on", tuple(on))
 
     def groups(self, context: Context, outcome: float | None = None) -> Groups:
-        return Groups.of(context, self.on, self.intersections, self.min_share, outcome)
+        return Groups.of(context, self.on, self.intersections, self.min_share, outcome, ratios=self.lower)
 
 
 class Contrasts(Inequalities):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -64,6 +64,11 @@ class CustomBound(Bound):
     @property
     def title(self) -> str:
         return self.name
+
+    @property
+    def measure(self) -> CustomBound:
+        """A fit's record does without the function, which may hold on to the data."""
+        return replace(self, function=_not_saved)
 
     @property
     def reads(self) -> tuple[str, ...]:

@@ -14,33 +14,39 @@ import scipy
 from fairstats.constraints.inequalities import Comparison, Context
 from fairstats.constraints.rows import Rows
 from fairstats.core.arrays import Array
-from fairstats.data.cells import MAX_CELLS, Cells, position_of
 from fairstats.data.columns import Label, label_of
 from fairstats.data.probabilities import ProbableGroups
 from fairstats.errors import InputError, advice, listing, unknown_name
 from fairstats.formula.design import Design
 from fairstats.formula.model_data import factor_values
+from fairstats.groups.cells import MAX_CELLS, Cells
+from fairstats.groups.reference import named_reference
+from fairstats.groups.refusals import refusals_note, split_refusals
+from fairstats.groups.sizes import BOUNDED_ROWS, FEWEST_BOUNDED, GroupSizes
 
 # A number with no more values than this has a group for each, as in an audit.
 FEW_VALUES = 5
-MIN_ROWS = 10
 MAX_GROUPS = 100
 
 
 @dataclass(frozen=True, eq=False)
 class Attribute:
-    """A sensitive factor. If it is a number, its `labels` are its values."""
+    """A sensitive factor. If it is a number, its `labels` are its values. Levels that are `refusals` are no groups."""
 
     design: Design
     name: str
     position: int
     labels: tuple[Label, ...]
+    refusals: tuple[Label, ...] = ()
 
     @classmethod
     def of(cls, context: Context, name: str) -> Attribute:
         design, position = context.design, context.design.attributes[name]
         if (factor := design.factors[position]).levels is not None:
-            return cls(design, name, position, factor.levels)
+            labels, refusals = split_refusals(factor.levels)
+            if not labels:
+                raise InputError(f"{name!r} has no groups, as {listing(refusals)} count as unknown.")
+            return cls(design, name, position, labels, refusals)
 
         def some_values(rows: Rows) -> list[float]:
             values = np.unique(factor_values(rows.chunk, design, position, False))
@@ -60,8 +66,10 @@ class Attribute:
 
         def read() -> Array:
             values = factor_values(rows.chunk, self.design, self.position, False)
-            if self.design.factors[self.position].levels is not None:
-                return np.nan_to_num(values, nan=-1).astype(int)
+            if (levels := self.design.factors[self.position].levels) is not None:
+                positions = {label: position for position, label in enumerate(self.labels)}
+                by_level = np.array([*(positions.get(level, -1) for level in levels), -1])
+                return by_level[np.nan_to_num(values, nan=-1).astype(int)]
             matches = values[:, None] == np.array(self.labels, dtype=float)
             return np.where(matches.any(axis=1), matches.argmax(axis=1), -1)
 
@@ -88,13 +96,7 @@ class Grouping(Cells[Attribute]):
         )[:-1]
 
     def reference(self, named: Mapping[str, Any]) -> int | None:
-        """An intersection takes its attributes' references, if each has one."""
-        if self.name in named:
-            return _find(self.name, self.labels, named[self.name])
-        if len(self.parts) == 1 or not all(part.name in named for part in self.parts):
-            return None
-        places = tuple(_find(part.name, part.labels, named[part.name]) for part in self.parts)
-        return int(np.ravel_multi_index(places, [len(part.labels) for part in self.parts]))
+        return named_reference(self, named)
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,12 +150,6 @@ def _counted(rows: Rows, outcome: float | None) -> Array:
     return copies if outcome is None else copies * (rows.y == outcome)
 
 
-def _find(attribute: str, labels: Sequence[Label], group: Any) -> int:
-    if (found := position_of(group, labels)) is None:
-        raise unknown_name(f"a group of {attribute!r}", group, labels)
-    return found
-
-
 def attribute_names(design: Design, text: str) -> tuple[str, ...]:
     """The attribute that is named, or those of an intersection such as "race:sex"."""
     if text in design.probable:
@@ -195,49 +191,47 @@ class Groups:
 
     @classmethod
     def of(
-        cls, context: Context, on: Sequence[str] | None, intersections: bool, min_share: float, outcome: float | None
+        cls,
+        context: Context,
+        on: Sequence[str] | None,
+        intersections: bool,
+        min_share: float,
+        outcome: float | None,
+        *,
+        ratios: bool,
     ) -> Groups:
-        design, groupings = context.design, _groupings(context, on, intersections)
-        every, sizes, pairs, comparisons, small = [], list[float](), [], [], []
+        groupings = _groupings(context, on, intersections)
+        kept_cells, group_rows, pairs, comparisons, too_small = [], list[float](), [], [], []
         for grouping in groupings:
-            weights, counts = context.over(partial(grouping.tally, outcome))
-            large = (weights >= min_share * (1 - 1e-12) * weights.sum()) & (counts >= MIN_ROWS)
-            labels, reference, kept = grouping.labels, grouping.reference(context.reference), np.flatnonzero(large)
-            if reference is not None and counts[reference] >= MIN_ROWS:
-                kept = np.union1d(kept, [reference])
-            elif reference is not None:
-                raise InputError(
-                    f"The reference {labels[reference]!r} has {counts[reference]:.0f} rows, too few to compare with."
-                )
-            if len(kept) > MAX_GROUPS:
-                raise InputError(
-                    f"{grouping.name!r} has over {MAX_GROUPS} groups to bound. Merge some, or raise min_share."
-                )
-            number = np.full(grouping.size + 1, -1)
-            number[kept] = len(sizes) + np.arange(len(kept))
-            every.append(kept)
-            sizes += counts[kept].tolist()
-            small += [
-                f"{grouping.name}: {labels[at]} ({counts[at]:,.0f})" for at in np.flatnonzero(weights) if at not in kept
-            ]
-            for group, other in itertools.product(kept.tolist(), kept.tolist() if reference is None else [reference]):
+            weights, rows = context.over(partial(grouping.tally, outcome))
+            sizes, labels = GroupSizes(rows, weights, min_share), grouping.labels
+            reference = grouping.reference(context.reference)
+            kept = _bounded_cells(grouping, sizes, reference)
+            numbers = {cell: len(group_rows) + place for place, cell in enumerate(kept)}
+            for group, other in itertools.product(kept, _references(sizes, kept, reference, ratios)):
                 if group != other:
-                    pairs.append((number[group], number[other], reference is not None))
+                    pairs.append((numbers[group], numbers[other], reference is not None))
                     comparisons.append(Comparison(grouping.name, labels[group], labels[other]))
-        rule = f"under {100 * min_share:g}% of the rows or {MIN_ROWS} rows" + (
-            "" if outcome is None else " with that outcome"
-        )
+            kept_cells.append(np.array(kept, dtype=int))
+            group_rows += rows[kept].tolist()
+            left_out = [cell for cell in np.flatnonzero(weights) if cell not in numbers]
+            too_small += [f"{grouping.name}: {labels[cell]} ({rows[cell]:,.0f})" for cell in left_out]
+
+        whose = "rows" if outcome is None else "rows with that outcome"
+        rule = f"A bound needs {BOUNDED_ROWS} {whose}, or {FEWEST_BOUNDED} if the group has {100 * min_share:g}% of all"
         if not pairs:
             raise InputError(
-                f"No two groups of {design.sensitive_formula} are large enough to compare. These have {rule}: "
-                f"{listing(small, 12)}. ",
+                f"No two groups of {context.design.sensitive_formula} are large enough to compare. {rule}, and these "
+                f"have fewer: {listing(too_small, 12)}. ",
                 advice("Merge groups, or lower the bound's {}.", min_share=""),
             )
-        notes = [f"Too small to bound, with {rule}: {listing(small, 30)}."] if small else []
+        notes = [f"Too small to bound: {listing(too_small, 30)}. {rule}."] if too_small else []
+        recorded = [part for grouping in groupings if isinstance(grouping, Grouping) for part in grouping.parts]
+        notes += dict.fromkeys(refusals_note(part.name, part.refusals) for part in recorded if part.refusals)
         first, second, named = np.array(pairs).T
         return cls(
-            groupings=groupings, kept=every, comparisons=comparisons, first=first, second=second, named=named > 0,
-            sizes=np.array(sizes), outcome=outcome, notes=notes,
+            groupings=groupings, kept=kept_cells, comparisons=comparisons, first=first, second=second, named=named > 0,
+            sizes=np.array(group_rows), outcome=outcome, notes=notes,
         )  # fmt: skip
 
     def members(self, rows: Rows, whole: bool = True) -> Any:
@@ -267,6 +261,29 @@ class Groups:
         return np.asarray(
             type(members)((members.data * values[members.indices], members.indices, members.indptr), members.shape) @ z
         )
+
+
+def _bounded_cells(grouping: Grouping | ProbableGrouping, sizes: GroupSizes, reference: int | None) -> list[int]:
+    """Those that are large enough, and the reference that was named."""
+    bounded = sizes.bounded
+    if reference is not None:
+        if sizes.rows[reference] < FEWEST_BOUNDED:
+            raise InputError(
+                f"The reference {grouping.labels[reference]!r} has {sizes.rows[reference]:.0f} rows, too few to "
+                "compare with."
+            )
+        bounded[reference] = True
+    if bounded.sum() > MAX_GROUPS:
+        raise InputError(f"{grouping.name!r} has over {MAX_GROUPS} groups to bound. Merge some.")
+    return np.flatnonzero(bounded).tolist()
+
+
+def _references(sizes: GroupSizes, kept: list[int], named: int | None, ratios: bool) -> list[int]:
+    """The cells that each group is compared with. Nobody's ratio is measured by a small group that was not named."""
+    if named is not None:
+        return [named]
+    large = np.flatnonzero(sizes.bounded_by_share).tolist()
+    return large if ratios and large else kept
 
 
 def _groupings(context: Context, on: Sequence[str] | None, intersections: bool) -> list[Grouping | ProbableGrouping]:

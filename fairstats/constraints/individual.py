@@ -6,6 +6,9 @@ Let e be the part of a score that the attributes explain. The measure is the sum
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import dataclass
+
 import numpy as np
 
 from fairstats.constraints.base import CONSTRAINTS, Constraint
@@ -15,6 +18,7 @@ from fairstats.constraints.shares import OnAttributes
 from fairstats.core.arrays import Array
 from fairstats.core.determination import Decomposition
 from fairstats.core.moments import Moments
+from fairstats.data.sources import Chunk
 from fairstats.solvers.restrictions import Quadratic, Restriction
 
 
@@ -36,7 +40,12 @@ class Pairwise(OnAttributes):
     def summarise(self, rows: Rows) -> tuple[Array, float]:
         """A matrix N for which the sum over pairs is |Nw|², and that sum for the fit without a bound."""
         covered, columns = self.columns(rows)
-        weights, values = rows.mass[covered], np.c_[columns, rows.z[covered, 1:]]
+        scores, unbounded = rows.z[:, 1:], rows.plain[1:]
+        assert isinstance(self.constraint, Individual)
+        if self.constraint.yardstick is not None:  # its scores are one more column
+            scores = np.c_[scores, self.constraint.yardstick(rows.chunk)]
+            unbounded = np.eye(scores.shape[1])[-1]
+        weights, values = rows.mass[covered], np.c_[columns, scores[covered]]
         if (moments := Moments.of([(values.copy(), weights)])) is None:
             return np.zeros((1, rows.z.shape[1] - 1)), np.nan
         root, width = moments.rough_root(), columns.shape[1]
@@ -45,7 +54,8 @@ class Pairwise(OnAttributes):
         s = decomposition.coordinates(values - moments.mean)[allowed:].T
         sizes, axes = np.linalg.eigh(pairwise_products(rows.y[covered], s, weights / weights.sum()))
         matrix = (axes * np.sqrt(np.maximum(sizes, 0))).T @ decomposition.split(root[:, width:])[0][allowed:]
-        return matrix, float(np.sum((matrix @ rows.plain[1:]) ** 2)) if len(matrix) else np.nan
+        whole = float(np.sum((matrix @ unbounded) ** 2)) if len(matrix) else np.nan
+        return matrix[:, : rows.z.shape[1] - 1], whole
 
     def values(self, summary: tuple[Array, float], point: Array, decision: Decision | None) -> Array:
         matrix, plain = summary
@@ -57,7 +67,12 @@ class Pairwise(OnAttributes):
 
 
 @CONSTRAINTS.register
+@dataclass(frozen=True)
 class Individual(Constraint):
+    """A `yardstick` scores rows by another model, whose sum then takes the place of this one's without a bound."""
+
+    yardstick: Callable[[Chunk], Array] | None = None
+
     kind, label, form = "individual", "Individual unfairness", Pairwise
 
     def describe(self, scores: str, attributes: str) -> str:

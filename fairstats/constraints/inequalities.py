@@ -80,6 +80,11 @@ class Bound(Measure):
         return f"{self.title} of at {'least' if self.lower else 'most'} {self.limit:.4g}"
 
     @property
+    def follows(self) -> int | None:
+        """The position of another bound, if it shares that one's limit."""
+        return None
+
+    @property
     def resampled(self) -> bool:
         """Whether it has no `Equations`."""
         return False
@@ -147,6 +152,11 @@ class Inequalities(ABC):
     def __len__(self) -> int:
         return len(self.comparisons)
 
+    @property
+    def tabulated(self) -> bool:
+        """Whether paths and cross-validations show its values."""
+        return self.held_out
+
     def summarise(self, rows: Rows) -> Any:
         """All that the other methods need of these rows. A bound that streams gives something that adds, or None."""
         return rows
@@ -158,6 +168,9 @@ class Inequalities(ABC):
     def equations(self, summary: Any, point: Array, limits: Array, binding: Array) -> Equations | None:
         """None if only resampling can give the standard errors."""
         return None
+
+    def within(self, values: Array, limits: Array) -> bool:
+        return bool((values >= limits if self.bound.lower else values <= limits).all())
 
     def worst(self, values: Array) -> float:
         pick = np.fmin if self.bound.lower else np.fmax
@@ -181,22 +194,25 @@ Slack = Callable[[Array], tuple[Array, Array]]
 
 
 class Smooth(Inequalities):
-    """Any other function of the rows' scores, or a count that has a smooth likeness. The summary is the rows."""
+    """Any other function of the rows' scores, or a count that has a smooth likeness.
+
+    The summary is the rows. If the bound streams, they may be a `RowStream`.
+    """
 
     counted: ClassVar[bool] = False
 
     @abstractmethod
-    def slack(self, rows: Rows, point: Array, limits: Array, decision: Decision | None) -> Array:
+    def slack(self, rows: Any, point: Array, limits: Array, decision: Decision | None) -> Array:
         """How far inside each inequality a point is. It is negative outside."""
 
     @abstractmethod
-    def smoothed(self, rows: Rows, anchor: Array, limits: Array) -> Slack:
+    def smoothed(self, rows: Any, anchor: Array, limits: Array) -> Slack:
         """A smooth function that changes as the slack does, near the `anchor`."""
 
     @abstractmethod
-    def grain(self, rows: Rows) -> Array:
+    def grain(self, rows: Any) -> Array:
         """The least change in each slack that means anything."""
 
-    def loosening(self, rows: Rows, point: Array, decision: Decision | None) -> Array | float:
+    def loosening(self, rows: Any, point: Array, decision: Decision | None) -> Array | float:
         """How fast each slack grows as its limit is loosened."""
         return 1.0

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from fairstats.core.arrays import Array
 from fairstats.data.sources import Chunk
+from fairstats.groups.cutoffs import RankedScores
 
 T = TypeVar("T")
 
@@ -44,6 +45,10 @@ class Rows:
     def mass(self) -> Array:
         return np.ones(len(self)) if self.weights is None else self.weights
 
+    def over(self, summarise: Callable[[Rows], T]) -> T:
+        """As a `RowStream` has it."""
+        return summarise(self)
+
     def reweighted(self, weights: Array, plain: Array) -> Rows:
         return replace(self, weights=weights, plain=plain)
 
@@ -58,7 +63,7 @@ class Rows:
             self._known[key] = compute()
         return self._known[key]
 
-    def _at(self, point: Array) -> dict[str, Array]:
+    def _at(self, point: Array) -> dict[str, Any]:
         """What has been worked out at the point that was last asked about."""
         last = self._known.get("last")
         if last is None or not np.array_equal(last["point"], point):
@@ -71,14 +76,27 @@ class Rows:
     def average(self, values: Array) -> float:
         return float(np.average(values, weights=self.weights))
 
-    def quantiles(self, point: Array, shares: Sequence[float] | Array) -> Array:
-        """Of the linear predictor: for each share, the least value that at least that share of the rows do not pass."""
-        known, shares = self._at(point), np.asarray(shares) * (1 - 1e-12)
+    def ranked(self, point: Array) -> RankedScores:
+        """The linear predictor, in order."""
+        known = self._at(point)
         if self.weights is None:
             if "sorted" not in known:
                 known["sorted"] = np.sort(known["linear"])
-            return known["sorted"][np.maximum(np.ceil(shares * len(self)).astype(int) - 1, 0)]
-        if "order" not in known:
+            return RankedScores(known["sorted"])
+        if "order" not in known:  # it serves under any weights
             known["order"] = np.argsort(known["linear"])
-        cumulative = np.cumsum(self.weights[known["order"]])
-        return known["linear"][known["order"][np.searchsorted(cumulative, shares * cumulative[-1])]]
+        return RankedScores(known["linear"][known["order"]], np.cumsum(self.weights[known["order"]]))
+
+    def quantiles(self, point: Array, shares: list[float] | Array) -> Array:
+        """Of the linear predictor."""
+        return self.ranked(point).quantiles(shares)
+
+
+@dataclass(frozen=True, eq=False)
+class RowStream:
+    """Rows that are not held in memory. `over` reads them again, and adds up a summary of each block."""
+
+    over: Callable[[Callable[[Rows], Any]], Any]
+
+
+AllRows = Rows | RowStream

@@ -106,18 +106,18 @@ class OnAttributes(Exact):
 class Determination(OnAttributes):
     """A CoD. With legitimate factors it is semi-partial: what S explains beyond L, over the whole variance."""
 
-    def _values(self, rows: Rows) -> tuple[Array, Array]:
+    def covered_values(self, rows: Rows) -> tuple[Array, Array]:
         """Which rows are covered, and [L, S, z, y] on those."""
         covered, columns = self.columns(rows)
         picked = slice(None) if covered.all() else covered
         return covered, np.hstack([columns, rows.z[picked, 1:], rows.y[picked, None]])
 
     def summarise(self, rows: Rows) -> Covered:
-        covered, values = self._values(rows)
+        covered, values = self.covered_values(rows)
         moments = Moments.of([(values, None if rows.weights is None else rows.weights[covered])])
         return Covered(moments, float(rows.mass.sum()), values.shape[1] - rows.z.shape[1])
 
-    def _split(self, summary: Covered) -> tuple[Decomposition, int, Array]:
+    def split(self, summary: Covered) -> tuple[Decomposition, int, Array]:
         """The decomposition on [L, S], how many of its tested directions are L's, and z as vectors of the root."""
         root = summary.root()
         decomposition = self.constraint.decompose(root, summary.width)
@@ -128,14 +128,14 @@ class Determination(OnAttributes):
         # Rows of one group show nothing about fairness. A CoD of 0 would say that they show it to be perfect.
         if summary.moments is None or not summary.moments.sd[self.legitimate.width : summary.width].any():
             return np.array([np.nan])
-        decomposition, allowed, z = self._split(summary)
+        decomposition, allowed, z = self.split(summary)
         explained, total = decomposition.split(scores := z @ point[1:])
         return np.array([cod(np.sum(explained[allowed:] ** 2), np.sum(total**2), 1e-13 * np.sum(scores**2))])
 
     def restrictions(self, summary: Covered, limits: Array) -> list[Restriction]:
         if summary.moments is None:
             raise InputError(f"The bound on the {self.bound.title} covers no row: none has all of its attributes.")
-        decomposition, allowed, z = self._split(summary)
+        decomposition, allowed, z = self.split(summary)
         explained, total = decomposition.split(z)
         return [Quadratic(explained[allowed:] * (limits[0] < 1), total, float(limits[0]))]
 
@@ -144,7 +144,7 @@ class Determination(OnAttributes):
         assert isinstance(restriction, Quadratic) and summary.moments is not None
         zero, padded = eps < ROUNDED_EPS, np.pad(restriction.matrix, (1, 0))
         gradients = np.pad(restriction.explained, ((0, 0), (1, 0))) if zero else (padded @ point)[None]
-        terms = partial(self._terms, summary, *self._split(summary), w, 0.0 if zero else eps)
+        terms = partial(self._terms, summary, *self.split(summary), w, 0.0 if zero else eps)
         return Equations(gradients, lambda multipliers: padded * (0.0 if zero else multipliers[0]), terms)
 
     def _terms(
@@ -163,7 +163,7 @@ class Determination(OnAttributes):
         What S explains beyond L is the difference of two such, and z and p are first cleared of the given columns.
         """
         assert summary.moments is not None
-        covered, values = self._values(rows)
+        covered, values = self.covered_values(rows)
         values -= summary.moments.mean
         given, coordinates = decomposition.given.shape[1], decomposition.coordinates(values).T
         slopes, s = decomposition.tested.T @ vectors, coordinates[:, given:]

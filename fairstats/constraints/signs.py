@@ -22,17 +22,18 @@ SPELLINGS = {"+": True, "positive": True, 1: True, "-": False, "−": False, "ne
 @BOUNDS.register
 @dataclass(frozen=True)
 class Sign(Bound):
-    """`name` is a coefficient's, or a term's for all of its coefficients."""
+    """`name` is a coefficient's, or a term's for all of its coefficients. A sign `by_default` is the plain fit's."""
 
     name: str
     positive: bool
+    by_default: bool = False
 
     kind, label, span = "sign", "Sign", (0.0, 0.0)
 
     @classmethod
     def of(cls, name: str, sign: Any) -> Sign:
         if not isinstance(sign, str | int | np.integer) or isinstance(sign, bool) or sign not in SPELLINGS:
-            raise InputError(f'The sign of {name!r} must be "+" or "-", not {sign!r}.')
+            raise InputError(f'The sign of {name!r} must be "+", "-" or "free", not {sign!r}.')
         return cls(0.0, name, SPELLINGS[sign])
 
     @property

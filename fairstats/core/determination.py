@@ -47,6 +47,9 @@ class Decomposition:
             columns = columns[upper.any(axis=0)]
             columns = columns[independent(triangle(root[:, columns]), np.zeros(len(columns)))]
             bases, upper = np.linalg.qr(root[:, columns])
+        # A QR decomposition may turn any column round. With a positive diagonal, the bases depend on the data alone.
+        signs = np.where(upper.diagonal() < 0, -1.0, 1.0)
+        bases, upper = bases * signs, upper * signs[:, None]
         count = sum(column in given for column in columns.tolist())
         return cls(bases[:, :count], bases[:, count:], columns, upper)
 

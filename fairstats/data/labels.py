@@ -2,10 +2,10 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
-from fairstats.data.columns import Key, Label, fold
+from fairstats.data.columns import Key, Label, fold, label_of
 from fairstats.errors import InputError, NumbersAsTextError, listing
 
 MAX_LEVELS = 1_000
@@ -20,6 +20,20 @@ _INCIDENTAL = re.compile(
     r"""[\u0300-\u036f\u00ad\u200b-\u200f\ufeff'"’`]|[.,;:!?。]+$|(?<=[^\W\d])[\s_.-]+(?=[^\W\d])"""
 )
 _LOOKS_DATED = re.compile(r"\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d)([ T].*)?")
+
+
+def group_label(group: Any) -> Label:
+    """Of a group as a caller names it. One of an intersection may be a tuple."""
+    return " & ".join(map(str, group)) if isinstance(group, tuple | list) else label_of(group)
+
+
+def position_of(group: Any, labels: Sequence[Label]) -> int | None:
+    """Where a group is among the labels, if need be without regard to case. None if that leaves it in doubt."""
+    if (wanted := group_label(group)) in labels:
+        return labels.index(wanted)
+    folded = [fold(str(label)) for label in labels]
+    spelt = fold(str(wanted))
+    return folded.index(spelt) if folded.count(spelt) == 1 else None
 
 
 def merge_spellings(name: Key, counts: Mapping[Label, int]) -> tuple[dict[Label, Label], str | None]:

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from fairstats.core.arrays import Array
-from fairstats.data.cells import position_of
 from fairstats.data.columns import Label, label_of
+from fairstats.data.labels import position_of
 from fairstats.data.sources import Chunk, Source
 from fairstats.errors import InputError, listing, unknown_name
 

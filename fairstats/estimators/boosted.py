@@ -25,9 +25,10 @@ from fairstats.estimators.bounded import USEFUL
 from fairstats.estimators.details import BoostedDetails
 from fairstats.estimators.fits import Baseline, BoostedFit, is_binary
 from fairstats.estimators.linear import RegressionOptions
-from fairstats.estimators.steering import SCORE, Steering
+from fairstats.estimators.steering import SCORE, Judged, Steering
 from fairstats.estimators.tree_settings import DEFAULTS, TreeSettings
 from fairstats.formula.model_data import TrainingData, factor_values
+from fairstats.inference.forecast import forecast, rate_errors
 from fairstats.predictors.forest import lightgbm
 from fairstats.predictors.monotone import Monotone
 from fairstats.predictors.trees import Features, TreePredictor, frame_with_gaps
@@ -219,9 +220,17 @@ class Boosted:
         deviance = boosters.deviance(for_one(at.out_of_fold))
         return Baseline(predictor, deviance, np.nan, decision.cutoff if decision else None, auc), decision
 
+    def _expected(self, judged: Judged, values: list[Array]) -> list[Array | None] | None:
+        """Values out of fold are those of new rows already, so they need no allowance."""
+        if judged.decision is None:
+            return None
+        favoured = judged.decision.favours(judged.rows.linear(SCORE))
+        errors = rate_errors(self.parts, self.rows, favoured, self.clusters)
+        return forecast(self.parts, values, [np.zeros(len(part)) for part in self.parts], errors)
+
     def _notes(self, decision: Decision | None, plain_decision: Decision | None, plain: Snapshot) -> list[str]:
         design, options = self.data.whole_design, self.options
-        notes = [note for part in self.parts for note in part.notes] + bound_notes.assumptions(design, options)
+        notes = [note for part in self.parts for note in part.notes] + bound_notes.unbounded_attributes(design, options)
         notes += bound_notes.on_share(decision, plain_decision, self.data.counts.used, options.decides)
         if options.confidence is not None:
             notes += bound_notes.unreliable(min(part.groups.sizes.min() for part in self.parts), "rows")
@@ -259,14 +268,16 @@ class Boosted:
         if undecided or self._constant - min(own.deviance, best.deviance) <= USEFUL * (self._constant - plain.deviance):
             raise self._unmet(steering, unbounded, unbounded)
         notes = self._notes(decision, plain_decision, plain)
+        expected = self._expected(steering.judge(best.out_of_fold), values)
         prices = [np.where(each > 0, np.nan, 0.0) for each in pushes]
         fit = BoostedFit(
             predictor=own.predictor, roles=self.data.roles, counts=self.data.counts, kernel=None, family=family,
             notes=(*self.data.notes, *dict.fromkeys(notes)), confidence=options.confidence, seed=options.seed,
-            bounds=bound_notes.records(self.parts, asked, held, values, prices, unbounded), deviance=own.deviance,
-            decision=decision, references=bound_notes.references(design, options), rounds=best.round,
-            unknown=self.data.unknown() if self.data.keeps_unknown else None, plain_rounds=plain.round,
-            history=np.array(history), signs=self.signs, settings=dict(self.settings.values),
+            bounds=bound_notes.records(self.parts, asked, held, values, prices, unbounded, expected),
+            deviance=own.deviance, decision=decision, references=bound_notes.references(design, options),
+            rounds=best.round, unknown=self.data.unknown() if self.data.keeps_unknown else None,
+            plain_rounds=plain.round, history=np.array(history), signs=self.signs,
+            settings=dict(self.settings.values),
         )  # fmt: skip
         baselines = () if best is plain else (peer,)
         return fit, BoostedDetails(fit, self.data, baselines, null_deviance, own.auc)

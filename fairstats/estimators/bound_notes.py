@@ -4,38 +4,42 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fairstats.audit.model_data import assumed_direction, favourable_options
+from fairstats.audit.model_data import response_labels
 from fairstats.constraints.base import Achieved
 from fairstats.constraints.decisions import Decision
 from fairstats.constraints.groups import attribute_names
 from fairstats.constraints.inequalities import Inequalities
 from fairstats.constraints.shares import Share, terms_of
+from fairstats.constraints.signs import Sign
 from fairstats.core.arrays import Array
-from fairstats.data.cells import group_label, position_of
 from fairstats.data.columns import Label
+from fairstats.data.labels import group_label, position_of
 from fairstats.errors import InputError, Message, advice, listing, unknown_name
 from fairstats.estimators.linear import RegressionOptions
 from fairstats.formula.design import Design
+from fairstats.groups.favourable import direction_needed, high_is_good
 
 # Shares of the rows: ties may move the share selected by the first, and bounds by the second, without a warning.
 TIES, DRIFT = 0.01, 0.02
 MIN_EFFECTIVE = 15
+# A bound on decisions that is expected to miss its limit by more than this on new rows is warned of.
+SHORTFALL = 0.015
 
 
 def decision_for(design: Design, options: RegressionOptions) -> Decision | None:
     if options.select is None and options.threshold is None:
         return None
     family = options.family
-    favourable = favourable_options(design, family, {"favourable": options.favourable})["favourable"]
-    if not isinstance(favourable, str | None) or favourable not in (None, "high", "low"):
-        labels = ["high", "low", *(design.labels or family.outcomes or ())]
-        raise InputError(f"favourable must be one of {listing(labels)}, not {favourable!r}.")
+    labels = response_labels(design, family)
+    if options.favourable is None:
+        raise direction_needed(f"A fit that decides by {design.outcome.name}", labels)
+    high = high_is_good(options.favourable, design.outcome.name, labels)
     cutoff = None if options.threshold is None else family.link.of(options.threshold)
     if options.threshold is not None and cutoff is None:
         raise InputError(
             f"The threshold is on the predicted {family.predicts}, which cannot pass {options.threshold:g}."
         )
-    return Decision(favourable != "low", options.select, options.threshold, cutoff)
+    return Decision(high, options.select, options.threshold, cutoff)
 
 
 def references(design: Design, options: RegressionOptions) -> dict[str, Label]:
@@ -54,15 +58,15 @@ def references(design: Design, options: RegressionOptions) -> dict[str, Label]:
     return found
 
 
-def assumptions(design: Design, options: RegressionOptions) -> list[str]:
-    decided = options.select is not None or options.threshold is not None
-    found = [decided and assumed_direction(design, options.family, {"favourable": options.favourable})]
+def unbounded_attributes(design: Design, options: RegressionOptions) -> list[str]:
+    """A warning, if an `eps` for each attribute leaves some out."""
     named = [each.attribute for each in options.bounds if isinstance(each, Share) and each.attribute is not None]
-    if named and not any(each.compares for each in options.bounds):
-        covered = {name for attribute in named for name in design.term_names(terms_of(design, attribute))}
-        if free := [name for name in design.term_names(design.sensitive) if name not in covered]:
-            found.append(f"eps does not name {listing(free)}, so that is not bounded. To say so, give it a limit of 1.")
-    return [note for note in found if note]
+    if not named or any(each.compares for each in options.bounds):
+        return []
+    covered = {name for attribute in named for name in design.term_names(terms_of(design, attribute))}
+    if free := [name for name in design.term_names(design.sensitive) if name not in covered]:
+        return [f"eps does not name {listing(free)}, so that is not bounded. To say so, give it a limit of 1."]
+    return []
 
 
 def on_share(decision: Decision | None, unbounded: Decision | None, rows: int, bounded: bool) -> list[str]:
@@ -101,22 +105,56 @@ def unreliable(effective: float, noun: str) -> list[str]:
     ]
 
 
-def records(parts: Sequence[Inequalities], *figures: Sequence[Array]) -> tuple[Achieved, ...]:
-    """From each part's limits as asked for and as held, values, prices and values without bounds.
+def records(
+    parts: Sequence[Inequalities],
+    asked: Sequence[Array],
+    held: Sequence[Array],
+    values: Sequence[Array],
+    prices: Sequence[Array],
+    unbounded: Sequence[Array],
+    expected: Sequence[Array | None] | None,
+) -> tuple[Achieved, ...]:
+    """Each argument has an entry for each part, as in `BoundedEstimate`. Signs that were kept by default get no record.
 
     A price that is NaN binds, by an amount that is not known.
     """
-    found, (asked, held, values, every, unbounded) = [], figures
+    found = []
     for at, part in enumerate(parts):
-        tightest, prices = np.max if part.bound.lower else np.min, every[at]
-        for (each, value, places), (_, plain, _) in zip(part.shown(values[at]), part.shown(unbounded[at]), strict=True):
+        if isinstance(part.bound, Sign) and part.bound.by_default:
+            continue
+        tightest = np.max if part.bound.lower else np.min
+        forecast = expected[at] if expected else None
+        rows = zip(part.shown(values[at]), part.shown(unbounded[at]), strict=True)
+        for (comparison, value, places), (_, plain, _) in rows:
+            on_new_rows = None
+            if forecast is not None and comparison.group != comparison.reference:
+                worst = places[np.argmax(values[at][places] == value)]
+                on_new_rows = tuple(forecast[:, worst].tolist())
             record = Achieved(
                 measure=part.bound.measure, position=at, limit=float(asked[at][0]),
-                training_limit=float(tightest(held[at][places])), value=value, unbounded=plain,
-                binding=not (prices[places] <= 0).all(), multiplier=float(prices[places].sum()), **each._asdict(),
+                training_limit=float(tightest(held[at][places])), value=value, unbounded=plain, expected=on_new_rows,
+                binding=not (prices[at][places] <= 0).all(), multiplier=float(prices[at][places].sum()),
+                **comparison._asdict(),
             )  # fmt: skip
             found.append(record)
     return tuple(found)
+
+
+def shortfalls(
+    parts: Sequence[Inequalities], asked: Sequence[Array], expected: Sequence[Array | None] | None
+) -> list[str]:
+    """A warning for each bound that the fit could not tighten enough to expect it to hold on new rows."""
+    notes = []
+    for part, limits, forecast in zip(parts, asked, expected or (), strict=False):
+        if forecast is None:
+            continue
+        worst = part.worst(forecast[0])
+        if (limits[0] - worst if part.bound.lower else worst - limits[0]) > SHORTFALL:
+            notes.append(
+                f"The {part.bound.title.lower()} meets its limit of {limits[0]:g} on these rows, but expect about "
+                f"{worst:.2f} on new ones: no model was found that allows for more. Get more rows, or add predictors."
+            )
+    return notes
 
 
 def unmet(
@@ -126,6 +164,8 @@ def unmet(
     named, reached = [], []
     for at, part in enumerate(parts):
         title = part.bound.title
+        if isinstance(part.bound, Sign) and part.bound.by_default:
+            continue
         named.append(part.bound.at(part.worst(limits[at])).statement)
         if not part.held_out:
             continue
@@ -135,5 +175,10 @@ def unmet(
         reached.append(f"{title} {part.worst(values):.3g}{whose}, from {part.worst(unbounded[at]):.3g} without bounds")
     problem = f"No model was found that predicts anything and meets all of these: {'; '.join(named)}."
     if best is None:
-        return f"{problem} Even with every limit loosened it is constant: check any signs, or add predictors."
-    return f"{problem} The best that was reached: {'; '.join(reached)}. Loosen a limit, or add predictors."
+        problem += " Even with every limit loosened it is constant: check any signs, or add predictors."
+    else:
+        problem += f" The best that was reached: {'; '.join(reached)}. Loosen a limit, or add predictors."
+    if kept := [part.bound.name for part in parts if isinstance(part.bound, Sign) and part.bound.by_default]:
+        lifted = advice("To let them change, pass {}.", signs="free")
+        return Message(f"{problem} The signs of {listing(kept, 12)} were kept as in the plain fit. ", lifted)
+    return problem

@@ -11,9 +11,12 @@ from typing import Any
 import numpy as np
 
 from fairstats.constraints.decisions import Decision
-from fairstats.constraints.inequalities import Context, Inequalities
-from fairstats.constraints.rows import Rows
+from fairstats.constraints.individual import Individual
+from fairstats.constraints.inequalities import Bound, Context, Inequalities, Smooth
+from fairstats.constraints.probabilities import ProbabilityShare, SmoothCoD
+from fairstats.constraints.rows import Rows, RowStream
 from fairstats.constraints.shares import Covered, Determination, Share
+from fairstats.constraints.signs import Sign, Signs
 from fairstats.constraints.system import Summaries, System
 from fairstats.core.arrays import Array, split
 from fairstats.core.solve import Certificate
@@ -29,6 +32,7 @@ from fairstats.estimators.hazards import ProportionalHazards
 from fairstats.estimators.least_squares import LeastSquares
 from fairstats.estimators.linear import LinearEstimator, RegressionOptions, Reweighting, RowDerivatives, point_of
 from fairstats.estimators.shaped import ShapedGLM, profiled_at
+from fairstats.families.base import Family
 from fairstats.formula.model_data import Block, TrainingData
 from fairstats.predictors.base import Predictor
 from fairstats.solvers import cones, irls
@@ -38,12 +42,7 @@ from fairstats.solvers.quadratic import Estimate, Problem, Solution
 USEFUL = 1e-3
 
 
-def estimator_for(data: TrainingData, options: RegressionOptions, checked: bool = True) -> LinearEstimator:
-    """One bound on one CoD has solvers of its own."""
-    return (Bounded if options.bounds else _plain_kind(options)).of(data, options, checked)
-
-
-def _plain_kind(options: RegressionOptions) -> type[LinearEstimator]:
+def plain_kind(options: RegressionOptions) -> type[LinearEstimator]:
     family = options.family
     if family.simple:
         return LeastSquares if family.least_squares else GLM
@@ -59,15 +58,60 @@ def rows_of(block: Block, canonical: Callable[[Block], CanonicalRows], offset: A
     )  # fmt: skip
 
 
+def over_blocks(data: TrainingData, read: Callable[[Block], Rows], summarise: Callable[[Rows], Any]) -> Any:
+    """One pass over the rows, which adds up a summary of each block."""
+    return data.reduce(lambda blocks: merge_all(operator.add, (summarise(read(block)) for block in blocks)))
+
+
+def _loss_sums(family: Family, exposure: Roles, point: Array, rows: Rows) -> Array:
+    """The rows' weight, their deviance, and the gradient of their log-likelihood."""
+    linear = rows.linear(point)
+    if exposure.names:
+        linear = linear + rows.once("log exposure", partial(exposure.offset_of, rows.chunk))
+    with np.errstate(over="ignore", invalid="ignore"):  # a step that overflows is rejected by its loss
+        deviances, slopes = family.deviance(rows.y, linear), family.derivatives(rows.y, linear)[0]
+        if rows.weights is None:
+            return np.r_[len(rows), deviances.sum(), slopes @ rows.z]
+        return np.r_[rows.weights.sum(), deviances @ rows.weights, (slopes * rows.weights) @ rows.z]
+
+
 class Bounded(LinearEstimator):
     @cached_property
     def plain(self) -> LinearEstimator:
         """The same model, for what does not depend on the bounds."""
-        return _plain_kind(self.options)(self.data, self.options, self.moments, self.root)
+        return plain_kind(self.options)(
+            self.data, self.options, self.moments, self.root, known_unbounded=self.known_unbounded
+        )
 
     @cached_property
     def unbounded(self) -> Estimate:
-        return self.plain.estimates([1.0])[0]
+        return self.plain.unbounded
+
+    def with_bounds(self, bounds: Sequence[Bound]) -> Bounded:
+        return replace(self, options=replace(self.options, bounds=tuple(bounds)), known_unbounded=self.unbounded)
+
+    @cached_property
+    def without_attributes(self) -> Bounded:
+        if not isinstance(self.options.constraint, Individual):
+            return self.variant(blind=True, prefers_plain=False)
+        # That criterion is a share of the unbounded fit's figure. It must stay a share of this one's.
+        criterion = Individual(
+            partial(replace(self.unbounded_predictor, offsets=Roles()).predict, strict=False, quiet=True)
+        )
+        bounds = [
+            replace(bound, constraint=criterion) if isinstance(bound, Share) else bound for bound in self.options.bounds
+        ]
+        return self.variant(blind=True, prefers_plain=False, constraint=criterion, bounds=tuple(bounds))
+
+    def unaided(self, limit: float, method: str) -> Estimate | None:
+        asked = self.asked(limit)
+        shares = [position for position, part in enumerate(self.parts) if isinstance(part.bound, Share)]
+        lifted = [np.ones(1) if position in shares else limits for position, limits in enumerate(asked)]
+        estimate = self.useful(asked, lifted, method)
+        if estimate is None or any(estimate.values[position][0] > asked[position][0] for position in shares):
+            return None
+        eps = min(sum(asked[position][0] for position in shares), 1.0)
+        return replace(estimate, held=asked, solution=replace(estimate.solution, eps=eps))
 
     @property
     def unbounded_predictor(self) -> Predictor:
@@ -87,14 +131,12 @@ class Bounded(LinearEstimator):
     def rows(self) -> Rows | None:
         """All of them, if anything needs that."""
         options = self.options
-        held = options.needs_rows or options.confidence or (self.decision and self.data.source.in_memory)
+        read_often = self.decision or any(isinstance(bound, ProbabilityShare) for bound in options.bounds)
+        held = options.needs_rows or options.confidence or (read_often and self.data.source.in_memory)
         return self.reader()(self.data.gather(options.needs_rows or "confidence=")) if held else None
 
     def _over(self, summarise: Callable[[Rows], Any]) -> Any:
-        if self.rows is not None:
-            return summarise(self.rows)
-        read = self.reader()
-        return self.data.reduce(lambda blocks: merge_all(operator.add, (summarise(read(block)) for block in blocks)))
+        return over_blocks(self.data, self.reader(), summarise) if self.rows is None else summarise(self.rows)
 
     @cached_property
     def parts(self) -> list[Inequalities]:
@@ -107,16 +149,22 @@ class Bounded(LinearEstimator):
             coefficients={name: row for name, row in pairs if name not in unreported},
         )  # fmt: skip
         joint = Share(1.0, options.constraint)
-        return [
+        parts = [
             self.joint if isinstance(each, Share) and each.at(1.0) == joint else each.inequalities(context)
             for each in options.bounds
         ]
+        if not any(isinstance(part, SmoothCoD) for part in parts):
+            return parts
+        return [SmoothCoD.of_linear(part) if isinstance(part, Determination) else part for part in parts]
 
     @cached_property
     def _summaries(self) -> list[Any]:
         """The marginal CoD's, the joint measure's, then each part's."""
-        found: Summaries = self._over(partial(Summaries.of, [self.marginal, self.joint, *self.parts]))
-        return found.each
+        parts = [self.marginal, self.joint, *self.parts]
+        summed = [part for part in parts if not isinstance(part, Smooth)]
+        summaries = dict(zip(summed, self._over(partial(Summaries.of, summed)).each, strict=True))
+        rows = RowStream(self._over) if self.rows is None else self.rows
+        return [summaries.get(part, rows) for part in parts]
 
     @cached_property
     def system(self) -> System:
@@ -124,7 +172,9 @@ class Bounded(LinearEstimator):
 
     def asked(self, limit: float) -> list[Array]:
         """Every inequality's limit, when the leading bound has this one."""
-        limits = [limit, *(each.limit for each in self.options.bounds[1:])]
+        limits = [limit]
+        for bound in self.options.bounds[1:]:
+            limits.append(bound.limit if bound.follows is None else limits[bound.follows])
         return [np.full(len(part), float(each)) for part, each in zip(self.parts, limits, strict=True)]
 
     @cached_property
@@ -140,16 +190,16 @@ class Bounded(LinearEstimator):
     def solve(self, asked: list[Array], held: list[Array], method: str) -> BoundedEstimate:
         """The fit whose training rows are within the `held` limits. If there is none, the error has the nearest."""
         unbounded = self.unbounded_values
-        if found := self._useful(asked, held, method):
+        if found := self.useful(asked, held, method):
             return found
         loosest = [
             (np.fmin if part.bound.lower else np.fmax)(limits, part.worst(values)) if part.held_out else limits
             for part, limits, values in zip(self.parts, held, unbounded, strict=True)
         ]
-        low, high, best = 0.0, 1.0, self._useful(asked, loosest, "exact")
+        low, high, best = 0.0, 1.0, self.useful(asked, loosest, "exact")
         for _ in range(6 if best else 0):
             share = (low + high) / 2
-            if found := self._useful(asked, [a + share * (b - a) for a, b in zip(held, loosest, strict=True)], "exact"):
+            if found := self.useful(asked, [a + share * (b - a) for a, b in zip(held, loosest, strict=True)], "exact"):
                 best, high = found, share
             else:
                 low = share
@@ -166,7 +216,8 @@ class Bounded(LinearEstimator):
         without = self.options.family.constant(self.rows.y, self._full_offset - self.rows.offset, self.rows.weights)[1]
         return max(without, self.null_deviance)
 
-    def _useful(self, asked: list[Array], held: list[Array], method: str) -> BoundedEstimate | None:
+    def useful(self, asked: list[Array], held: list[Array], method: str) -> BoundedEstimate | None:
+        """As `solve`, but None if only a constant was found to meet the limits."""
         (start, prices), gain = self._under_exact(held, method), self._constant - self._loss(self.unbounded)
         if self._constant - self._loss(start) <= USEFUL * gain:
             return None
@@ -211,9 +262,10 @@ class Bounded(LinearEstimator):
     def _under_exact(self, held: list[Array], method: str) -> tuple[Estimate, list[Array]]:
         """The optimum under the bounds that are linear or quadratic, and the price of each inequality."""
         restrictions, plain = self.system.restrictions(held), self.plain
-        if not restrictions:
+        if all(part.within(self.unbounded_values[at], held[at]) for at, part in self.system.exact.items()):
             solution = replace(self.unbounded.solution, certificate=Certificate(method, "slack"))
-            estimate, prices = replace(self.unbounded, solution=solution), np.empty(0)
+            estimate = replace(self.unbounded, solution=solution)
+            prices = np.zeros(sum(map(len, self.system.exact.values())))
         elif isinstance(plain, GLM):
             estimate = plain.fitter()(irls.UnderRestrictions(plain.restricted(restrictions), method))
             assert isinstance(estimate.solution, irls.Restricted)
@@ -249,24 +301,29 @@ class Bounded(LinearEstimator):
         return sums.penalised(self.canonical.penalty, point)
 
     def smooth_problem(self, system: System, limits: list[Array]) -> SmoothProblem:
-        rows, family, penalty = system.rows, self.options.family, self.canonical.penalty
+        family, penalty = self.options.family, self.canonical.penalty
+        over = self._over if system.rows is None else system.rows.over
+        exposure = Roles(exposure=self.data.roles.exposure)
 
         def loss(point: Array) -> tuple[float, Array]:
-            assert rows is not None
-            linear, shrunk = rows.linear(point), penalty @ point[1:]
-            if self.data.roles.exposure is not None:
-                linear = linear + (self._full_offset - rows.offset)
-            with np.errstate(over="ignore", invalid="ignore"):  # a step that overflows is rejected by its loss
-                value, slopes = rows.average(family.deviance(rows.y, linear)), family.derivatives(rows.y, linear)[0]
-                slopes = slopes / len(rows) if rows.weights is None else slopes * rows.weights / rows.weights.sum()
-                return (value + float(shrunk @ shrunk)) / 2, np.r_[0.0, shrunk @ penalty] - slopes @ rows.z
+            weight, deviance, *descent = over(partial(_loss_sums, family, exposure, point))
+            shrunk = penalty @ point[1:]
+            gradient = np.r_[0.0, shrunk @ penalty] - np.array(descent) / weight
+            return (deviance / weight + float(shrunk @ shrunk)) / 2, gradient
 
-        origin = np.r_[self.unbounded.intercept, 0 * self.unbounded.solution.w]
-        return SmoothProblem(system=system, limits=limits, decision=self.decision, loss=loss, origin=origin)
+        return SmoothProblem(
+            system=system, limits=limits, decision=self.decision, loss=loss,
+            origin=np.r_[self.unbounded.intercept, 0 * self.unbounded.solution.w],
+            has_offset=self.data.roles.offset is not None,
+        )  # fmt: skip
 
     def _at(self, point: Array, steps: int, method: str) -> Estimate:
-        assert self.rows is not None
-        found, shrunk = self.derivatives(self.rows, point), self.canonical.penalty @ point[1:]
+        shrunk = self.canonical.penalty @ point[1:]
+        if self.rows is None:
+            assert isinstance(self.plain, GLM)
+            found = self.plain.likelihood()(point).penalised(self.canonical.penalty, point)
+        else:
+            found = self.derivatives(self.rows, point)
         solution = Solution(point[1:], 1.0, np.nan, Certificate(method, "active", gap=np.nan, is_global=False))
         return Estimate(
             solution, float(point[0]), found.deviance - float(shrunk @ shrunk), steps, (found.curvature, found.descent)
@@ -285,7 +342,7 @@ class Bounded(LinearEstimator):
             str(each.attribute)
             for part, its in values
             for each, value in zip(part.comparisons, its, strict=True)
-            if not part.held_out and not value and each.attribute not in self._aliased
+            if isinstance(part, Signs) and not value and each.attribute not in self._aliased
         ]
 
     def correlations(self, estimates: Sequence[Estimate]) -> Array:
@@ -295,7 +352,7 @@ class Bounded(LinearEstimator):
     def figures(self, values: Sequence[Array], decision: Decision | None) -> dict[str, float]:
         found = {}
         for position, (part, its) in enumerate(zip(self.parts, values, strict=True)):
-            if part.held_out and part is not self.joint:
+            if part.tabulated and part is not self.joint:
                 name = f"achieved[{part.bound.title}]" if position else "achieved"
                 found[name if name not in found else f"{name[:-1]}, bound {position + 1}]"] = part.worst(its)
         return found | ({} if decision is None or decision.selected is None else {"selected": decision.selected})
@@ -304,8 +361,9 @@ class Bounded(LinearEstimator):
         """From the leading bound's own limit to the value that the fit without bounds has."""
         part, limit = self.parts[0], self.options.bounds[0].limit
         value = float(np.clip(part.worst(self.unbounded_values[0]), *part.bound.span))
-        if part is self.joint and len(self.parts) == 1 + sum(not each.held_out for each in self.parts):
-            return np.unique(np.linspace(0, 1, points) ** 2 * min(value * (1 + 1e-9), 1.0)).tolist()
+        is_joint = isinstance(part.bound, Share) and part.bound.attribute is None
+        if is_joint and not any(other.tabulated for other in self.parts[1:]):
+            return self._grid(value, points)
         if not (value < limit if part.bound.lower else value > limit):
             return [limit]
         grid = np.linspace(limit**part.power, value**part.power, points // 2 + 1) ** (1 / part.power)
@@ -335,7 +393,7 @@ class Bounded(LinearEstimator):
     def notes(self) -> list[str]:
         design = self.data.whole_design
         found = [*super().notes(), *(note for part in self.parts for note in part.notes)]
-        return list(dict.fromkeys([*found, *bound_notes.assumptions(design, self.options)]))
+        return list(dict.fromkeys([*found, *bound_notes.unbounded_attributes(design, self.options)]))
 
     def _as_one_cod(self, estimate: Estimate) -> Estimate | None:
         """As if its only bound were the CoD that is nearest to its limit. None if no CoD is bounded."""
@@ -358,7 +416,8 @@ class Bounded(LinearEstimator):
         single = self._as_one_cod(estimate)
         unbounded = self.system.decided(point_of(self.unbounded), self.decision)
         about_decision = bound_notes.on_share(estimate.decision, unbounded, self.data.counts.used, self.options.decides)
-        return [*(self.plain.cautions(single) if single else []), *about_decision]
+        shortfalls = bound_notes.shortfalls(self.parts, estimate.asked, estimate.expected)
+        return [*(self.plain.cautions(single) if single else []), *about_decision, *shortfalls]
 
     def dilution(self, estimates: Sequence[Estimate]) -> list[list[str]]:
         singles = [each for each in map(self._as_one_cod, estimates) if each]
@@ -378,11 +437,18 @@ class Bounded(LinearEstimator):
                 decorrelated=np.r_[covered.slopes(self.points([estimate])[1:]).ravel(), fit.decorrelated],
                 unknown=self.data.unknown(),
             )
+        kept_signs = [bound for bound in self.options.bounds if isinstance(bound, Sign) and bound.by_default]
         records = bound_notes.records(
-            self.parts, estimate.asked, estimate.held, estimate.values, estimate.prices, self.unbounded_values
+            self.parts,
+            estimate.asked,
+            estimate.held,
+            estimate.values,
+            estimate.prices,
+            self.unbounded_values,
+            estimate.expected,
         )
         return replace(
-            fit, bounds=records, decision=estimate.decision,
+            fit, bounds=records, signs={sign.name: sign.positive for sign in kept_signs}, decision=estimate.decision,
             references=bound_notes.references(design, self.options),
             marginal_cod=float(self.marginal.values(covered, point_of(estimate), None)[0]),
         )  # fmt: skip

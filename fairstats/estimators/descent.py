@@ -17,10 +17,11 @@ from fairstats.constraints.inequalities import Slack
 from fairstats.constraints.system import System
 from fairstats.core.arrays import Array, split
 from fairstats.solvers.restrictions import Linear, Restriction
-from fairstats.solvers.sequential import Descent, Evaluation
+from fairstats.solvers.sequential import Descent, Evaluation, step_from
 
 MOST_ROUNDS, STEPS, PATIENCE = 60, 3, 6
 MOST_CUSHION = 0.05
+RESTORING_STEPS = 40
 # Shares of what the fit without bounds gains: changes in the loss below these do not matter.
 COUNTED_TOLERANCE, SMOOTH_TOLERANCE = 5e-5, 1e-11
 
@@ -48,6 +49,7 @@ class SmoothProblem:
     decision: Decision | None
     loss: Loss
     origin: Array
+    has_offset: bool
 
     @property
     def restrictions(self) -> list[Restriction]:
@@ -55,13 +57,14 @@ class SmoothProblem:
 
     def slack(self, point: Array) -> Array:
         system, decision = self.system, self.system.decided(point, self.decision)
-        assert system.rows is not None
-        found = [part.slack(system.rows, point, self.limits[at], decision) for at, part in system.smooth.items()]
+        found = [
+            part.slack(system.summaries[at], point, self.limits[at], decision) for at, part in system.smooth.items()
+        ]
         return np.concatenate([np.empty(0), *found])
 
     def smoothed(self, anchor: Array) -> list[Slack]:
-        assert self.system.rows is not None
-        return [part.smoothed(self.system.rows, anchor, self.limits[at]) for at, part in self.system.smooth.items()]
+        system = self.system
+        return [part.smoothed(system.summaries[at], anchor, self.limits[at]) for at, part in system.smooth.items()]
 
     def evaluate(
         self, smoothed: Sequence[Slack], shift: Array | float, moved: Array, loss: Evaluation | None = None
@@ -76,12 +79,12 @@ class SmoothProblem:
 
     def solve(self, start: Array, curvature: Array, gain: float) -> Reached | None:
         """The best model met with that is within every bound. `gain` is in half the loss."""
-        rows, parts = self.system.rows, self.system.smooth.values()
-        assert rows is not None
-        counted, grain = any(part.counted for part in parts), np.concatenate([part.grain(rows) for part in parts])
+        parts = self.system.smooth
+        counted = any(part.counted for part in parts.values())
+        grain = np.concatenate([part.grain(self.system.summaries[at]) for at, part in parts.items()])
         tolerance = gain * (COUNTED_TOLERANCE if counted else SMOOTH_TOLERANCE)
         descent, cushion = (
-            Descent(curvature, self.restrictions, len(grain), 0.0 if np.ndim(rows.offset) == 0 else 2 * gain),
+            Descent(curvature, self.restrictions, len(grain), 2 * gain if self.has_offset else 0.0),
             grain / 2,
         )
         moved, slack, at, best = start - self.origin, self.slack(start), None, None
@@ -110,15 +113,34 @@ class SmoothProblem:
             idle += best is not None and status != "going"
             if stalls > 3 or idle > PATIENCE:
                 break
+        if best is None and not counted and at is not None and descent.optimum:
+            restored = self._restored(at, curvature, grain)
+            return None if restored is None else self._reached(restored, descent)
         return best
+
+    def _restored(self, at: Evaluation, curvature: Array, grain: Array) -> Evaluation | None:
+        """A point within the bounds near this one, by Newton's method on the bounds alone.
+
+        Where a bound curves sharply, the search can end just outside it.
+        """
+        smoothed = self.smoothed(at.point + self.origin)
+        for _ in range(RESTORING_STEPS):
+            at = self.evaluate(smoothed, 0.0, at.point)
+            if (at.slack >= 0).all():
+                return at
+            aim = replace(at, gradient=0 * at.gradient, slack=at.slack - grain)
+            if (nearest := step_from(aim, curvature, self.restrictions)) is None:
+                return None
+            at = replace(at, point=nearest.w)
+        return None
 
     def _reached(self, at: Evaluation, descent: Descent) -> Reached:
         system, point = self.system, at.point + self.origin
-        assert descent.optimum is not None and system.rows is not None
+        assert descent.optimum is not None
         prices = descent.optimum.prices([Linear(at.jacobian, at.slack), *descent.restrictions])
         order = [*system.smooth, *system.exact]
         found = dict(zip(order, split(prices, [len(system.parts[place]) for place in order]), strict=True))
         decision = system.decided(point, self.decision)
         for place, part in system.smooth.items():
-            found[place] = found[place] * part.loosening(system.rows, point, decision)
+            found[place] = found[place] * part.loosening(system.summaries[place], point, decision)
         return Reached(point, at.loss, [found[place] for place in sorted(found)], descent.multipliers, descent.steps)

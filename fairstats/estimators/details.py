@@ -7,6 +7,7 @@ import numpy as np
 
 from fairstats.core.arrays import Array
 from fairstats.errors import ConvergenceError, InfeasibleError, InputError, SeparationError
+from fairstats.estimators.disclosure import lone_columns, lone_labels
 from fairstats.estimators.explaining import typical
 from fairstats.estimators.fits import Baseline, BoostedFit, BoundedEstimate
 from fairstats.estimators.linear import LinearEstimator
@@ -14,7 +15,7 @@ from fairstats.estimators.scoring import decisions_of, judged_baselines, trainin
 from fairstats.estimators.standard_errors import dispersion, standard_errors
 from fairstats.formula.model_data import Block, TrainingData
 from fairstats.inference.covariance import Inference
-from fairstats.predictors.neutral import AttributeMix, Mix
+from fairstats.predictors.neutral import Mix, attribute_mix
 from fairstats.predictors.trees import digest_with_gaps
 from fairstats.solvers.quadratic import Estimate
 
@@ -36,12 +37,10 @@ class RegressionDetails:
     def mix(self) -> Mix | None:
         """None if the model reads no attribute, or reads a date."""
         self.data.source.verify()
-        mix = None if self.estimator.options.blind else AttributeMix.of(self.data)
-        return (
-            mix
-            if self.estimator.options.family.outputs > 1
-            else mix and mix.reduced(self.estimator.predictor([self.estimate]))
-        )
+        if self.estimator.options.blind:
+            return None
+        several_scores = self.estimator.options.family.outputs > 1
+        return attribute_mix(self.data, None if several_scores else self.estimator.predictor([self.estimate]))
 
     @cached_property
     def auc(self) -> float | None:
@@ -117,6 +116,11 @@ class RegressionDetails:
         return np.array(sorted(zip(values, (each.deviance for each in points), strict=True)))
 
     @cached_property
+    def disclosures(self) -> tuple[str, ...]:
+        self.data.source.verify()
+        return tuple(lone_labels(self.data) or lone_columns(self.estimator))
+
+    @cached_property
     def inference(self) -> Inference:
         return standard_errors(self.estimator, self.estimate)
 
@@ -145,7 +149,7 @@ class BoostedDetails:
         return (
             None
             if self.fit.predictor.blind
-            else AttributeMix.of(replace(self.data, design=replace(design, variables=known)))
+            else attribute_mix(replace(self.data, design=replace(design, variables=known)), None)
         )
 
     @cached_property
@@ -157,3 +161,8 @@ class BoostedDetails:
     def digest(self) -> str:
         self.verify()
         return digest_with_gaps(self.data.usable, self.data.whole_design, self.data.roles)
+
+    @cached_property
+    def disclosures(self) -> tuple[str, ...]:
+        self.verify()
+        return tuple(lone_labels(self.data))

@@ -5,6 +5,7 @@ from typing import ClassVar
 
 import pandas as pd
 
+from fairstats.audit.tables import PLAIN, WITH_ATTRIBUTES
 from fairstats.constraints.base import Achieved
 from fairstats.constraints.decisions import Decision
 from fairstats.core.arrays import Array
@@ -29,6 +30,7 @@ class BoundedEstimate(Estimate):
     ----------
     asked, held : the limits that were asked for, and those that the training rows were held to
     prices : how fast the mean deviance would fall as each limit was loosened
+    expected : for bounds on decisions, (3, inequalities): the values to expect on new rows, and their intervals' ends
     multipliers : those of the smooth inequalities alone, in half the loss
     """
 
@@ -38,6 +40,7 @@ class BoundedEstimate(Estimate):
     prices: list[Array]
     multipliers: Array
     decision: Decision | None
+    expected: list[Array | None] | None = None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -61,6 +64,7 @@ class PredictionFit(Fit):
     deviance : the mean; for least squares, the mean squared error
     references : the group of each attribute that the bounds compare others with
     unknown : if rows were kept without their attributes, how many lack each
+    signs : of trees, those that were asked for. Of a regression, those that it kept by default. True is positive
     extent : the rows' mean number of trials, or mean exposure if rates were fitted
     """
 
@@ -74,7 +78,13 @@ class PredictionFit(Fit):
     decision: Decision | None = None
     references: dict[str, Label] = field(default_factory=dict)
     unknown: dict[str, int] | None = None
+    signs: dict[str, bool] = field(default_factory=dict)
     extent: float = 1.0
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is the formula as it was typed, as no bound changed it."""
+        return self.predictor.blind and not any(bound.binding for bound in self.bounds)
 
     @property
     def binary(self) -> bool:
@@ -94,7 +104,6 @@ class BoostedFit(PredictionFit):
     ----------
     rounds, plain_rounds : how many it keeps, and how many the model without bounds does
     history : the mean deviance after each round, before calibration
-    signs : whether the score may only rise with each of these terms, or only fall
     settings : LightGBM's, under its own names
     """
 
@@ -103,7 +112,6 @@ class BoostedFit(PredictionFit):
     rounds: int
     plain_rounds: int
     history: Array
-    signs: dict[str, bool]
     settings: dict[str, float | bool | str]
 
 
@@ -140,6 +148,7 @@ class RegressionFit(PredictionFit):
 class Baseline:
     """An unconstrained fit to compare with, its mean deviance, and its value of the leading bound.
 
+    `correlations` are its linear predictor's with the sensitive columns.
     If the fit selects a share of the rows, `cutoff` is where this one's linear predictor selects the same share.
     """
 
@@ -148,15 +157,20 @@ class Baseline:
     value: float
     cutoff: float | None = None
     auc: float | None = None
+    correlations: Array | None = None
 
     @property
     def name(self) -> str:
-        return "plain fit without them" if self.predictor.blind else "plain fit with the attributes"
+        return PLAIN if self.predictor.blind else WITH_ATTRIBUTES
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SavedDetails:
-    """What a model's details worked out before it was saved. A file of format 1 has none of the last four."""
+    """What a model's details worked out before it was saved.
+
+    A file of format 1 has no `digest`, `mix`, `auc` or `typical`. `disclosures` names what the model gives away about
+    one person, and is None if that could not be checked.
+    """
 
     baselines: tuple[Baseline, ...]
     null_deviance: float
@@ -164,6 +178,7 @@ class SavedDetails:
     mix: Mix | None
     auc: float | None
     typical: dict[str, float] | None
+    disclosures: tuple[str, ...] | None
     data: None = None
 
 
@@ -212,4 +227,5 @@ class SavedPCADetails:
     errors: pd.DataFrame
     frontier: Array
     scree: Array
+    disclosures: tuple[str, ...] | None
     data: None = None

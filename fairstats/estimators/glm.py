@@ -285,9 +285,12 @@ class GLM(LinearEstimator):
         return one_step
 
     def dilution(self, estimates: Sequence[Estimate]) -> list[list[str]]:
-        """Warns if much of the linear predictor's variance lies where the mean has all but stopped changing."""
-        if not estimates:
-            return []
+        """Warns if much of the linear predictor's variance lies where the mean has all but stopped changing.
+
+        That gains a model nothing if its probabilities are bounded too.
+        """
+        if not estimates or self.probability_bounds:
+            return [[] for _ in estimates]
         coefficients = self.coefficients(estimates)
         low, high = np.array([self.options.family.link.responsive(each.intercept) for each in estimates]).T
 

@@ -9,10 +9,12 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from fairstats.audit.tables import PLAIN, WITH_ATTRIBUTES
 from fairstats.constraints.base import Achieved, Constraint
 from fairstats.constraints.decisions import Decision
 from fairstats.constraints.inequalities import Bound, Inequalities
 from fairstats.constraints.parity import Parity
+from fairstats.constraints.probabilities import ProbabilityShare
 from fairstats.constraints.shares import OnAttributes, Share
 from fairstats.core import aliasing
 from fairstats.core.arrays import Array, ratio
@@ -58,7 +60,15 @@ Reweighting = Callable[[Array, CanonicalForm, Problem], tuple[Problem, Array]]
 
 @dataclass(frozen=True, kw_only=True)
 class RegressionOptions:
-    """A regression's arguments. With no `bounds`, it has one on the criterion alone, whose limit comes separately."""
+    """A regression's arguments. With no `bounds`, it has one on the criterion alone, whose limit comes separately.
+
+    Attributes
+    ----------
+    prefers_plain : whether the plain fit is the result wherever it meets `eps`
+    keeps_signs, free_terms : whether the plain fit's clear signs are kept, and the terms for which they are not
+    confidence : None unless the bounds are to hold in the population with some probability
+    aims_at_new_rows : without that, whether bounds on decisions are tightened to hold there on average
+    """
 
     family: Family
     constraint: Constraint
@@ -69,6 +79,10 @@ class RegressionOptions:
     kernel: Kernel | None
     seed: int
     cov_type: str | None = None
+    prefers_plain: bool = False
+    keeps_signs: bool = False
+    free_terms: tuple[str, ...] = ()
+    aims_at_new_rows: bool = False
     bounds: tuple[Bound, ...] = ()
     select: float | None = None
     threshold: float | None = None
@@ -116,7 +130,8 @@ def point_of(estimate: Estimate) -> Array:
 class LinearEstimator(ABC):
     """`root` is a triangular root of the covariance of [S, X, y].
 
-    For a plain fit without S, `only` holds the positions of the predictors that it may use.
+    For a plain fit without S, `only` holds the positions of the predictors that it may use. `known_unbounded` is its
+    fit without bounds, if another estimator in the same coordinates has found that already.
     """
 
     data: TrainingData
@@ -124,6 +139,7 @@ class LinearEstimator(ABC):
     moments: Moments
     root: Array
     only: Array | None = None
+    known_unbounded: Estimate | None = None
 
     @classmethod
     def of(cls, data: TrainingData, options: RegressionOptions, checked: bool = True) -> Self:
@@ -203,7 +219,44 @@ class LinearEstimator(ABC):
 
     def variant(self, only: Array | None = None, **changes: Any) -> Self:
         """Other options on the same moments."""
-        return replace(self, options=replace(self.options, **changes), only=only)
+        return replace(self, options=replace(self.options, **changes), only=only, known_unbounded=None)
+
+    @cached_property
+    def unbounded(self) -> Estimate:
+        return self.known_unbounded or self.estimates([1.0])[0]
+
+    @cached_property
+    def without_attributes(self) -> Self:
+        """The same model, blind. Where its bounds do not bind, it is the formula as it was typed."""
+        return self.variant(blind=True, prefers_plain=False)
+
+    def unaided(self, limit: float, method: str) -> Estimate | None:
+        """The fit without any `eps`, if it is within that all the same."""
+        solution = self.unbounded.solution
+        if solution.cod > limit:
+            return None
+        certificate = replace(solution.certificate, method=method)
+        return replace(self.unbounded, solution=replace(solution, eps=limit, certificate=certificate))
+
+    @cached_property
+    def probability_bounds(self) -> list[ProbabilityShare]:
+        """One for each `eps`, if the model is blind and gives the chance of a yes."""
+        options, data = self.options, self.data
+        if not options.blind or options.family.response not in ("event", "proportion") or options.constraint.form:
+            return []
+        bounds = options.bounds or (options.leading,)
+        shares = {position: bound for position, bound in enumerate(bounds) if isinstance(bound, Share)}
+        mean_offset = 0.0
+        if shares and data.roles.offset is not None:
+            mean_offset = data.average(lambda block: np.asarray(block.offset), [data.design.response])
+        return [ProbabilityShare(share.limit, share, position, mean_offset) for position, share in shares.items()]
+
+    def least_eps(self) -> float:
+        """The least CoD of any model that is not constant: the smallest eigenvalue of N'N against D'D."""
+        _, lengths, axes = np.linalg.svd(self.problem.total, full_matrices=False)
+        varying = lengths > 1e-9 * lengths.max(initial=0.0)
+        explained = self.problem.explained @ (axes[varying].T / lengths[varying])
+        return float(np.linalg.eigvalsh(explained.T @ explained).clip(0, 1).min(initial=1.0))
 
     @cached_property
     def basis(self) -> aliasing.Basis:
@@ -355,25 +408,27 @@ class LinearEstimator(ABC):
         return pd.DataFrame(np.c_[cods, family.error(np.asarray(deviances)), correlations.T], columns=names)
 
     def default_limits(self, points: int) -> list[float]:
-        """From 0 to the unconstrained fit's CoD, evenly spaced in the square root as correlations and gaps are."""
+        """From the least CoD within reach to the unbounded fit's, evenly spaced in the square root as gaps are."""
         try:
-            top = self.estimates([1.0])[0].solution.cod
+            top = self.unbounded.solution.cod
         except (SeparationError, ConvergenceError):
             top = self.problem.plain_cod
-        return np.unique(np.linspace(0, 1, points) ** 2 * min(top * (1 + 1e-9), 1.0)).tolist()
+        return self._grid(top, points)
+
+    def _grid(self, top: float, points: int) -> list[float]:
+        top = min(top * (1 + 1e-9), 1.0)
+        least = self.least_eps() if self.options.blind else 0.0
+        least = 0.0 if least < 1e-12 else min(least * (1 + 1e-6), top)
+        return np.unique(np.r_[np.linspace(np.sqrt(least), np.sqrt(top), points)[:-1] ** 2, top]).tolist()
 
     @cached_property
     def baselines(self) -> tuple[Baseline, ...]:
-        """Unconstrained fits with and without S. They keep a ridge only if they may not do without one."""
+        """The plain fit, and the one with the attributes added. They keep a ridge only if they may not do without."""
         self.verify()
         design, options, s = self.data.design, self.options, self.data.design.sensitive.width
-        sensitive, subterms = set(design.reads(design.sensitive.factors)), design.predictors.subterms
-        free = [
-            options.blind or sensitive.isdisjoint(design.reads(each.factors)) for each in subterms for _ in each.names
-        ]
         choices: list[Array | None] = [] if self.data.keeps_unknown else [None]
-        if not options.kernel or all(free):
-            choices.append(s + (np.arange(design.predictors.width) if options.kernel else np.flatnonzero(free)))
+        if design.stands_without_attributes:
+            choices.insert(0, s + np.arange(design.predictors.width))
         needs_ridge = options.kernel or not options.family.least_squares or len(self.root) > self.data.counts.used
         found, root = [], np.asarray(self.covered.root())
         attributes = root[:, :s] @ self.basis.sensitive
@@ -382,11 +437,13 @@ class LinearEstimator(ABC):
             try:
                 estimates = plain.estimates([1.0])
             except (SeparationError, ConvergenceError) as error:
-                warn(f"Comparisons leave out the plain fit with{'' if only is None else 'out'} the attributes. {error}")
+                warn(f"Comparisons leave out the {WITH_ATTRIBUTES if only is None else PLAIN}. {error}")
                 continue
             scores = root[:, :-1] @ plain.coefficients(estimates)
             value = options.constraint.value(np.c_[attributes, scores, root[:, -1]], attributes.shape[1])
-            found.append(Baseline(plain.predictor(estimates), estimates[0].deviance, float(value)))
+            correlations = None if self.data.keeps_unknown else plain.correlations(estimates)[:, 0]
+            predictor, deviance = plain.predictor(estimates), estimates[0].deviance
+            found.append(Baseline(predictor, deviance, float(value), correlations=correlations))
         return tuple(found)
 
     @cached_property

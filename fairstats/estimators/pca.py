@@ -17,8 +17,9 @@ from fairstats.core.arrays import Array, check_side, ratio
 from fairstats.core.kernels import Kernel
 from fairstats.core.moments import Moments
 from fairstats.data.roles import Roles
-from fairstats.data.sources import Chunk, merge_dicts
-from fairstats.errors import InputError, Message, advice, warn
+from fairstats.data.sources import Chunk, merge_dicts, sample_rows
+from fairstats.errors import InputError, Message, advice, listing, warn
+from fairstats.estimators.disclosure import lone_labels
 from fairstats.estimators.fits import PCAFit, Projection
 from fairstats.formula.features import with_kernel
 from fairstats.formula.model_data import Block, TrainingData
@@ -28,6 +29,11 @@ from fairstats.solvers.components import Components, Covariances, row_space, sig
 
 # The second moments of (1, columns) in each group, by its row of S.
 GroupMoments = dict[tuple[float, ...], Array]
+SAMPLED_ROWS = 500
+REVEALING = (
+    "The values of {} are discrete. Taking off each group's mean gives every group values of its own there, so these "
+    "scores can reveal the attributes better than the columns did. "
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,11 +97,32 @@ class PCAEstimator:
         else:
             beta, found = self.components(d, beta, eps, raw, blind)
         projection = self.projection(found, raw)
+        if not projection.predictor.blind and (discrete := self.discrete_columns()):
+            notes += (Message(REVEALING.format(listing(discrete)), advice("Scores from {} cannot.", blind=True)),)
+            warn(notes[-1])
         return PCAFit(
             predictor=projection.predictor, roles=self.data.roles, counts=self.data.counts, kernel=self.kernel,
             notes=notes, projection=projection, method=method, coding=coding, blind=blind, scale=self.scale, d=d,
             beta=beta, eps=eps, scales=self.scales, total_variance=float(np.trace(covariances.columns)), minimax=losses,
         )  # fmt: skip
+
+    def discrete_columns(self) -> list[str]:
+        """The data's columns that take few values, judged on a sample. Kernel features of them are as discrete."""
+        design, roles = self.data.design, self.data.roles
+        names = design.reads(design.predictors.factors)
+        numbers = [name for name in names if design.variables[name].kind == "number"]
+        if not numbers:
+            return names
+
+        def values(chunk: Chunk) -> Array:
+            rows = np.arange(len(chunk))[roles.usable_rows(chunk, design.variables)]
+            rows = rows[:: len(rows) // SAMPLED_ROWS + 1]
+            return np.column_stack([chunk.columns[name].values[rows] for name in numbers]).astype(float)
+
+        ordered = np.sort(sample_rows(self.data.source, values, SAMPLED_ROWS), axis=0)
+        distinct = 1 + np.count_nonzero(np.diff(ordered, axis=0), axis=0)
+        continuous = {name for name, count in zip(numbers, distinct, strict=True) if not 1 < count <= len(ordered) / 5}
+        return [name for name in names if name not in continuous]
 
     def components(self, d: int, beta: float, eps: float | None, raw: bool, blind: bool) -> tuple[float, Components]:
         """With the beta that was used."""
@@ -247,6 +274,11 @@ class PCADetails:
         shown = max(min(max(2 * len(kept), len(kept) + 10), len(plain)), len(kept))
         own = np.maximum(np.r_[kept, rest][:shown], 0) / fit.total_variance
         return np.c_[own, np.pad(plain, (0, shown))[:shown]]
+
+    @cached_property
+    def disclosures(self) -> tuple[str, ...]:
+        self.data.source.verify()
+        return tuple(lone_labels(self.data))
 
     @cached_property
     def errors(self) -> pd.DataFrame:

@@ -75,7 +75,7 @@ def score(
     design, family, plain = estimator.data.design, estimator.options.family, estimator.unbounded_predictor
     roles = replace(weighing.weighing, offset=predictor.offsets.offset, exposure=predictor.offsets.exposure)
     read, parts = ModelData(source, design, roles, strict=False).read, estimator.parts
-    measured = [estimator.marginal, estimator.joint, *(part for part in parts if part.held_out)]
+    measured = [estimator.marginal, estimator.joint, *(part for part in parts if part.tabulated)]
     binary, exact = is_binary(design, family), source.in_memory
     whole = estimator.options.needs_rows or (estimator.decision is not None and source.in_memory)
 
@@ -118,7 +118,7 @@ def score(
         decision = system.decided(point, decision and replace(decision, selected=None))
         cutoffs.append(None if decision is None else decision.cutoff)
         values = iter(system.values(point, decision))
-        figures.append(estimator.figures([next(values) if part.held_out else np.empty(0) for part in parts], decision))
+        figures.append(estimator.figures([next(values) if part.tabulated else np.empty(0) for part in parts], decision))
     cods = [estimator.joint.values(joint, point, None)[0] for point in points]
     table = estimator.table(
         cods, sums.losses / sums.weight, estimator.strongest(marginal.correlations(len(sensitive), axes[:, 1:-2]))

@@ -254,7 +254,7 @@ def _reported(estimator: LinearEstimator) -> Array:
 
 def _one_variance(estimator: LinearEstimator, terms: RowTerms, centre: Array) -> Array:
     """What the meat gains if the errors about the unconstrained fit have the variance that the family says."""
-    unbounded = estimator.unbounded if isinstance(estimator, Bounded) else estimator.estimates([1.0])[0]
+    unbounded = estimator.unbounded
     plain = replace(
         terms, derivatives=estimator.row_derivatives(unbounded), corrections=estimator.corrections(unbounded)
     )

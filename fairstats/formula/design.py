@@ -219,6 +219,18 @@ class Design:
         return list(dict.fromkeys(name for position in factors for name in self.factors[position].variables))
 
     @property
+    def stands_without_attributes(self) -> bool:
+        """Whether the predictors' columns alone are the formula as it was typed.
+
+        They are not if labels interact with an attribute's labels. That is coded beside the attribute's own columns.
+        """
+        attributes = set(self.sensitive.factors)
+        return not any(
+            attributes.intersection(subterm.factors) and all(contrast is not None for contrast in subterm.contrasts)
+            for subterm in self.predictors.subterms
+        )
+
+    @property
     def without_attributes(self) -> "Design":
         """The same with no sensitive columns, which can read a row whose attributes are unknown."""
         names = self.reads([*self.predictors.factors, *self.response.factors, *self.legitimate.factors])

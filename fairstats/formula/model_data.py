@@ -310,6 +310,8 @@ class TrainingData(ModelData):
 
 def require_training(data: TrainingData | None, purpose: str) -> TrainingData:
     if data is None:
-        raise InputError(f"A loaded model holds no training rows, so {purpose} needs data. Pass the rows to use.")
+        raise InputError(
+            f"A loaded or unpickled model holds no training rows, so {purpose} needs data. Pass the rows to use."
+        )
     data.source.verify()
     return data

@@ -5,8 +5,9 @@ from collections.abc import Collection, Iterator, Mapping
 from fairstats.data.columns import Key
 from fairstats.data.labels import MAX_CODES, could_be_codes, measurements_note
 from fairstats.data.summaries import ColumnSummary
-from fairstats.errors import InputError, advice, listing
+from fairstats.errors import InputError, listing
 from fairstats.formula.design import Factor
+from fairstats.formula.parsing import quote
 from fairstats.formula.specification import Specification, variables_of
 
 MANY_LEVELS = 300
@@ -47,10 +48,11 @@ def review(
     for factor in (each for each in attributes if each.column is not None and each.column not in computed):
         values = summaries[factor.identity].values or ()
         if factor.coding is None and len(values) > 2 and could_be_codes(values, rows) and not _like_ages(values):
-            yield (
-                f"The sensitive attribute {factor.name!r} holds {len(values)} whole numbers, and is taken as a line "
-                f"through them. If they are codes for groups, the bound misses most gaps between those: write "
-                f"C({factor.name}). If a line is meant, write I({factor.name})."
+            name = quote(str(factor.column))
+            raise InputError(
+                f"The sensitive attribute {factor.name!r} holds {len(values)} whole numbers. If they are codes for "
+                f"groups, write C({name}): a line through codes would miss most gaps between those. If they measure "
+                f"something, and a line is meant, write I({name})."
             )
 
     # A reduction of a few indicators for each answer on a scale is seldom wanted; a regression on them often is.
@@ -80,9 +82,8 @@ def _check_bands(spec: Specification, factors: Mapping[str, Factor], columns: Ma
             values = columns[name].values or columns[name].counts
             if factor.levels is None or (values and len(values) <= len(factor.levels)):
                 raise InputError(
-                    advice("With {} prediction must not read ", blind=True),
-                    f"{name!r}, which is all but the attribute {factor.name}. It may if only a band of it is "
-                    f"sensitive, as in I(age >= 62).",
+                    f"A blind model must not read {name!r}, which is all but the attribute {factor.name}. "
+                    f"It may if only a band of it is sensitive, as in I(age >= 62).",
                 )
 
 

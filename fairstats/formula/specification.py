@@ -141,7 +141,7 @@ class Specification:
     """`quotients` holds the factors of each a/b, and `notes` what there is to warn of.
 
     `response_kind` is how the family reads the response. Absorbed factors are the first `predictors`, and
-    `absorbs` says whether the model could take any.
+    `absorbs` says whether the model could take any. `blind` is None if it may be blind, but need not be.
     """
 
     formula: str
@@ -154,7 +154,7 @@ class Specification:
     quotients: TermList
     notes: list[str]
     response_kind: str
-    blind: bool
+    blind: bool | None
     absorbs: bool
     probabilities: Sequence[Probabilities] = ()
 
@@ -184,7 +184,8 @@ def specify(
     namespace: Mapping[str, Any],
     *,
     response: bool,
-    blind: bool,
+    blind: bool | None,
+    rather_blind: bool = False,
     response_kind: str = "number",
     absorbs: bool = False,
     exposes: bool = False,
@@ -197,6 +198,7 @@ def specify(
 
     With no formula, which only a reduction allows, the predictors are all other columns under their own names.
     A dot leaves out the columns that have a role or are `reserved`. The source keeps those in `also` too.
+    If `blind` is None, the formula may settle it. Failing that, the model is blind if it would `rather_blind` be.
     """
     left, right = parsing.sides("." if formula is None and not response else formula)
     if response and not (left and right):
@@ -255,7 +257,9 @@ def specify(
         notes=scope.notes,
         response_kind=response_kind, blind=blind, absorbs=absorbs, probabilities=probabilities,
     )  # fmt: skip
-    _check_overlap(spec, blind)
+    if blind is None:
+        spec = replace(spec, blind=_implied_blindness(spec, rather_blind))
+    _check_overlap(spec, bool(spec.blind))
     names = [*variables_of([*sensitive_terms, *spec.predictors, *response_terms, *allowed]), *given.names, *also]
     return spec, attach(source, names, scope.extras)
 
@@ -392,6 +396,21 @@ def _terms(text: str, scope: Scope, dot: Sequence[str] | None = None, most: int 
             )
     scope.quotients += [tuple(map(scope.parse, pair)) for pair in side.quotients]
     return sorted(terms.values(), key=len)
+
+
+def _implied_blindness(spec: Specification, rather_blind: bool) -> bool | None:
+    """An interaction with an attribute cannot be blind. Age by itself, where a band of it is sensitive, must be."""
+    sensitive = set(variables_of(spec.sensitive))
+    banded = sensitive - {factor.column for term in spec.sensitive for factor in term} if spec.response else set()
+    attributes = {factor.identity for term in spec.sensitive for factor in term}
+    reading = [term for term in spec.predictors if sensitive.intersection(variables_of([term]))]
+    reads_attribute = any(factor.identity in attributes for term in reading for factor in term)
+    reads_attribute |= bool((sensitive - banded).intersection(variables_of(reading)))
+    if reads_attribute or sensitive.intersection(spec.roles.offsets.names):
+        return False
+    if rather_blind or any(banded.issuperset(variables_of([term])) for term in reading):
+        return True
+    return False if reading else None
 
 
 def _check_overlap(spec: Specification, blind: bool) -> None:

@@ -12,11 +12,13 @@ import pandas as pd
 import scipy
 
 from fairstats.audit.grouping import Grouping, groupings
-from fairstats.audit.tables import below
 from fairstats.audit.tabulating import labelled_index
 from fairstats.core.arrays import Array, ratio
 from fairstats.data.columns import Label
-from fairstats.errors import InputError, advice, listing
+from fairstats.errors import InputError, advice
+from fairstats.groups.flags import below
+from fairstats.groups.reference import best_off, check_attributes
+from fairstats.groups.sizes import GroupSizes
 from fairstats.pay import raw
 from fairstats.pay.comparisons import Comparison, GapOptions, PayModel
 from fairstats.pay.payroll import REASONS, Payroll
@@ -31,8 +33,7 @@ CATEGORY_COLUMNS = ("adjusted_gap", "adjusted_gap_low", "adjusted_gap_high", "co
 def references(payroll: Payroll, named: Mapping[str, Any], intersections: Any) -> dict[Grouping, int]:
     """Each attribute and intersection, with its reference's code. An intersection takes its attributes' own."""
     found, every = dict[Grouping, int](), groupings(payroll.attributes, intersections)
-    if stray := [name for name in named if name not in [each.name for each in every]]:
-        raise InputError(f"reference names {listing(stray)}, but the attributes are {listing(payroll.codes, 12)}.")
+    check_attributes(named, [grouping.name for grouping in every])
     for grouping in every:
         codes, weights = grouping.codes(payroll.codes)[payroll.paid], payroll.weights[payroll.paid]
         sizes = np.bincount(codes, weights, grouping.size + 1)[:-1]
@@ -50,7 +51,9 @@ def references(payroll: Payroll, named: Mapping[str, Any], intersections: Any) -
             found[grouping] = int(grouping.codes(own)[0])
         else:
             means = ratio(np.bincount(codes, weights * payroll.pay[payroll.paid], grouping.size + 1)[:-1], sizes, 0.0)
-            found[grouping] = int(np.argmax(means * (sizes >= min(REFERENCE_SHARE * sizes.sum(), sizes.max()))))
+            # In a small payroll the better-paid group may be a handful, so only the share counts here.
+            eligible = GroupSizes(sizes, sizes, REFERENCE_SHARE).has_share | (sizes == sizes.max())
+            found[grouping] = best_off(means, eligible) or 0
     return found
 
 

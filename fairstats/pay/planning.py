@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from fairstats.core.arrays import Array
-from fairstats.data.cells import position_of
 from fairstats.data.columns import Column, Key
 from fairstats.data.frames import attach, column_or_extra, is_vector, open_source
+from fairstats.data.labels import position_of
 from fairstats.errors import (
     InfeasibleError,
     InputError,

@@ -25,6 +25,7 @@ from fairstats.formula.design import Design, Terms
 from fairstats.formula.learning import learn
 from fairstats.formula.model_data import ModelFrame
 from fairstats.formula.specification import ParsedFactor, Specification, variables_of
+from fairstats.groups.refusals import refusals_note
 from fairstats.pay.payroll import MISSING_CONTROL, USED, Controls, Payroll
 
 # A control with more levels than this is absorbed, which changes no figure.
@@ -48,6 +49,7 @@ def read_payroll(
     if not logs and re.search(r"(?i)(^|[^a-z])(log|ln)", response.name) and pay[paid].max() < 25:
         notes.append(f"{response.name} looks like a logarithm, but is taken as money. Give the pay, inside np.log().")
     attributes = _attributes(spec, chunk, bins)
+    notes += [refusals_note(each.name, each.refusals) for each in attributes if each.refusals]
     data = learn(replace(spec, sensitive=[], absorbs=False), Memory(chunk.take(paid)))
     frame = data.read(data.source.whole("fair_gap"))
     left_out[paid[frame.kept]] = USED

@@ -9,7 +9,7 @@ import numpy as np
 import scipy
 
 from fairstats.core.arrays import Array
-from fairstats.data.cells import position_of
+from fairstats.data.labels import position_of
 from fairstats.data.sources import Chunk
 from fairstats.errors import InputError, advice, listing, unknown_name
 from fairstats.families.binomial import Binomial

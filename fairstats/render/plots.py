@@ -67,11 +67,12 @@ def gaps(table: pd.DataFrame, column: str, label: str, even: float, limit: float
     ax = new_axes(ax, label, "", len(table))
     ax.axvline(even, color="black", linewidth=0.8)
     handles: dict[str, Any] = {}
-    kinds = {
-        "reference": (table["reference"], GREY, "s"),
-        "ratio not flagged": (~table["reference"] & ~table["flag"], COLOURS[0], "o"),
-        "ratio flagged": (table["flag"], COLOURS[1], "D"),
-    }
+    kinds = {"reference": (table["reference"], GREY, "s")}
+    if "flag" in table:
+        kinds["ratio not flagged"] = (~table["reference"] & ~table["flag"], COLOURS[0], "o")
+        kinds["ratio flagged"] = (table["flag"], COLOURS[1], "D")
+    else:
+        kinds["other groups"] = (~table["reference"], COLOURS[0], "o")
     for name, (chosen, colour, marker) in kinds.items():
         rows = np.flatnonzero(chosen & table[column].notna())
         if len(rows):

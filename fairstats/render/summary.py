@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import pandas as pd
 
@@ -79,6 +80,13 @@ class Printable(ABC):
 
     @abstractmethod
     def summary(self) -> Summary: ...
+
+    def __copy__(self) -> Self:
+        """A result is immutable, so it is its own copy. Going through a pickle would lose its rows."""
+        return self
+
+    def __deepcopy__(self, memo: dict[int, object]) -> Self:
+        return self
 
     def __repr__(self) -> str:
         return self.summary().as_text()

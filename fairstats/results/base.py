@@ -15,7 +15,7 @@ from fairstats.data.columns import AddedColumn, Key
 from fairstats.data.frames import attach, open_source
 from fairstats.data.roles import Roles, RowCounts
 from fairstats.data.sources import Chunk
-from fairstats.errors import advice, check_choice, warn
+from fairstats.errors import InputError, advice, check_choice, check_flag, listing
 from fairstats.estimators.details import BoostedDetails, RegressionDetails
 from fairstats.estimators.fits import Fit, SavedDetails, SavedPCADetails, SavedRegressionDetails
 from fairstats.estimators.pca import PCADetails
@@ -25,6 +25,7 @@ from fairstats.formula.model_data import require_training
 from fairstats.predictors.base import Predictor
 from fairstats.predictors.neutral import Mix
 from fairstats.render.summary import Printable
+from fairstats.results.pickling import ROWS_GONE, model_state
 from fairstats.saving import archive
 from fairstats.saving.models import model_to_data
 
@@ -53,13 +54,15 @@ class Results(Printable, Generic[F, D]):
         """The number of rows dropped for a missing value or a zero weight."""
         return self._fit.counts.dropped
 
-    def save(self, path: PathLike) -> Path:
+    def save(self, path: PathLike, *, reveal: bool = False) -> Path:
         """Write the model, without its training rows, for `fairstats.load`. The file appears whole or not at all.
 
         Parameters
         ----------
         path : str or path
             The file to write, which is returned.
+        reveal : bool
+            Write it even if it gives away one person's outcome, label or row. By default that is refused.
 
         Examples
         --------
@@ -69,10 +72,27 @@ class Results(Printable, Generic[F, D]):
         ...     fs.load(fit.save(f"{folder}/wage.fairstats")).nobs
         534
         """
-        if self._fit.kernel is not None and self._fit.kernel.kind == "nystroem":
-            held = "Nystroem landmarks are training rows, and the saved file holds them. To save none, use {}."
-            warn(advice(held, kernel="rff"))
+        if not check_flag("reveal", reveal) and (disclosure := self._disclosure()):
+            raise InputError(disclosure, advice(" To save it all the same, pass {}.", reveal=True))
         return archive.write(path, model_to_data(self._fit, self._details))
+
+    def _disclosure(self) -> str | None:
+        """What a saved file would give away about one person, and what would prevent that."""
+        if self._fit.kernel is not None and self._fit.kernel.kind == "nystroem":
+            problem = "Nystroem landmarks are training rows, and a saved file holds them. To save none, use {}."
+            return advice(problem, kernel="rff")
+        if (disclosures := self._details.disclosures) is None:
+            return f"{ROWS_GONE} So it is not known whether it gives away anyone's outcome."
+        if not disclosures:
+            return None
+        return (
+            f"Only one person has {'any of ' * (len(disclosures) > 1)}{listing(disclosures)}, so a saved file could "
+            "identify them or give back their outcome. Merge such levels with others, or leave the column out."
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds what a saved file would, and no rows."""
+        return model_state(self._fit, self._details)
 
     def _on_training(self, purpose: str, compute: Callable[[Chunk], Array], columns: Sequence[str]) -> Any:
         """A frame of `compute` on the rows that the fit used, under their index."""

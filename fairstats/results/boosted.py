@@ -55,9 +55,7 @@ class BoostedResults(LinkedResults[BoostedFit, base.AnyBoostedDetails]):
             return f"{own} out of fold" + (f" ({theirs} without the bounds)" if plain else "")
 
         pairs = bounds_text.facts(fit, "") + ([("Decision", rule)] if (rule := bounds_text.decision(fit)) else [])
-        for word, positive in (("Rises with", True), ("Falls with", False)):
-            terms = [name for name, sign in fit.signs.items() if sign == positive]
-            pairs += [(word, ", ".join(terms))] if terms else []
+        pairs += bounds_text.kept_signs(fit.signs)
         if self._details.auc is not None:
             pairs.append(("AUC", beside(fixed(self.auc), fixed(plain.auc) if plain and plain.auc else "")))
         errors = (number(float(fit.family.error((each or fit).deviance))) for each in (fit, plain))
@@ -76,12 +74,14 @@ class BoostedResults(LinkedResults[BoostedFit, base.AnyBoostedDetails]):
             ),
             "The bounds include the offset, and are for one unit of any exposure.": fit.bounds
             and fit.roles.offsets.names,
-            "New rows will fall either side of a limit: see confidence=.": fit.bounds and fit.confidence is None,
-            "The confidence is approximate, and holds only for the population that the training rows came from.": (
-                fit.confidence
-            ),
         }
-        lines = fit.counts.describe(), bounds_text.unknown(fit), *fit.notes
+        lines = (
+            fit.counts.describe(),
+            bounds_text.unknown(fit),
+            *fit.notes,
+            bounds_text.worse_off(fit),
+            bounds_text.on_new_rows(fit),
+        )
         return [*filter(None, lines), *(line for line, applies in cautions.items() if applies)]
 
     def _tables(self) -> list[Block]:
@@ -120,7 +120,7 @@ class BoostedResults(LinkedResults[BoostedFit, base.AnyBoostedDetails]):
             findings.append(f"The score can move only one way with each of {listing(fit.signs, 12)}.")
         whole = "the outcome's deviance" if fit.roles.offset is None else "the deviance that the offset leaves"
         shares = [f"{1 - each.deviance / self._details.null_deviance:.1%}" for each in (fit, plain) if each]
-        beside = f", against {shares[1]} for a plain fit without the bounds" if plain else ""
+        beside = f", against {shares[1]} without the bounds" if plain else ""
         findings.append(accuracy := f"Out of fold it accounts for {shares[0]} of {whole}{beside}.")
         findings += [*auc_finding(self._details.auc, plain), reads_finding(fit), *audit.findings]
         settings = (

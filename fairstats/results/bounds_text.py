@@ -5,11 +5,13 @@ import pandas as pd
 
 from fairstats.audit.tabulating import labelled_index
 from fairstats.constraints.base import Achieved, Constraint
+from fairstats.constraints.probabilities import ProbabilityShare
 from fairstats.constraints.signs import Sign
 from fairstats.errors import listing
 from fairstats.estimators.fits import PredictionFit
-from fairstats.render.blocks import Table, denoised, number
+from fairstats.render.blocks import Table, denoised, number, with_interval
 
+EXPECTED = ("expected", "expected_low", "expected_high")
 LIMITS = (
     "Each bound is on one figure, for the groups in its table, and a bound on decisions is for this cutoff alone. "
     "None limits how an individual is treated."
@@ -26,7 +28,7 @@ def table(fit: PredictionFit) -> pd.DataFrame:
     keys = [
         (
             each.measure.title,
-            everyone if each.is_joint else each.attribute or "",
+            each.attribute or (everyone if isinstance(each.measure, Constraint | ProbabilityShare) else ""),
             "" if each.group is None else each.group,
         )
         for each in fit.bounds
@@ -36,17 +38,21 @@ def table(fit: PredictionFit) -> pd.DataFrame:
             "reference": "" if each.reference is None else each.reference, "limit": each.limit,
             "training_limit": each.training_limit, "achieved": each.value,
             "unbounded": np.nan if each.unbounded is None else each.unbounded, "binding": each.binding,
-            "multiplier": each.multiplier,
+            "multiplier": each.multiplier, **dict(zip(EXPECTED, each.expected or (np.nan,) * 3, strict=True)),
         }
         for each in fit.bounds
     ]  # fmt: skip
     index = labelled_index(keys, "") if keys else pd.MultiIndex.from_arrays([[], [], []])
-    columns = ["reference", "limit", "training_limit", "achieved", "unbounded", "binding", "multiplier"]
+    columns = ["reference", "limit", "training_limit", "achieved", "unbounded", "binding", "multiplier", *EXPECTED]
     return pd.DataFrame(rows, index.rename(["bound", "attribute", "group"]), columns)
 
 
 def block(fit: PredictionFit) -> Table:
-    found = table(fit).drop(columns=["multiplier", *([] if fit.confidence else ["training_limit"])])
+    found = table(fit)
+    if found["expected"].notna().any():
+        found["on new rows"] = np.where(found["expected"].isna(), "", with_interval(found, "expected"))
+    tightened = fit.confidence or (found["training_limit"] != found["limit"]).any()
+    found = found.drop(columns=["multiplier", *EXPECTED, *([] if tightened else ["training_limit"])])
     found = found.rename(columns={"training_limit": "held to"}).assign(limit=[f"{limit:g}" for limit in found["limit"]])
     sizes = found["unbounded"].abs().fillna(1.0).groupby([each.position for each in fit.bounds]).transform("max")
     found["achieved"] = denoised(found["achieved"], sizes)  # the highest group's own gap was 0 before the bound
@@ -107,11 +113,48 @@ def findings(fit: PredictionFit) -> list[str]:
             f"set was {worst.limit:g}, "
             f"and without bounds this model has {number((min if measure.lower else max)(plain), 3)}."
         )
+        if worst.expected is not None:
+            lines[-1] += " On new rows expect {:.2f} (95% interval {:.2f} to {:.2f}).".format(*worst.expected)
     if signs:
         zeros = [each.attribute for each in signs if each.binding]
         effect = f"That holds {listing(zeros, 12)} at 0." if zeros else "None of those binds."
         lines.append(f"The signs of {listing([each.attribute for each in signs], 12)} were fixed. {effect}")
     return lines
+
+
+def worse_off(fit: PredictionFit) -> str | None:
+    """The groups whose gap is wider than it would be without the bounds."""
+    names = []
+    for record in fit.bounds:
+        if record.group is None or record.unbounded is None:
+            continue
+        widening = record.unbounded - record.value if record.measure.lower else record.value - record.unbounded
+        if widening > 0.005 * max(abs(record.unbounded), abs(record.value)):
+            names.append(f"{record.attribute}: {record.group}")
+    return f"The gap is wider than without the bounds for {listing(dict.fromkeys(names), 12)}." if names else None
+
+
+def kept_signs(signs: dict[str, bool]) -> list[tuple[str, str]]:
+    """As facts for a summary."""
+    rising = [name for name, positive in signs.items() if positive]
+    falling = [name for name, positive in signs.items() if not positive]
+    return [(label, ", ".join(names)) for label, names in (("Rises with", rising), ("Falls with", falling)) if names]
+
+
+def on_new_rows(fit: PredictionFit) -> str | None:
+    """What the bounds promise beyond the training rows."""
+    if fit.confidence is not None:
+        return "The confidence is approximate, and holds only for the population that the training rows came from."
+    if any(record.expected for record in fit.bounds):
+        return (
+            "Bounds on decisions aim to hold on new rows on average, so those will fall either side of a limit. To be "
+            "surer, see confidence=."
+        )
+    if not fit.bounds or all(isinstance(record.measure, Constraint) and record.limit == 1 for record in fit.bounds):
+        return None
+    if is_single(fit):
+        return "The bound holds on the training rows. New rows may exceed it: see confidence=."
+    return f"The bounds hold {fit.judged_on}. New rows may fall outside them: see confidence=."
 
 
 def unknown(fit: PredictionFit) -> str | None:

@@ -70,7 +70,7 @@ class ComparisonResults(Printable):
     def findings(self) -> list[str]:
         """The main results, in plain words."""
         lines = [line for name in self._detailed[1:] for line in comparison_text.findings(self._found, name)]
-        return [*lines, *self._found.cautions]
+        return [*lines, *self._found.refusals, *self._found.cautions]
 
     def _record(self) -> list[Block]:
         """How the models came to be."""

@@ -9,6 +9,7 @@ import pandas as pd
 from fairstats.audit import display, wording
 from fairstats.audit.options import AuditOptions
 from fairstats.data.roles import Roles
+from fairstats.groups.sizes import TESTED_ROWS
 from fairstats.render.blocks import Block, Facts, Table, denoised, to_show_gap, with_interval
 
 LABELS = {
@@ -32,6 +33,7 @@ class Compared:
     ----------
     event, binary, high : what the outcome's mean is of, whether that is a rate, and whether more is better
     cautions, notes : what was warned of, and what else a reader should know
+    refusals : what to say of labels that counted as unknown
     named : the attributes whose reference the caller chose
     """
 
@@ -47,6 +49,7 @@ class Compared:
     high: bool
     cautions: tuple[str, ...]
     notes: tuple[str, ...]
+    refusals: tuple[str, ...]
     named: frozenset[str]
 
     @property
@@ -123,11 +126,13 @@ def notes(found: Compared, meanings: bool = True) -> list[str]:
             "model's own best-off group."
         )
     lines.append(
-        f"FLAG marks an impact ratio below {found.options.ratio_limit:g}, or above its inverse, whose interval leaves "
-        f"out 1."
+        f"FLAG marks an impact ratio below {found.options.ratio_limit:g}, or above its inverse, whose adjusted test "
+        "is significant."
     )
     if found.groups["small"].any():
-        lines.append(f"Groups under {100 * found.options.min_share:g}% of the rows have no ratio.")
+        lines.append(
+            f"Groups with under {TESTED_ROWS} rows and under {100 * found.options.min_share:g}% of all have no ratio."
+        )
     if "impact_ratio_weighted" in found.groups:
         lines.append(wording.PROBABILITIES)
     return [*found.notes, *lines]

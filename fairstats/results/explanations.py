@@ -10,14 +10,16 @@ import numpy as np
 import pandas as pd
 
 from fairstats.audit import drivers, grouping, running
-from fairstats.audit.model_data import assumed_direction, favourable_options
+from fairstats.audit.model_data import response_labels
 from fairstats.audit.options import AuditOptions
 from fairstats.core.arrays import Array
 from fairstats.data.columns import AddedColumn
 from fairstats.data.sources import Chunk
-from fairstats.errors import InputError, advice, check_choice, check_integer, listing, warn
+from fairstats.errors import InputError, advice, check_integer
 from fairstats.estimators.explaining import contributions, term_names
 from fairstats.estimators.fits import PredictionFit
+from fairstats.groups.favourable import direction_needed, high_is_good
+from fairstats.groups.reference import check_attributes
 from fairstats.predictors.base import Predictor
 from fairstats.predictors.trees import Features, frame_with_gaps
 from fairstats.results import base
@@ -80,7 +82,7 @@ class Explanations(base.Results[F, D]):
         top : int
             The most reasons to give.
         favourable : "high", "low" or a label of the response, optional
-            For a fit that makes no decision.
+            A fit that makes no decision needs it.
 
         Returns
         -------
@@ -101,7 +103,7 @@ class Explanations(base.Results[F, D]):
         if self._details.typical is None and predictor.offsets.offset is not None:
             raise InputError("A model that was saved in format 1 does not hold its typical offset. Fit it again.")
         typical = self._details.typical or dict.fromkeys(names, 0.0)  # format 1 has no decision, and centred terms
-        usual, sign = np.array([typical[name] for name in names]), self._direction(favourable, True) or 1.0
+        usual, sign = np.array([typical[name] for name in names]), self._direction(favourable)
         if np.isnan(usual).any():
             raise InputError("No training row was selected, so there is nobody to compare with.")
 
@@ -116,7 +118,7 @@ class Explanations(base.Results[F, D]):
 
         return self._by_row(data, predictor, compute, [f"reason_{place}" for place in range(1, top + 1)])
 
-    def _direction(self, favourable: Any, needed: bool) -> float | None:
+    def _direction(self, favourable: Any) -> float:
         """1 if high scores are the good ones, and else -1."""
         fit, design = self._fit, self._fit.predictor.design
         if fit.decision is not None:
@@ -125,12 +127,10 @@ class Explanations(base.Results[F, D]):
                     advice("This fit's decision says which side is good, so it takes no {}.", favourable="")
                 )
             return fit.decision.sign
-        if needed and (assumption := assumed_direction(design, fit.family, {"favourable": favourable})):
-            warn(assumption)
-        if (side := favourable_options(design, fit.family, {"favourable": favourable})["favourable"]) is None:
-            return None
-        check_choice("favourable", side, ("high", "low"))
-        return 1.0 if side == "high" else -1.0
+        labels = response_labels(design, fit.family)
+        if favourable is None:
+            raise direction_needed(f"A reason against someone's {design.outcome.name}", labels)
+        return 1.0 if high_is_good(favourable, design.outcome.name, labels) else -1.0
 
     def drivers(
         self,
@@ -178,20 +178,19 @@ class Explanations(base.Results[F, D]):
         audited.source.whole("drivers")
         source, columns = audited.with_predictions(names, lambda chunk: contributions(predictor, strict, chunk)[:, 1:])
         attributes = running.scan(source, columns, options)[1]
-        chunk, weights, _ = columns.usable(source.whole("drivers"))
+        chunk, weights, counts = columns.usable(source.whole("drivers"))
         named, mass = {**self._fit.references, **(reference or {})}, np.ones(len(chunk)) if weights is None else weights
-        if stray := [name for name in reference or {} if name not in columns.attributes]:
-            raise InputError(f"reference names {listing(stray)}, but the attributes are {listing(columns.attributes)}.")
+        check_attributes(reference or {}, columns.attributes)
         parts = pd.DataFrame(
             {name: chunk.columns[key].values for name, key in zip(names, columns.predictions, strict=True)}
         )
-        sign = self._direction(None, False)
+        sign = self._fit.decision.sign if self._fit.decision else None
         goodness, compared = None if sign is None else sign * parts.sum(axis=1).to_numpy(), []
         for each in grouping.groupings(attributes, False):
             codes = each.codes({each.name: each.parts[0].codes(chunk)})
             compared += [
                 (each, codes, *pair)
-                for pair in drivers.pairs(each, codes, mass, goodness, named.get(each.name), min_share)
+                for pair in drivers.pairs(each, codes, mass, counts, goodness, named.get(each.name), min_share)
             ]
         original = audited.source.whole("drivers")
         rows = columns.roles.usable_rows(source.whole("drivers"), columns.predictions)

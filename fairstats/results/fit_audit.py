@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fairstats.audit import running
-from fairstats.audit.model_data import AuditData, assumed_direction, favourable_options, logged, response_label
+from fairstats.audit.model_data import AuditData, favourable_options, logged, response_label
 from fairstats.audit.options import AuditOptions
 from fairstats.audit.result import Audit
 from fairstats.audit.sensitivity import MOST_LEVELS, sensitivity_table
@@ -22,6 +22,7 @@ from fairstats.estimators.fits import BoostedFit, PredictionFit
 from fairstats.families.base import Family
 from fairstats.formula.design import Terms
 from fairstats.formula.model_data import ModelData
+from fairstats.groups.favourable import end
 from fairstats.predictors.classes import ClassChance
 from fairstats.predictors.trees import digest_with_gaps
 from fairstats.results.base import AnyPredictionDetails
@@ -43,7 +44,7 @@ def with_defaults(
     if named := {name: group for name, group in references.items() if name in audited.names}:
         own["reference"] = named
     if decision is not None:
-        own["favourable"] = "high" if decision.high else "low"
+        own["favourable"] = end(decision.high)
         own["threshold"] = None if decision.cutoff is None or sets_cutoff(given) else decision.on_mean(family)
     return {**given, **{name: value for name, value in own.items() if given.get(name) is None}}
 
@@ -68,10 +69,10 @@ def audit_fit(
     def predict(chunk: Chunk) -> Array:
         plain = [each.predictor.per_unit.predict(chunk, strict=False, quiet=True) for each in baselines]
         values = np.hstack([predictor.per_unit.predict(chunk, strict), *plain])
-        # A blind model scores rows whose attributes are unknown. There, a plain fit borrows the next one's.
-        for column in range(len(plain), 0, -1):
+        # A blind model scores rows whose attributes are unknown. There, a fit that cannot borrows the one before it.
+        for column in range(1, values.shape[1]):
             gaps = np.isnan(values[:, column])
-            values[gaps, column] = values[gaps, (column + 1) % values.shape[1]]
+            values[gaps, column] = values[gaps, column - 1]
         return np.column_stack([each.mean(own) for each, own in zip(families, values.T, strict=True)])
 
     names = [baseline.name for baseline in baselines]
@@ -83,7 +84,7 @@ def audit_fit(
         source, columns, options, modelled=kind, dropped=audited.dropped, thresholds=thresholds
     )
     setup, tables = audited.like.adjusted(replace(setup, logs=logged(design) and family.least_squares), tables, source)
-    if design.labels is not None and setup.outcome is not None:
+    if design.labels is not None and setup.outcome is not None and setup.prediction.decides:
         rule = f"is {design.labels[setup.prediction.high]!r}"
         setup = replace(setup, outcome=replace(setup.outcome, rule=rule))
     if details is None:
@@ -92,8 +93,12 @@ def audit_fit(
     levels = max((len(design.factors[position].levels or ()) for position in design.sensitive.factors), default=0)
     on_cod = any(isinstance(each.measure, Constraint) for each in fit.bounds)
     notes = {
-        "The audit's intervals treat rows as independent, although the fit's errors are clustered. "
-        "Pass it cluster= too.": roles.cluster and not audited.roles.cluster,
+        "These rows lack the fit's clusters, so the audit's intervals treat them as independent.": (
+            roles.cluster and not audited.roles.cluster
+        ),
+        f"An audit allows for one way of clustering, here by {audited.roles.cluster}.": (
+            roles.second_cluster and audited.roles.cluster
+        ),
         "These rows are unweighted, although the fit was weighted.": roles.weights and not audited.roles.weights,
         "Predictions here include the offset, which the bound leaves out.": roles.offset and on_cod,
         "Predictions and outcomes are positions among the levels, counted from 0.": family.response == "ordered",
@@ -102,13 +107,13 @@ def audit_fit(
         "The bound is on the linear predictor. The CoD here is that of the predicted mean.": (
             not family.least_squares and on_cod
         ),
-        "Each plain fit is cut where it selects the same share of the training rows as this one.": (
+        "Each other fit is cut where it selects the same share of the training rows as this one.": (
             thresholds and baselines and fit.decision and fit.decision.select
         ),
         "Rows that the fit dropped are audited too, where they have a prediction.": (
             training and setup.rows > fit.counts.used
         ),
-        "Where an attribute is unknown, the plain fit without the attributes stands in for the one with them.": (
+        "Where an attribute is unknown, the plain fit stands in for the one with the attributes added.": (
             predictor.blind and len(baselines) > 1 and tables.attributes["unknown"].any()
         ),
         f"Changes of attribute are shown for its first {MOST_LEVELS} levels only.": (
@@ -122,7 +127,7 @@ def audit_fit(
         sensitivity=sensitivity_table(audited, predictor, family),
         notes=tuple(note for note, applies in notes.items() if applies),
         cautions=fit.notes,
-        assumption=assumed_direction(design, family, given),
+        is_plain=fit.is_plain,
         checked=training or roles.weights in (None, audited.roles.weights),
     )
     return Audit(setup, tables, context)

@@ -19,6 +19,7 @@ from fairstats.pay.decomposition import UNEXPLAINED
 from fairstats.pay.planning import Plan
 from fairstats.render.summary import Printable, Summary
 from fairstats.results import gap_figures, gap_text, gap_workbook
+from fairstats.results.pickling import NoRows
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -32,7 +33,23 @@ class GapResults(Printable):
     _cautions: tuple[str, ...]
     _data: Any
 
-    @property
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the tables and the summary, and nothing about any one person."""
+        tables = {
+            name: getattr(self._analysis, name) for name in ("gaps", "pooled", "quartiles", "categories", "excluded")
+        }
+        kept = {name: getattr(self, name) for name in ("_cautions", "nobs", "_findings", "_summary")}
+        return {"_analysis": NoRows(**tables), "_data": NoRows(), **kept}
+
+    @cached_property
+    def _findings(self) -> list[str]:
+        return gap_text.findings(self._analysis)
+
+    @cached_property
+    def _summary(self) -> Summary:
+        return gap_text.summary(self._analysis, self._cautions)
+
+    @cached_property
     def nobs(self) -> int:
         """The number of people in the raw gaps."""
         return int(self._analysis.payroll.paid.sum())
@@ -78,7 +95,7 @@ class GapResults(Printable):
     @property
     def findings(self) -> list[str]:
         """The main results, in plain words."""
-        return gap_text.findings(self._analysis)
+        return list(self._findings)
 
     def test(self, tolerance: float) -> pd.DataFrame:
         """Test each adjusted gap against another tolerance.
@@ -183,7 +200,7 @@ class GapResults(Printable):
         >>> fs.fair_gap("np.log(wage) ~ education", fs.datasets.load("wages"), sensitive="gender").summary().title
         'Pay gaps'
         """
-        return gap_text.summary(self._analysis, self._cautions)
+        return self._summary
 
     def plot(
         self, kind: str = "decomposition", ax: Axes | None = None, *, attribute: str | None = None, group: Any = None
@@ -274,6 +291,15 @@ class RaisePlan(Printable):
     _plan: Plan
     before: GapResults
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the cost, the summary and both analyses' tables, but nobody's raise."""
+        kept = {name: getattr(self, name) for name in ("before", "after", "_summary")}
+        return {"_plan": NoRows(cost=self.cost), **kept}
+
+    @cached_property
+    def _summary(self) -> Summary:
+        return gap_text.plan_summary(self._plan)
+
     @property
     def raises(self) -> pd.Series:
         """Each row's raise, in the units of pay."""
@@ -304,7 +330,7 @@ class RaisePlan(Printable):
         >>> gap.raises(0.05).summary().title
         'Raises'
         """
-        return gap_text.plan_summary(self._plan)
+        return self._summary
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw cost against gap for all three rules, with this plan marked.

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from fairstats.data.cells import position_of
+from fairstats.data.labels import position_of
 from fairstats.errors import InputError, unknown_name
 from fairstats.pay.analysis import Analysis
 from fairstats.pay.comparisons import Comparison

@@ -12,14 +12,13 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from fairstats.audit.model_data import assumed_direction
 from fairstats.audit.result import Audit
 from fairstats.core.arrays import Array
 from fairstats.data.columns import AddedColumn, Key
 from fairstats.data.frames import column_or_extra
 from fairstats.data.roles import Roles
 from fairstats.data.sources import Chunk, sample_rows
-from fairstats.errors import InputError, advice, check_choice, check_flag, refuse_options, warn
+from fairstats.errors import InputError, advice, check_choice, check_flag, refuse_options
 from fairstats.families.base import RESIDUALS
 from fairstats.families.links import Link
 from fairstats.files import PathLike
@@ -89,7 +88,8 @@ class PredictionResults(Explanations[F, D]):
             What to do with a level that training did not see.
         neutral : bool
             Average each row's prediction over the attributes that the training rows had. The row's own are not read,
-            and no predictor stands in for them. The fit's bounds are not on these averages.
+            and no predictor stands in for them. It needs a fit that reads them, as with ``blind=False``. The fit's
+            bounds are not on these averages.
 
         Returns
         -------
@@ -118,7 +118,12 @@ class PredictionResults(Explanations[F, D]):
     ) -> Any:
         """A Series, unless there are `columns`."""
         mix, names = None, columns or ["prediction"]
-        if check_flag("neutral", neutral) and not predictor.blind and (mix := self._details.mix) is None:
+        if check_flag("neutral", neutral) and predictor.blind:
+            raise InputError(
+                "This fit left the attributes out, so other predictors may stand in for them, and there is nothing to ",
+                advice("average over. For neutral predictions, fit with {}.", blind=False),
+            )
+        if neutral and (mix := self._details.mix) is None:
             raise InputError(
                 "This model holds no mix of attributes to average over: it was saved in format 1, or an attribute "
                 "is a date. Fit it again, with any date as a number."
@@ -150,9 +155,10 @@ class PredictionResults(Explanations[F, D]):
         """A row for each bound, attribute and group, on the training rows. For trees it is out of fold.
 
         `achieved` is the group's worst comparison, which is with its `reference`, and `unbounded` is the same figure
-        for this model without any bound. `training_limit` is tighter than `limit` under ``confidence=``. A bound that
-        is `binding` changed the fit, and its `multiplier` is how fast `mse` would fall as its limit was loosened.
-        For trees that is not known.
+        for this model without any bound. `training_limit` is tighter than `limit` where the fit allows for new rows. A
+        bound that is `binding` changed the fit, and its `multiplier` is how fast `mse` would fall as its limit was
+        loosened. For trees that is not known. For a bound on decisions, `expected` is the figure to expect on new rows
+        from the same population, and `expected_low` and `expected_high` are the ends of its 95% interval.
         """
         return bounds_text.table(self._fit)
 
@@ -173,7 +179,8 @@ class PredictionResults(Explanations[F, D]):
         --------
         >>> import fairstats as fs
         >>> wages = fs.datasets.load("wages")
-        >>> fit = fs.fair_ols("wage ~ education + union", wages, sensitive="gender", eps=0.05, threshold=10)
+        >>> fit = fs.fair_ols("wage ~ education + union", wages, sensitive="gender", threshold=10,
+        ...                   favourable="high")
         >>> fit.decide({"education": [12, 16], "union": "no", "gender": "female"}).tolist()
         [False, True]
         """
@@ -201,7 +208,7 @@ class PredictionResults(Explanations[F, D]):
         cluster: Any = None,
         **options: Any,
     ) -> Audit:
-        """Audit the predictions, beside those of plain regression with and without the sensitive attributes.
+        """Audit the predictions, beside those of the plain fit, and of one with the attributes added.
 
         Parameters
         ----------
@@ -212,7 +219,8 @@ class PredictionResults(Explanations[F, D]):
         unseen : {"raise", "nan"}
             With "nan", rows with a level that training did not see are left out and counted.
         by, controls, cluster : optional
-            As in `fair_audit`. Without `data`, they can only name columns that the fit used.
+            As in `fair_audit`. Without `data`, they can only name columns that the fit used. The default `cluster`
+            is the fit's own.
         **options
             `threshold`, `reference`, `favourable`, `select`, `bins`, `intersections`, `min_share`, `ratio_limit`
             and `level`, as in `fair_audit`. The first three default to the fit's own, if it has them.
@@ -222,7 +230,7 @@ class PredictionResults(Explanations[F, D]):
         >>> import fairstats as fs
         >>> wages = fs.datasets.load("wages")
         >>> fit = fs.fair_ols("wage ~ education + union", wages, sensitive="gender", eps=0.05)
-        >>> fit.audit(threshold=10).groups["rate"].round(2).tolist()
+        >>> fit.audit(threshold=10, favourable="high").groups["rate"].round(2).tolist()
         [0.24, 0.4]
         """
         return audit_fit(
@@ -239,8 +247,9 @@ class PredictionResults(Explanations[F, D]):
         Parameters
         ----------
         kind : str
-            ``"groups"``: predictions by group. ``"gaps"``: impact ratios with intervals. ``"residuals"``,
-            ``"qq"`` and ``"spread"``: residuals against predictions, against normal quantiles, and their size against
+            ``"groups"``: predictions by group. ``"gaps"``: impact ratios with intervals, or gaps in the mean if
+            there is no decision and no `favourable`. ``"residuals"``, ``"qq"``
+            and ``"spread"``: residuals against predictions, against normal quantiles, and their size against
             predictions, on at most 5,000 rows. For a regression, ``"frontier"``: error against the first bound's value,
             on the training rows. For trees, ``"rounds"``: error out of fold as they were grown.
         ax : matplotlib.axes.Axes, optional
@@ -264,15 +273,9 @@ class PredictionResults(Explanations[F, D]):
         roles = ("weights", "counts", *(["cluster"] if kind == "gaps" else []))
         audited = self._audited(data, **{role: options.pop(role, None) for role in roles})
         strict = base.is_strict(options.pop("unseen", "raise"))
-        if (
-            kind == "gaps"
-            and not self._fit.decision
-            and (assumption := assumed_direction(audited.design, self._fit.family, options))
-        ):
-            warn(assumption)
         if kind in ("groups", "gaps"):
             audit = audit_fit(self._fit, None, audited, strict, options)
-            return audit.plot("groups" if kind == "groups" else "impact_ratio", ax)
+            return audit.plot("groups" if kind == "groups" else None, ax)
         check_choice("resid", resid := options.pop("resid", "pearson" if kind == "spread" else "response"), RESIDUALS)
         refuse_options(f"plot({kind!r})", **options)
         if not set(audited.design.outcome.variables) <= set(audited.source.names):

@@ -14,7 +14,9 @@ import pandas as pd
 from fairstats.audit import wording
 from fairstats.audit.model_data import logged, response_label
 from fairstats.audit.result import Audit, more_findings, opening, report_blocks
+from fairstats.audit.tables import PLAIN
 from fairstats.constraints.base import Achieved, Constraint
+from fairstats.errors import listing
 from fairstats.estimators.fits import Baseline, PredictionFit, RegressionFit
 from fairstats.files import PathLike
 from fairstats.inference.covariance import clustered_by
@@ -28,18 +30,15 @@ from fairstats.results.base import AnyRegressionDetails as Details
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+NOT_NEEDED = "No bound was needed: this is the plain fit, of the formula as it was typed."
 FEW_UNITS = (
     "A coefficient with a finite df rests on few rows or clusters, so its standard error is unsteady and may be too "
     "small. Its p-value and interval allow for both, by the t distribution with those degrees of freedom."
 )
 
 
-def _plain(details: Details) -> Baseline | None:
-    return next((baseline for baseline in details.baselines if not baseline.predictor.blind), None)
-
-
 def _peer(details: Details) -> Baseline | None:
-    """The plain fit with the attributes; where some are unknown, there is only the one without."""
+    """The plain fit. Where the formula has none, it is the fit with the attributes added."""
     return next(iter(details.baselines), None)
 
 
@@ -53,7 +52,9 @@ def _solver(fit: RegressionFit) -> str:
     if np.isnan(certificate.gap):
         return f"sequential quadratic programming, {fit.steps} steps; local optimum"
     if certificate.case == "slack":
-        proof = "the unconstrained fit meets the bound" + ("" if bounds_text.is_single(fit) else "s")
+        proof = f"the {'plain' if fit.is_plain else 'unconstrained'} fit meets the bound" + (
+            "" if bounds_text.is_single(fit) else "s"
+        )
     elif certificate.case == "null space":
         proof = "closed form on the null space of the bound"
     else:
@@ -90,19 +91,25 @@ def fit_facts(fit: PredictionFit) -> list[tuple[str, str]]:
     return pairs
 
 
+def _whether_needed(fit: RegressionFit, plain: Baseline | None) -> str:
+    if fit.is_plain:
+        return "the bound was not needed, so this is the plain fit"
+    binds = "the bound does not bind" if fit.certificate.case == "slack" else "the bound binds"
+    return f"{binds}; the {plain.name} has {fixed(plain.value)}" if plain else binds
+
+
 def _bound_facts(fit: RegressionFit, plain: Baseline | None) -> list[tuple[str, str]]:
     design, bound = fit.predictor.design, fit.bounds[0]
     on = "sensitive columns" + (" and their kernel features" if design.sensitive.features else "")
     on += " beyond the legitimate ones" if design.legitimate.names else ""
     if not bounds_text.is_single(fit):
-        return bounds_text.facts(fit, on)
+        needed = [("Bounds", "not needed, so this is the plain fit")] if fit.is_plain else []
+        return [*bounds_text.facts(fit, on), *needed]
     assert isinstance(bound.measure, Constraint)
     limit, held = f"{bound.limit:g}", bound.training_limit
     if fit.confidence is not None:
         limit += f" with {100 * fit.confidence:g}% confidence, by holding the training rows to {held:.4g}"
-    binds = "does not bind" if fit.certificate.case == "slack" else "binds"
-    unbounded = "a plain fit with the attributes has" if fit.predictor.blind else "unconstrained"
-    achieved = f"{fixed(bound.value)} (the bound {binds}" + (f"; {unbounded} {fixed(plain.value)})" if plain else ")")
+    achieved = f"{fixed(bound.value)} ({_whether_needed(fit, plain)})"
     pairs = [("Bounded", bound.measure.describe(fit.family.score_name, on)), ("Bound (eps)", limit)]
     if bound.measure.among is None and bound.measure.form is None and not design.legitimate.names:
         return [*pairs, ("Achieved CoD", achieved)]
@@ -117,16 +124,17 @@ def criteria(fit: RegressionFit, details: Details) -> tuple[float, float]:
 
 def _model_facts(fit: RegressionFit, details: Details) -> list[tuple[str, str]]:
     plain, squares = _peer(details), fit.family.least_squares
-    pairs = _bound_facts(fit, _plain(details))
+    pairs = _bound_facts(fit, plain)
+    plain = None if fit.is_plain else plain
     if rule := bounds_text.decision(fit):
         pairs.append(("Decision", rule))
+    if not fit.is_plain:
+        pairs += bounds_text.kept_signs(fit.signs)
     if fit.cod_with_offset is not None and isinstance(fit.bounds[0].measure, Constraint):
         pairs.append(("With the offset", f"{fixed(fit.cod_with_offset)}, which is not bounded"))
     share = fixed(1 - fit.deviance / details.null_deviance)
     if plain is not None:
-        peer = "the plain GLM" if not squares else "OLS" if fit.kernel is None else "the unconstrained fit"
-        peer += " without the attributes" if plain.predictor.blind else ""
-        share += f" ({fixed((fit.deviance - plain.deviance) / details.null_deviance)} given up against {peer})"
+        share += f" ({fixed(1 - plain.deviance / details.null_deviance)} for the {plain.name})"
     if squares:
         pairs += [
             ("R-squared", share),
@@ -139,7 +147,9 @@ def _model_facts(fit: RegressionFit, details: Details) -> list[tuple[str, str]]:
     if np.isfinite((found := criteria(fit, details))[0]):
         pairs.append(("AIC, BIC", f"{found[0]:.1f}, {found[1]:.1f}, counting {fit.rank:,} parameters"))
     if details.auc is not None:
-        pairs.append(("AUC", fixed(details.auc) + (f" ({fixed(plain.auc)} for {peer})" if plain and plain.auc else "")))
+        pairs.append(
+            ("AUC", fixed(details.auc) + (f" ({fixed(plain.auc)} for the {plain.name})" if plain and plain.auc else ""))
+        )
     if fit.ridge:
         pairs.append(("Ridge", f"{fit.ridge:g}"))
     pairs += [("Prediction", base.reads_statement(fit.predictor)), ("Solver", _solver(fit))]
@@ -159,8 +169,27 @@ def thresholds(fit: RegressionFit) -> pd.Series:
     return pd.Series(values, [f"{low}|{high}" for low, high in pairwise(levels)], name="threshold")
 
 
-def _tables(fit: RegressionFit, coefficients: pd.DataFrame | None) -> list[Block]:
-    correlations = pd.DataFrame({"correlation": fit.correlations}, fit.predictor.design.sensitive.names)
+def _correlations(fit: RegressionFit, details: Details) -> pd.DataFrame:
+    table = pd.DataFrame({"correlation": fit.correlations}, fit.predictor.design.sensitive.names)
+    plain = _peer(details)
+    if plain and plain.predictor.blind and plain.correlations is not None and not fit.is_plain:
+        table[PLAIN] = plain.correlations
+    return table
+
+
+def _wider(fit: RegressionFit, details: Details) -> str | None:
+    """The sensitive columns that go with this model's scores more closely than with the plain fit's."""
+    if any(record.group is not None for record in fit.bounds):
+        return bounds_text.worse_off(fit)
+    table = _correlations(fit, details).abs()
+    if PLAIN not in table or not (wider := table["correlation"] > table[PLAIN] + 0.001).any():
+        return None
+    names = listing(table.index[wider], 12)
+    return f"The gap by {names} is wider than in the plain fit, as its correlation shows. The audit gives each group's."
+
+
+def _tables(fit: RegressionFit, details: Details, coefficients: pd.DataFrame | None) -> list[Block]:
+    correlations = _correlations(fit, details)
     caption = f"Correlation of each sensitive column with the {fit.family.score_name}"
     levels, title = fit.predictor.design.outcome.levels or (), "Coefficients"
     if fit.family.outputs > 1:
@@ -174,12 +203,13 @@ def _tables(fit: RegressionFit, coefficients: pd.DataFrame | None) -> list[Block
     return [
         *([] if bounds_text.is_single(fit) else [bounds_text.block(fit)]),
         *tables,
-        Table(caption, correlations, {"correlation": 4}),
+        Table(caption, correlations, dict.fromkeys(correlations, 4)),
     ]
 
 
 def _notes(fit: RegressionFit, details: Details) -> list[str]:
-    inference, tightened = details.inference, fit.confidence is not None
+    inference = details.inference
+    tightened = fit.confidence is not None or any(bound.training_limit != bound.limit for bound in fit.bounds)
     errors = inference.covariance is not None
     cautions = {
         "Standard errors describe the penalised estimate, and do not allow for its bias.": errors and fit.ridge,
@@ -191,26 +221,23 @@ def _notes(fit: RegressionFit, details: Details) -> list[str]:
         "A bound on a CoD leaves out the offset. Any other includes it, and is for one unit of any exposure.": (
             fit.roles.offsets.names and not bounds_text.is_single(fit)
         ),
-        "The confidence is approximate, and holds only for the population that the training rows came from.": tightened,
-        "The bound holds on the training rows. New rows may exceed it: see confidence=.": (
-            not tightened and bounds_text.is_single(fit) and fit.bounds[0].limit < 1
-        ),
-        "The bounds hold on the training rows. New rows may fall outside them: see confidence=.": (
-            not tightened and not bounds_text.is_single(fit)
-        ),
+        "The signs that the score rises or falls with were clear in the plain fit, and were kept. To let them change, "
+        'pass signs="free".': fit.signs and not fit.is_plain,
     }
     lines = (
+        _wider(fit, details),
         fit.counts.describe(),
         bounds_text.unknown(fit),
         *fit.notes,
         inference.reason if fit.predictor.has_params else None,
     )
-    return [*filter(None, lines), *(line for line, applies in cautions.items() if applies)]
+    applying = [line for line, applies in cautions.items() if applies]
+    return list(filter(None, [*lines, *applying, bounds_text.on_new_rows(fit)]))
 
 
 def summary(fit: RegressionFit, details: Details, coefficients: pd.DataFrame | None) -> Summary:
     notes = _notes(fit, details)
-    blocks = [Facts(fit_facts(fit) + _model_facts(fit, details)), *_tables(fit, coefficients)]
+    blocks = [Facts(fit_facts(fit) + _model_facts(fit, details)), *_tables(fit, details, coefficients)]
     return Summary(f"Fair {fit.family.title}", [*blocks, *([Notes(notes)] if notes else [])])
 
 
@@ -224,7 +251,7 @@ def _axis(leading: Achieved) -> str:
 def _compared(fit: RegressionFit, details: Details) -> pd.DataFrame:
     """This model and the plain ones, on the training rows."""
     fits = {"this model": (fit.leading.value, fit.deviance)}
-    fits |= {each.name: (each.value, each.deviance) for each in details.baselines}
+    fits |= {each.name: (each.value, each.deviance) for each in details.baselines[fit.is_plain :]}
     rows = [(cod, fit.family.error(deviance), 1 - deviance / details.null_deviance) for cod, deviance in fits.values()]
     return pd.DataFrame(
         denoised(np.array(rows), np.array([1.0, fit.family.error(details.null_deviance), 1.0])),
@@ -240,7 +267,7 @@ def plot_frontier(fit: RegressionFit, details: Details, ax: Axes | None) -> Axes
 
 
 def _findings(fit: RegressionFit, details: Details) -> list[str]:
-    plain, bound = _peer(details), fit.bounds[0]
+    plain, bound = None if fit.is_plain else _peer(details), fit.bounds[0]
     measure, scores = ("variance", "predictions") if fit.family.least_squares else ("deviance", "linear predictor")
     lines, criterion = [f"The model predicts {response_label(fit.predictor.design)}."], bound.measure
     if rule := bounds_text.decision(fit):
@@ -254,19 +281,20 @@ def _findings(fit: RegressionFit, details: Details) -> list[str]:
         )
     else:
         lines += bounds_text.findings(fit)
+    if fit.is_plain:
+        lines.append(NOT_NEEDED)
     if fit.cod_with_offset is not None and bounds_text.is_single(fit):
         lines.append(f"With the offset, which the limit leaves out, they explain {fit.cod_with_offset:.1%}.")
     accuracy = f"It accounts for {1 - fit.deviance / details.null_deviance:.1%} of the outcome's {measure}"
     if plain is not None:
         freely = 1 - plain.deviance / details.null_deviance
-        uses = "without the attributes" if plain.predictor.blind else "that uses the attributes freely"
-        accuracy += f", against {freely:.1%} for a plain fit {uses}"
+        accuracy += f", against {freely:.1%} for the {plain.name}"
     return [*lines, accuracy + ".", *auc_finding(details.auc, plain), reads_finding(fit)]
 
 
 def _price(fit: RegressionFit, details: Details) -> str:
     """What the bounds cost, in the response's own units where it has any."""
-    plain, family = _peer(details), fit.family
+    plain, family = None if fit.is_plain else _peer(details), fit.family
     deviances = [fit.deviance, *([plain.deviance] if plain else [])]
     if details.auc is not None:
         text, shown = (
@@ -287,11 +315,11 @@ def _price(fit: RegressionFit, details: Details) -> str:
             if logged(fit.predictor.design)
             else to_show_gap(size, *errors),
         )
-    return text.format(shown[0]) + (f", against {shown[1]} for a {plain.name}." if plain and shown[1:] else ".")
+    return text.format(shown[0]) + (f", against {shown[1]} for the {plain.name}." if plain and shown[1:] else ".")
 
 
 def auc_finding(auc: float | None, plain: Baseline | None) -> list[str]:
-    beside = f", against {plain.auc:.3f} for a plain fit" if plain and plain.auc else ""
+    beside = f", against {plain.auc:.3f} for the {plain.name}" if plain and plain.auc else ""
     meaning = "the chance that it ranks a row with the outcome above one without"
     return [] if auc is None else [f"Its AUC, {meaning}, is {auc:.3f}{beside}."]
 
@@ -314,7 +342,7 @@ def report(
     audit: Audit,
     residuals: Callable[[Axes], object] | None,
 ) -> Path:
-    model: list[Block] = [Facts(_model_facts(fit, details)), *_tables(fit, coefficients)]
+    model: list[Block] = [Facts(_model_facts(fit, details)), *_tables(fit, details, coefficients)]
     if residuals is not None:
         model.append(plots.picture("Residuals against predictions, on the audited rows.", residuals))
     compared = _compared(fit, details)
@@ -332,6 +360,7 @@ def report(
     answer, picture = opening(audit, rates)
     answer = [
         f"The model predicts {response_label(fit.predictor.design)}.",
+        *[NOT_NEEDED] * fit.is_plain,
         *answer,
         _price(fit, details),
         reads_finding(fit),

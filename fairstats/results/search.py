@@ -14,6 +14,7 @@ from fairstats.render.blocks import Block, Facts, Notes, Table
 from fairstats.results import comparison_text
 from fairstats.results.comparison import ComparisonResults
 from fairstats.results.comparison_text import Compared
+from fairstats.results.pickling import NoRows
 
 
 def verdicts(found: Compared, tolerance: Mapping[str, float]) -> pd.DataFrame:
@@ -47,6 +48,9 @@ class SearchResults(ComparisonResults):
     _notes: tuple[str, ...]
 
     _title = "Search for a less discriminatory model"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_rows": NoRows()}
 
     @property
     def models(self) -> dict[str, Any]:
@@ -126,7 +130,7 @@ class SearchResults(ComparisonResults):
                 "A loss that is not significant may still be real. The far end of its interval says how large it could "
                 "be."
             )
-        return [*lines, *self._found.cautions]
+        return [*lines, *self._found.refusals, *self._found.cautions]
 
     def _record(self) -> list[Block]:
         table = self.candidates

@@ -11,7 +11,7 @@ def achieved_to_data(record: Achieved) -> Data:
         **record.measure.to_data(), "position": record.position, "limit": record.limit,
         "training_limit": record.training_limit, "value": record.value, "unbounded": record.unbounded,
         "attribute": record.attribute, "group": record.group, "reference": record.reference, "binding": record.binding,
-        "multiplier": record.multiplier,
+        "multiplier": record.multiplier, "expected": record.expected,
     }  # fmt: skip
 
 
@@ -20,6 +20,7 @@ def achieved_from_data(data: Data, measure: Measure) -> Achieved:
         measure=measure, position=data["position"], limit=data["limit"], training_limit=data["training_limit"],
         value=data["value"], unbounded=data["unbounded"], attribute=data["attribute"], group=data["group"],
         reference=data["reference"], binding=data["binding"], multiplier=data["multiplier"],
+        expected=data.get("expected") and tuple(data["expected"]),
     )  # fmt: skip
 
 

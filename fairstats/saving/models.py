@@ -45,10 +45,11 @@ def _prediction_to_data(fit: fits.PredictionFit, details: fits.SavedDetails) -> 
         "mix": details.mix and bounds.mix_to_data(details.mix), "confidence": fit.confidence, "seed": fit.seed,
         "deviance": fit.deviance, "null_deviance": details.null_deviance, "auc": details.auc,
         "typical": details.typical and list(details.typical.items()), "rows_digest": details.digest,
+        "signs": list(fit.signs.items()), "disclosures": details.disclosures,
         "baselines": [
             {
                 "predictor": _predictor_to_data(each.predictor), "deviance": each.deviance, "value": each.value,
-                "cutoff": each.cutoff, "auc": each.auc,
+                "cutoff": each.cutoff, "auc": each.auc, "correlations": each.correlations,
             }
             for each in details.baselines
         ],
@@ -63,6 +64,7 @@ def _prediction_from_data(data: Data, namespace: Namespace) -> tuple[dict[str, A
         "bounds": tuple(bounds.achieved_from_data(each, _part(measures, each)) for each in data["constraints"]),
         "decision": data["decision"] and bounds.decision_from_data(data["decision"]), "deviance": data["deviance"],
         "references": dict(data["references"]), "unknown": None if data["unknown"] is None else dict(data["unknown"]),
+        "signs": dict(data.get("signs", ())),
     }  # fmt: skip
     baselines = tuple(
         fits.Baseline(
@@ -71,12 +73,13 @@ def _prediction_from_data(data: Data, namespace: Namespace) -> tuple[dict[str, A
             each["value"],
             each["cutoff"],
             each["auc"],
+            each.get("correlations"),
         )
-        for each in data["baselines"]
+        for each in sorted(data["baselines"], key=lambda each: not each["predictor"]["blind"])  # the plain fit first
     )
     return shared | fit, {
         "baselines": baselines, "null_deviance": data["null_deviance"], "digest": data["rows_digest"],
-        "auc": data["auc"],
+        "auc": data["auc"], "disclosures": _disclosures_from_data(data),
         "mix": data["mix"] and bounds.mix_from_data(data["mix"]), "typical": data["typical"] and dict(data["typical"]),
     }  # fmt: skip
 
@@ -84,7 +87,7 @@ def _prediction_from_data(data: Data, namespace: Namespace) -> tuple[dict[str, A
 def _boosted_to_data(fit: fits.BoostedFit, details: fits.SavedDetails) -> Data:
     return {
         "kind": "boosted", **_prediction_to_data(fit, details), "rounds": fit.rounds, "plain_rounds": fit.plain_rounds,
-        "history": fit.history, "signs": list(fit.signs.items()), "settings": list(fit.settings.items()),
+        "history": fit.history, "settings": list(fit.settings.items()),
     }  # fmt: skip
 
 
@@ -92,7 +95,7 @@ def boosted_from_data(data: Data, namespace: Namespace) -> tuple[fits.BoostedFit
     shared, saved = _prediction_from_data(data, namespace)
     fit = fits.BoostedFit(
         **shared, rounds=data["rounds"], plain_rounds=data["plain_rounds"], history=data["history"],
-        signs=dict(data["signs"]), settings=dict(data["settings"]),
+        settings=dict(data["settings"]),
     )  # fmt: skip
     checks.check_boosted(fit, details := fits.SavedDetails(**saved))
     return fit, details
@@ -146,7 +149,7 @@ def _pca_to_data(fit: fits.PCAFit, details: fits.SavedPCADetails) -> Data:
         "minimax": fit.minimax,
         "plain": {"predictor": _predictor_to_data(details.plain.predictor), **_projection_to_data(details.plain)},
         "groups": list(details.errors.index), "errors": details.errors.to_numpy(), "frontier": details.frontier,
-        "scree": details.scree,
+        "scree": details.scree, "disclosures": details.disclosures,
     }  # fmt: skip
 
 
@@ -166,9 +169,16 @@ def pca_from_data(data: Data, namespace: Namespace) -> tuple[fits.PCAFit, fits.S
         scree = (
             pd.DataFrame(map(pd.Series, [fit.projection.variance, plain.variance])).T.to_numpy() / fit.total_variance
         )
-    details = fits.SavedPCADetails(plain, errors.astype({"n": int}), data["frontier"], scree)
+    details = fits.SavedPCADetails(
+        plain, errors.astype({"n": int}), data["frontier"], scree, _disclosures_from_data(data)
+    )
     checks.check_pca(fit, details)
     return fit, details
+
+
+def _disclosures_from_data(data: Data) -> tuple[str, ...] | None:
+    disclosures = data.get("disclosures", ())
+    return None if disclosures is None else tuple(disclosures)
 
 
 def _projection_to_data(projection: fits.Projection) -> Data:

@@ -1,19 +1,24 @@
-"""A fit at one limit, tightened if it is to hold beyond the training rows."""
+"""A fit at one limit: the plain one if that will do, and tightened if it is to hold beyond the training rows."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from fairstats.constraints.contrasts import Contrasts
-from fairstats.constraints.shares import OnAttributes
+from fairstats.constraints.probabilities import SmoothCoD
+from fairstats.constraints.shares import OnAttributes, Share
 from fairstats.core.arrays import ratio
-from fairstats.errors import TooFewRows, advice, warn
+from fairstats.errors import ConvergenceError, InfeasibleError, SeparationError, TooFewRows, advice, warn
 from fairstats.estimators.batches import batched_values, worth_batching
 from fairstats.estimators.boosted import Boosted
 from fairstats.estimators.bootstrap import Resampling, resampled_values
 from fairstats.estimators.bound_notes import unreliable
 from fairstats.estimators.bounded import Bounded
+from fairstats.estimators.choosing import probabilities_exceed, with_probabilities
 from fairstats.estimators.details import RegressionDetails
+from fairstats.estimators.fits import BoundedEstimate
 from fairstats.estimators.linear import LinearEstimator
 from fairstats.estimators.scoring import cods_with_offset
 from fairstats.formula.design import Terms
@@ -22,6 +27,7 @@ from fairstats.results.boosted import BoostedResults
 from fairstats.results.kinds import results_for
 from fairstats.results.regression import RegressionResults
 from fairstats.selection.margins import tightened
+from fairstats.selection.optimism import aimed_at_new_rows
 from fairstats.solvers.quadratic import Estimate
 
 GRID = 9
@@ -29,19 +35,77 @@ GRID = 9
 OFFSET_MARGIN = 0.05
 
 
-def estimate_within(estimator: LinearEstimator, limit: float, method: str) -> Estimate:
-    """With this limit on the leading bound, tightened if the options ask for confidence."""
-    if isinstance(estimator, Bounded):
-        return (
-            estimator.estimates([limit], method)[0]
-            if estimator.options.confidence is None
-            else tightened(estimator, limit, method)
-        )
-    return estimator.estimates([training_limit(estimator, limit)], method)[0]
+@dataclass(frozen=True, eq=False)
+class Solver:
+    """Fits a model at any limit of its leading bound. Unless `calibrated`, the limits are for the training rows."""
+
+    estimator: LinearEstimator
+    method: str
+    calibrated: bool = True
+    _stricter: dict[LinearEstimator, LinearEstimator] = field(default_factory=dict)
+
+    def at(self, limit: float) -> tuple[LinearEstimator, Estimate]:
+        """The estimate, with the estimator that made it. That may be a blind one, or one with further bounds."""
+        estimator, estimate = self.estimator, None
+        if estimator.options.prefers_plain and (estimate := self._plain(limit)):
+            estimator = estimator.without_attributes
+        estimate = estimate or self._within(estimator, limit)
+        if probabilities_exceed(estimator, estimate):
+            if estimator not in self._stricter:
+                self._stricter[estimator] = with_probabilities(estimator)
+            estimator = self._stricter[estimator]
+            estimate = self._within(estimator, limit)
+        return estimator, estimate
+
+    def _plain(self, limit: float) -> Estimate | None:
+        """The fit of the formula as it was typed, if it meets `eps`."""
+        plain = self.estimator.without_attributes
+        with suppress(SeparationError, ConvergenceError, InfeasibleError, TooFewRows):
+            estimate = plain.unaided(limit, self.method)
+            if estimate is None or plain.options.confidence is None or not self.calibrated:
+                return estimate
+            estimate = self._within(plain, limit)
+            return None if _eps_binds(plain, estimate) else estimate
+        return None
+
+    def _within(self, estimator: LinearEstimator, limit: float) -> Estimate:
+        options = estimator.options
+        method = options.method if self.method == "sdp" else self.method
+        if not isinstance(estimator, Bounded):
+            held = training_limit(estimator, limit) if self.calibrated else limit
+            (estimate,) = estimator.estimates([held], method)
+            _check_not_constant(estimator, estimate)
+            return estimate
+        if self.calibrated and options.confidence is not None:
+            return tightened(estimator, limit, method)
+        if self.calibrated and options.aims_at_new_rows and options.decides:
+            return aimed_at_new_rows(estimator, limit, method)
+        return estimator.estimates([limit], method)[0]
+
+
+def _eps_binds(estimator: LinearEstimator, estimate: Estimate) -> bool:
+    if not isinstance(estimate, BoundedEstimate):
+        return estimate.solution.certificate.case != "slack"
+    priced = zip(estimator.parts, estimate.prices, strict=True)
+    return any(prices.any() for part, prices in priced if isinstance(part.bound, Share))
+
+
+def _check_not_constant(estimator: LinearEstimator, estimate: Estimate) -> None:
+    """With few predictors, every combination of them may go with the attributes."""
+    solution = estimate.solution
+    if not estimator.options.blind or solution.certificate.case == "slack" or solution.w.any():
+        return
+    least = max(estimator.least_eps(), solution.eps, 1e-12)
+    step = 10 ** (np.floor(np.log10(least)) - 2)
+    raise InfeasibleError(
+        f"A blind model can keep its CoD within {solution.eps:.3g} only by giving everyone the same prediction. The "
+        f"least eps within reach is {(np.floor(least / step) + 1) * step:.3g}. ",
+        advice("Raise eps, add predictors, or let the model read the attributes with {}.", blind=False),
+    )
 
 
 def fit_within(estimator: LinearEstimator, eps: float) -> RegressionResults:
-    estimate = estimate_within(estimator, eps, estimator.options.method)
+    estimator, estimate = Solver(estimator, estimator.options.method).at(eps)
     (cautions,), whole = cautions_for(estimator, [estimate])
     notes = [*estimator.notes(), *cautions, *small_groups(estimator, eps)]
     for note in notes:
@@ -104,6 +168,7 @@ def small_groups(estimator: LinearEstimator, eps: float) -> list[str]:
     block, units, noun = resampling.block, resampling.units, resampling.noun
     # A bound on groups leaves out the smallest, and knows how small the others are.
     sizes = [part.groups.sizes.min() for part in parts if isinstance(part, Contrasts)]
+    parts = [part.linear if isinstance(part, SmoothCoD) else part for part in parts]
     if not (terms := [Terms(part.sensitive.subterms) for part in parts if isinstance(part, OnAttributes)]):
         return unreliable(min(sizes, default=np.inf), "rows")
     values = term_columns(block.chunk, estimator.data.whole_design, terms)

@@ -15,7 +15,7 @@ from fairstats.constraints.signs import Sign
 from fairstats.data.sources import Chunk, Memory
 from fairstats.errors import FairstatsWarning, InputError, SolverError, listing
 from fairstats.estimators.boosted import Boosted
-from fairstats.estimators.bounded import estimator_for
+from fairstats.estimators.choosing import estimator_for
 from fairstats.estimators.linear import RegressionOptions
 from fairstats.estimators.tree_settings import TreeSettings
 from fairstats.formula.design import Design

@@ -19,20 +19,19 @@ from fairstats.core.arrays import Array
 from fairstats.data.columns import AddedColumn, number_column
 from fairstats.data.sources import Memory
 from fairstats.errors import InputError, listing
+from fairstats.groups.favourable import end
+from fairstats.groups.refusals import refusals_note
+from fairstats.groups.sizes import GroupSizes
 from fairstats.results.comparison_text import Compared
 from fairstats.selection.scored import Cases, Scored
 
 SCORE, OUTCOME = AddedColumn("score"), AddedColumn("outcome")
 LEAST_ROWS, BINS = 20, 10
 EVERYONE = ("(all)", "(all)")
-# A tie at the cutoff is warned of if it holds over this share of the rows.
-TIES = 0.01
 NO_CALIBRATION = pd.DataFrame(columns=["n", "predicted", "observed"])
 
 
-def compare(
-    models: Mapping[str, Scored], cases: Cases, options: AuditOptions, seed: int, cautions: list[str]
-) -> Compared:
+def compare(models: Mapping[str, Scored], cases: Cases, options: AuditOptions, cautions: list[str]) -> Compared:
     """The models have their directions, and the first is the baseline. `options.select` is the share."""
     roles, cautions = cases.columns.roles, list(cautions)
     rows = np.arange(len(cases.chunk))[roles.usable_rows(cases.chunk, ())]
@@ -55,7 +54,7 @@ def compare(
     for name in (name for name, each in models.items() if each.seen):
         cautions.append(f"These are the rows that {name!r} was fitted to, which flatter it. Compare on other rows.")
     cases = replace(cases.take(rows), columns=replace(cases.columns, roles=replace(roles, counts=None)))
-    return _Comparing({name: each.take(rows) for name, each in models.items()}, cases, options, seed).run(cautions)
+    return _Comparing({name: each.take(rows) for name, each in models.items()}, cases, options).run(cautions)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +62,6 @@ class _Comparing:
     models: Mapping[str, Scored]
     cases: Cases
     options: AuditOptions
-    seed: int
 
     @cached_property
     def weights(self) -> Array:
@@ -82,17 +80,19 @@ class _Comparing:
     @cached_property
     def selections(self) -> dict[str, Selection]:
         assert self.options.select is not None
-        lots = np.random.default_rng(self.seed).random(len(self.weights))
         return {
-            name: Selection.of(each.goodness, self.weights, self.options.select, lots)
-            for name, each in self.models.items()
+            name: Selection.of(each.goodness, self.weights, self.options.select) for name, each in self.models.items()
         }
+
+    @cached_property
+    def attributes(self) -> list[grouping.Attribute]:
+        return running.scan(Memory(self.cases.chunk), self.cases.columns, self.options)[1]
 
     @cached_property
     def members(self) -> dict[tuple[str, Any], Callable[[], Array]]:
         """For each (attribute, group), who is in it. By probabilities, that is each row's weight in its slope."""
         chunk, columns = self.cases.chunk, self.cases.columns
-        attributes = running.scan(Memory(chunk), columns, self.options)[1]
+        attributes = self.attributes
         codes, found = {each.name: each.codes(chunk) for each in attributes}, dict[Any, Any]()
         for each in grouping.groupings(attributes, self.options.intersections):
             cells = each.codes(codes)
@@ -104,18 +104,13 @@ class _Comparing:
         return found | {EVERYONE: partial(np.ones, len(chunk))}
 
     def _audit(self, name: str, reference: Mapping[str, Any] | None) -> AuditTables:
-        """At a threshold that makes the same selection: those who lost a tie are put a hair on its other side."""
-        model, selection, outcome = self.models[name], self.selections[name], self.cases.outcome
-        goodness = np.where(selection.tied & ~selection.chosen, np.nextafter(model.goodness, -np.inf), model.goodness)
-        sign, turned = 1 if model.high else -1, model.high != outcome.high
-        added = {SCORE: number_column(sign * goodness)}
+        model, outcome = self.models[name], self.cases.outcome
+        turned = model.high != outcome.high
+        added = {SCORE: number_column(model.scores)}
         if outcome.labels is not None or not turned:
             added[OUTCOME] = number_column(1 - outcome.values if turned else outcome.values)
         columns = replace(self.cases.columns, predictions=[SCORE], outcome=OUTCOME if OUTCOME in added else None)
-        options = replace(
-            self.options, select=None, threshold=sign * goodness[~selection.chosen].max(), reference=reference,
-            favourable="high" if model.high else "low",
-        )  # fmt: skip
+        options = replace(self.options, reference=reference, favourable=end(bool(model.high)))
         source = Memory(self.cases.chunk.replacing(added))  # type: ignore[arg-type]
         tables = running.run(source, columns, options, modelled="scores")[0][1]
         if model.predicted is None or not np.array_equal(model.predicted, 1 - model.scores if turned else model.scores):
@@ -157,7 +152,11 @@ class _Comparing:
             rates = {key: selection.rate(self.members[key]()) for key in its.index}
             reference = rates[its.index[its["reference"].argmax()]]
             ratios |= {key: rate / reference for key, rate in rates.items()}
-            best = reference if attribute in named else max(rates.values(), key=lambda each: each.value)
+            sizes = GroupSizes(
+                groups.loc[attribute, "n"].to_numpy(), groups.loc[attribute, "share"].to_numpy(), self.options.min_share
+            )
+            eligible = [rates[attribute, group] for group in groups.loc[attribute].index[sizes.can_be_reference]]
+            best = reference if attribute in named else max(eligible, key=lambda rate: rate.value)
             lowest |= {key: rate / best for key, rate in rates.items() if rate is not best and best.value}
         worst = min(lowest, key=lambda key: lowest[key].value, default=None)
         return figures | ({} if worst is None else {"impact_ratio": lowest[worst]}), ratios, worst
@@ -167,7 +166,7 @@ class _Comparing:
         y = self.cases.outcome.values
         for key in keys:
             members = self.members[key]()
-            gained, lost = members * (new & ~old), members * (old & ~new)
+            gained, lost = members * np.maximum(new - old, 0), members * np.maximum(old - new, 0)
             means = [Figure.mean(y, self.weights * each * ~np.isnan(y)).value for each in (gained, lost)]
             change = (self.weights @ gained - self.weights @ lost) / (self.weights @ members)
             n, more, fewer = (max(round(float(each.sum())), 0) for each in (members, gained, lost))
@@ -225,14 +224,10 @@ class _Comparing:
             )
             groups.append(pd.concat([table.reset_index(drop=True), changed.reset_index(drop=True)], axis=1))
             keys += [(name, *key) for key in table.index]
-        for lines, large in ((cautions, True), (notes, False)):
-            tied = {name: each.tied for name, each in self.selections.items() if each.tied.any()}
-            if names := [
-                f"{name} ({its.sum():,} rows)" for name, its in tied.items() if (self.weights @ its > TIES) == large
-            ]:
-                lines.append(
-                    f"Scores tie at the cutoff of {listing(names)}. To keep the share, the ties were broken by lot."
-                )
+        tied = {name: selection.tied.sum() for name, selection in self.selections.items()}
+        if names := [f"{name} ({rows:,} rows)" for name, rows in tied.items() if rows]:
+            notes.append(f"Scores tie at the cutoff of {listing(names)}. Those who tie are favoured in proportion.")
+        refusals = [refusals_note(each.name, each.refusals) for each in self.attributes if each.refusals]
         everyone, levels = [EVERYONE, *start.groups.index], ["model", "attribute", "group"]
         others = list(self.models)[1:] or [first]
         swaps = pd.concat([self._swaps(name, everyone) for name in others])
@@ -250,7 +245,7 @@ class _Comparing:
             swaps=swaps.set_axis(labelled_index(swapped, "").rename(levels)),
             calibration=pd.concat(calibration, names=["model"]) if calibration else NO_CALIBRATION,
             event=outcome.event, binary=outcome.labels is not None, high=outcome.high, roles=roles,
-            cautions=tuple(cautions), notes=tuple(notes), named=start.named,
+            cautions=tuple(cautions), notes=tuple(notes), refusals=tuple(refusals), named=start.named,
         )  # fmt: skip
 
 

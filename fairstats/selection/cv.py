@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from fairstats.constraints.custom import CustomBound
 from fairstats.errors import InputError, check_flag, check_integer, listing, require, warn
-from fairstats.estimators.bound_notes import assumptions
+from fairstats.estimators.bound_notes import unbounded_attributes
 from fairstats.estimators.linear import RegressionOptions
 from fairstats.estimators.scoring import leading_column
 from fairstats.formula.model_data import TrainingData
@@ -19,6 +20,7 @@ from fairstats.render import plots
 from fairstats.render.blocks import Facts, Notes
 from fairstats.render.summary import Printable, Summary
 from fairstats.results.base import data_facts
+from fairstats.results.pickling import NoRows
 from fairstats.selection.fold_moments import FoldMoments, moments_suffice
 from fairstats.selection.folds import Split
 from fairstats.selection.path import bound_facts, notes_by_eps, table_by_eps
@@ -37,6 +39,11 @@ class CVResults(Printable):
     _folds: pd.DataFrame
     _predictions: pd.DataFrame
     _notes: tuple[str, ...]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the tables of figures, but no row's prediction."""
+        bounds = tuple(bound.measure if isinstance(bound, CustomBound) else bound for bound in self._options.bounds)
+        return vars(self) | {"_predictions": NoRows(), "_options": replace(self._options, bounds=bounds)}
 
     @property
     def folds(self) -> pd.DataFrame:
@@ -155,7 +162,7 @@ def cross_validate(
         options.limit_name,
     )
     notes += [f"In some folds: {note}" for note in next((result.notes for result in results if result.notes), [])]
-    notes += assumptions(rows.whole_design, options)
+    notes += unbounded_attributes(rows.whole_design, options)
     for note in notes:
         warn(note)
     predictions = np.full((len(chunk), len(grid), task.outputs), np.nan)

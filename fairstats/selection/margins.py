@@ -4,15 +4,19 @@ A fit looks better on its own rows than it is. Each resample's fit shows by how 
 on the sample, which stands for the population. The limits are tightened by a quantile of that optimism.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
-from fairstats.core.arrays import Array
+from fairstats.core.arrays import Array, split
 from fairstats.errors import InfeasibleError, TooFewRows
 from fairstats.estimators.bootstrap import Resampling
 from fairstats.estimators.bounded import Bounded
 from fairstats.estimators.fits import BoundedEstimate
 from fairstats.estimators.one_step import resampled_fits
+from fairstats.inference.forecast import forecast
 from fairstats.inference.margins import badness, held_limits, margins, too_few
+from fairstats.selection.optimism import out_of_fold, standard_errors_of
 
 # The optimism depends on the fit, and so on the limits that it sets. A second round allows for that.
 ROUNDS = 2
@@ -31,7 +35,7 @@ def tightened(estimator: Bounded, limit: float, method: str) -> BoundedEstimate:
                 problem, "too many resamples have no fit. Loosen a limit, merge small groups, or get more rows."
             )
         if turn == ROUNDS and estimator.options.decides and estimate.multipliers.any():
-            optimism += np.maximum(_out_of_fold(estimator, estimate, resampling) - optimism.mean(axis=0), 0)
+            optimism += np.maximum(out_of_fold(estimator, estimate, resampling, FOLDS) - optimism.mean(axis=0), 0)
         spare = badness(parts, asked) - badness(parts, estimate.values)
         held = held_limits(parts, asked, estimate.values, margins(optimism, spare, confidence), problem)
         was_slack = estimate.solution.certificate.case == "slack"
@@ -41,7 +45,12 @@ def tightened(estimator: Bounded, limit: float, method: str) -> BoundedEstimate:
             raise TooFewRows(problem, f"the training rows need tighter limits. {error}") from None
         if was_slack and estimate.solution.certificate.case == "slack":
             break
-    return estimate
+    if not estimator.options.decides:
+        return estimate
+    assert optimism is not None
+    allowances = split(np.maximum(optimism.mean(axis=0), 0), list(map(len, parts)))
+    errors = standard_errors_of(estimator, estimate, resampling)
+    return replace(estimate, expected=forecast(parts, estimate.values, allowances, errors))
 
 
 def _optimism(estimator: Bounded, estimate: BoundedEstimate, resampling: Resampling, confidence: float) -> Array | None:
@@ -56,20 +65,3 @@ def _optimism(estimator: Bounded, estimate: BoundedEstimate, resampling: Resampl
             found.append(population - own)
     found = [each for each in found if np.isfinite(each).all()]
     return np.array(found) if len(found) >= 0.9 * many else None
-
-
-def _out_of_fold(estimator: Bounded, estimate: BoundedEstimate, resampling: Resampling) -> Array:
-    """The mean optimism, by cross-validation.
-
-    With many coefficients and few of a group near the cutoff, the search can fit those very rows. One step cannot.
-    """
-    generator, copies, found = np.random.default_rng(estimator.options.seed), resampling.copies, []
-    each = resampling.block.weights_or_ones / copies[resampling.units]
-    for left_out in generator.multinomial(copies, [1 / FOLDS] * FOLDS).T:
-        if fitted := estimator.refitted(estimate, each * (copies - left_out)[resampling.units]):
-            (system, point), parts = fitted, estimator.parts
-            decision = system.decided(point, estimator.decision)
-            own, whole = (badness(parts, its.values(point, decision)) for its in (system, estimator.system))
-            with np.errstate(invalid="ignore"):
-                found.append(FOLDS * (whole - own))  # the fold is that share of the whole
-    return np.nan_to_num(np.mean(found, axis=0), posinf=0.0) if found else np.zeros(1)

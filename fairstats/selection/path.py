@@ -5,15 +5,17 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from fairstats.audit import running, wording
-from fairstats.audit.model_data import AuditData, assumed_direction, favourable_options
+from fairstats.audit.model_data import AuditData, favourable_options, response_labels
 from fairstats.audit.options import AuditOptions
 from fairstats.constraints.decisions import Decision
+from fairstats.constraints.shares import Share
 from fairstats.core.arrays import Array
 from fairstats.data.sources import Chunk, Source
 from fairstats.errors import (
@@ -39,6 +41,7 @@ from fairstats.estimators.scoring import (
     training_aucs,
 )
 from fairstats.families.base import Family
+from fairstats.groups.favourable import direction_needed
 from fairstats.predictors.base import Predictor
 from fairstats.predictors.classes import ClassChance
 from fairstats.render import plots
@@ -47,8 +50,9 @@ from fairstats.render.summary import Printable, Summary
 from fairstats.results import base
 from fairstats.results.coefficients import flat_params
 from fairstats.results.fit_audit import sets_cutoff, with_defaults
+from fairstats.results.pickling import NoRows, attempt
 from fairstats.results.regression import RegressionResults
-from fairstats.selection.calibration import cautions_for, estimate_within, fit_within, small_groups
+from fairstats.selection.calibration import Solver, cautions_for, fit_within, small_groups
 from fairstats.solvers.quadratic import Estimate
 
 if TYPE_CHECKING:
@@ -60,24 +64,72 @@ MOST_PROFILES = 12
 WORST = {"impact_ratio": "Worst impact ratio", "smd": "Worst standardised mean difference"}
 
 
+@dataclass(frozen=True, eq=False)
+class Stretch:
+    """The part of a path that one estimator fitted: its estimates, by their limits.
+
+    A path has several if the plain fit meets its looser limits, or if only some limits bind on the probabilities.
+    """
+
+    estimator: LinearEstimator
+    by_limit: dict[float, Estimate]
+
+    @property
+    def estimates(self) -> list[Estimate]:
+        return list(self.by_limit.values())
+
+
+def _joined(stretches: Sequence[Stretch], tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """A table for each stretch, as one in the order of the limits."""
+    indexed = [table.set_axis(list(stretch.by_limit)) for stretch, table in zip(stretches, tables, strict=True)]
+    return pd.concat(indexed).sort_index().reset_index(drop=True)
+
+
+def default_grid(estimator: LinearEstimator, points: int) -> list[float]:
+    """Past the plain fit's own value every limit would give that fit, so the grid ends there."""
+    if estimator.options.prefers_plain:
+        plain = estimator.without_attributes.default_limits(points)
+        leading = estimator.options.leading
+        is_joint = isinstance(leading, Share) and leading.attribute is None
+        # Reading the attributes, a model can reach 0 where a blind one may not.
+        limits = (np.linspace(0, 1, points) ** 2 * plain[-1]).tolist() if is_joint else plain
+    else:
+        limits = estimator.default_limits(points)
+    # No sample can promise a CoD of 0.
+    return [limit for limit in sorted(set(limits)) if limit or estimator.options.confidence is None] or [1.0]
+
+
 def fit_path(estimator: LinearEstimator, grid: Sequence[float], test: Source | None) -> PathResults:
-    limits, name = _estimates(estimator, grid), estimator.options.limit_name
-    estimates = list(limits.values())
-    cautions, whole = cautions_for(estimator, estimates)
-    # That no useful fit has a CoD of exactly 0 is the usual start of a path.
-    by_eps = {
-        eps: [note for note in notes if eps or note != CONSTANT] for eps, notes in zip(limits, cautions, strict=True)
-    }
-    notes = [f"On this path: {note}" for note in (*estimator.notes(), *small_groups(estimator, grid[0]))]
-    notes += notes_by_eps(by_eps, "On this path", name)
+    stretches, name = _stretches(estimator, grid), estimator.options.limit_name
+    tables, by_eps = [], {}
+    for stretch in stretches:
+        cautions, with_offset = cautions_for(stretch.estimator, stretch.estimates)
+        tables.append(_table(stretch, with_offset, name))
+        # That no useful fit has a CoD of exactly 0 is the usual start of a path.
+        for eps, notes in zip(stretch.by_limit, cautions, strict=True):
+            by_eps[eps] = [note for note in notes if eps or note != CONSTANT]
+    table = _joined(stretches, tables)
+    general = dict.fromkeys(note for stretch in stretches for note in stretch.estimator.notes())
+    notes = [f"On this path: {note}" for note in (*general, *small_groups(estimator, grid[0]))]
+    notes += notes_by_eps(dict(sorted(by_eps.items())), "On this path", name)
     for note in notes:
         warn(note)
+    if test is not None:
+        weighing = estimator.data.roles.measured(test, quiet=True)[0]
+        scores = [score_estimates(stretch.estimator, stretch.estimates, test, weighing) for stretch in stretches]
+        _warn_of_rows(scores[0])
+        table = table.join(_joined(stretches, [score.table for score in scores]).add_prefix("test_"))
+    return PathResults(estimator, stretches, table, test, (*estimator.data.notes, *notes))
+
+
+def _table(stretch: Stretch, cods_with_offset: list[float], limit_name: str) -> pd.DataFrame:
+    estimator, estimates = stretch.estimator, stretch.estimates
     cods, deviances = [each.solution.cod for each in estimates], [each.deviance for each in estimates]
     table = estimator.table(cods, deviances, estimator.correlations(estimates))
-    table.insert(0, name, list(limits))
+    table.insert(0, limit_name, list(stretch.by_limit))
     table.insert(3, "binding", [each.solution.certificate.case != "slack" for each in estimates])
-    if whole:
-        table["cod_with_offset"] = whole
+    if cods_with_offset:
+        table["cod_with_offset"] = cods_with_offset
     if estimator.options.confidence is not None:
         held = [
             _tightest(estimator, each) if isinstance(each, BoundedEstimate) else each.solution.eps for each in estimates
@@ -90,10 +142,7 @@ def fit_path(estimator: LinearEstimator, grid: Sequence[float], test: Source | N
         table.insert(table.columns.get_loc("cod"), column, figures[column])
     if aucs := training_aucs(estimator, estimator.predictor(estimates)):
         table["auc"] = aucs
-    if test is not None:
-        scored = score_estimates(estimator, estimates, test, estimator.data.roles.measured(test, quiet=True)[0])
-        table = table.join(_warned(scored).add_prefix("test_"))
-    return PathResults(estimator, estimates, table, test, (*estimator.data.notes, *notes))
+    return table
 
 
 def notes_by_eps(cautions: Mapping[float, Sequence[str]], where: str, name: str) -> list[str]:
@@ -109,16 +158,16 @@ def _tightest(estimator: LinearEstimator, estimate: BoundedEstimate) -> float:
     return float(estimate.held[0].max() if estimator.options.leading.lower else estimate.held[0].min())
 
 
-def _estimates(estimator: LinearEstimator, grid: Sequence[float]) -> dict[float, Estimate]:
-    """By limit, without those that cannot be met."""
-    if not estimator.options.bounds and estimator.options.confidence is None:
-        return dict(zip(grid, estimator.estimates(grid), strict=True))
-    found, failures = {}, dict[float, Exception]()
+def _stretches(estimator: LinearEstimator, grid: Sequence[float]) -> list[Stretch]:
+    """Without the limits that cannot be met."""
+    solver, found, failures = Solver(estimator, "exact"), dict[LinearEstimator, Stretch](), dict[float, Exception]()
     for limit in grid:
         try:
-            found[limit] = estimate_within(estimator, limit, "exact")
+            maker, estimate = solver.at(limit)
         except (TooFewRows, InfeasibleError) as error:
             failures[limit] = error
+        else:
+            found.setdefault(maker, Stretch(maker, {})).by_limit[limit] = estimate
     if not found:
         raise failures[grid[0 if estimator.options.leading.lower else -1]]
     problems = {
@@ -128,15 +177,14 @@ def _estimates(estimator: LinearEstimator, grid: Sequence[float]) -> dict[float,
     for kind, problem in problems.items():
         if omitted := [float(f"{limit:.3g}") for limit, error in failures.items() if isinstance(error, kind)]:
             warn(problem.format(estimator.options.limit_name, listing(omitted)) + ", so the path leaves them out.")
-    return found
+    return list(found.values())
 
 
-def _warned(found: Score) -> pd.DataFrame:
+def _warn_of_rows(found: Score) -> None:
     if found.skipped:
         warn(f"{found.skipped:,} held-out rows have a level that training did not see, and are left out.")
     if found.constant:
         warn(f"{listing(found.constant)} has only one value in the held-out rows, so no CoD there covers it.")
-    return found.table
 
 
 def bound_facts(options: RegressionOptions) -> list[tuple[str, str]]:
@@ -159,10 +207,15 @@ class PathResults(Printable):
     """Fits along the trade-off between fairness and error."""
 
     _estimator: LinearEstimator
-    _estimates: Sequence[Estimate]
+    _stretches: Sequence[Stretch]
     _table: pd.DataFrame
     _test: Source | None
     _notes: tuple[str, ...]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the table, the coefficients and the summary. It has no rows, so it can fit nothing more."""
+        kept = {"_table": self._table, "_summary": self._summary, "_params": attempt(lambda: self._params, NoRows())}
+        return dict.fromkeys(("_estimator", "_stretches", "_test"), NoRows()) | kept
 
     @property
     def table(self) -> pd.DataFrame:
@@ -176,11 +229,18 @@ class PathResults(Printable):
 
     @property
     def params(self) -> pd.DataFrame:
-        """The coefficients, a row for each eps."""
-        estimator, limits = self._estimator, pd.Index(self._table.iloc[:, 0])
-        if estimator.options.family.outputs > 1:
-            return pd.DataFrame([flat_params(estimator.predictor([each])) for each in self._estimates], limits)
-        return estimator.predictor(self._estimates).params().set_axis(limits)
+        """The coefficients, a row for each eps. Where the fit is the plain one, the attributes' are 0."""
+        return self._params.copy()
+
+    @cached_property
+    def _params(self) -> pd.DataFrame:
+        tables = [
+            pd.DataFrame([flat_params(stretch.estimator.predictor([estimate])) for estimate in stretch.estimates])
+            for stretch in self._stretches
+        ]
+        names = max((table.columns for table in tables), key=len)
+        tables = [table.reindex(columns=names, fill_value=0.0) for table in tables]
+        return _joined(self._stretches, tables).set_axis(pd.Index(self._table.iloc[:, 0]))
 
     def at(self, eps: float) -> RegressionResults:
         """The full result at one bound.
@@ -193,21 +253,27 @@ class PathResults(Printable):
         Examples
         --------
         >>> import fairstats as fs
-        >>> path = fs.fair_path("wage ~ education + union", fs.datasets.load("wages"), sensitive="gender")
-        >>> round(path.at(0.03).cod, 6)
-        0.03
+        >>> path = fs.fair_path("wage ~ education + union", fs.datasets.load("wages"), sensitive="gender + age")
+        >>> round(path.at(0.003).cod, 6)
+        0.003
         """
         options = self._estimator.options
         return fit_within(self._estimator, check_number(options.limit_name, eps, *options.leading.span))
 
-    def _audit(
-        self, data: Any, given: dict[str, Any], uses: Collection[str], plain: Baseline | None = None
-    ) -> pd.DataFrame:
-        """Of the path's fits, or of one `plain` fit.
+    def _audit(self, data: Any, given: dict[str, Any], uses: Collection[str]) -> pd.DataFrame:
+        """`uses` names the figures that the caller will show, whose limits a bare table or curve cannot state."""
+        if "impact_ratio" in uses and given.get("favourable") is None and self._estimator.decision is None:
+            design = self._estimator.data.whole_design
+            raise direction_needed("An impact ratio", response_labels(design, self._estimator.options.family))
+        first, *others = self._stretches
+        tables = [self._judged(first, data, given, uses), *(self._judged(each, data, given, ()) for each in others)]
+        return _joined(self._stretches, tables)
 
-        `uses` names the figures that the caller will show, whose assumptions a bare table or curve cannot state.
-        """
-        estimator, estimates, training = self._estimator, self._estimates, self._estimator.data
+    def _judged(
+        self, stretch: Stretch, data: Any, given: dict[str, Any], uses: Collection[str], plain: Baseline | None = None
+    ) -> pd.DataFrame:
+        """The stretch's fits, or one `plain` fit. It warns only if the caller `uses` some figures."""
+        estimator, estimates, training = stretch.estimator, stretch.estimates, stretch.estimator.data
         design, family, decision = training.whole_design, estimator.options.family, estimator.decision
         also = [*design.reads(design.legitimate.factors), *estimator.options.reads]
         audited = AuditData.of(design, training.roles, training, self._test if data is None else data, also)
@@ -235,9 +301,9 @@ class PathResults(Printable):
                 source, replace(columns, outcome=None), options, modelled=family.predicts, ranks=False,
                 thresholds=thresholds[batch],
             )  # fmt: skip
-            worst += [tables.worst() | {"selected": tables.selected} for _, tables in audits]
-        if "impact_ratio" in uses and (assumption := assumed_direction(design, family, given)):
-            warn(assumption)
+            worst += [
+                tables.worst() | ({"selected": tables.selected} if tables.decides else {}) for _, tables in audits
+            ]
         if ("impact_ratio" in uses or "smd" in uses) and (small := wording.untested(*audits[0])):
             warn(f"{small} Pass min_share=0 to count them among the worst gaps.")
         if uses and training.roles.weights and not audited.roles.weights:
@@ -245,8 +311,10 @@ class PathResults(Printable):
         predictor = plain.predictor if plain else estimator.predictor(estimates)
         if decision and options.select is not None:
             decisions = [Decision(decision.high, options.select, None)] * len(decisions)
-        scored = _warned(score(estimator, predictor, judged.source, judged.roles, decisions))
-        return pd.concat([scored.drop(columns="selected", errors="ignore"), pd.DataFrame(worst)], axis=1)
+        scored = score(estimator, predictor, judged.source, judged.roles, decisions)
+        if uses:
+            _warn_of_rows(scored)
+        return pd.concat([scored.table.drop(columns="selected", errors="ignore"), pd.DataFrame(worst)], axis=1)
 
     def audit(self, data: Any = None, **options: Any) -> pd.DataFrame:
         """For each eps, the error, CoD and correlations, and the worst group's gaps. This reads the rows.
@@ -264,16 +332,17 @@ class PathResults(Printable):
         pandas.DataFrame
             `smd` is the largest standardised mean difference in size, between any two groups of an attribute or
             against its named `reference`, and `impact_ratio` the smallest ratio. `smd_group` and
-            `impact_ratio_group` say whose they are. `selected` is the share of all rows that is favoured.
+            `impact_ratio_group` say whose they are. `selected` is the share of all rows that is favoured. The last
+            three need `favourable`, or a path whose fits decide.
 
         Examples
         --------
         >>> import fairstats as fs
         >>> path = fs.fair_path("wage ~ education + union", fs.datasets.load("wages"), sensitive="gender")
-        >>> path.audit()["impact_ratio_group"].iloc[-1]
+        >>> path.audit(favourable="high")["impact_ratio_group"].iloc[-1]
         'gender: female'
         """
-        return pd.concat([self._table.iloc[:, :1], self._audit(data, options, ["impact_ratio"])], axis=1)
+        return pd.concat([self._table.iloc[:, :1], self._audit(data, options, ["smd"])], axis=1)
 
     def select(
         self,
@@ -292,7 +361,7 @@ class PathResults(Printable):
         Parameters
         ----------
         impact_ratio : float, optional
-            The least that any group's impact ratio may be.
+            The least that any group's impact ratio may be. It needs `favourable`, unless the fits decide.
         smd, cod : float, optional
             The most that the worst standardised mean difference, or the CoD, may be.
         data, **options
@@ -367,9 +436,19 @@ class PathResults(Printable):
         held_out = data is not None or self._test is not None
         curve = self._audit(data, options, [kind])[columns]
         curve.columns = [labels[kind], family.error_label + (" (held out)" if held_out else "")]
-        plain = {each.name: self._audit(data, options, (), each) for each in judged_baselines(estimator)}
+        plain = {
+            each.name: self._judged(self._stretches[0], data, options, (), each) for each in judged_baselines(estimator)
+        }
         marks = {name: tuple(table[columns].iloc[0]) for name, table in plain.items()}
         return plots.frontier(curve, marks, f"fair fits, by {varied}", ax)
+
+    def _reads(self) -> str:
+        first = self._stretches[0]
+        statement = base.reads_statement(first.estimator.predictor(first.estimates))
+        blind = [min(stretch.by_limit) for stretch in self._stretches if stretch.estimator.options.blind]
+        if first.estimator.options.blind or not blind:
+            return statement
+        return f"{statement}, but not from an eps of {min(blind):.4g} on, where the plain fit meets the bound"
 
     def summary(self) -> Summary:
         """The table, as text, HTML or LaTeX.
@@ -381,13 +460,17 @@ class PathResults(Printable):
         >>> path.summary().title
         'Fairness against error'
         """
+        return self._summary
+
+    @cached_property
+    def _summary(self) -> Summary:
         data = self._estimator.data
         facts = base.data_facts(data.whole_design, data.counts, data.roles, self._estimator.options.kernel)
         facts += bound_facts(self._estimator.options)
         hint = Notes(
             [*self._notes, "audit() adds the worst group's gaps, select() picks a fit by them, and at() gives any one."]
         )
-        facts.append(("Prediction", base.reads_statement(self._estimator.predictor(self._estimates))))
+        facts.append(("Prediction", self._reads()))
         return Summary("Fairness against error", [Facts(facts), table_by_eps("By bound", self._table), hint])
 
 

@@ -12,7 +12,7 @@ from fairstats.audit import grouping
 from fairstats.audit.model_data import AuditData
 from fairstats.audit.sums import AuditColumns
 from fairstats.core.arrays import Array
-from fairstats.data.columns import AddedColumn, Column, Key, Label, fold, label_of
+from fairstats.data.columns import AddedColumn, Column, Key, Label, label_of
 from fairstats.data.frames import attach, column_or_extra, is_vector
 from fairstats.data.labels import check_not_numbers
 from fairstats.data.roles import Roles
@@ -23,6 +23,7 @@ from fairstats.errors import InputError, advice, check_choice, listing
 from fairstats.families.base import Family
 from fairstats.formula.design import Design
 from fairstats.formula.model_data import factor_values
+from fairstats.groups.favourable import high_is_good, label_position
 from fairstats.results.fit_audit import are_training_rows
 from fairstats.results.predictions import PredictionResults
 
@@ -67,18 +68,10 @@ class Outcome:
 
     def position(self, label: Any) -> int | None:
         """Of one of its two labels."""
-        if self.labels is None or not isinstance(label, str | int | float | np.generic):
-            return None
-        same = [each == label if label in self.labels else fold(str(each)) == fold(str(label)) for each in self.labels]
-        return same.index(True) if sum(same) == 1 else None
+        return None if label is None else label_position(label, self.labels)
 
     def favouring(self, favourable: Any) -> Outcome:
-        if (at := self.position(favourable)) is not None:
-            return replace(self, high=bool(at))
-        if not isinstance(favourable, str) or favourable not in ("high", "low"):
-            choices = listing(["high", "low", *(self.labels or ())])
-            raise InputError(f"The favourable {self.name} must be one of {choices}, not {favourable!r}.")
-        return replace(self, high=favourable == "high")
+        return replace(self, high=high_is_good(favourable, self.name, self.labels))
 
     @property
     def event(self) -> str:

@@ -113,7 +113,7 @@ class Search:
         for name, model in models.items():
             scored[name] = replace(Scored.of_fit(name, model, part.source, False), high=self.decision.high)
             bar.update()
-        return compare(scored, part.cases, self.judging, self.options.seed, cautions)
+        return compare(scored, part.cases, self.judging, cautions)
 
     def _facts(self, found: Mapping[str, Part], kinds: Sequence[str]) -> tuple[tuple[str, str], ...]:
         design, options = self.whole.whole_design, self.options
@@ -136,7 +136,7 @@ class Search:
 
         design, (kinds, untried) = self.whole.whole_design, _usable_kinds(self.kinds, self.options, self.whole)
         found, rows, turned = self._parts(incumbent, data, test)
-        cautions = [*untried, *bound_notes.assumptions(design, self.options), *turned]
+        cautions = [*untried, *turned]
         if "impact_ratio" not in (start := self._compared(found["fit"], {}, []).performance):
             raise InputError(f"No two groups of {design.sensitive_formula} are large enough to be compared.")
         limits = self.limits or default_limits(start["impact_ratio"].iloc[0], self.judging.ratio_limit)

@@ -19,14 +19,14 @@ from fairstats.errors import (
     SeparationError,
     TooFewRows,
 )
-from fairstats.estimators.bounded import estimator_for
+from fairstats.estimators.choosing import estimator_for
 from fairstats.estimators.fits import BoundedEstimate
 from fairstats.estimators.linear import LinearEstimator, RegressionOptions
 from fairstats.estimators.scoring import score_estimates
 from fairstats.formula.design import Design
 from fairstats.formula.learning import learn
 from fairstats.formula.specification import Specification
-from fairstats.selection.calibration import estimate_within
+from fairstats.selection.calibration import Solver
 from fairstats.selection.fold_moments import FoldMoments
 from fairstats.selection.folds import Split
 from fairstats.solvers.quadratic import Estimate
@@ -75,16 +75,16 @@ class CrossValidation:
 
     def _fits(
         self, estimator: LinearEstimator, wanted: Sequence[int], failures: list[Exception], calibrated: bool
-    ) -> dict[int, Estimate]:
-        found = {}
+    ) -> dict[LinearEstimator, dict[int, Estimate]]:
+        """The estimates by their positions in the grid, under the estimators that made them."""
+        solver, found = Solver(estimator, self.options.method, calibrated), dict[LinearEstimator, dict[int, Estimate]]()
         for position in wanted:
             try:
-                limit, method = self.grid[position], self.options.method
-                found[position] = (
-                    estimate_within(estimator, limit, method) if calibrated else estimator.estimates([limit], method)[0]
-                )
+                maker, estimate = solver.at(self.grid[position])
             except (SeparationError, ConvergenceError, TooFewRows, InfeasibleError) as error:
                 failures.append(error)
+            else:
+                found.setdefault(maker, {})[position] = estimate
         return found
 
     def _tune(self, split: Split, failures: list[Exception]) -> dict[int, tuple[Kernel | None, float, LinearEstimator]]:
@@ -95,9 +95,8 @@ class CrossValidation:
             first = self._estimator(inner, kernel)
             for ridge in self.ridges:
                 estimator = first.variant(ridge=ridge)
-                fits = self._fits(estimator, range(len(self.grid)), failures, calibrated=False)
-                if fits:
-                    table = score_estimates(estimator, list(fits.values()), validation, estimator.data.roles).table
+                for maker, fits in self._fits(estimator, range(len(self.grid)), failures, calibrated=False).items():
+                    table = score_estimates(maker, list(fits.values()), validation, estimator.data.roles).table
                     for position, error in zip(fits, table[self.options.family.error_name], strict=True):
                         if error < least[position]:
                             best[position], least[position] = (kernel, ridge, estimator), error
@@ -111,10 +110,10 @@ class CrossValidation:
         cautions: dict[float, str] = {}
         notes: list[str] = []
         try:
+            fitted = dict[LinearEstimator, dict[int, Estimate]]()
             for estimator, wanted in self._chosen(split, failures).items():
-                fits = self._fits(estimator, wanted, failures, calibrated=True)
-                if not fits:
-                    continue
+                fitted |= self._fits(estimator, wanted, failures, calibrated=True)
+            for estimator, fits in fitted.items():
                 notes = [note for part in estimator.parts for note in part.notes]
                 predictor = estimator.predictor(list(fits.values()))
                 found = self.folds.score(estimator, predictor, split.fold) if self.folds else None

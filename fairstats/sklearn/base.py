@@ -22,6 +22,7 @@ from fairstats.results.regression import RegressionResults
 class FairEstimator(base.BaseEstimator):
     sensitive: Any
     kernel: Kernel | str | None
+    result_: Any
     _columns: list[str]
     _labels: list[Any]
 
@@ -68,7 +69,7 @@ class FairEstimator(base.BaseEstimator):
         if (given := as_pandas(X)) is not None:
             X = given
             # A blind model may be given new rows without the sensitive columns.
-            blind = not fitting and getattr(self, "blind", False) and hasattr(self, "feature_names_in_")
+            blind = not fitting and self.result_._fit.predictor.blind and hasattr(self, "feature_names_in_")
             if blind and not set(self._columns) <= set(map(str, X.columns)):
                 return X
             validation.validate_data(self, X, reset=fitting, skip_check_array=True)

@@ -19,7 +19,7 @@ class _FairLinear(Supervised):
     formula: str = "."
     method: str = "qcqp"
     criterion: str = "parity"
-    blind: bool = False
+    blind: bool | None = None
     confidence: float | None = None
     kernel: Kernel | str | None = None
     seed: int = 0
@@ -53,7 +53,7 @@ class FairRegressor(Regressor, _FairLinear):
     Attributes
     ----------
     result_ : RegressionResults
-        With its `params`, `summary` and `audit`. It keeps the training rows, and so does a pickle of it.
+        With its `params`, `summary` and `audit`. A pickle of it holds no training rows.
     cod_ : float
 
     Examples
@@ -61,9 +61,9 @@ class FairRegressor(Regressor, _FairLinear):
     >>> import fairstats as fs
     >>> from fairstats.sklearn import FairRegressor
     >>> wages = fs.datasets.load("wages")
-    >>> model = FairRegressor(sensitive="gender", eps=0.01).fit(wages[["education", "union", "gender"]], wages["wage"])
+    >>> model = FairRegressor(sensitive="age", eps=0.005).fit(wages[["education", "union", "age"]], wages["wage"])
     >>> round(model.cod_, 6)
-    0.01
+    0.005
     """
 
     _function = staticmethod(fair_ols)

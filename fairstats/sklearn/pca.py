@@ -46,7 +46,7 @@ class FairPCA(base.ClassNamePrefixFeaturesOutMixin, base.TransformerMixin, FairE
     eps: float | None = None
     coding: str = "whitened"
     scale: bool = False
-    blind: bool = False
+    blind: bool | None = None
     kernel: Kernel | str | None = None
     method: str = "decorrelate"
 

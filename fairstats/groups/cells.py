@@ -2,13 +2,15 @@
 
 import itertools
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
-from fairstats.data.columns import Label, fold, label_of
+from fairstats.data.columns import Label
+from fairstats.data.labels import group_label, position_of
+from fairstats.errors import InputError, unknown_name
+from fairstats.groups.refusals import is_refusal
 
 MAX_CELLS = 10_000
 
@@ -22,19 +24,6 @@ class Labelled(Protocol):
 
 
 A = TypeVar("A", bound=Labelled)
-
-
-def group_label(group: Any) -> Label:
-    """Of a group as a caller names it. One of an intersection may be a tuple."""
-    return " & ".join(map(str, group)) if isinstance(group, tuple | list) else label_of(group)
-
-
-def position_of(group: Any, labels: Sequence[Label]) -> int | None:
-    """Where a group is among the labels, if need be without regard to case."""
-    if (wanted := group_label(group)) in labels:
-        return labels.index(wanted)
-    folded = [fold(str(label)) for label in labels]
-    return folded.index(spelt) if (spelt := fold(str(wanted))) in folded else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,3 +49,13 @@ class Cells(Generic[A]):
     def labels(self) -> list[Label]:
         cells = itertools.product(*(part.labels for part in self.parts))
         return [cell[0] if len(cell) == 1 else group_label(cell) for cell in cells]
+
+    def find(self, group: Any) -> int:
+        """The cell that a caller means by this name."""
+        if (position := position_of(group, self.labels)) is not None:
+            return position
+        if is_refusal(group_label(group)):
+            raise InputError(
+                f"{group!r} counts as unknown, so it is not a group of {self.name!r}. Relabel it to use it."
+            )
+        raise unknown_name(f"a group of {self.name!r}", group, self.labels)

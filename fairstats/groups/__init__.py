@@ -1,0 +1,1 @@
+"""The rules that audits, bounds, comparisons and pay gaps share, so that their verdicts agree."""

@@ -1,0 +1,91 @@
+"""What is left of a result when it is pickled. Pickles get passed on, so they hold nothing about any one row."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import fields, replace
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from fairstats.errors import FairstatsError, FairstatsWarning, InputError
+from fairstats.estimators import fits
+from fairstats.formula.design import Design, Factor
+from fairstats.formula.expressions import CallersObject
+from fairstats.inference.covariance import Inference
+
+T = TypeVar("T")
+
+ROWS_GONE = "The training rows could no longer be read when this model was pickled."
+# What stands in for a detail that cannot be worked out, because the files behind the rows have changed or gone.
+_UNKNOWN: dict[str, Any] = {
+    "baselines": (), "null_deviance": np.nan, "llf": np.nan, "dispersion": np.nan, "frontier": np.empty((0, 2)),
+    "inference": Inference(None, reason=ROWS_GONE), "disclosures": None,
+    "errors": pd.DataFrame(columns=["n", "error", "plain_error"], index=pd.MultiIndex.from_arrays([[], []])),
+}  # fmt: skip
+
+
+class NoRows:
+    """Takes the place of something that held rows. It has the attributes that were `kept`, and refuses any other."""
+
+    def __init__(self, **kept: Any) -> None:
+        vars(self).update(kept)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):  # pickle itself asks for these
+            raise AttributeError(name)
+        raise InputError("This needs the rows, which a pickle does not hold. Run the analysis again on the data.")
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.rows
+
+
+def attempt(compute: Callable[[], T], otherwise: T) -> T:
+    """Pickling must not fail, or warn, since a parallel search does it unasked."""
+    with warnings.catch_warnings(action="ignore", category=FairstatsWarning):
+        try:
+            return compute()
+        except (FairstatsError, OSError):
+            return otherwise
+
+
+def model_state(fit: Any, details: Any) -> dict[str, Any]:
+    """A model's fit, with its details as a saved file has them."""
+    kinds: dict[type, Any] = {
+        fits.RegressionFit: fits.SavedRegressionDetails,
+        fits.BoostedFit: fits.SavedDetails,
+        fits.PCAFit: fits.SavedPCADetails,
+    }
+    kind = kinds[type(fit)]
+    names = [field.name for field in fields(kind) if field.name != "data"]
+    saved: dict[str, Any] = {name: attempt(partial(getattr, details, name), _UNKNOWN.get(name)) for name in names}
+
+    design = _without_tables(fit.predictor.design)
+
+    def redesigned(model: Any) -> Any:
+        return replace(model, predictor=replace(model.predictor, design=design))
+
+    fit = redesigned(fit)
+    if isinstance(fit, fits.PCAFit):
+        fit, saved["plain"] = replace(fit, projection=redesigned(fit.projection)), redesigned(saved["plain"])
+    else:
+        saved["baselines"] = tuple(map(redesigned, saved["baselines"]))
+    return {"_fit": fit, "_details": kind(**saved)}
+
+
+def _without_tables(design: Design) -> Design:
+    """A formula keeps the caller's objects that it names, and one of those may be the data, as in x - df.x.mean()."""
+
+    def cleared(factor: Factor) -> Factor:
+        if factor.expression is None:
+            return factor
+        names = {
+            name: CallersObject(NoRows())
+            if isinstance(value, CallersObject) and hasattr(value.value, "shape")
+            else value
+            for name, value in factor.expression.names.items()
+        }
+        return replace(factor, expression=replace(factor.expression, names=names))
+
+    return replace(design, factors=tuple(map(cleared, design.factors)))
