@@ -111,7 +111,8 @@ def make_celeba(folder, layout, n=3):
 
 
 def fit_to(data, formula=MODEL["formula"], sensitive="sex + age", eps=0.05, **options):
-    return fs.fair_ols(formula, data, sensitive=sensitive, eps=eps, method="exact", **options)
+    """The paper's model, unless `blind` says otherwise."""
+    return fs.fair_ols(formula, data, sensitive=sensitive, eps=eps, method="exact", **{"blind": False, **options})
 
 
 def text(result):

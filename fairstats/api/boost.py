@@ -62,7 +62,8 @@ def fair_boost(
         The last three have the log link. Tweedie's power is 1.5, unless a statsmodels family gives another.
     bounds : ImpactRatio, RateGap, MeanGap, or a list of them, optional
     signs : dict, optional
-        From a term to "+" or "-": the score may then only rise, or only fall, as the term does.
+        From a term to "+" or "-": the score may then only rise, or only fall, as the term does. Trees keep no sign by
+        default.
     blind : bool
         With False, the trees may split on the sensitive attributes too.
     offset : str or array of shape (n,), optional

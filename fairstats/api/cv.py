@@ -68,7 +68,8 @@ def fair_cv(
     Parameters
     ----------
     eps : sequence of float, or dict, optional
-        The default is 0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5 and 1.
+        The default is 0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5 and 1. Each fold takes its plain fit where that meets `eps`,
+        unless `blind` is given.
     bounds : optional
         One bound, or one entry of `eps`, may have a list of limits, as in ``ImpactRatio([0.6, 0.7, 0.8])``.
     ridge, gamma : float or sequence of float, optional

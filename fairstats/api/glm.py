@@ -48,7 +48,7 @@ def fair_glm(
     """A generalised linear model, with bounds on the CoD of the linear predictor, or on its decisions.
 
     The `certificate` says whether the optimum is global. Arguments not listed are as in `fair_ols`; the ridge is
-    added to the deviance.
+    added to the deviance. In a blind model of a yes or no, `eps` holds for the probabilities too.
 
     Parameters
     ----------

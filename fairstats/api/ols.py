@@ -43,8 +43,9 @@ def fair_ols(
 ) -> RegressionResults:
     """Least squares, with a bound on how much of the prediction the sensitive attributes explain.
 
-    This is the model of Komiyama, Takeda, Honda and Shimao (2018). Under one `eps` the result is a certified global
-    optimum. Under other bounds, its `certificate` says whether it is.
+    If the plain fit of the formula meets `eps`, that is the result. Otherwise it is the model of Komiyama, Takeda,
+    Honda and Shimao (2018). Under one `eps` that is a certified global optimum. Under other bounds, its `certificate`
+    says whether it is.
 
     Parameters
     ----------
@@ -64,14 +65,16 @@ def fair_ols(
     select, threshold : float, optional
         The decision: favour this share of the training rows, or the predictions past this value.
     favourable : "high", "low" or a label of the response, optional
-        Which side of the decision is the good one. The default is "high".
+        Which side of the decision is the good one for the person. A decision needs it.
     reference : dict, optional
         From attribute to the group that `bounds` and the fit's audits compare the others with. By default a bound
         compares every pair.
     legitimate : str or list of str, optional
         Factors that may explain a gap. `eps` then bounds only what the attributes explain beyond them.
-    signs : dict, optional
-        From a term or a coefficient's name to "+" or "-". Its coefficients then have that sign, or are 0.
+    signs : dict or "free", optional
+        From a term or a coefficient's name to "+" or "-". Its coefficients then have that sign, or are 0. A fit with a
+        decision or with `bounds` also keeps the sign of each number that is in only one term and is significant in the
+        plain fit. "free" lifts that, for one term or for all.
     ridge : float, optional
         A penalty on the squared coefficients of the standardised columns, added to the sum of squared errors.
         The default is 0, or 1 with a kernel.
@@ -81,10 +84,13 @@ def fair_ols(
     criterion : {"parity", "equalized_odds", "individual"}
         With "equalized_odds" the bound is on the partial R² given the response. With "individual" it is on Berk et
         al.'s sum over pairs of rows, as a share of that sum without a bound.
-    blind : bool
-        Use the sensitive attributes to fit, but not to predict.
+    blind : bool, optional
+        True uses the sensitive attributes to fit, but not to predict. False is the paper's model at any `eps`, which
+        reads them. By default they are read only if the plain fit does not meet `eps`, and never by a fit with a
+        decision or with `bounds`, unless its formula has an interaction with one.
     confidence : float, optional
-        Tighten the bounds, by resampling, until they hold in the population with this probability.
+        Tighten the bounds, by resampling, until they hold in the population with this probability. By default, bounds
+        on decisions are tightened to hold there on average. With 0, every limit is for the training rows.
     kernel : Kernel or {"rff", "nystroem"}, optional
         Fit a non-linear model on kernel features.
     weights : str or array of shape (n,), optional
@@ -100,7 +106,7 @@ def fair_ols(
         What to do with rows that lack a value in a column that is used. With "keep", a blind fit learns from rows
         whose attributes are unknown, and leaves them out of the bounds only.
     seed : int
-        For the resampling under `confidence`.
+        For the folds and resamples that tighten the bounds.
 
     Returns
     -------
@@ -115,9 +121,9 @@ def fair_ols(
     --------
     >>> import fairstats as fs
     >>> wages = fs.datasets.load("wages")
-    >>> fit = fs.fair_ols("wage ~ education + occupation + sector + union", wages, sensitive="gender + age", eps=0.05)
-    >>> round(fit.cod, 6), round(fit.mse, 4)
-    (0.05, 18.6656)
+    >>> fit = fs.fair_ols("wage ~ education + occupation + sector + union", wages, sensitive="gender", eps=0.01)
+    >>> round(fit.cod, 6), round(fit.rsquared, 4)
+    (0.01, 0.256)
     """
     options = regression_options(
         Gaussian(),

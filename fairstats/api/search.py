@@ -49,6 +49,8 @@ def fair_search(
 
     Parameters
     ----------
+    favourable : "high", "low" or a label of the response
+        Which end of the response is the good one for the person. It is needed.
     incumbent : str, array of shape (n,) or a fitted model
         The scores in use today. A dot in the formula leaves their column out. If they were fitted to these rows,
         they will look better than they are.

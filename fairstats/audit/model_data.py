@@ -134,7 +134,9 @@ class AuditData:
                 added[outcome] = number_column(factor_values(chunk, design, design.response.factors[0], True))
             return chunk.replacing(added)
 
-        columns = AuditColumns(names, list(attributes), outcome, self.roles, coded, probabilities=design.probabilities)
+        columns = AuditColumns(
+            names, list(attributes), outcome, self.roles, coded, probabilities=design.probabilities, of_model=True
+        )
         return self.source.derive(change), columns
 
 

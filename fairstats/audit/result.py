@@ -88,8 +88,11 @@ class Audit(Printable):
 
     @property
     def flagged(self) -> bool:
-        """Whether any group is flagged, on all rows or within a stratum. It needs `favourable`."""
-        return bool(flags_of(self))
+        """Whether any group is flagged, on all rows or within a stratum. It needs `favourable`.
+
+        If nothing could be tested there is no verdict, and this is an error.
+        """
+        return bool(checked_flags(self))
 
     def local_law_144(
         self, sex: str | None = None, race: str | None = None, *, exclude: bool = True
@@ -311,11 +314,31 @@ class Audit(Printable):
         return html.write_report(path, title, sections)
 
 
-def flags_of(audit: Audit) -> list[str]:
-    """The name of everything that is flagged."""
-    if not audit._tables.decides:
-        raise direction_needed("A check for flags")
-    return [": ".join(map(str, key)) for key in audit._tables.flagged()]
+def _untestable(audit: Audit) -> InputError | None:
+    """Why the absence of flags would say nothing."""
+    found = audit._tables
+    if not found.decides:
+        return direction_needed("A check for flags")
+    if audit._setup.prediction.kind != "decisions" and found.selected in (0, 1):
+        who = "Everybody" if found.selected else "Nobody"
+        return InputError(
+            f"{who} is on the favourable side of the threshold, so there is nothing to check. Choose another."
+        )
+    if (found.groups["small"] | found.groups["reference"]).all():
+        return InputError("No two groups are large enough to be compared, so there is nothing to check.")
+    return None
+
+
+def flags_of(audit: Audit) -> list[str] | None:
+    """The name of everything that is flagged, or None if nothing could be tested."""
+    return None if _untestable(audit) else [": ".join(map(str, key)) for key in audit._tables.flagged()]
+
+
+def checked_flags(audit: Audit) -> list[str]:
+    """The same, for a caller who wants a verdict."""
+    if error := _untestable(audit):
+        raise error
+    return flags_of(audit) or []
 
 
 def tables_of(audit: Audit) -> dict[str, pd.DataFrame]:

@@ -39,6 +39,10 @@ def _require(found: Marginals, names: Sequence[Key]) -> None:
             raise InputError(f"{name!r} is missing in every row that has a prediction.")
 
 
+def _could_be_probabilities(found: Distribution) -> bool:
+    return bool(len(found.values) > MAX_CODES and found.values[0] >= 0 and found.values[-1] <= 1)
+
+
 def scan(source: Source, columns: AuditColumns, options: AuditOptions) -> tuple[Marginals, list[grouping.Attribute]]:
     """The first pass, and the groups that it finds."""
     found, bins = columns.marginals(source), options.bins or {}
@@ -56,15 +60,14 @@ def scan(source: Source, columns: AuditColumns, options: AuditOptions) -> tuple[
         if (
             isinstance(each, Distribution)
             and name not in bins
-            and len(each.values) > MAX_CODES
-            and each.values[0] >= 0
-            and each.values[-1] <= 1
+            and _could_be_probabilities(each)
+            and not columns.of_model
         ):
-            warn(
+            raise InputError(
                 f"{name!r} lies between 0 and 1. If it is the probability of being in a group, cutting it into "
-                f"quartiles "
-                f'hides most of the gap: pass fs.Probabilities("race", {{"Black": "{name}"}}) or the like. '
-                "If not, give its bins."
+                f'quartiles would hide most of the gap: pass fs.Probabilities("race", {{"Black": "{name}"}}) or the '
+                "like. ",
+                advice("If it is a measurement, give its {}.", bins=""),
             )
         if note := measured and measurements_note(name, getattr(each, "counts", ())):
             warn(f"{note}; for groups, wrap it in C().")
@@ -93,7 +96,7 @@ def run(
     `thresholds` gives each prediction its own.
     """
     found, attributes = scan(source, columns, options)
-    if modelled:  # a model took its numbers as lines, and its audit's CoD must be the same one
+    if columns.of_model:  # a model took its numbers as lines, and its audit's CoD must be the same one
         attributes = [replace(each, as_line=each.edges is not None) for each in attributes]
     groupings = grouping.groupings(attributes, options.intersections)
     names, strata = (

@@ -74,6 +74,7 @@ class AuditColumns:
     """The columns of an audit. Those in `coded` are labels even if they are numbers.
 
     With an `exposure` the predictions are rates, which it multiplies before they are set against the outcome.
+    If the attributes are those `of_model`, its formula has said already which of them are numbers.
     """
 
     predictions: Sequence[Key]
@@ -84,6 +85,7 @@ class AuditColumns:
     exposure: Key | None = None
     by: Sequence[Key] = ()
     probabilities: Sequence[ProbableGroups] = ()
+    of_model: bool = False
 
     @property
     def together(self) -> tuple[str, ...]:

@@ -18,7 +18,7 @@ from fairstats.api.ols import fair_ols
 from fairstats.api.pca import fair_pca
 from fairstats.api.search import fair_search
 from fairstats.audit.local_law import flat
-from fairstats.audit.result import Audit, flags_of, tables_of
+from fairstats.audit.result import Audit, checked_flags, flags_of, tables_of
 from fairstats.cli import bounds
 from fairstats.cli.arguments import (
     audit_options,
@@ -75,8 +75,8 @@ def _fit(formula: str | None, table: pd.DataFrame, command: str, arguments: dict
 
 
 def _checked(flags: argparse.Namespace, audit: Audit) -> list[str] | None:
-    """What is flagged. None if there is no decision to check, and no check was asked for."""
-    return flags_of(audit) if flags.fail_on_flag or audit.threshold is not None else None
+    """What is flagged. None if nothing could be tested, and no check was asked for."""
+    return checked_flags(audit) if flags.fail_on_flag else flags_of(audit)
 
 
 def _model(flags: argparse.Namespace) -> Output:

@@ -37,13 +37,13 @@ class ImpactRatio(GroupBound):
     intersections : bool
         Bound the intersection of every two of the attributes too.
     min_share : float
-        A group with a smaller share of the rows, or with under ten rows, is not bounded. The fit names it.
+        A group is bounded if it has 100 rows, or if it has ten rows and this share of all. The fit names any other.
 
     Examples
     --------
     >>> import fairstats as fs
     >>> loans = fs.datasets.load("mortgages")
-    >>> fit = fs.fair_glm("deny ~ pirat + hirat + lvrat + chist + mhist + phist", loans, sensitive="afam", blind=True,
+    >>> fit = fs.fair_glm("deny ~ pirat + hirat + lvrat + chist + mhist + phist", loans, sensitive="afam",
     ...                   bounds=fs.ImpactRatio(0.8), select=0.8, favourable="no")
     >>> bool(fit.bounds["achieved"].min() >= 0.8), round(float(fit.decide(loans).mean()), 2)
     (True, 0.8)
@@ -81,7 +81,7 @@ class RateGap(GroupBound):
     --------
     >>> import fairstats as fs
     >>> loans = fs.datasets.load("mortgages")
-    >>> fit = fs.fair_glm("deny ~ pirat + hirat + lvrat + chist + mhist + phist", loans, sensitive="afam", blind=True,
+    >>> fit = fs.fair_glm("deny ~ pirat + hirat + lvrat + chist + mhist + phist", loans, sensitive="afam",
     ...                   bounds=fs.RateGap(0.05, rate="true_positive"), select=0.8, favourable="no")
     >>> bool(fit.bounds["achieved"].max() <= 0.05)
     True

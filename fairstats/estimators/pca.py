@@ -127,10 +127,10 @@ class PCAEstimator:
     def components(self, d: int, beta: float, eps: float | None, raw: bool, blind: bool) -> tuple[float, Components]:
         """With the beta that was used."""
         covariances = self.covariances
+        if blind and eps:
+            return np.nan, smallest_weight(partial(covariances.blind, d), eps, 1.0)[1]
         if blind:
-            return np.nan, smallest_weight(partial(covariances.blind, d), eps, 1.0)[1] if eps else covariances.blind(
-                d, np.inf
-            )
+            return np.nan, covariances.blind(d, np.inf)
         if eps is None:
             return beta, covariances.decorrelated(d, beta, raw)
         return smallest_weight(partial(covariances.decorrelated, d, raw=raw), eps, 1 / covariances.count)

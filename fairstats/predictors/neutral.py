@@ -158,7 +158,7 @@ def _pooled(table: pd.DataFrame) -> pd.DataFrame:
     numbers = [column for column in table if column[0] == "bin"]
     codes = np.column_stack([np.zeros(len(table)), *(pd.factorize(table[key])[0] for key in keys)])
     bins = table[numbers].to_numpy(dtype=float)
-    bins /= np.ptp(bins, axis=0).sum() + 1  # so that no distance in the numbers outweighs a label
+    bins = bins / (np.ptp(bins, axis=0).sum() + 1)  # so that no distance in the numbers outweighs a label
     people, host = table[PEOPLE].to_numpy(copy=True), np.arange(len(table))
     for cell in np.flatnonzero(people == 1):
         if people[cell] != 1:  # another has joined it since
