@@ -176,7 +176,7 @@ class GLM(LinearEstimator):
         def fit(feasible: irls.FeasibleSet) -> Estimate:
             if on_sample:
                 # A sample's fit can even overflow on other rows. The start from the constant fit will tell.
-                with suppress(ConvergenceError, SeparationError, np.linalg.LinAlgError):
+                with suppress(ConvergenceError, SeparationError, np.linalg.LinAlgError), np.errstate(invalid="ignore"):
                     return iteration.fit(point_of(on_sample.fit(start, feasible)), feasible)
             try:
                 found = iteration.fit(start, feasible)

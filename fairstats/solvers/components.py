@@ -91,7 +91,7 @@ class Covariances:
             white = np.hstack([white, residual @ vectors[:, kept] / np.sqrt(values[kept])])
         return cls(count, mean[:s], sensitive, covariance[:s, s:], covariance[s:, s:], white)
 
-    def top(self, matrix: Array, d: int, what: str = "The data") -> Array:
+    def top(self, matrix: Array, d: int, what: str = "The data", remedy: str = "") -> Array:
         """The leading vectors of a matrix on the scale of `columns`, which must have rank d at least."""
         values, vectors = leading(matrix, d)
         largest = max(values.max(initial=0.0), np.diag(self.columns).max(initial=0.0))
@@ -101,7 +101,7 @@ class Covariances:
             variances = np.diag(self.columns)
             uneven = ((variances > 0) & (variances < 1e4 * floor)).any()
             hint = advice(" Its columns differ hugely in scale: try {}.", scale=True) if uneven else ""
-            raise InputError(f"{what} has rank {rank}, ", advice("so {} is too large.", d=d), hint)
+            raise InputError(f"{what} has rank {rank}, ", advice("so {} is too large.", d=d), hint, remedy)
         return vectors
 
     def describe(self, loadings: Array, adjustment: Array | None = None) -> Components:
@@ -138,7 +138,10 @@ class Covariances:
         rows = rows[singular > 1e-13 * np.sqrt(np.trace(self.columns))]
         half = self.columns - (self.columns @ rows.T) @ rows
         loadings = self.top(
-            half - rows.T @ (rows @ half), d, "The part of the data that is uncorrelated with the sensitive attributes"
+            half - rows.T @ (rows @ half),
+            d,
+            "The part of the data that is uncorrelated with the sensitive attributes",
+            advice(" Ask for fewer components, or allow some correlation with {}.", eps=0.01),
         )
         return self.describe(loadings - rows.T @ (rows @ loadings))
 
