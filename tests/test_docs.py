@@ -59,7 +59,7 @@ OPTIONS = {
     "`legitimate`": {"legitimate": "k"},
     "`ImpactRatio`, `RateGap`, `MeanGap`": {"bounds": fs.MeanGap(5)},
     "`CustomBound`": {"bounds": fs.CustomBound(10, lambda predictions, rows, weights: predictions.mean())},
-    "`select`, `threshold`": {"select": 0.6},
+    "`select`, `threshold`": {"select": 0.6, "favourable": "high"},
     "`signs`": {"signs": {"x1": "+"}},
     "`blind`": {"blind": True},
     '`missing="keep"`': {"blind": True, "missing": "keep"},

@@ -1,5 +1,6 @@
 """Every vignette runs, the long ones in their quick form, and shows what its text says."""
 
+import re
 import runpy
 import sys
 from pathlib import Path
@@ -84,5 +85,11 @@ def test_pca_paper_on_a_celeba_folder(run, tmp_path, monkeypatch):
 def test_demo(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["demo.py", str(tmp_path / "out" / "report.html")])
     runpy.run_path(str(VIGNETTES / "demo.py"))
-    assert "unconstrained" in capsys.readouterr().out.split("Correlation")[1]
+    gaps = dict(re.findall(r"^  (\S.*?) +\$(\S+)$", capsys.readouterr().out, re.MULTILINE))
+    assert gaps == {
+        "plain fit": "0.74",
+        "ours, eps = 0.01": "0.52",
+        "ours, eps = 0.1": "0.74",
+        "paper's, eps = 0.1": "1.72",
+    }
     assert "Findings" in (tmp_path / "out" / "report.html").read_text("utf-8")

@@ -33,7 +33,7 @@ audit.summary()
 
 # %% [markdown]
 # Leaving race out of the model has not removed the gap, because other columns carry it. A flag needs a ratio below
-# 0.8 whose interval also leaves out 1.
+# 0.8, and a test that says the gap is not chance.
 
 # %%
 audit.plot();

@@ -24,8 +24,8 @@ for name, fit in fits.items():
     means = fit.fittedvalues.groupby(wages["gender"]).mean()
     print(f"  {name:<20} ${means['male'] - means['female']:.2f}")
 print(
-    "\nThe plain fit breaks a bound of 0.01, so ours is then the paper's model. It meets a bound of 0.1, so ours is then"
-    "\nthe plain fit, while the paper's model uses gender until it reaches that bound."
+    "\nThe plain fit breaks a bound of 0.01, so ours is then the paper's model. It meets a bound of 0.1, so ours is"
+    "\nthen the plain fit, while the paper's model uses gender until it reaches that bound."
 )
 
 report = Path(sys.argv[1])

@@ -26,8 +26,8 @@ factors = "coverage + ns(ageph, df=4) + bm + log(power) + agec + fuel"
 # ran. Severity is a gamma model of a policy's average claim. `bm` is the driver's bonus-malus level, which rises with
 # past claims, and `ageph` and `agec` are the ages of the driver and the car.
 #
-# `eps=1` sets no bound. `blind=True` leaves sex out of the prediction, and `weigh="exposure"` makes a bound count each
-# policy by the time that it ran.
+# `eps=1` sets no bound. `blind=False` adds sex to the model and `blind=True` keeps it out. `weigh="exposure"` makes a
+# bound count each policy by the time that it ran.
 
 # %%
 def models(**options):
@@ -38,7 +38,7 @@ def models(**options):
     return frequency, severity
 
 
-with_sex, without_sex, bounded = models(eps=1), models(eps=1, blind=True), models(eps=0, blind=True)
+with_sex, without_sex, bounded = models(eps=1, blind=False), models(eps=1), models(eps=0, blind=True)
 fs.model_table({"frequency": with_sex[0], "bounded": bounded[0], "severity": with_sex[1], "bounded too": bounded[1]})
 
 # %% [markdown]
@@ -50,8 +50,8 @@ with_sex[0].rate_ratios().round(3)
 # %% [markdown]
 # ## Four prices
 #
-# - **With sex**: the plain models, which the rule forbids.
-# - **Without sex**: the same, with the column left out. Other columns can then stand in for it.
+# - **With sex**: models that have sex as a factor, which the rule forbids.
+# - **Without sex**: the plain models, with the column left out. Other columns can then stand in for it.
 # - **Neutral**: the models with sex, averaged over the mix of women and men. Nothing stands in for sex.
 # - **Bounded**: blind models whose scores have the same mean for women and for men, which is what `eps=0` asks.
 #

@@ -52,14 +52,14 @@ print(f"{name}: {len(data):,} rows")
 # layer, and follows the paper in using Adam at a rate of 0.01 and stopping after ten epochs without progress. The
 # paper gives neither the layer's width nor what counts as progress; we take 32 units and a fall of 0.001 in the loss.
 #
-# "FairDR, raw" is the paper's algorithm with its 0/1 coding. "FairDR, whitened" is fairstats' default, whose result
+# "FairDR, raw" is the paper's algorithm with its 0/1 coding. "FairDR, whitened" is `blind=False`, whose result
 # does not depend on which group is coded 1. "Minimax" is the paper's baseline, by Samadi et al. "Blind" is
-# `blind=True`, which the paper does not have. We also add "linear ΔSP", the gap of a logistic regression on the same
+# fairstats' default, which the paper does not have. We also add "linear ΔSP", the gap of a logistic regression on the same
 # scores.
 
 # %%
 BETAS = [1] if QUICK else [0.0001, 0.1, 1, 10]
-REDUCTIONS = {("PCA", ""): {"beta": 0}, ("Minimax", ""): {"method": "minimax"}, ("Blind", ""): {"blind": True}}
+REDUCTIONS = {("PCA", ""): {"beta": 0}, ("Minimax", ""): {"method": "minimax"}, ("Blind", ""): {}}
 for coding in ("raw", "whitened"):
     REDUCTIONS |= {(f"FairDR, {coding}", f"{beta:g}"): {"beta": beta, "coding": coding} for beta in BETAS}
 
@@ -72,6 +72,7 @@ def trial(train, test, d, method, seed):
     else:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "No projection")  # minimax may add a dimension, as in the paper
+            warnings.filterwarnings("ignore", ".* are discrete")  # the last section shows what that does
             reduction = fs.fair_pca(data.iloc[train], sensitive=sensitive, d=d, scale=scale, **REDUCTIONS[method])
         columns = reduction.transform(data)
     network = MLPClassifier(
@@ -81,7 +82,10 @@ def trial(train, test, d, method, seed):
     def judged(model):
         decisions = model.fit(columns.iloc[train], labels.iloc[train]).predict(columns.iloc[test])
         truth = labels.iloc[test]
-        gaps = fs.fair_audit(data.iloc[test], prediction=decisions, outcome=truth, sensitive=sensitive).attributes
+        gaps = fs.fair_audit(
+            data.iloc[test], prediction=decisions, favourable=True, outcome=truth, favourable_outcome=True,
+            sensitive=sensitive,
+        ).attributes
         return {"accuracy": (decisions == truth).mean(), "ΔSP": gaps["delta_sp"].item(), "ΔEO": gaps["delta_eo"].item()}
 
     linear = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
@@ -108,7 +112,7 @@ table[table.index.get_level_values("beta").isin(["", "1"])].droplevel("beta")
 # %% [markdown]
 # ## Table III: the sweep over beta
 #
-# With the default coding about 1 / (1 + beta n) of the correlation remains, so with this many rows only a far smaller
+# With the whitened coding about 1 / (1 + beta n) of the correlation remains, so with this many rows only a far smaller
 # beta than the paper's leaves any. We add 0.0001 to show one.
 
 # %%
@@ -117,10 +121,12 @@ table[table.index.get_level_values("method").str.contains("PCA|FairDR")]
 # %% [markdown]
 # ## Zero correlation is not secrecy
 #
-# The network is not linear, so it can use whatever the scores still reveal. The audit measures that.
+# The network is not linear, so it can use whatever the scores still reveal. The audit measures that, here for the
+# paper's method. The fit warns of what the audit then finds.
 
 # %%
-reduction = fs.fair_pca(data, sensitive=sensitive, d=sizes[0], scale=scale)
+with warnings.catch_warnings(action="default"):
+    reduction = fs.fair_pca(data, sensitive=sensitive, d=sizes[0], scale=scale, blind=False)
 reduction.audit()
 
 # %%
@@ -138,7 +144,7 @@ reduction.plot("frontier");
 #
 # - **The network's gaps do not clearly fall.** ΔSP stays between 16% and 20% for every method, with an SD of about two
 #   points. Accuracy stays near 84%.
-# - **A linear model's gap does fall**: from 18–20% with PCA to 6–7% with the default coding, and to 2–3% with blind
+# - **A linear model's gap does fall**: from 18–20% with PCA to 6–7% with the whitened coding, and to 2–3% with blind
 #   components.
 # - **The paper's coding does little here.** A 0/1 column that is not centred leaves a share of each gap in means equal
 #   to the share of rows coded 1, and 68% of these rows are men.
@@ -146,3 +152,4 @@ reduction.plot("frontier");
 #   the network's rows come from its training.
 # - **The scores still reveal sex.** Trees recover it better from the fair scores (AUC 0.99) than from plain PCA's
 #   (0.92). Shifting each group by its own mean moves the clusters that indicator columns form, and a tree can see that.
+#   That is why `fair_pca` is blind by default.

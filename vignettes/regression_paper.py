@@ -4,7 +4,8 @@
 # This makes Figure 2 of "Nonconvex Optimization for Regression with Fairness Constraints" (Komiyama, Takeda, Honda
 # and Shimao, 2018): held-out RMSE against the bound, and against each attribute's correlation with the prediction.
 #
-# As in the paper there are five folds: three to fit, one to tune and one to test. The differences are these.
+# `blind=False` asks for the paper's model at every bound. As in the paper there are five folds: three to fit, one
+# to tune and one to test. The differences are these.
 #
 # - The data are as the R package fairml prepares them, and a yes-or-no outcome is 0 or 1, not -1 or 1.
 # - Columns are standardised, so the kernel's gamma is tuned around 1 over their number.
@@ -44,10 +45,12 @@ warnings.filterwarnings("ignore", ".*test rows had a level", fs.FairstatsWarning
 
 def gaps(data, predictions, attributes):
     """For each attribute, the widest mean difference and AUC of the held-out predictions."""
+    shares = [name for name in attributes if data[name].dtype.kind == "f" and data[name].between(0, 1).all()]
     groups = fs.fair_audit(
-        data, prediction=predictions.reindex(data.index), sensitive=attributes, intersections=False, min_share=0.05
+        data, prediction=predictions.reindex(data.index), favourable="high", sensitive=attributes, intersections=False,
+        bins={name: data[name].quantile([0.25, 0.5, 0.75]).tolist() for name in shares}, min_share=0.05,
     ).groups
-    large = groups[~groups["small"]]
+    large = groups[groups["share"] >= 0.05]
     found = {}
     for position, attribute in enumerate(attributes, 1):
         found[f"md{position}"] = large.loc[attribute, "mean_diff"].abs().max()
@@ -58,9 +61,10 @@ def gaps(data, predictions, attributes):
 def experiment(name, model):
     data, entry, kernel = fs.datasets.load(name), fs.datasets.describe(name), MODELS[model]
     call = {"formula": entry.formula, "data": data, "sensitive": entry.sensitive}
-    columns = len(fs.fair_ols(**call, eps=1, blind=True).params) - 1
+    columns = len(fs.fair_ols(**call, eps=1).params) - 1
     gamma = [width / columns for width in WIDTHS] if kernel else None
-    cv = fs.fair_cv(**call, eps=EPS, kernel=kernel, ridge=RIDGES, gamma=gamma, refit=False, n_jobs=1 if QUICK else -1)
+    tuning = {"ridge": RIDGES, "gamma": gamma, "refit": False}
+    cv = fs.fair_cv(**call, eps=EPS, blind=False, kernel=kernel, **tuning, n_jobs=1 if QUICK else -1)
     table = cv.table
     for position, column in enumerate(SHOWN[name].values(), 1):
         table[f"corr{position}"] = table[f"corr[{column}]"].abs()

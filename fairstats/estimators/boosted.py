@@ -106,6 +106,7 @@ class Boosted:
     @cached_property
     def signs(self) -> dict[str, bool]:
         owners, design, found = self.features.owners, self.data.whole_design, {}
+        bound_notes.check_free_terms(design, self.options)
         # A term of two levels also goes by its coefficient's name.
         names = {
             name: owner

@@ -58,6 +58,14 @@ def references(design: Design, options: RegressionOptions) -> dict[str, Label]:
     return found
 
 
+def check_free_terms(design: Design, options: RegressionOptions) -> None:
+    """A misspelt name would leave the term's sign kept."""
+    for name in options.free_terms:
+        known = dict.fromkeys([*design.term_names(design.predictors), *design.predictors.names])
+        if name not in known:
+            raise unknown_name("a term of the model", name, known)
+
+
 def unbounded_attributes(design: Design, options: RegressionOptions) -> list[str]:
     """A warning, if an `eps` for each attribute leaves some out."""
     named = [each.attribute for each in options.bounds if isinstance(each, Share) and each.attribute is not None]

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from fairstats.constraints.rows import RowStream
+from fairstats.estimators.bound_notes import check_free_terms
 from fairstats.estimators.bounded import Bounded, over_blocks, plain_kind, rows_of
 from fairstats.estimators.clear_signs import clear_signs
 from fairstats.estimators.fits import BoundedEstimate
@@ -17,6 +18,8 @@ from fairstats.solvers.quadratic import Estimate
 
 def estimator_for(data: TrainingData, options: RegressionOptions, checked: bool = True) -> LinearEstimator:
     """One bound on one CoD has solvers of its own."""
+    if checked:
+        check_free_terms(data.whole_design, options)
     if not options.bounds:
         return plain_kind(options).of(data, options, checked)
     estimator = Bounded.of(data, options, checked)

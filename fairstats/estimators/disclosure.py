@@ -65,6 +65,9 @@ def lone_columns(estimator: LinearEstimator) -> list[str]:
         return rows
 
     rows = data.reduce(fitted_exactly, centre=moments.mean)
-    # Of the combination of columns that picks such a row out, the column that takes most part.
-    parts = [np.abs(to_orthonormal @ z) * moments.sd[:-1] for z in rows]
-    return list(dict.fromkeys(data.design.names[part.argmax()] for part in parts if part.size))
+    names, settled = np.array(data.design.names), []
+    for z in rows:
+        # The combination of columns that picks such a row out, by those that take most part in it.
+        parts = np.abs(to_orthonormal @ z) * moments.sd[:-1]
+        settled.append(" with ".join(names[parts >= parts.max() / 2]))
+    return list(dict.fromkeys(settled))

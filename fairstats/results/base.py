@@ -86,8 +86,8 @@ class Results(Printable, Generic[F, D]):
         if not disclosures:
             return None
         return (
-            f"Only one person has {'any of ' * (len(disclosures) > 1)}{listing(disclosures)}, so a saved file could "
-            "identify them or give back their outcome. Merge such levels with others, or leave the column out."
+            f"Only one person stands behind {'each of ' * (len(disclosures) > 1)}{listing(disclosures)}, so a saved "
+            "file could identify them or give back their outcome. Merge such levels, or leave the column out."
         )
 
     def __getstate__(self) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import fields, replace
+from dataclasses import fields
 from functools import partial
 from typing import Any, TypeVar
 
@@ -11,8 +11,6 @@ import pandas as pd
 
 from fairstats.errors import FairstatsError, FairstatsWarning, InputError
 from fairstats.estimators import fits
-from fairstats.formula.design import Design, Factor
-from fairstats.formula.expressions import CallersObject
 from fairstats.inference.covariance import Inference
 
 T = TypeVar("T")
@@ -60,32 +58,4 @@ def model_state(fit: Any, details: Any) -> dict[str, Any]:
     kind = kinds[type(fit)]
     names = [field.name for field in fields(kind) if field.name != "data"]
     saved: dict[str, Any] = {name: attempt(partial(getattr, details, name), _UNKNOWN.get(name)) for name in names}
-
-    design = _without_tables(fit.predictor.design)
-
-    def redesigned(model: Any) -> Any:
-        return replace(model, predictor=replace(model.predictor, design=design))
-
-    fit = redesigned(fit)
-    if isinstance(fit, fits.PCAFit):
-        fit, saved["plain"] = replace(fit, projection=redesigned(fit.projection)), redesigned(saved["plain"])
-    else:
-        saved["baselines"] = tuple(map(redesigned, saved["baselines"]))
     return {"_fit": fit, "_details": kind(**saved)}
-
-
-def _without_tables(design: Design) -> Design:
-    """A formula keeps the caller's objects that it names, and one of those may be the data, as in x - df.x.mean()."""
-
-    def cleared(factor: Factor) -> Factor:
-        if factor.expression is None:
-            return factor
-        names = {
-            name: CallersObject(NoRows())
-            if isinstance(value, CallersObject) and hasattr(value.value, "shape")
-            else value
-            for name, value in factor.expression.names.items()
-        }
-        return replace(factor, expression=replace(factor.expression, names=names))
-
-    return replace(design, factors=tuple(map(cleared, design.factors)))

@@ -82,6 +82,7 @@ class Fitting:
             options = replace(options, confidence=None)
         else:
             options = replace(self.options, bounds=(leading.at(candidate.limit), *others))
+        options = replace(options, free_terms=tuple(name for name in options.free_terms if name not in gone))
         if trees:
             return fit_trees(Boosted(data, options, self.settings), False)
         return fit_within(estimator_for(data, replace(options, ridge=RIDGE)), options.bounds[0].limit)
