@@ -47,7 +47,8 @@ def test_the_bound_holds_on_new_rows_at_about_the_least_cost(fit, train, test):
     assert fit.bounds["unbounded"].min() < 0.65 < 0.8 <= fit.bounds["achieved"].min()
     assert ratio(chosen, test) == pytest.approx(0.8, abs=0.05)
     # The truth is linear here, so a linear model at the same ratio, fitted to these very rows, is the best there is.
-    best = fs.fair_glm(HIRED, test, blind=True, bounds=fs.ImpactRatio(ratio(chosen, test)), **DECISION).decide()
+    same_ratio = fs.ImpactRatio(ratio(chosen, test))
+    best = fs.fair_glm(HIRED, test, blind=True, bounds=same_ratio, confidence=0, signs="free", **DECISION).decide()
     assert test.hired[chosen].mean() > test.hired[best].mean() - 0.015
 
 

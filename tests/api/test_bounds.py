@@ -8,7 +8,7 @@ from helpers import MODEL, people, text
 
 import fairstats as fs
 
-RATIO = {"bounds": fs.ImpactRatio(0.8, on="sex"), "select": 0.4}
+RATIO = {"bounds": fs.ImpactRatio(0.8, on="sex"), "select": 0.4, "favourable": "high"}
 
 
 @pytest.mark.parametrize(
@@ -27,6 +27,7 @@ RATIO = {"bounds": fs.ImpactRatio(0.8, on="sex"), "select": 0.4}
         ({**RATIO, "threshold": 0}, "not both"),
         ({**RATIO, "select": 70}, "select must"),
         ({**RATIO, "select": None, "threshold": 99}, "nobody"),
+        ({**RATIO, "favourable": None}, "which end is the good one"),
         ({**RATIO, "favourable": "good"}, "favourable must"),
         ({**RATIO, "reference": {"sex": "mm"}}, "Did you mean 'm'"),
         ({**RATIO, "reference": {"sexx": "m"}}, "Did you mean 'sex'"),
@@ -74,7 +75,16 @@ def streamed(data, kind, folder):
     ("response", "options"),
     [
         ("y", {"eps": {"sex": 0.01, "age": 0.02}, "legitimate": "job", "signs": {"x3": "+"}, "weights": "w"}),
-        ("y", {"bounds": fs.MeanGap(0.1, on="sex"), "blind": True, "missing": "keep", "threshold": 0}),
+        (
+            "y",
+            {
+                "bounds": fs.MeanGap(0.1, on="sex"),
+                "blind": True,
+                "missing": "keep",
+                "threshold": 0,
+                "favourable": "high",
+            },
+        ),
         ("hired", {"eps": {"sex": 0.01, "age": 0.02}}),
     ],
 )
@@ -89,7 +99,8 @@ def test_bounds_on_moments_stream(response, options, kind, tmp_path):
     )
     pd.testing.assert_frame_equal(parts.bounds, whole.bounds)
     pd.testing.assert_series_equal(parts.bse, whole.bse)
-    pd.testing.assert_series_equal(parts.predict(data, neutral=True), whole.predict(data, neutral=True))
+    neutral = not options.get("blind")
+    pd.testing.assert_series_equal(parts.predict(data, neutral=neutral), whole.predict(data, neutral=neutral))
     assert parts.audit().groups["mean"].tolist() == pytest.approx(
         whole.audit().groups["mean"].tolist(), rel=0.1, abs=0.1
     )
@@ -110,8 +121,9 @@ def test_the_others_say_why_not(options, kind, tmp_path):
             "bounds": [fs.RateGap(0.05, "true_positive", on="sex"), fs.MeanGap(0.2, on="sex")],
             "select": 0.5,
             "favourable": "high",
+            "blind": False,
         },
-        {"eps": {"sex": 0, "age": 0.02}, "legitimate": "firm", "threshold": 0.4, "favourable": False},
+        {"eps": {"sex": 0, "age": 0.02}, "legitimate": "firm", "threshold": 0.4, "favourable": False, "blind": False},
     ],
 )
 def test_a_saved_fit_is_whole(options, tmp_path):

@@ -2,11 +2,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import patsy
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from helpers import best_of_many_starts, columns, people, r_squared
 from numpy.testing import assert_allclose
+from scipy.special import expit
 
 import fairstats as fs
 from fairstats.solvers import irls
@@ -21,7 +23,7 @@ CASES = [("binomial", "hired", sm.families.Binomial()), ("poisson", "claims", sm
 def test_without_a_bound_it_is_statsmodels(name, response, family, cluster, weights):
     data = people(600).astype({"hired": int})
     exposure = "hours" if name == "poisson" else None
-    options = {"offset": "x3", "exposure": exposure, "cluster": cluster, "weights": weights}
+    options = {"offset": "x3", "exposure": exposure, "cluster": cluster, "weights": weights, "blind": False}
     fit = fs.fair_glm(f"{response} ~ x1 + job", data, sensitive="sex + age", family=family, eps=1, **options)
     given = {"offset": data.x3, "exposure": data.hours if exposure else None}
     errors = {"cov_type": "cluster", "cov_kwds": {"groups": data.firm}} if cluster else {"cov_type": "HC1"}
@@ -43,28 +45,36 @@ def test_without_a_bound_it_is_statsmodels(name, response, family, cluster, weig
 def test_best_known_deviance(dataset, method):
     data = dataset("compas")
     for row in pd.read_csv(Path(__file__).parents[1] / "reference" / "logistic.csv").itertuples():
-        fit = fs.fair_glm("two_year_recid ~ .", data, sensitive="sex + race", eps=row.cod, method=method)
+        fit = fs.fair_glm("two_year_recid ~ .", data, sensitive="sex + race", eps=row.cod, method=method, blind=False)
         assert round(fit.deviance, 4) <= row.best_known_deviance < row.fgrrm_deviance
         assert r_squared(fit.predict(which="linear"), columns("sex + race", data)) <= row.cod + 1e-10
 
 
 @pytest.mark.parametrize(("name", "response", "family"), CASES)
-@pytest.mark.parametrize("options", [{}, {"blind": True}, {"criterion": "equalized_odds"}])
+@pytest.mark.parametrize(
+    "options", [{"blind": False}, {"blind": True}, {"blind": False, "criterion": "equalized_odds"}]
+)
 @pytest.mark.parametrize("seed", range(2))
 def test_optimum_against_many_starts(name, response, family, options, seed):
     data, eps = people(120, seed), 0.01
     s, y = columns("sex", data), data[response].to_numpy(dtype=float)
-    z = np.c_[np.ones(120), columns("x1 + x2 + x3" + " + sex" * ("blind" not in options), data)]
+    z = np.c_[np.ones(120), columns("x1 + x2 + x3" + " + sex" * (not options["blind"]), data)]
     given = y if "criterion" in options else None
+
+    def cods(score):
+        """A blind model of a yes or no is bounded in its probabilities too."""
+        bounded = [score, expit(score)] if name == "binomial" and options["blind"] else [score]
+        return np.array([r_squared(each, s, given=given) for each in bounded])
+
     best = best_of_many_starts(
         lambda w: family.deviance(y, family.link.inverse(np.clip(z @ w, -30, 30))) / 120,
-        lambda w: eps - r_squared(z @ w, s, given=given),
+        lambda w: eps - cods(z @ w),
         z.shape[1],
         starts=6,
     )
     fit = fs.fair_glm(f"{response} ~ x1 + x2 + x3", data, sensitive="sex", family=name, eps=eps, **options)
     assert fit.deviance / 120 == pytest.approx(best, rel=1e-7)
-    assert r_squared(fit.predict(which="linear"), s, given=given) <= eps + 1e-10
+    assert cods(fit.predict(which="linear")).max() <= eps + 1e-10
 
 
 @pytest.mark.parametrize("eps", [0, 0.001, 0.02, 0.1])
@@ -83,7 +93,7 @@ def test_mortgages(mortgages, eps, blind):
 def test_separation_is_named(family, response, eps):
     data = people().astype({"hired": int})
     data.loc[:9, ["job", response]] = "pilot", 0
-    options = {"sensitive": "sex", "family": family, "eps": eps}
+    options = {"sensitive": "sex", "family": family, "eps": eps, "blind": False}
     with pytest.raises(fs.SeparationError, match=r"job\[T.pilot\].*ridge"):
         fs.fair_glm(f"{response} ~ x1 + job", data, **options)
     assert fs.fair_glm(f"{response} ~ x1 + job", data, ridge=20, **options).params.abs().max() < 10
@@ -102,8 +112,12 @@ def test_a_bound_met_by_inflating_extreme_rows_is_not_silent():
 def test_a_local_optimum_with_a_far_rival_converges(mortgages, seed):
     """On half of these rows the quadratic model's best point often lies on another sheet of the bound."""
     half = mortgages.sample(frac=0.5, random_state=seed)
-    table = fs.fair_path("deny ~ .", half, sensitive="afam", family="binomial", blind=True, ridge=1).table
-    assert_allclose(table["cod"], table["eps"], atol=1e-8)
+    path = fs.fair_path("deny ~ .", half, sensitive="afam", family="binomial", blind=True, ridge=1)
+    table, s = path.table, columns("afam", half)
+    x = patsy.dmatrix(" + ".join(half.columns.drop(["deny", "afam"])), half, return_type="dataframe")
+    of_probabilities = [r_squared(expit(x @ params), s) for _, params in path.params.iterrows()]
+    # Either of the two CoDs can be the one that binds.
+    assert_allclose(np.maximum(table["cod"], of_probabilities), table["eps"], atol=1e-8)
     assert table["mean_deviance"].iloc[0] > table["mean_deviance"].iloc[-1]
 
 
@@ -121,7 +135,7 @@ def test_non_convergence_is_named(monkeypatch):
 def test_large_counts_converge():
     data = people(300)
     data["claims"] = np.random.default_rng(0).poisson(np.exp(8 + 2.5 * data.x1))
-    fit = fs.fair_glm("claims ~ x1 + x3", data, sensitive="sex", family="poisson", eps=1)
+    fit = fs.fair_glm("claims ~ x1 + x3", data, sensitive="sex", family="poisson", eps=1, blind=False)
     peer = smf.glm("claims ~ x1 + x3 + sex", data, family=sm.families.Poisson()).fit()
     assert_allclose(fit.fittedvalues, peer.fittedvalues, rtol=1e-7)
     assert fs.fair_glm("claims ~ x1 + x3", data, sensitive="sex", family="poisson", eps=0.01).cod == pytest.approx(0.01)
@@ -130,7 +144,7 @@ def test_large_counts_converge():
 def test_exposure_on_new_rows():
     data = people()
     named, loose = (
-        fs.fair_glm("claims ~ x1 + x3", data, sensitive="sex", family="poisson", exposure=exposure)
+        fs.fair_glm("claims ~ x1 + x3", data, sensitive="sex", family="poisson", blind=False, exposure=exposure)
         for exposure in ("hours", data.hours)
     )
     assert_allclose(named.predict(data, exposure=2 * data.hours), 2 * named.fittedvalues)

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import numpy as np
@@ -19,9 +20,9 @@ def test_reference_optima(dataset, name, method):
     data, entry = dataset(name), fs.datasets.describe(name)
     for row in REFERENCE[REFERENCE["dataset"] == name].itertuples():
         options = {"sensitive": entry.sensitive, "eps": row.eps, "method": method}
-        parity = fs.fair_ols(entry.formula, data, **options)
+        parity = fs.fair_ols(entry.formula, data, blind=False, **options)
         blind = fs.fair_ols(entry.formula, data, blind=True, **options)
-        odds = fs.fair_ols(entry.formula, data, criterion="equalized_odds", **options)
+        odds = fs.fair_ols(entry.formula, data, blind=False, criterion="equalized_odds", **options)
         s = columns(entry.sensitive, data.loc[parity.resid.index])
         assert parity.nobs == row.nobs
         assert parity.cod == pytest.approx(row.cod, abs=1e-10)
@@ -39,7 +40,8 @@ def test_reference_optima(dataset, name, method):
 def test_closed_form(method, eps):
     data = people()
     expected = closed_form(data.y, columns("sex + age", data), columns("x1 + x2 + x3 + job", data), eps)
-    assert_allclose(fs.fair_ols(data=data, eps=eps, method=method, **MODEL).fittedvalues, expected, atol=1e-10)
+    fit = fs.fair_ols(data=data, eps=eps, method=method, blind=False, **MODEL)
+    assert_allclose(fit.fittedvalues, expected, atol=1e-10)
 
 
 @pytest.mark.parametrize(
@@ -60,7 +62,9 @@ def test_closed_form(method, eps):
 )
 def test_without_a_bound_it_is_statsmodels(wages, predictors):
     # By default, a coefficient that rests on one row has no error. Some of these do.
-    fit = fs.fair_ols(f"np.log(wage) ~ {predictors}", wages, sensitive="gender + age", eps=1, cov_type="HC1")
+    fit = fs.fair_ols(
+        f"np.log(wage) ~ {predictors}", wages, sensitive="gender + age", eps=1, blind=False, cov_type="HC1"
+    )
     peer = smf.ols(f"np.log(wage) ~ {predictors} + gender + age", wages).fit(cov_type="HC1")
     assert sorted(fit.params.index) == sorted(peer.params.index)
     assert_allclose(fit.params[peer.params.index], peer.params, rtol=1e-7, atol=1e-10)
@@ -91,7 +95,9 @@ def test_bound_holds_and_error_falls(seed):
 
 
 @pytest.mark.parametrize("seed", range(4))
-@pytest.mark.parametrize("options", [{}, {"blind": True}, {"criterion": "equalized_odds"}, {"ridge": 30}])
+@pytest.mark.parametrize(
+    "options", [{}, {"blind": True}, {"criterion": "equalized_odds", "blind": False}, {"ridge": 30}]
+)
 def test_invariance(seed, options):
     data, rng = people(150, seed), np.random.default_rng(seed)
     expected = fs.fair_ols(data=data, eps=0.01, **MODEL, **options).fittedvalues
@@ -135,7 +141,7 @@ def test_whole_weights_are_repeated_rows():
 
 
 def test_both_sets_of_coefficients_give_the_predictions(wages):
-    fit = fs.fair_ols(WAGE, wages, sensitive="gender + age", eps=0.05)
+    fit = fs.fair_ols(WAGE, wages, sensitive="gender + age", eps=0.05, blind=False)
     s, x = columns("gender + age", wages), wages[["education"]].to_numpy()
     x = np.c_[x, columns("occupation + sector + union", wages)]
     assert_allclose(np.c_[np.ones(534), x, s] @ fit.params, fit.fittedvalues)
@@ -153,7 +159,7 @@ def test_predictors_that_say_nothing(method, noise, recwarn):
     data = people(60)
     s, x = columns("sex + age", data), columns("x1 + x2", data)
     data["y"] = s @ [1, 0.1] + residual(data.y, np.c_[s, x]) + noise * data.x1
-    fit = fs.fair_ols("y ~ x1 + x2", data, sensitive="sex + age", eps=0.2, method=method)
+    fit = fs.fair_ols("y ~ x1 + x2", data, sensitive="sex + age", eps=0.2, method=method, blind=False)
     a = (s @ [1, 0.1]).std()
     assert fit.mse == pytest.approx(data.y.var(ddof=0) - 0.2 * a**2, abs=1e-12 + 3 * noise)
     assert r_squared(fit.fittedvalues, s) == pytest.approx(0.2, abs=1e-10)
@@ -164,23 +170,31 @@ def test_predictors_that_say_nothing(method, noise, recwarn):
             assert fit.bse.isna().all()
 
 
-@pytest.mark.parametrize(
-    ("formula", "blind", "eps"), [("y ~ 1", False, 0.1), ("y ~ x1", True, 0.01), ("y ~ x1", True, 0)]
-)
-def test_a_constant_prediction_has_no_cod(formula, blind, eps):
+def test_a_constant_prediction_has_no_cod():
     data = people()
     with pytest.warns(fs.FairstatsWarning, match="constant"):
-        fit = fs.fair_ols(formula, data, sensitive="sex", eps=eps, blind=blind)
+        fit = fs.fair_ols("y ~ 1", data, sensitive="sex", eps=0.1, blind=False)
     assert fit.cod == 0
     assert (fit.correlations == 0).all()
     assert_allclose(fit.predict(data), data.y.mean())
     assert fit.audit().cod == 0
 
 
+@pytest.mark.parametrize("eps", [0.01, 0])
+def test_a_blind_fit_that_only_a_constant_meets_is_refused_with_the_least_eps(eps):
+    data, model = people(), {"formula": "y ~ x1", "sensitive": "sex", "blind": True}
+    with pytest.raises(fs.InfeasibleError, match="same prediction") as refusal:
+        fs.fair_ols(data=data, eps=eps, **model)
+    least = float(re.search(r"least eps within reach is (0\.\d+)", str(refusal.value))[1])
+    cod = r_squared(data.x1, data.sex == "m")
+    assert cod <= least < cod + 0.001
+    assert fs.fair_ols(data=data, eps=least, **model).cod == pytest.approx(cod)
+
+
 def test_a_perfect_fit():
     data = people().assign(y=lambda frame: frame.x1 + frame.age)
-    assert fs.fair_ols(data=data, eps=1, **MODEL).mse < 1e-24
-    odds = fs.fair_ols(data=data, eps=0.01, criterion="equalized_odds", **MODEL)
+    assert fs.fair_ols(data=data, eps=1, blind=False, **MODEL).mse < 1e-24
+    odds = fs.fair_ols(data=data, eps=0.01, criterion="equalized_odds", blind=False, **MODEL)
     assert odds.mse < 1e-24
     assert odds.cod == 0
 
@@ -204,8 +218,8 @@ def test_blind_keeps_predictors_that_together_equal_an_attribute():
 def test_variables_from_the_caller():
     data = people()
     y, x1, x2, race, age = data.y.to_numpy(), list(data.x1), data.x2, data.job, data.age[::-1]  # noqa: F841
-    fit = fs.fair_ols("y ~ x1 + x2", sensitive="race + age", eps=0.1)
-    assert_allclose(fit.params, fs.fair_ols("y ~ x1 + x2", data, sensitive=["job", "age"], eps=0.1).params)
+    fit = fs.fair_ols("y ~ x1 + x2", sensitive="race + age", eps=0.1, blind=False)
+    assert_allclose(fit.params, fs.fair_ols("y ~ x1 + x2", data, sensitive=["job", "age"], eps=0.1, blind=False).params)
     x1 = x1[:-1]
     with pytest.raises(fs.InputError, match="'x1' must be a vector of 400"):
         fs.fair_ols("y ~ x1", sensitive="race")

@@ -14,7 +14,7 @@ def gap(predictions, rows, weights):
 def test_a_mean_gap_written_by_hand_is_the_built_in_one(function, response, tmp_path):
     data, formula = people(), f"{response} ~ x1 + x2 + x3"
     own, built_in = (
-        function(formula, data, sensitive="sex", weights="w", bounds=bound)
+        function(formula, data, sensitive="sex", weights="w", bounds=bound, blind=False, signs="free")
         for bound in (fs.CustomBound(0.05, gap, name="My gap"), fs.MeanGap(0.05))
     )
     assert own.params.to_numpy() == pytest.approx(built_in.params.to_numpy(), abs=1e-5)
@@ -32,7 +32,7 @@ def test_it_can_read_other_columns():
 
     with pytest.raises(fs.InputError, match=r"'hours'.*columns="):
         fs.fair_ols(data=data, bounds=fs.CustomBound(0, tilt), **MODEL)
-    fit = fs.fair_ols(data=data, bounds=fs.CustomBound(0, tilt, columns="hours"), **MODEL)
+    fit = fs.fair_ols(data=data, bounds=fs.CustomBound(0, tilt, columns="hours"), blind=False, **MODEL)
     assert np.mean(fit.fittedvalues * (1 - data.hours)) == pytest.approx(0, abs=1e-7)
 
 

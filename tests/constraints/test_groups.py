@@ -8,6 +8,8 @@ from helpers import MODEL, best_of_many_starts, columns, people, text
 import fairstats as fs
 
 HIRED = "hired ~ x1 + x2 + x3 + job"
+# Limits on the training rows, and no bound but those that are given.
+AS_ASKED = {"confidence": 0, "signs": "free"}
 
 
 def staff(n=2000, seed=0):
@@ -23,7 +25,7 @@ def means(values, groups, weights=None):
 
 def hire(data, bounds, formula=HIRED, sensitive="sex", **options):
     options = {"select": None if "threshold" in options else 0.4, "favourable": True, "blind": True, **options}
-    return fs.fair_glm(formula, data, sensitive=sensitive, bounds=bounds, **options)
+    return fs.fair_glm(formula, data, sensitive=sensitive, bounds=bounds, **AS_ASKED | options)
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -33,7 +35,7 @@ def test_the_counted_ratio_meets_the_limit_at_the_share_asked_for(seed):
     function, response = (fs.fair_ols, "y") if seed % 4 > 1 else (fs.fair_glm, "hired")
     fit = function(
         f"{response} ~ x1 + x2 + x3 + x4 + job", data, sensitive="sex + race", bounds=fs.ImpactRatio(limit),
-        select=select, favourable="low" if seed > 3 else "high", blind=seed % 3 > 0, weights=weights,
+        select=select, favourable="low" if seed > 3 else "high", blind=seed % 3 > 0, weights=weights, **AS_ASKED,
     )  # fmt: skip
     chosen = fit.decide(data)
     assert chosen.equals(
@@ -51,7 +53,8 @@ def test_the_counted_ratio_meets_the_limit_at_the_share_asked_for(seed):
 
 def test_it_is_as_good_as_the_best_direction_on_a_grid():
     data = people(3000)
-    fit = fs.fair_ols("y ~ x1 + x3", data, sensitive="sex", blind=True, bounds=fs.ImpactRatio(0.8), select=0.4)
+    options = {"bounds": fs.ImpactRatio(0.8), "select": 0.4, "favourable": "high", **AS_ASKED}
+    fit = fs.fair_ols("y ~ x1 + x3", data, sensitive="sex", blind=True, **options)
     errors = []
     for angle in np.linspace(0, 2 * np.pi, 1500):
         score = np.cos(angle) * data.x1 + np.sin(angle) * data.x3
@@ -103,9 +106,8 @@ def test_extreme_rows_cannot_absorb_a_bound():
     data = people(3000)
     data["wild"] = 0.0
     data.loc[data.index[(data.sex == "f") & data.hired][:3], "wild"] = 1e4
-    fit = fs.fair_ols(
-        "y ~ x1 + x2 + x3 + wild", data, sensitive="sex", blind=True, bounds=fs.ImpactRatio(0.9), select=0.4
-    )
+    options = {"bounds": fs.ImpactRatio(0.9), "select": 0.4, "favourable": "high", **AS_ASKED}
+    fit = fs.fair_ols("y ~ x1 + x2 + x3 + wild", data, sensitive="sex", blind=True, **options)
     rates = means(fit.decide(data), data.sex)
     assert rates["f"] / rates["m"] >= 0.9
 
@@ -145,7 +147,8 @@ def test_counts_are_repeated_rows():
 
 def test_with_signs_a_cod_and_a_kernel():
     data = people(1500)
-    fit = hire(data, fs.ImpactRatio(0.8, on="sex"), sensitive="sex + age", eps={"age": 0.01}, signs={"job": "-"})
+    signs = {"job": "-", "x1": "free", "x2": "free", "x3": "free"}
+    fit = hire(data, fs.ImpactRatio(0.8, on="sex"), sensitive="sex + age", eps={"age": 0.01}, signs=signs)
     assert fit.predict(data, which="linear").corr(data.age) ** 2 <= 0.01 + 1e-9
     assert (fit.params.filter(like="job") <= 0).all()
     for each in (fit, hire(data, fs.ImpactRatio(0.8), kernel=fs.Kernel("rff", n_components=30))):
@@ -156,7 +159,7 @@ def test_with_signs_a_cod_and_a_kernel():
 @pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson"])
 def test_a_mean_gap_is_met_and_no_search_does_better(family):
     data, response = staff(300), {"gaussian": "y", "binomial": "hired", "poisson": "claims"}[family]
-    options = {"sensitive": "sex + race", "blind": True, "bounds": fs.MeanGap(0.04), "weights": "w"}
+    options = {"sensitive": "sex + race", "blind": True, "bounds": fs.MeanGap(0.04), "weights": "w", "signs": "free"}
     formula = f"{response} ~ x1 + x2 + x3 + x4"
     fit = (
         fs.fair_ols(formula, data, **options)
@@ -183,10 +186,11 @@ def test_a_mean_gap_is_met_and_no_search_does_better(family):
     assert fit.certificate.is_global == (family == "gaussian")
 
 
-def test_a_bound_that_is_met_already_changes_nothing():
-    data = people()
-    fit = fs.fair_ols(data=data, bounds=fs.ImpactRatio(0.05, on="sex"), select=0.5, **MODEL)
-    assert fit.params.to_numpy() == pytest.approx(fs.fair_ols(data=data, eps=1, **MODEL).params.to_numpy())
+@pytest.mark.parametrize("blind", [None, False])
+def test_a_bound_that_is_met_already_changes_nothing(blind):
+    model = {"data": people(), "blind": blind, **MODEL}
+    fit = fs.fair_ols(bounds=fs.ImpactRatio(0.05, on="sex"), select=0.5, favourable="high", **model)
+    assert fit.params.to_numpy() == pytest.approx(fs.fair_ols(eps=1, **model).params.to_numpy())
     assert (fit.binding, fit.eps, fit.certificate.is_global) == (False, None, True)
 
 
@@ -197,7 +201,7 @@ def test_bounds_that_cannot_be_met_are_named_with_the_best_values():
     ):
         hire(data, fs.ImpactRatio(0.9), "hired ~ x1")
     with pytest.raises(fs.InfeasibleError, match=r"Mean gap of at most 0\b"):
-        fs.fair_ols("y ~ x1", data, sensitive="sex", blind=True, bounds=fs.MeanGap(0))
+        fs.fair_ols("y ~ x1", data, sensitive="sex", blind=True, bounds=fs.MeanGap(0), signs="free")
     with pytest.raises(fs.InfeasibleError, match=r"x1 not positive.*constant"):
         fs.fair_ols("y ~ x1", data, sensitive="sex", blind=True, signs={"x1": "-"})
 
@@ -207,7 +211,7 @@ def test_the_lenders_figure_on_hmda(dataset):
     with pytest.warns(fs.FairstatsWarning, match="Too small to bound"):
         fit = fs.fair_glm(
             "high_priced ~ . - sex - age", loans, sensitive="race + ethnicity", blind=True, missing="keep", ridge=1,
-            bounds=fs.ImpactRatio(0.8), select=0.7, favourable="low",
+            bounds=fs.ImpactRatio(0.8), select=0.7, favourable="low", **AS_ASKED,
             reference={"race": "White", "ethnicity": "Not Hispanic"},
         )  # fmt: skip
     chosen = fit.decide(loans)
@@ -218,7 +222,7 @@ def test_the_lenders_figure_on_hmda(dataset):
 
 def test_a_mean_gap_of_zero_in_a_glm():
     data = people()
-    fit = fs.fair_glm(HIRED, data, sensitive="sex", bounds=fs.MeanGap(0))
+    fit = fs.fair_glm(HIRED, data, sensitive="sex", bounds=fs.MeanGap(0), blind=False, signs="free")
     assert np.ptp(means(fit.fittedvalues, data.sex)) < 1e-9
 
 

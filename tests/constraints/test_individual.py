@@ -34,17 +34,16 @@ def test_it_is_the_optimum_under_the_literal_sum_over_pairs(blind):
 
 
 def test_it_needs_no_matrix_of_pairs():
-    fit = fs.fair_glm("hired ~ x1 + x2", people(200_000), sensitive="sex + age", eps=0.3, criterion="individual")
+    options = {"eps": 0.3, "criterion": "individual", "blind": False}
+    fit = fs.fair_glm("hired ~ x1 + x2", people(200_000), sensitive="sex + age", **options)
     assert fit.cod == pytest.approx(0.3)
 
 
 def test_its_errors_come_from_resampling():
-    fit = fs.fair_ols(data=people(), eps=0.3, criterion="individual", **MODEL)
+    model = {"eps": 0.3, "criterion": "individual", "blind": False, **MODEL}
+    fit = fs.fair_ols(data=people(), **model)
     spread = np.std(
-        [
-            fs.fair_ols(data=people(seed=seed), eps=0.3, criterion="individual", method="exact", **MODEL).params
-            for seed in range(100)
-        ],
+        [fs.fair_ols(data=people(seed=seed), method="exact", **model).params for seed in range(100)],
         axis=0,
     )
     assert fit.bse.to_numpy() == pytest.approx(spread, rel=0.3)

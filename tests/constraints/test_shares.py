@@ -5,6 +5,7 @@ import pytest
 import statsmodels.formula.api as smf
 from helpers import MODEL, WAGE, best_of_many_starts, columns, jackknife, people, r_squared, residual, text
 from scipy.optimize import lsq_linear
+from scipy.special import expit
 
 import fairstats as fs
 
@@ -17,7 +18,7 @@ THREE = "gender + age + ethnicity"
     [
         ({"sensitive": THREE, "eps": {"gender": 0.01, "age": 0.05, "ethnicity": 0.001}}, 18.8414047385),
         ({"sensitive": THREE, "eps": dict.fromkeys(THREE.split(" + "), 0.001), "blind": True}, 20.7756427122),
-        ({"sensitive": "gender + age", "eps": 0.01, "legitimate": "occupation"}, 19.0255406629),
+        ({"sensitive": "gender + age", "eps": 0.01, "legitimate": "occupation", "blind": False}, 19.0255406629),
     ],
 )
 def test_reference_values(wages, options, mse, method):
@@ -45,7 +46,9 @@ def test_any_mix_is_met_and_no_search_does_better(seed):
         return np.average(2 * (np.logaddexp(0, score) - y * score) if logistic else (y - score) ** 2, weights=data.w)
 
     def slack(b):
-        return [*(eps[name] - r_squared(z @ b, beyond[name], data.w) for name in eps), b[x3] * (1 if seed % 3 else -1)]
+        bounded = [z @ b, expit(z @ b)] if logistic and blind else [z @ b]
+        cods = [eps[name] - r_squared(each, beyond[name], data.w) for each in bounded for name in eps]
+        return [*cods, b[x3] * (1 if seed % 3 else -1)]
 
     score = fit.predict(data, **({"which": "linear"} if logistic else {})).to_numpy()
     assert min(slack(np.linalg.lstsq(z, score, rcond=None)[0])) > -1e-9
@@ -94,8 +97,8 @@ def test_an_attribute_that_eps_leaves_out_is_named():
         ("y", {"eps": {"sex": 0.02, "age": 0.01}}),
         ("y", {"eps": {"sex": 0, "age": 0.01}, "blind": True}),
         ("y", {"eps": 0.02, "legitimate": "x2"}),
-        ("y", {"eps": {"sex": 0.01, "age": 0.01}, "criterion": "equalized_odds"}),
-        ("y", {"bounds": fs.MeanGap(0.3, on="sex"), "eps": {"age": 0.01}}),
+        ("y", {"eps": {"sex": 0.01, "age": 0.01}, "criterion": "equalized_odds", "blind": False}),
+        ("y", {"bounds": fs.MeanGap(0.3, on="sex"), "eps": {"age": 0.01}, "blind": False, "signs": "free"}),
         ("hired", {"eps": {"sex": 0.02, "age": 0.01}}),
     ],
 )
@@ -117,7 +120,7 @@ def test_standard_errors_are_the_jackknifes(response, options):
 def test_bounds_that_do_not_bind_give_least_squares():
     data = people()
     fit, plain = (
-        fs.fair_ols(data=data, eps={"sex": 0.9, "age": 0.9}, **MODEL),
+        fs.fair_ols(data=data, eps={"sex": 0.9, "age": 0.9}, blind=False, **MODEL),
         smf.ols(f"{MODEL['formula']} + sex + age", data).fit(cov_type="HC1"),
     )
     assert fit.bse[plain.bse.index].to_numpy() == pytest.approx(plain.bse.to_numpy())

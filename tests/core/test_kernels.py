@@ -46,7 +46,7 @@ def test_the_full_kernel_bounds_a_u_shape(kind):
     data = data.assign(skill=skill, proxy=proxy)
     linear, half, full = (
         r_squared(
-            fs.fair_ols("y ~ skill + proxy", data, sensitive="age", eps=0.02, kernel=kernel).fittedvalues,
+            fs.fair_ols("y ~ skill + proxy", data, sensitive="age", eps=0.02, kernel=kernel, blind=False).fittedvalues,
             np.c_[age, age**2, age**3],
         )
         for kernel in (None, fs.Kernel(kind, on="predictors"), kind)
@@ -63,7 +63,7 @@ def test_a_kernel_learns_what_a_line_cannot(kind):
         for seed in (0, 1)
     )
     fits = (
-        fs.fair_ols("y ~ x1 + x3", train, sensitive="sex + age", kernel=kernel)
+        fs.fair_ols("y ~ x1 + x3", train, sensitive="sex + age", kernel=kernel, blind=False)
         for kernel in (None, fs.Kernel(kind, n_components=80))
     )
     linear, curved = (np.mean((test.y - fit.predict(test)) ** 2) for fit in fits)

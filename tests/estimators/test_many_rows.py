@@ -35,19 +35,20 @@ def spy(owner, name):
 )
 def test_standard_errors_from_unmixed_scores(eps, options, monkeypatch, new_parts):
     fit, data = fs.fair_glm if "family" in options else fs.fair_ols, people(2000)
-    expected = fit(data=data, eps=eps, **MODEL | options).cov_params()
+    model = {**MODEL, "data": data, "eps": eps, "blind": False} | options
+    expected = fit(**model).cov_params()
     monkeypatch.setattr(standard_errors, "MANY_ROWS", 0)
     with spy(Influence, "unmixed") as unmixed:
-        assert_allclose(fit(data=data, eps=eps, **MODEL | options).cov_params(), expected, 1e-8, 1e-14)
+        assert_allclose(fit(**model).cov_params(), expected, 1e-8, 1e-14)
     assert unmixed.called
 
 
 def test_a_row_of_great_leverage_is_still_noticed(monkeypatch):
     data = people(2000)
     data.loc[0, "x3"] = 500
-    expected = fs.fair_ols(data=data, eps=1, **MODEL).pvalues
+    expected = fs.fair_ols(data=data, eps=1, blind=False, **MODEL).pvalues
     monkeypatch.setattr(standard_errors, "MANY_ROWS", 0)
-    assert_allclose(fs.fair_ols(data=data, eps=1, **MODEL).pvalues, expected, 1e-6)
+    assert_allclose(fs.fair_ols(data=data, eps=1, blind=False, **MODEL).pvalues, expected, 1e-6)
 
 
 @pytest.fixture
@@ -70,7 +71,7 @@ def glm_short_cuts(monkeypatch):
     ],
 )
 def test_a_start_from_a_sample_ends_at_the_same_fit(eps, options, glm_short_cuts):
-    model = {**MODEL, "formula": HIRED, "data": people(9000), "eps": eps} | options
+    model = {**MODEL, "formula": HIRED, "data": people(9000), "eps": eps, "blind": False} | options
     expected = fs.fair_glm(**model)
     glm_short_cuts()
     with spy(glm.GLM, "_likelihood_from_centred") as centred:
@@ -90,7 +91,7 @@ def test_a_code_for_missing_that_the_sample_lacks(coded, code):
     data["y"] = rng.poisson(np.exp(0.3 * data["x"] + 0.3 * data["s"]))
     data.iloc[coded, 1] = code
     expected = smf.glm("y ~ x + s", data, family=sm.families.Poisson()).fit(tol=1e-12).params
-    fit = fs.fair_glm("y ~ x", data, sensitive="s", family="poisson", eps=1)
+    fit = fs.fair_glm("y ~ x", data, sensitive="s", family="poisson", eps=1, blind=False)
     assert_allclose(fit.params[expected.index], expected, 1e-6)
 
 
@@ -104,7 +105,7 @@ def test_a_rare_level_does_not_make_the_optimum_depend_on_the_order_of_rows():
         fs.fair_glm("y ~ x + z + g", rows, sensitive="s", eps=0.02, blind=True, ridge=1) for rows in (data, data[::-1])
     )
     assert_allclose(forwards.params, backwards.params, 1e-6)
-    assert forwards.deviance == pytest.approx(117871.87, abs=0.01)
+    assert forwards.deviance == pytest.approx(118211.89, abs=0.01)  # SLSQP's, with eps on the probabilities too
 
 
 def test_a_sample_that_misleads_does_no_harm(glm_short_cuts):
@@ -115,11 +116,11 @@ def test_a_sample_that_misleads_does_no_harm(glm_short_cuts):
     data.loc[sampled & (data["job"] == "smith"), "job"] = "nurse"
     data["hired"] *= 1
     glm_short_cuts()
-    fit = fs.fair_glm(HIRED, data, sensitive="sex + age", eps=1)
+    fit = fs.fair_glm(HIRED, data, sensitive="sex + age", eps=1, blind=False)
     expected = smf.glm(HIRED + " + sex + age", data, family=sm.families.Binomial()).fit(tol=1e-12).params
     assert_allclose(fit.params[expected.index], expected, atol=1e-7)
     with pytest.raises(fs.SeparationError):
-        fs.fair_glm(HIRED, data.assign(hired=data["x3"] < 0), sensitive="sex + age", eps=1)
+        fs.fair_glm(HIRED, data.assign(hired=data["x3"] < 0), sensitive="sex + age", eps=1, blind=False)
 
 
 @pytest.mark.parametrize(

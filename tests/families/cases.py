@@ -33,7 +33,8 @@ def people(n, seed=0):
 
 
 def fit(family, data, right=RIGHT, **options):
-    formula, options = f"{RESPONSES[family]} ~ {right}", {"sensitive": "s", **options}
+    """The model that reads the attribute, unless `blind` says otherwise."""
+    formula, options = f"{RESPONSES[family]} ~ {right}", {"sensitive": "s", "blind": False, **options}
     return (
         fs.fair_cox(formula, data, **options)
         if family == "cox"

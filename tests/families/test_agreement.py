@@ -49,7 +49,10 @@ def test_glms_agree_with_statsmodels(family):
         newton(sm.GLM(y, X, GLMS[family]), cov_type="cluster", cov_kwds={"groups": DATA["firm"]}),
     )
     same(fit(family, DATA, eps=1, cov_type="classical"), newton(sm.GLM(y, X, GLMS[family])))
-    same(fs.fair_glm(f"{RESPONSES[family]} ~ {RIGHT}", DATA, sensitive="s", eps=1, family=GLMS[family]), theirs)
+    same(
+        fs.fair_glm(f"{RESPONSES[family]} ~ {RIGHT}", DATA, sensitive="s", eps=1, blind=False, family=GLMS[family]),
+        theirs,
+    )
 
 
 def test_statsmodels_objects_carry_their_settings():
@@ -57,7 +60,9 @@ def test_statsmodels_objects_carry_their_settings():
         ("total", sm.families.Tweedie(var_power=1.2)),
         ("visits", sm.families.NegativeBinomial(alpha=0.8)),
     ):
-        ours = fs.fair_glm(f"{name} ~ {RIGHT}", DATA, sensitive="s", eps=1, family=family, exposure="years")
+        ours = fs.fair_glm(
+            f"{name} ~ {RIGHT}", DATA, sensitive="s", eps=1, blind=False, family=family, exposure="years"
+        )
         theirs = newton(sm.GLM(DATA[name], X, family, exposure=DATA["years"].to_numpy()), cov_type="HC0")
         same(ours, theirs)
         assert ours.deviance == pytest.approx(theirs.deviance)
@@ -207,7 +212,7 @@ def test_standard_errors_under_a_bound_are_the_infinitesimal_jackknife_s(family,
 @pytest.mark.parametrize("eps", [1, 0.02])
 def test_a_count_weighed_by_exposure_gives_the_prices_of_its_rate(eps):
     data = DATA.assign(years=DATA["years"] * np.exp(DATA["x1"]))
-    options = {"sensitive": "s", "family": "poisson", "eps": eps}
+    options = {"sensitive": "s", "family": "poisson", "eps": eps, "blind": False}
     rate = fs.fair_glm("I(visits / years) ~ x1 + x2", data, weights="years", **options)
     count = fs.fair_glm("visits ~ x1 + x2", data, exposure="years", weigh="exposure", **options)
     assert_allclose([count.params, count.bse], [rate.params, rate.bse], rtol=1e-7)
@@ -227,7 +232,7 @@ def test_trials_give_the_fit_of_one_row_for_each():
 
 def test_motor_deviances(dataset):
     motor, right = dataset("motor"), "coverage + ageph + bm + power + agec + fuel"
-    options = {"sensitive": "sex", "eps": 1}
+    options = {"sensitive": "sex", "eps": 1, "blind": False}
     assert fs.fair_glm(
         f"nclaims ~ {right}", motor, family="poisson", exposure="expo", **options
     ).deviance == pytest.approx(87312.835, abs=1e-3)

@@ -28,7 +28,7 @@ def test_derivatives_are_those_of_the_deviance(name):
 
 def test_without_a_bound_it_is_statsmodels():
     data = people()
-    fit = fs.fair_glm(data=data, eps=1, **MODEL)
+    fit = fs.fair_glm(data=data, eps=1, blind=False, **MODEL)
     peer = smf.glm("claims ~ x1 + x3 + sex", data, family=sm.families.NegativeBinomial(alpha=1), exposure=data.hours)
     peer = peer.fit(method="newton", cov_type="HC0", tol=1e-12)
     assert_allclose(fit.params[peer.params.index], peer.params, rtol=1e-7)
@@ -51,7 +51,7 @@ def test_under_a_bound():
 def test_it_reaches_every_door(tmp_path):
     data = people()
     fit = fs.fair_glm(data=data, eps=0.02, **MODEL)
-    assert_allclose(fs.fair_path(data=data, eps=[0.02, 1], **MODEL).params.iloc[0], fit.params, atol=1e-8)
+    assert_allclose(fs.fair_path(data=data, eps=[0.02, 1], blind=False, **MODEL).params.iloc[0], fit.params, atol=1e-8)
     assert_allclose(fs.fair_glm(data=dd.from_pandas(data, npartitions=3), eps=0.02, **MODEL).params, fit.params)
     assert fit.mse < fs.fair_cv(data=data, eps=0.02, **MODEL).table["mean_deviance"].item() < 1.1 * fit.mse
     data.to_csv(tmp_path / "rows.csv", index=False)

@@ -165,6 +165,7 @@ def test_bad_input(formula, options, message):
 
 def test_listed_levels_give_an_order():
     text = DATA.assign(grade=DATA["grade"].astype(str))
-    listed = fs.fair_glm(f"C(grade, levels=['D', 'C', 'B', 'A']) ~ {RIGHT}", text, sensitive="s", family="ordinal")
+    formula = f"C(grade, levels=['D', 'C', 'B', 'A']) ~ {RIGHT}"
+    listed = fs.fair_glm(formula, text, sensitive="s", family="ordinal", blind=False)
     assert_allclose(listed.predict(), fit("ordinal", DATA).predict())
     assert list(listed.predict(which="class").cat.categories) == list("DCBA")

@@ -12,7 +12,7 @@ import fairstats as fs
 @pytest.mark.parametrize("cluster", [None, "firm", "name"])
 def test_without_a_bound_errors_are_statsmodels(weights, cluster):
     data = people(9000).assign(name=lambda frame: "firm " + frame.firm.astype(str))
-    fit = fs.fair_ols(data=data, eps=1, weights=weights, cluster=cluster, **MODEL)
+    fit = fs.fair_ols(data=data, eps=1, blind=False, weights=weights, cluster=cluster, **MODEL)
     options = {"cov_type": "cluster", "cov_kwds": {"groups": data.firm}} if cluster else {"cov_type": "HC1"}
     peer = smf.wls(MODEL["formula"] + " + sex + age", data, weights=data.w if weights else 1.0).fit(**options)
     names = peer.params.index
@@ -33,7 +33,7 @@ def test_without_a_bound_errors_are_statsmodels(weights, cluster):
         {"eps": 0, "ridge": 15, "criterion": "equalized_odds"},
         {"eps": 0.03, "blind": True, "ridge": 15},
         {"eps": 0, "blind": True},
-        {"eps": 0.01, "criterion": "equalized_odds"},
+        {"eps": 0.01, "criterion": "equalized_odds", "blind": False},
         {"eps": 0.0005, "criterion": "equalized_odds", "blind": True},
     ],
 )
@@ -64,7 +64,10 @@ def test_intervals_cover_under_an_active_bound():
 
 
 def test_summary_col_labels_each_coefficient(wages):
-    fits = [fs.fair_ols(WAGE, wages, sensitive="gender + age", eps=0.05), smf.ols("wage ~ age", wages).fit()]
+    fits = [
+        fs.fair_ols(WAGE, wages, sensitive="gender + age", eps=0.05, blind=False),
+        smf.ols("wage ~ age", wages).fit(),
+    ]
     fits.append(fs.fair_ols(WAGE, wages, sensitive="gender", eps=0.05, blind=True))
     table = summary_col(fits, model_names=["fair", "plain", "blind"]).tables[0]
     for name, fit in zip(table.columns, fits, strict=True):

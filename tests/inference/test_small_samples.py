@@ -56,7 +56,13 @@ def test_a_glms_classical_errors_are_statsmodels():
     data = people()
     peer = smf.glm(f"claims ~ {PLAIN}", data, family=sm.families.Poisson()).fit()
     fit = fs.fair_glm(
-        "claims ~ x1 + x2 + x3 + job", data, sensitive="sex + age", family="poisson", eps=1, cov_type="classical"
+        "claims ~ x1 + x2 + x3 + job",
+        data,
+        sensitive="sex + age",
+        family="poisson",
+        eps=1,
+        blind=False,
+        cov_type="classical",
     )
     assert_allclose(fit.bse, peer.bse[fit.bse.index], rtol=1e-6)
 
@@ -79,7 +85,7 @@ def test_no_statistic_of_a_fit_depends_on_units(column, unit):
 def test_no_statistic_of_an_audit_depends_on_units(column, unit):
     data, columns = people(), ["rate", "impact_ratio_low", "smd", "smd_high", "auc_low"]
     plain, scaled = (
-        fs.fair_audit(each, prediction="y", sensitive="sex + age", weights="w", intersections=False)
+        fs.fair_audit(each, prediction="y", sensitive="sex + age", weights="w", intersections=False, favourable="high")
         for each in (data, data.assign(**{column: data[column] * unit}))
     )
     assert_allclose(scaled.groups[columns], plain.groups[columns], rtol=1e-9)

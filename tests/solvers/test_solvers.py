@@ -47,7 +47,9 @@ def test_programs_agree_with_a_transcription_of_the_sdp_dual(seed):
 
 
 @pytest.mark.parametrize("method", ["qcqp", "sdp"])
-@pytest.mark.parametrize("options", [{}, {"ridge": 50}, {"blind": True}, {"criterion": "equalized_odds"}])
+@pytest.mark.parametrize(
+    "options", [{}, {"ridge": 50}, {"blind": True}, {"criterion": "equalized_odds", "blind": False}]
+)
 def test_the_certificate_reports_the_program(method, options):
     certificate = fs.fair_ols(data=people(), eps=0.01, method=method, **MODEL, **options).certificate
     assert certificate.gap < 1e-13
@@ -70,7 +72,7 @@ def test_a_size_past_the_sdp_is_refused_with_the_alternative():
 
 @pytest.mark.parametrize("method", ["qcqp", "sdp"])
 def test_cvxpys_answer_is_compared_with_the_polished_one(method, monkeypatch):
-    model = {"data": people(), "method": method, **MODEL}
+    model = {"data": people(), "method": method, "blind": False, **MODEL}
     for eps in (1e-8, 1e-3, 0.05, 0.3):
         assert 0 < fs.fair_ols(eps=eps, **model).certificate.program_distance < 1e-3
     solve = getattr(programs, method)
