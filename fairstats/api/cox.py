@@ -60,9 +60,9 @@ def fair_cox(
     --------
     >>> import fairstats as fs
     >>> wages = fs.datasets.load("wages")
-    >>> fit = fs.fair_cox("Surv(experience, union == 'yes') ~ education + sector", wages, sensitive="gender", eps=0.05)
+    >>> fit = fs.fair_cox("Surv(experience, union == 'yes') ~ education + sector", wages, sensitive="gender", eps=0.001)
     >>> round(fit.cod, 6), fit.survival(wages[:2], times=[10, 20, 30]).shape
-    (0.05, (2, 3))
+    (0.001, (2, 3))
     """
     options = regression_options(
         Cox(), "parity", ridge=ridge, method=method, blind=blind, confidence=confidence, kernel=kernel, seed=seed,

@@ -40,9 +40,9 @@ class Kernel:
     >>> import fairstats as fs
     >>> kernel = fs.Kernel("nystroem", on="predictors", n_components=30)
     >>> fit = fs.fair_ols("wage ~ education + experience", fs.datasets.load("wages"), sensitive="gender",
-    ...                   eps=0.01, kernel=kernel)
+    ...                   eps=0.0001, kernel=kernel)
     >>> round(fit.cod, 6)
-    0.01
+    0.0001
     """
 
     kind: str = "rff"

@@ -128,7 +128,7 @@ class ClassResults(GLMResults):
         >>> import fairstats as fs
         >>> loans = fs.datasets.load("mortgages")
         >>> fs.fair_glm("chist ~ pirat", loans, sensitive="afam", family="ordinal").contributions().shape
-        (2380, 3)
+        (2380, 2)
         """
         if not self._ordered:
             self._by_term("contributions")

@@ -72,7 +72,7 @@ class Coefficients(PredictionResults[RegressionFit, base.AnyRegressionDetails]):
         >>> wages = fs.datasets.load("wages")
         >>> fit = fs.fair_ols("wage ~ education + union", wages, sensitive="gender", eps=0.05)
         >>> fit.cov_params().shape
-        (4, 4)
+        (3, 3)
         """
         names, order, inference = self._flat.index, self._order, self._details.inference
         if inference.covariance is None:
@@ -126,7 +126,7 @@ class Coefficients(PredictionResults[RegressionFit, base.AnyRegressionDetails]):
         >>> wages = fs.datasets.load("wages")
         >>> fit = fs.fair_ols("wage ~ education + union", wages, sensitive="gender", eps=0.05)
         >>> fit.conf_int().loc["education"].round(2).tolist()
-        [0.64, 0.97]
+        [0.59, 0.93]
         """
         half = critical(alpha, self._df) * self._se
         return pd.DataFrame({0: self._flat - half, 1: self._flat + half})
@@ -145,7 +145,7 @@ class Coefficients(PredictionResults[RegressionFit, base.AnyRegressionDetails]):
         >>> import fairstats as fs
         >>> fit = fs.fair_ols("wage ~ education", fs.datasets.load("wages"), sensitive="gender", eps=0.05)
         >>> fit.tidy()["term"].tolist()
-        ['Intercept', 'education', 'gender[T.male]']
+        ['Intercept', 'education']
         """
         z = self._flat / (se := self._se)
         columns = {"estimate": self._flat, "std_error": se, "statistic": z, "p_value": two_sided(z, self._df)}
@@ -280,7 +280,7 @@ class Coefficients(PredictionResults[RegressionFit, base.AnyRegressionDetails]):
         >>> import fairstats as fs
         >>> fit = fs.fair_ols("wage ~ education + sector", fs.datasets.load("wages"), sensitive="gender", eps=0.05)
         >>> fit.wald_test_terms().table["df_constraint"].to_dict()
-        {'Intercept': 1, 'education': 1, 'sector': 2, 'gender': 1}
+        {'Intercept': 1, 'education': 1, 'sector': 2}
         """
         from statsmodels.stats.contrast import WaldTestResults
 

@@ -171,7 +171,7 @@ class MarginalEffects(Printable):
         >>> import fairstats as fs
         >>> fit = fs.fair_glm("deny ~ pirat", fs.datasets.load("mortgages"), sensitive="afam", eps=0.1)
         >>> list(fit.get_margeff().summary_frame().index)
-        ['pirat', 'afam[T.yes]']
+        ['pirat']
         """
         effect, se, df = (self._table[name] for name in ("effect", "se", "df"))
         half = critical(alpha, df) * se

@@ -63,7 +63,7 @@ class Explanations(base.Results[F, D]):
         >>> wages = fs.datasets.load("wages")
         >>> fit = fs.fair_ols("wage ~ education + union", wages, sensitive="gender", eps=0.05)
         >>> fit.contributions(wages).iloc[0].round(2).to_dict()
-        {'Intercept': 9.02, 'education': -4.03, 'union': -0.36, 'gender': -0.42}
+        {'Intercept': 9.02, 'education': -3.81, 'union': -0.41}
         """
         predictor = self._fit.predictor
         compute = partial(contributions, predictor, base.is_strict(unseen))

@@ -101,8 +101,8 @@ class PredictionResults(Explanations[F, D]):
         >>> import fairstats as fs
         >>> wages = fs.datasets.load("wages")
         >>> fit = fs.fair_ols("wage ~ education + union", wages, sensitive="gender", eps=0.05)
-        >>> fit.predict({"education": [12, 16], "union": "no", "gender": "female"}).round(2).tolist()
-        [7.42, 10.63]
+        >>> fit.predict({"education": [12, 16], "union": "no"}).round(2).tolist()
+        [7.84, 10.87]
         """
         return self._predict(data, self._fit.predictor, unseen, self._fit.family.mean, neutral)
 
@@ -231,7 +231,7 @@ class PredictionResults(Explanations[F, D]):
         >>> wages = fs.datasets.load("wages")
         >>> fit = fs.fair_ols("wage ~ education + union", wages, sensitive="gender", eps=0.05)
         >>> fit.audit(threshold=10, favourable="high").groups["rate"].round(2).tolist()
-        [0.24, 0.4]
+        [0.3, 0.4]
         """
         return audit_fit(
             self._fit,

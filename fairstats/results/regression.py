@@ -202,7 +202,7 @@ class RegressionResults(Coefficients):
         >>> import fairstats as fs
         >>> fit = fs.fair_glm("deny ~ pirat + lvrat", fs.datasets.load("mortgages"), sensitive="afam", eps=1)
         >>> fit.get_margeff(dummy=True).margeff.round(2).to_dict()
-        {'pirat': 0.49, 'lvrat': 0.25, 'afam[T.yes]': 0.14}
+        {'pirat': 0.55, 'lvrat': 0.3}
         """
         check_choice("at", at, ("overall", "mean"))
         if not self._linear.design.has_intercept:

@@ -1,6 +1,7 @@
 """Do intervals cover, and does confidence= keep its promise? Name some to run only those."""
 
 import sys
+import time
 import warnings
 from functools import partial
 from pathlib import Path
@@ -16,6 +17,8 @@ from families import cases as by_family
 from helpers import MODEL, columns, people, r_squared, residual
 
 RUNS = 1000
+# The model that reads the attributes spends all of its bound, so the bound is active in every sample.
+ACTIVE = {"sensitive": "sex + age", "method": "exact", "blind": False}
 
 
 def coefficients():
@@ -39,7 +42,7 @@ def coefficients():
 
         def fit(data, response=response, options=options):
             function = fs.fair_glm if "family" in options else fs.fair_ols
-            return function(f"{response} ~ x1 + x2 + x3 + job", data, sensitive="sex + age", method="exact", **options)
+            return function(f"{response} ~ x1 + x2 + x3 + job", data, **ACTIVE | options)
 
         truth = fit(population).params
         intervals = [fit(people(2000, seed)).conf_int() for seed in range(RUNS)]
@@ -61,7 +64,8 @@ def families():
 
 def bounded_coefficients(runs=500):
     """The same under several bounds. The truth is the fit to two million rows."""
-    each, ratio = {"eps": {"sex": 0.02, "age": 0.01}}, {"bounds": fs.ImpactRatio(0.8, on="sex"), "select": 0.4}
+    each = {"eps": {"sex": 0.02, "age": 0.01}}
+    ratio = {"bounds": fs.ImpactRatio(0.8, on="sex"), "select": 0.4, "favourable": "high"}
     logistic = {"family": "binomial"}
     decided = {**logistic, "favourable": True}
     cases = {
@@ -84,7 +88,7 @@ def bounded_coefficients(runs=500):
 
         def fit(data, response=response, options=options):
             function = fs.fair_glm if "family" in options else fs.fair_ols
-            return function(f"{response} ~ x1 + x2 + x3 + job", data, sensitive="sex + age", method="exact", **options)
+            return function(f"{response} ~ x1 + x2 + x3 + job", data, **ACTIVE | options)
 
         with warnings.catch_warnings(action="ignore", category=fs.FairstatsWarning):
             truth = fit(population).params
@@ -106,7 +110,7 @@ def bounded_confidence(runs=200, trees=False):
     on_lsac = {"formula": "bar ~ .", "sensitive": "white", "select": 0.8, "favourable": "high"}
     on_people = {"formula": "hired ~ x1 + x2 + x3 + job", "sensitive": "sex", "select": 0.4, "favourable": "high"}
     cases = {
-        "simulated, without": (simulated, 2000, ["sex"], 0.8, on_people | {"confidence": None}),
+        "simulated, without": (simulated, 2000, ["sex"], 0.8, on_people | {"confidence": 0}),
         "simulated": (simulated, 2000, ["sex"], 0.8, on_people),
         "lsac": (lsac.assign(white=lsac.race1 == "white"), 4000, ["white"], 0.7, on_lsac),
         "adult, two attributes": (adult, 5000, ["sex", "race"], 0.6, on_adult),
@@ -129,6 +133,40 @@ def bounded_confidence(runs=200, trees=False):
             f"{np.mean(worst):.3f}",
             flush=True,
         )
+
+
+def default_bounds(runs=100):
+    """An impact ratio on the rows that a fit has not seen, by default and with no allowance for its optimism."""
+    on_mortgages = {"formula": "deny ~ pirat + hirat + lvrat + chist + mhist + phist", "select": 0.8}
+    on_adult = {"formula": "income ~ age + education_num + hours_per_week + occupation + marital_status", "ridge": 1}
+    on_adult |= {"select": 0.25, "favourable": "high"}
+    on_lsac = {"formula": "bar ~ lsat + ugpa + fam_inc + decile1 + decile3 + cluster", "select": 0.7}
+    # The data, the rows fitted, the limit, the attribute, the group that is behind, its reference, and the model.
+    cases = [
+        ("mortgages", 1190, 0.8, "afam", "yes", "no", on_mortgages | {"favourable": "no"}),
+        ("adult", 2000, 0.8, "sex", "Female", "Male", on_adult),
+        ("adult", 10_000, 0.8, "sex", "Female", "Male", on_adult),
+        ("lsac", 4000, 0.6, "race1", "black", "white", on_lsac | {"favourable": "high"}),
+    ]
+    warnings.simplefilter("ignore", fs.FairstatsWarning)
+    for name, rows, limit, attribute, group, reference, model in cases:
+        data, found = fs.datasets.load(name), []
+        model = model | {"sensitive": attribute, "bounds": fs.ImpactRatio(limit), "reference": {attribute: reference}}
+        for seed in range(runs):
+            train = data.sample(rows, random_state=seed)
+            test = data.drop(train.index)
+            for label, options in {"default": {}, "confidence=0": {"confidence": 0}}.items():
+                start = time.perf_counter()
+                fit = fs.fair_glm(data=train, **model, **options)
+                seconds = time.perf_counter() - start
+                rates = fit.decide(test, unseen="nan").astype(float).groupby(test[attribute], observed=True).mean()
+                ratio = rates[group] / rates[reference]
+                forecast = fit.bounds.xs(group, level="group").iloc[0]
+                covered = forecast["expected_low"] <= ratio <= forecast["expected_high"]
+                found.append({"fit": label, "ratio": ratio, "covered": covered, "seconds": seconds, "auc": fit.auc})
+        by_fit = pd.DataFrame(found).groupby("fit")
+        print(f"{name}, {rows:,} rows, limit {limit}", flush=True)
+        print(by_fit.mean().assign(ratio_se=by_fit["ratio"].sem()).round(3), flush=True)
 
 
 def boosted_confidence():
@@ -190,7 +228,8 @@ def confidence():
         cods, bounds, glm = [], [], "family" in options
         for seed in range(400 if name in ("without", "least squares") else 200):
             sample = population.sample(2000, replace=True, random_state=seed)
-            model = {"formula": entry.formula, "sensitive": entry.sensitive, "method": "exact", **options}
+            model = {"formula": entry.formula, "sensitive": entry.sensitive, "method": "exact", "blind": False}
+            model |= options
             fit = (fs.fair_glm if glm else fs.fair_ols)(data=sample, eps=0.05, **model)
             predicted = fit.predict(population, which="linear") if glm else fit.predict(population)
             cods.append(r_squared(predicted, s, given=population.ugpa if "criterion" in options else None))
@@ -211,7 +250,7 @@ def batched_confidence(runs=400):
     total, explained, cods = np.cov(z.T), np.cov((z - residual(z, s)).T), []
     for seed in range(runs):
         sample = population.sample(100_000, replace=True, random_state=seed)
-        fit = fs.fair_ols(data=sample, eps=0.05, confidence=0.95, method="exact", seed=seed, **MODEL)
+        fit = fs.fair_ols(data=sample, eps=0.05, confidence=0.95, seed=seed, **MODEL | ACTIVE)
         b = fit.params[["job[T.nurse]", "job[T.smith]", "x1", "x2", "x3", "sex[T.m]", "age"]].to_numpy()
         cods.append((b @ explained @ b / (b @ total @ b), fit.bound))
     (cod, bound), share = np.mean(cods, axis=0), np.mean(np.array(cods)[:, 0] > 0.05)
@@ -233,7 +272,8 @@ def audits():
         for _ in range(RUNS):
             groups = rng.integers(len(shifts), size=1000)
             weights = rng.lognormal(0, 0.5, 1000) if weighted else None
-            audit = fs.fair_audit(prediction=rng.normal(shifts[groups]), sensitive=groups, weights=weights)
+            scores = rng.normal(shifts[groups])
+            audit = fs.fair_audit(prediction=scores, sensitive=groups, weights=weights, favourable="high")
             table, overall = audit.groups, audit.attributes.iloc[0]
             reference = table["reference"].to_numpy()
             gaps = shifts - shifts[reference]
@@ -273,10 +313,11 @@ def adjusted_audits():
         ["adjusted_odds_ratio", "adjusted_impact_ratio", "marginal_effect", "adjusted_mean_diff"],
     )
     people, branches = {"spread": 2.0, "per": 4}, {"spread": 1.5, "per": 25, "within": True}
+    outcome = {"outcome": "good", "favourable_outcome": True}
     probable = {
         "sensitive": fs.Probabilities("group", {True: "p"}),
         "reference": {"group": "(others)"},
-        "outcome": "good",
+        **outcome,
     }
     cases = {
         "plain": ({}, {}, plain),
@@ -295,12 +336,12 @@ def adjusted_audits():
 
         def row(data, options=options):
             options = {"sensitive": "group", "reference": {"group": False}, **options}
-            groups = fs.fair_audit(data, prediction="score", threshold=-1.0, **options).groups
+            groups = fs.fair_audit(data, prediction="score", threshold=-1.0, favourable="high", **options).groups
             return groups[~groups["reference"]].iloc[0]
 
         truth = row(population := applicants(2_000_000, RUNS, **shape))
         if name.startswith("probabilities"):  # the slopes must hold the real groups' figures
-            real = row(population, {"outcome": "good"})
+            real = row(population, outcome)
             truth.update(real)
         found = pd.DataFrame([row(applicants(1000, seed, **shape)) for seed in range(RUNS)])
         shown = (
@@ -351,6 +392,7 @@ SIMULATIONS = {
         small_groups,
         confidence,
         batched_confidence,
+        default_bounds,
         bounded_confidence,
         boosted_confidence,
         comparisons,

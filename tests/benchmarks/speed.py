@@ -273,8 +273,10 @@ def audit():
             good=lambda frame: frame.y > 2, sex=lambda frame: np.where(frame.x0 > 0, "f", "m")
         )
 
+    judged = {"prediction": "x1", "favourable": "high", "outcome": "good", "favourable_outcome": True}
+
     def run(data):
-        return lambda: fs.fair_audit(data, prediction="x1", sensitive="race + sex", outcome="good").groups
+        return lambda: fs.fair_audit(data, sensitive="race + sex", **judged).groups
 
     data = scored(30_000)
     measures = {"rate": metrics.selection_rate, "tpr": metrics.true_positive_rate, "fpr": metrics.false_positive_rate}
@@ -290,7 +292,7 @@ def audit():
 
     def many(count, **options):
         names = [f"a{j}" for j in range(count)]
-        return lambda: fs.fair_audit(data, prediction="x1", sensitive=names, outcome="good", **options).groups
+        return lambda: fs.fair_audit(data, sensitive=names, **judged, **options).groups
 
     paired, alone, few = timed(many(31), many(31, intersections=False), many(4))
     show("fair_audit, 31 attributes and their 465 pairs, 100,000 rows", paired, four_attributes=few)
@@ -309,7 +311,8 @@ def absorbed():
     for bar, cluster in (("g", None), ("label", "label"), ("g + t", "g + t"), ("g + h", None)):
 
         def ours(bar=bar, cluster=cluster):
-            fit = fs.fair_ols(f"y ~ a + b + c + d + e | {bar}", data, sensitive="s", eps=1, cluster=cluster)
+            formula = f"y ~ a + b + c + d + e | {bar}"
+            fit = fs.fair_ols(formula, data, sensitive="s", eps=1, blind=False, cluster=cluster)
             return np.c_[fit.params, fit.bse]
 
         def theirs(bar=bar, cluster=cluster):
