@@ -1,9 +1,11 @@
 """Record what a release does, for later releases to be held to: python tests/released/pin.py COMMIT.
 
 Run it with that commit's fairstats installed. It writes a new folder, and refuses to touch one that exists.
+The calls here carry the changelog's upgrade steps, so that they still ask for the models that were pinned.
 """
 
 import argparse
+import contextlib
 import dataclasses
 import inspect
 import json
@@ -20,7 +22,8 @@ from fairstats.cli.parser import make_parser
 from fairstats.core.solve import Certificate
 
 HERE = Path(__file__).parent
-BOTH = {"sensitive": "sex + age", "eps": 0.02}
+BOTH = {"sensitive": "sex + age", "eps": 0.02, "blind": False}
+DECIDES = {"sensitive": "sex", "eps": None, "select": 0.4, "favourable": "high", "signs": "free"}
 CUTOFF, BANDS, SCORES = 1, (0, 1, 9), {"clerk": 1.0, "nurse": 2.5, "smith": 2}
 
 
@@ -37,7 +40,21 @@ def glm(formula, **options):
 
 
 def pca(**options):
-    return lambda rows: fs.fair_pca(rows, **{"sensitive": "sex", "formula": "x1 + x2 + x3 + job", "d": 2} | options)
+    usual = {"sensitive": "sex", "formula": "x1 + x2 + x3 + job", "d": 2, "blind": False}
+    return lambda rows: fs.fair_pca(rows, **usual | options)
+
+
+def cox(**options):
+    return lambda rows: fs.fair_cox("Surv(time, hours > 0.8) ~ x1 + x3 + job", rows, **BOTH | options)
+
+
+def boost(formula, **options):
+    usual = {"sensitive": "sex", "params": {"num_leaves": 4, "learning_rate": 0.3}, "progress": False}
+    return lambda rows: fs.fair_boost(formula, rows, **usual | options)
+
+
+def mean_of_smiths(predictions, rows, weights):
+    return np.average(predictions, weights=weights * (rows["job"] == "smith"))
 
 
 MODELS = {
@@ -72,13 +89,48 @@ MODELS = {
     "pca-blind": pca(blind=True),
     "pca-minimax": pca(method="minimax"),
     "pca-kernel": pca(kernel=fs.Kernel(n_components=12)),
+    # From format 2 on.
+    "decision": ols(**DECIDES | {"sensitive": "sex + age", "eps": 0.02}),
+    "impact-ratio": glm(
+        "hired ~ x1 + x2 + x3 + job",
+        **DECIDES | {"bounds": fs.ImpactRatio(0.9), "signs": {"x1": "+", "x3": "+"}, "blind": True, "confidence": 0},
+    ),
+    "rate-gap": glm(
+        "hired ~ x1 + x3",
+        **DECIDES | {"bounds": fs.RateGap(0.1), "select": None, "threshold": 0.5, "favourable": "low", "confidence": 0},
+    ),
+    "mean-gap": ols(sensitive="sex", eps=None, bounds=fs.MeanGap(0.2), reference={"sex": "m"}, signs={"x2": "-"}),
+    "custom": ols(eps=None, bounds=fs.CustomBound(0.2, mean_of_smiths, columns=["job"]), signs="free"),
+    "each-attribute": ols("x1 + x2 + x3", eps={"sex": 0.01, "age": 0.002}, legitimate="job"),
+    "individual": ols(criterion="individual", sensitive="sex"),
+    "unknown": lambda rows: ols(blind=True, missing="keep")(rows.assign(sex=rows.sex.mask(rows.index % 6 == 0))),
+    "probabilities": ols(
+        sensitive=fs.Probabilities("group", {"f": "chance"}), eps=None, bounds=fs.MeanGap(0.2), blind=True, signs="free"
+    ),
+    "absorbed": ols("x1 + x3 | job + C(firm % 5)", cluster="claims + visits"),
+    "r-terms": ols("poly(x1, 2) + ns(x2, df=2) + scale(x3) + factor(job)", counts="copies"),
+    "neutral-cells": glm("hired ~ x1 + x3 + x3:sex", sensitive="sex + job"),
+    "probit": glm("hired ~ x1 + x3", family="probit"),
+    "cloglog": glm("hired ~ x1 + x3", family="cloglog"),
+    "trials": glm("cbind(claims, copies) ~ x1 + x3"),
+    "gamma": glm("time ~ x1 + x3", family="gamma"),
+    "tweedie": glm("I(claims * w) ~ x1 + x3", family="tweedie"),
+    "negative-binomial": glm("visits ~ x1 + x3 + job", family="negative_binomial", exposure="hours"),
+    "ordinal": glm("grade ~ x1 + x3 + job", family="ordinal"),
+    "multinomial": glm("C(grade) ~ x1 + x3", family="multinomial"),
+    "cox": cox(),
+    "boosted": boost(
+        "hired ~ x1 + x2 + x3 + job", bounds=fs.ImpactRatio(0.8), select=0.4, favourable="high", signs={"x1": "+"}
+    ),
+    "boosted-aware": boost("claims ~ x1 + x3", family="poisson", exposure="hours", blind=False),
 }
 
-# What a saved result still has. `predict`, `transform` and `audit` are recorded too.
+# What a saved result still has. What its methods give for new rows is recorded too.
 ATTRIBUTES = [
     "nobs", "dropped", "cod", "correlations", "eps", "bound", "binding", "marginal_cod", "rsquared", "rsquared_adj",
     "df_resid", "mse", "params", "params_decorrelated", "bse", "deviance", "null_deviance", "llf", "beta", "loadings",
-    "explained_variance", "explained_variance_ratio", "reconstruction_error",
+    "explained_variance", "explained_variance_ratio", "reconstruction_error", "cutoff", "auc", "thresholds",
+    "effects", "baseline", "rounds",
 ]  # fmt: skip
 
 
@@ -88,20 +140,41 @@ def read_rows(folder):
     return rows[:240], rows[240:]
 
 
+def predictions(result, new):
+    """What a model of a response says of new rows, and of its bounds."""
+    decides = result.cutoff is not None
+    unordered = isinstance(result, fs.ClassResults) and not hasattr(result, "thresholds")
+    favourable = None if decides else result.classes[-1] if unordered else "high"
+    audit = result.audit(new, intersections=False, favourable=favourable)
+    found = {"predict": result.predict(new), "audit": audit.groups, "comparison": audit.comparison}
+    found["bounds"] = result.bounds.select_dtypes(["number", "bool"])
+    if decides:
+        found["decide"] = result.decide(new).astype(float)
+    if isinstance(result, fs.CoxResults):
+        found["survival"] = result.survival(new, times=[0.5, 2])
+    with contextlib.suppress(fs.InputError):  # a blind model has none, nor has a file of format 1
+        if not (neutral := result.predict(new, neutral=True)).equals(found["predict"]):
+            found["neutral"] = neutral
+    return found
+
+
 def figures(result, new):
     """Each of a result's figures as a table, under the name of the attribute or method that gives it."""
     found = {}
     for name in ATTRIBUTES:
         try:
-            found[name] = getattr(result, name)
+            if (value := getattr(result, name)) is not None:
+                found[name] = value
         except (AttributeError, fs.InputError):  # another kind of result has it, or a kernel rules it out
             continue
     if isinstance(result, fs.PCAResults):
         found["transform"] = result.transform(new)
     else:
-        audit = result.audit(new, intersections=False)
-        found |= {"predict": result.predict(new), "audit": audit.groups, "comparison": audit.comparison}
-    tables = {name: pd.DataFrame([value] if np.isscalar(value) else value) for name, value in found.items()}
+        found |= predictions(result, new)
+    tables = {
+        name: pd.DataFrame(value if isinstance(value, pd.Series | pd.DataFrame | np.ndarray) else [value])
+        for name, value in found.items()
+    }
     return {
         name: {
             "index": list(map(str, table.index)),
@@ -156,13 +229,13 @@ def signatures():
 
 def table_columns(rows, new):
     """The columns of the tables that no saved file holds."""
-    model = {"formula": "y ~ x1 + x3", "data": rows, "sensitive": "sex", "eps": [0.1, 1]}
+    model = {"formula": "y ~ x1 + x3", "data": rows, "sensitive": "sex", "eps": [0.1, 1], "blind": False}
     logistic = model | {"formula": "hired ~ x1 + x3", "family": "binomial"}
     path, cv = fs.fair_path(test=new, **model), fs.fair_cv(**model)
-    audit, reduction = MODELS["binomial"](rows).audit(), MODELS["pca"](rows).audit()
+    audit, reduction = MODELS["binomial"](rows).audit(favourable="high"), MODELS["pca"](rows).audit()
     tables = {
         "path.table": path.table,
-        "path.audit": path.audit(),
+        "path.audit": path.audit(favourable="high"),
         "logistic path.table": fs.fair_path(**logistic).table,
         "cv.table": cv.table,
         "cv.folds": cv.folds,
@@ -180,7 +253,14 @@ def pin(folder):
     from helpers import people
 
     folder.mkdir()
-    rows = people(270, seed=7).round(6)
+    rows, rng = people(270, seed=7), np.random.default_rng(7)
+    rows = rows.assign(
+        grade=np.digitize(rows.y, [-0.5, 1]),
+        time=np.ceil(10 * rng.exponential(np.exp(-0.4 * rows.y))) / 10,
+        visits=rng.poisson(rows.hours * rng.gamma(2, np.exp(0.4 * rows.y))),
+        copies=rng.integers(1, 4, 270),
+        chance=0.6 * (rows.sex == "f") + rng.uniform(0, 0.4, 270),
+    ).round(6)
     rows.loc[[5, 250], "x1"] = np.nan
     rows.to_csv(folder / "rows.csv", index=False)
     rows, new = read_rows(folder)
