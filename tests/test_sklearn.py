@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import check_estimators_dtypes, parametrize_with_checks
 
 import fairstats as fs
 from fairstats.sklearn import FairBoostClassifier, FairBoostRegressor, FairClassifier, FairPCA, FairRegressor
@@ -23,16 +23,38 @@ def expected_failures(estimator):
         "These are sampling weights: only their ratios matter, so they do not add to n, "
         "which ridge and beta scale with."
     )
-    return {"check_sample_weight_equivalence_on_dense_data": reason}
+    failures = {"check_estimators_dtypes": "Its sensitive column holds three whole numbers, which need C() or I()."}
+    if not isinstance(estimator, FairPCA) or estimator.blind is False:  # a blind reduction has no beta
+        failures["check_sample_weight_equivalence_on_dense_data"] = reason
+    return failures
 
 
 @pytest.mark.filterwarnings("ignore::fairstats.FairstatsWarning")
 @parametrize_with_checks(
-    [FairRegressor(sensitive=0, eps=0.9), FairClassifier(sensitive=0, eps=0.9), FairPCA(sensitive=0)],
+    [
+        # Some checks demand an accuracy that a tight bound forbids.
+        *(
+            kind(sensitive=0, eps=0.9, blind=blind)
+            for kind in (FairRegressor, FairClassifier)
+            for blind in (None, False)
+        ),
+        # Some have one column to reduce, and no blind component of that is quite uncorrelated with the attribute.
+        FairPCA(sensitive=0, eps=0.9),
+        FairPCA(sensitive=0, blind=False),
+    ],
     expected_failed_checks=expected_failures,
 )
 def test_estimator_checks(estimator, check):
     check(estimator)
+
+
+@pytest.mark.filterwarnings("ignore::fairstats.FairstatsWarning")
+@pytest.mark.parametrize("blind", [None, False])
+@pytest.mark.parametrize("kind", [FairRegressor, FairClassifier, FairPCA])
+def test_the_check_of_dtypes_passes_once_whole_numbers_are_called_a_line(kind, blind):
+    with pytest.raises(fs.InputError, match=r"3 whole numbers.*I\(x0\)"):
+        check_estimators_dtypes(kind.__name__, kind(sensitive=0, eps=0.9, blind=blind))
+    check_estimators_dtypes(kind.__name__, kind(sensitive="I(x0)", eps=0.9, blind=blind))
 
 
 def test_they_are_the_same_fits():
@@ -47,9 +69,9 @@ def test_they_are_the_same_fits():
     glm = fs.fair_glm("hired ~ x1 + x2 + x3 + job", data, sensitive="sex + age", eps=0.05, blind=True)
     assert_allclose(classifier.predict_proba(data[COLUMNS[:4]])[:, 0], glm.fittedvalues)
     numbers = data[["x1", "x2", "y", "age"]]
-    assert_allclose(
-        FairPCA(-1, d=2).fit_transform(numbers.to_numpy()), fs.fair_pca(numbers, sensitive="age", d=2).scores
-    )
+    for options in ({}, {"blind": False}):
+        expected = fs.fair_pca(numbers, sensitive="age", d=2, **options).scores
+        assert_allclose(FairPCA(-1, d=2, **options).fit_transform(numbers.to_numpy()), expected)
 
 
 def test_pipelines_searches_and_frames():
@@ -116,8 +138,8 @@ def test_a_polars_frames_row_order_does_not_choose_the_reference_level():
 def test_a_lazy_frame_fits_as_a_frame_does(wages):
     X = wages[["education", "union", "gender"]]
     lazy = pl.from_pandas(X).lazy()
-    expected = FairRegressor("gender").fit(X, wages.wage).predict(X)
-    assert_allclose(FairRegressor("gender").fit(lazy, wages.wage).predict(lazy), expected)
+    expected = FairRegressor("gender", blind=False).fit(X, wages.wage).predict(X)
+    assert_allclose(FairRegressor("gender", blind=False).fit(lazy, wages.wage).predict(lazy), expected)
 
 
 def test_a_kernels_own_parameters_can_be_set(wages):
@@ -139,7 +161,7 @@ def test_an_estimator_whose_fit_failed_is_not_fitted(wages):
 def test_a_classifier_with_a_bound_predicts_its_decision():
     data = people(1500)
     X, y = data[["x1", "x2", "x3", "sex"]], np.where(data.hired, "hired", "refused")
-    model = FairClassifier("sex", bounds=fs.ImpactRatio(0.85), select=0.3, favourable="hired", blind=True)
+    model = FairClassifier("sex", bounds=fs.ImpactRatio(0.85), select=0.3, favourable="hired", blind=True, confidence=0)
     hired = pd.Series(clone(model).fit(X, y).predict(X) == "hired")
     rates = hired.groupby(data.sex).mean()
     assert hired.mean() == 0.3
@@ -149,7 +171,7 @@ def test_a_classifier_with_a_bound_predicts_its_decision():
 def test_a_regressor_takes_an_eps_for_each_attribute():
     data = people()
     X = data[["x1", "x2", "w", "age"]].to_numpy()
-    model = clone(FairRegressor([1, 3], eps={"x1": 0.02, "x3": 0.001})).fit(X, data.y)
+    model = clone(FairRegressor([1, 3], eps={"x1": 0.02, "x3": 0.001}, blind=False)).fit(X, data.y)
     assert np.corrcoef(model.predict(X), data.x2)[0, 1] ** 2 == pytest.approx(0.02)
 
 

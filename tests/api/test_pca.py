@@ -13,6 +13,8 @@ from sklearn.preprocessing import StandardScaler
 import fairstats as fs
 
 NUMBERS = ["y", "x1", "x2", "x3", "claims", "hours"]
+# Kose and Shen's form warns of counts, flags and levels among the columns.
+DISCRETE = pytest.mark.filterwarnings("ignore:The values of .* are discrete:fairstats.FairstatsWarning")
 
 
 @pytest.fixture
@@ -29,12 +31,15 @@ def share_explained(scores, s):
     return 1 - residual(scores, s).var(axis=0).sum() / np.asarray(scores).var(axis=0).sum()
 
 
-def test_on_personality_as_shipped():
-    pca = fs.fair_pca(fs.datasets.load("personality"), sensitive="gender", d=25)
+@DISCRETE
+@pytest.mark.parametrize("blind", [None, False])
+def test_on_personality_as_shipped(blind):
+    pca = fs.fair_pca(fs.datasets.load("personality"), sensitive="gender", d=25, blind=blind)
     assert (pca.scores.shape, pca.dropped) == ((2236, 25), 564)
     assert pca.correlations.abs().max(axis=None) < 1e-3
 
 
+@DISCRETE
 @pytest.mark.parametrize("beta", [0.001, 0.1, 1, 10])
 @pytest.mark.parametrize("wide", [False, True])
 def test_algorithm_1_to_the_letter(data, beta, wide):
@@ -71,7 +76,11 @@ def test_without_a_penalty_it_is_scikit_learn(personality, scale):
     )
 
 
-@pytest.mark.parametrize("options", [{"beta": 0.01}, {"eps": 0.01}, {"blind": True}, {"beta": np.inf, "scale": True}])
+@DISCRETE
+@pytest.mark.parametrize(
+    "options",
+    [{"beta": 0.01}, {"eps": 0.01, "blind": False}, {"eps": 0.01}, {"blind": True}, {"beta": np.inf, "scale": True}],
+)
 def test_labels_units_and_order_do_not_matter(options):
     data = people(200).drop(columns=["firm", "w"])
     changed = data.assign(
@@ -81,6 +90,7 @@ def test_labels_units_and_order_do_not_matter(options):
     assert_allclose(second.scores.sort_index(), first.scores, atol=1e-8)
 
 
+@DISCRETE
 def test_an_infinite_beta_is_pca_of_the_residuals():
     data = people(200)
     pca = fs.fair_pca(data, sensitive="sex + age + C(firm)", formula="x1 + x2 + x3 + job", d=4, beta=np.inf)
@@ -90,6 +100,7 @@ def test_an_infinite_beta_is_pca_of_the_residuals():
     assert pca.cod < 1e-20
 
 
+@DISCRETE
 @pytest.mark.parametrize("eps", [0, 1e-6, 0.01, 0.05])
 @pytest.mark.parametrize("blind", [False, True])
 def test_eps_is_met_exactly(data, eps, blind):
@@ -101,7 +112,7 @@ def test_eps_is_met_exactly(data, eps, blind):
 
 
 def test_a_slack_eps_is_plain_pca(data):
-    assert fs.fair_pca(data, sensitive="sex", d=2, eps=0.9).beta == 0
+    assert fs.fair_pca(data, sensitive="sex", d=2, eps=0.9, blind=False).beta == 0
 
 
 def test_blind_components_lie_in_the_null_space(data):
@@ -119,11 +130,15 @@ def test_kernel_pca_with_every_landmark_is_scikit_learn(data):
         pca.inverse_transform(pca.scores)
 
 
+@pytest.mark.parametrize("blind", [None, False])
 @pytest.mark.parametrize("kind", ["rff", "nystroem"])
-def test_a_kernel_on_both_sides_removes_a_curve(kind):
+def test_a_kernel_on_both_sides_removes_a_curve(kind, blind):
     data = people(2000)[["x1", "x3", "age"]].assign(curve=lambda frame: ((frame.age - 40) / 10) ** 2 + frame.x1 / 10)
     cubic = columns("bs(age, df=3)", data)
-    half, full = (fs.fair_pca(data, sensitive="age", d=4, kernel=fs.Kernel(kind, on)) for on in ("predictors", "both"))
+    half, full = (
+        fs.fair_pca(data, sensitive="age", d=4, kernel=fs.Kernel(kind, on), blind=blind)
+        for on in ("predictors", "both")
+    )
     assert share_explained(half.scores, cubic) > 0.05
     assert share_explained(full.scores, cubic) < 0.002
 
@@ -165,13 +180,15 @@ def test_minimax_says_when_it_needs_another_dimension():
     assert_allclose(pca.reconstruction_error["error"], 0.5, atol=1e-7)
 
 
-def test_weights_are_repeated_rows(data):
-    counts = np.arange(150) % 3 + 1
+@DISCRETE
+@pytest.mark.parametrize("blind", [None, False])
+def test_weights_are_repeated_rows(data, blind):
+    counts, model = np.arange(150) % 3 + 1, {"sensitive": "sex", "d": 2, "eps": 0.01, "blind": blind}
     weighted, repeated = (
-        fs.fair_pca(data, sensitive="sex", d=2, eps=0.01, weights=counts),
+        fs.fair_pca(data, weights=counts, **model),
         data.loc[data.index.repeat(counts)],
     )
-    assert_allclose(weighted.scores, fs.fair_pca(repeated, sensitive="sex", d=2, eps=0.01).transform(data), atol=1e-8)
+    assert_allclose(weighted.scores, fs.fair_pca(repeated, **model).transform(data), atol=1e-8)
 
 
 def test_wide_data_needs_no_square_matrix():
@@ -186,8 +203,9 @@ def test_wide_data_needs_no_square_matrix():
     assert_same_but_for_signs(pca.scores, PCA(5, svd_solver="full").fit_transform(residual(x, s)), atol=1e-8)
 
 
+@DISCRETE
 def test_new_rows(data):
-    pca = fs.fair_pca(data, sensitive="sex", d=2)
+    pca = fs.fair_pca(data, sensitive="sex", d=2, blind=False)
     new = data[:3].assign(sex=[None, "x", data.sex[2]]).set_axis([7, 7, 8])
     with pytest.raises(fs.InputError, match="'sex'.*'x'"):
         pca.transform(new)
@@ -200,9 +218,9 @@ def test_new_rows(data):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"d": 7}, "has rank 6, so d=7"),
+        ({"d": 7, "blind": False}, "has rank 6, so d=7"),
         ({"d": 6, "blind": True}, "has rank 5"),
-        ({"d": 3, "formula": "x1 + x2 + I(x1 + x2)"}, "has rank 2"),
+        ({"d": 3, "formula": "x1 + x2 + I(x1 + x2)", "blind": False}, "has rank 2"),
         ({"d": 0}, "d must be a whole number"),
         ({"d": 1.5}, "d must be a whole number"),
         ({"beta": 1, "eps": 0.1}, "not both"),
@@ -223,7 +241,7 @@ def test_bad_arguments(data, options, message):
 
 def test_the_audit_says_when_trees_succeed():
     data = people(1500)[["x1", "x2", "x3", "sex", "age"]]
-    hidden = fs.fair_pca(data, sensitive="sex + age", d=2).audit()
+    hidden = fs.fair_pca(data, sensitive="sex + age", d=2, blind=False).audit()
     assert not hidden.attributes["recovered"].any()
     assert hidden.attributes.loc["sex", "plain_linear_probe"] > 0.6
     data["x3"] *= np.where(data.sex == "m", 5, 1)  # the same mean in both groups, but not the same spread
@@ -244,17 +262,21 @@ def test_probes_work_on_few_rows_and_own_up_to_groups_left_out():
     assert "leaves out 1 of the groups" in audit.findings[1]
 
 
-def test_probes_find_a_numbers_bins_where_its_mean_is_hidden():
+@pytest.mark.parametrize("blind", [None, False])
+def test_probes_find_a_numbers_bins_where_its_mean_is_hidden(blind):
     rng = np.random.default_rng(0)
     data = pd.DataFrame(rng.normal(size=(800, 3)), columns=list("abc")).assign(age=rng.uniform(20, 60, 800))
-    hidden = fs.fair_pca(data, sensitive="age", d=2).audit().attributes.loc["age"]
+    hidden = fs.fair_pca(data, sensitive="age", d=2, blind=blind).audit().attributes.loc["age"]
     assert (hidden["recovered"], hidden["metric"]) == (False, "R2")
-    fit = fs.fair_pca(data.assign(a=data.a + (data.age - 40).abs()), sensitive="age", d=2)
+    fit = fs.fair_pca(data.assign(a=data.a + (data.age - 40).abs()), sensitive="age", d=2, blind=blind)
     assert "do not hide age" in fit.audit().findings[0]
     assert fit.audit(bins={"age": [30, 50]}).attributes.loc["age", "tree_probe"] > 0.95
 
 
-@pytest.mark.parametrize("options", [{}, {"beta": 0}, {"eps": 0.002}, {"blind": True}], ids=str)
+@DISCRETE
+@pytest.mark.parametrize(
+    "options", [{"blind": False}, {"beta": 0}, {"eps": 0.002, "blind": False}, {"eps": 0.002}, {"blind": True}], ids=str
+)
 def test_a_share_of_variance_takes_the_fewest_components_that_keep_it(personality, options):
     def kept(d):
         return fs.fair_pca(personality, sensitive="gender", d=d, scale=True, **options).explained_variance_ratio
@@ -265,9 +287,10 @@ def test_a_share_of_variance_takes_the_fewest_components_that_keep_it(personalit
 
 def test_a_share_out_of_reach_says_what_is_in_reach(personality):
     with pytest.raises(fs.InputError, match=r"at most 99.\d% of the variance"):
-        fs.fair_pca(personality, sensitive="gender", d=0.999, scale=True)
+        fs.fair_pca(personality, sensitive="gender", d=0.999, scale=True, blind=False)
 
 
+@DISCRETE
 def test_the_scree_plot_goes_past_d_and_loadings_are_shown(personality, tmp_path):
     few, more = (fs.fair_pca(personality, sensitive="gender", d=d, scale=True, beta=np.inf) for d in (3, 13))
     few = fs.load(few.save(tmp_path / "m"))

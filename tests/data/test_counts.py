@@ -23,14 +23,14 @@ def rows(table):
 
 
 def test_berkeleys_admissions():
-    audit = fs.fair_audit(ADMISSIONS, prediction="admitted", sensitive="sex", counts="n")
+    audit = fs.fair_audit(ADMISSIONS, prediction="admitted", favourable=1, sensitive="sex", counts="n")
     found = audit.groups.loc[("sex", "f"), ["n", "impact_ratio", "impact_ratio_low", "impact_ratio_high"]]
     assert found.astype(float).round(2).tolist() == [1835, 0.68, 0.63, 0.74]
 
 
 def test_weights_that_look_like_counts_say_how_they_were_read():
     with pytest.warns(fs.FairstatsWarning, match="rest on 4 rows, not on 4,526.*counts="):
-        audit = fs.fair_audit(ADMISSIONS, prediction="admitted", sensitive="sex", weights="n")
+        audit = fs.fair_audit(ADMISSIONS, prediction="admitted", favourable=1, sensitive="sex", weights="n")
     assert any("read as sampling weights" in line for line in audit.findings)
 
 
@@ -43,16 +43,19 @@ def test_weights_that_look_like_counts_say_how_they_were_read():
 @pytest.mark.parametrize(("function", "response"), [(fs.fair_ols, "y"), (fs.fair_glm, "hired")])
 def test_regressions(table, rows, function, response, options):
     model = {"formula": f"{response} ~ bs(x1, df=4) + standardize(x2) + job", "sensitive": "sex + age", **options}
+    model["blind"] = False
     found, expected = function(data=table, counts="n", **model), function(data=rows, **model)
     assert found.nobs == expected.nobs
     assert_allclose(found.conf_int(), expected.conf_int(), rtol=1e-6)
-    numbers = expected.audit().groups.select_dtypes("number")
-    assert_allclose(found.audit().groups[numbers.columns], numbers, rtol=1e-5, atol=1e-9)
+    numbers = expected.audit(favourable="high").groups.select_dtypes("number")
+    assert_allclose(found.audit(favourable="high").groups[numbers.columns], numbers, rtol=1e-5, atol=1e-9)
 
 
 def test_paths_folds_reductions_and_estimators(table, rows):
     for function in (fs.fair_path, fs.fair_cv):
-        found, expected = (function(data=each, counts=n, **MODEL).table for each, n in ((table, "n"), (rows, None)))
+        found, expected = (
+            function(data=each, counts=n, blind=False, **MODEL).table for each, n in ((table, "n"), (rows, None))
+        )
         pd.testing.assert_frame_equal(found, expected, atol=1e-9)
     model = {"formula": "x1 + x2 + x3", "sensitive": "sex", "d": 2, "beta": 0.01}
     assert_allclose(fs.fair_pca(table, counts="n", **model).loadings, fs.fair_pca(rows, **model).loadings)

@@ -19,15 +19,16 @@ def hiring():
 
 
 def test_group_codes_are_audited_by_value():
-    groups = fs.fair_audit(hiring(), prediction="hired", sensitive="code").groups.loc["code"]
+    groups = fs.fair_audit(hiring(), prediction="hired", sensitive="code", favourable=True).groups.loc["code"]
     assert list(groups.index) == list(range(1, 9))
     assert groups.loc[3, "impact_ratio"] == pytest.approx(4 / 7)
 
 
-def test_a_fit_says_that_it_takes_codes_as_a_line():
-    with pytest.warns(fs.FairstatsWarning, match=r"taken as a line.*C\(code\)"):
+def test_a_fit_asks_whether_codes_are_groups_or_a_line():
+    with pytest.raises(fs.InputError, match=r"8 whole numbers.*C\(code\).*I\(code\)"):
         fs.fair_ols("hired ~ x", hiring(), sensitive="code")
-    assert len(fs.fair_ols("hired ~ x", hiring(), sensitive="I(code)").params) == 3
+    assert len(fs.fair_ols("hired ~ x", hiring(), sensitive="I(code)", blind=False).params) == 3
+    assert len(fs.fair_ols("hired ~ x", hiring(), sensitive="C(code)", blind=False).params) == 9
 
 
 def test_measurements_held_as_a_category_are_named():
@@ -54,9 +55,9 @@ def test_a_near_spelling_of_the_favourable_label_is_refused():
 def test_what_unicode_calls_the_same_is_one_level(other):
     data = people().replace("clerk", "café")
     mixed = data.assign(job=data.job.mask((data.job == "café") & (data.index % 4 == 0), other))
-    plain = fs.fair_ols("y ~ x1", data, sensitive="job")
+    plain = fs.fair_ols("y ~ x1", data, sensitive="job", blind=False)
     with pytest.warns(fs.FairstatsWarning, match="were merged"):
-        assert_allclose(fs.fair_ols("y ~ x1", mixed, sensitive="job").params, plain.params)
+        assert_allclose(fs.fair_ols("y ~ x1", mixed, sensitive="job", blind=False).params, plain.params)
     with pytest.warns(fs.FairstatsWarning, match="were merged"):
         assert len(fs.fair_audit(mixed, prediction="y", sensitive="job").groups) == 3
     assert_allclose(plain.predict(mixed), plain.fittedvalues)
@@ -73,8 +74,9 @@ def test_a_stray_mark_is_pointed_out(other):
 
 def test_a_matrix_of_attributes_and_one_row_as_a_series():
     data = people()
-    named = fs.fair_ols("y ~ x1 + job", data, sensitive="x2 + age")
-    assert_allclose(fs.fair_ols("y ~ x1 + job", data, sensitive=data[["x2", "age"]].to_numpy()).params, named.params)
+    named = fs.fair_ols("y ~ x1 + job", data, sensitive="x2 + age", blind=False)
+    unnamed = fs.fair_ols("y ~ x1 + job", data, sensitive=data[["x2", "age"]].to_numpy(), blind=False)
+    assert_allclose(unnamed.params, named.params)
     assert named.predict(data.iloc[7]).to_dict() == pytest.approx({7: named.fittedvalues[7]})
 
 

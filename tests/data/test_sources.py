@@ -96,7 +96,10 @@ def test_kernels_and_aliased_columns(source, frame, options):
     assert_allclose(fit.predict(frame), expected.predict(frame), atol=1e-8)
 
 
-@pytest.mark.parametrize("options", [{"eps": 0.01, "scale": True}, {"method": "minimax"}])
+@pytest.mark.filterwarnings("ignore:The values of .* are discrete")
+@pytest.mark.parametrize(
+    "options", [{"eps": 0.01, "scale": True, "blind": False}, {"eps": 0.01, "scale": True}, {"method": "minimax"}]
+)
 def test_reductions(source, frame, options):
     pca, expected = (
         fs.fair_pca(data, sensitive="sex", formula="y + x1 + x2 + job", d=2, **options) for data in (source, frame)
@@ -107,9 +110,9 @@ def test_reductions(source, frame, options):
 
 
 def test_paths_and_audits(source, frame):
-    path, expected = (fs.fair_path(data=data, eps=[0.01, 0.1], **MODEL) for data in (source, frame))
-    pd.testing.assert_frame_equal(path.audit(), expected.audit(), rtol=1e-9)
-    audit, exact = path.at(0.1).audit(), expected.at(0.1).audit()
+    path, expected = (fs.fair_path(data=data, eps=[0.01, 0.1], blind=False, **MODEL) for data in (source, frame))
+    pd.testing.assert_frame_equal(path.audit(favourable="high"), expected.audit(favourable="high"), rtol=1e-9)
+    audit, exact = (each.at(0.1).audit(favourable="high") for each in (path, expected))
     for name in ("groups", "attributes", "cutoffs", "comparison", "sensitivity"):
         pd.testing.assert_frame_equal(getattr(audit, name), getattr(exact, name), rtol=1e-8)
 
@@ -158,10 +161,12 @@ def test_bad_and_changed_parquet(frame, tmp_path):
         with pytest.raises(fs.InputError, match=message):
             fs.fair_ols(data=path, **MODEL)
     frame.to_parquet(tmp_path / "rows.parquet")
-    fit = pickle.loads(pickle.dumps(fs.fair_ols(data=tmp_path / "rows.parquet", **MODEL)))
+    fit, other = (fs.fair_ols(data=tmp_path / "rows.parquet", **MODEL) for _ in range(2))
+    pickled = pickle.dumps(other)
     frame[:500].to_parquet(tmp_path / "rows.parquet")
     with pytest.raises(fs.InputError, match="has changed"):
         _ = fit.bse
+    assert pickle.loads(pickled).bse.equals(other.bse)  # a pickle holds its figures, and never reads the file again
 
 
 def test_a_hive_folder_and_polars_categories(frame, tmp_path):
@@ -291,15 +296,13 @@ def test_a_category_of_numbers_comes_back_from_parquet(tmp_path, route):
     )
     data.to_parquet(path := tmp_path / "rows.parquet", row_group_size=150)
     if route == "command":
-        assert (
-            main(["ols", "y ~ x1", path.as_uri(), "--sensitive", "race", "--eps", "1", "--save", str(tmp_path / "m")])
-            == 0
-        )
+        flags = ["--sensitive", "race", "--eps", "1", "--no-blind", "--save", str(tmp_path / "m")]
+        assert main(["ols", "y ~ x1", path.as_uri(), *flags]) == 0
         fit = fs.load(tmp_path / "m")
     else:
         source = {"path": path, "url": path.as_uri(), "arrow": pq.read_table(path)}[route]
-        fit = fs.fair_ols("y ~ x1", source, sensitive="race", eps=1)
-    expected = fs.fair_ols("y ~ x1", data, sensitive="race", eps=1)
+        fit = fs.fair_ols("y ~ x1", source, sensitive="race", eps=1, blind=False)
+    expected = fs.fair_ols("y ~ x1", data, sensitive="race", eps=1, blind=False)
     pd.testing.assert_series_equal(fit.params, expected.params)
     assert fit.cod == pytest.approx(expected.cod)
     assert fit.cod > 0.5
@@ -323,9 +326,10 @@ def test_an_audit_notices_that_a_dask_frames_files_changed(tmp_path):
         fit.audit()
 
 
-def test_inverse_transform_stays_lazy_and_reads_labels():
+@pytest.mark.parametrize("blind", [None, False])
+def test_inverse_transform_stays_lazy_and_reads_labels(blind):
     data = people()
-    fit = fs.fair_pca(data, sensitive="sex", formula="x1 + x2 + x3", d=2)
+    fit = fs.fair_pca(data, sensitive="sex", formula="x1 + x2 + x3", d=2, blind=blind)
     expected = fit.inverse_transform(fit.scores)
     assert_allclose(fit.inverse_transform(fit.transform(dd.from_pandas(data, npartitions=3))).compute(), expected)
     assert_allclose(fit.inverse_transform(fit.scores.iloc[0][::-1]), expected[:1])

@@ -23,6 +23,7 @@ def data():
     "options",
     [
         {"eps": 1},
+        {"eps": 1, "blind": None},
         {"eps": 0},
         {"eps": 0.02},
         {"eps": 0.02, "blind": True},
@@ -38,6 +39,7 @@ def data():
     ids=str,
 )
 def test_is_the_fit_with_a_column_for_each_level(data, options):
+    options = {"blind": False} | options
     mine, full = (fs.fair_ols(formula, data, sensitive="sex + age", **options) for formula in (BAR, DUMMIES))
     assert list(mine.params.index) == [name for name in full.params.index if not name.startswith(("C(", "Inter"))]
     np.testing.assert_allclose(mine.predict(data), full.predict(data), atol=1e-6)
@@ -57,7 +59,8 @@ def test_conjugate_gradients_give_the_same_and_find_an_absorbed_predictor(data, 
 
 
 def test_effects_make_up_the_prediction_and_survive_saving(data, tmp_path):
-    fit = fs.load(fs.fair_ols(BAR, data, sensitive="age", eps=0.02, cluster="firm + year").save(tmp_path / "m"))
+    fit = fs.fair_ols(BAR, data, sensitive="age", eps=0.02, cluster="firm + year", blind=False)
+    fit = fs.load(fit.save(tmp_path / "m"))
     by_hand = data[["x1", "x2", "age"]] @ fit.params + sum(
         data[name].map(fit.effects[name]) for name in ("firm", "year")
     )
@@ -75,8 +78,9 @@ def test_streams_and_serves_paths_and_folds(data, tmp_path):
     fits = [fs.fair_ols(BAR, each, sensitive="sex", eps=0.02, cluster=["firm", "region"]) for each in (data, tmp_path)]
     np.testing.assert_allclose(fits[0].bse, fits[1].bse, rtol=1e-6)
     for run in (fs.fair_path, fs.fair_cv):
-        mine, full = (run(formula, data, sensitive="sex", eps=[0.01, 0.1]).table for formula in (BAR, DUMMIES))
-        np.testing.assert_allclose(mine["rmse"], full["rmse"], rtol=1e-6)
+        for blind in (None, False):
+            mine, full = (run(each, data, sensitive="sex", eps=[0.01, 0.1], blind=blind) for each in (BAR, DUMMIES))
+            np.testing.assert_allclose(mine.table["rmse"], full.table["rmse"], rtol=1e-6)
 
 
 # As in fixest, the 29 effects of firms that lie within the clusters do not count in the rank.
@@ -89,7 +93,7 @@ def test_two_way_clusters_follow_cameron_gelbach_and_miller(data, formula, full,
 
     meat = clustered(data.firm) + clustered(data.region) - clustered(data.firm * 100 + data.region)
     expected = pd.Series(np.diag(meat) * 30 / 29 * 599 / (600 - rank), plain.params.index)
-    fit = fs.fair_ols(formula, data, sensitive="age", eps=1, cluster="firm + region")
+    fit = fs.fair_ols(formula, data, sensitive="age", eps=1, cluster="firm + region", blind=False)
     np.testing.assert_allclose(fit.bse, np.sqrt(expected[fit.bse.index]), rtol=1e-8)
 
 
@@ -97,7 +101,7 @@ def test_a_negative_two_way_variance_is_replaced_and_said():
     a, b = np.repeat(np.arange(40), 40), np.tile(np.arange(40), 40)
     rng = np.random.default_rng(0)
     rows = pd.DataFrame({"a": a, "b": b, "s": rng.normal(size=1600) * 1e-3 + (a // 2 % 2), "y": (-1.0) ** (a + b)})
-    fit = fs.fair_ols("y ~ 1", rows, sensitive="s", eps=1, cluster="a + b")
+    fit = fs.fair_ols("y ~ 1", rows, sensitive="s", eps=1, cluster="a + b", blind=False)
     assert "negative variance" in text(fit)
     assert np.isfinite(fit.bse).all()
 
@@ -116,7 +120,7 @@ def test_any_other_bar_absorbs(data, formula, levels):
 
 
 def test_a_dot_leaves_out_what_is_absorbed(data):
-    fit = fs.fair_ols("y ~ . | firm", data[["y", "x1", "firm", "age"]], sensitive="age")
+    fit = fs.fair_ols("y ~ . | firm", data[["y", "x1", "firm", "age"]], sensitive="age", blind=False)
     assert list(fit.params.index) == ["x1", "age"]
 
 
@@ -164,5 +168,5 @@ def test_many_levels_suggest_the_bar_and_need_no_square_matrix():
     with pytest.raises(fs.InputError, match="after a bar"):
         fs.fair_ols("y ~ x + C(g)", rows, sensitive="s")
     within = rows - rows.groupby("g").transform("mean")
-    fit = fs.fair_ols("y ~ x | g", rows, sensitive="s", eps=1)
+    fit = fs.fair_ols("y ~ x | g", rows, sensitive="s", eps=1, blind=False)
     np.testing.assert_allclose(fit.params, np.linalg.lstsq(within[["x", "s"]], within["y"])[0], rtol=1e-9)

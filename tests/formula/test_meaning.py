@@ -11,14 +11,14 @@ import fairstats as fs
 
 @pytest.mark.parametrize("operator", ["-", "+", "/", "*"])
 def test_the_left_side_is_arithmetic(wages, operator):
-    fit = fs.fair_ols(f"wage {operator} education ~ union", wages, sensitive="gender", eps=1)
+    fit = fs.fair_ols(f"wage {operator} education ~ union", wages, sensitive="gender", eps=1, blind=False)
     peer = smf.ols(f"I(wage {operator} education) ~ union + gender", wages).fit()
     assert_allclose(fit.params, peer.params[fit.params.index])
     assert fit.model.endog_names == f"wage {operator} education"
 
 
 def test_a_difference_on_the_left_as_r_fits_it(wages):
-    fit = fs.fair_ols("wage - education ~ union", wages, sensitive="gender", eps=1)
+    fit = fs.fair_ols("wage - education ~ union", wages, sensitive="gender", eps=1, blind=False)
     assert fit.params["Intercept"] == pytest.approx(-5.3673, abs=5e-5)
 
 

@@ -12,7 +12,7 @@ DATA = people(400)
 
 
 def ols(formula, data=DATA):
-    return fs.fair_ols(formula, data, sensitive="s", eps=0.05)
+    return fs.fair_ols(formula, data, sensitive="s", eps=0.05, blind=False)
 
 
 @pytest.mark.parametrize(("r", "patsy"), [
@@ -59,7 +59,7 @@ def test_a_caller_s_own_function_comes_first():
     def factor(x):
         return 2 * x
 
-    fit = fs.fair_ols("amount ~ poly(x1) + factor(x2)", DATA, sensitive="s", eps=0.05)
+    fit = fs.fair_ols("amount ~ poly(x1) + factor(x2)", DATA, sensitive="s", eps=0.05, blind=False)
     assert_allclose(fit.params, ols("amount ~ I(x1**3) + I(2 * x2)").params)
 
 

@@ -8,6 +8,7 @@ from helpers import MODEL, best_of_many_starts, columns, people, r_squared, text
 import fairstats as fs
 
 KEEP = {"blind": True, "missing": "keep"}
+HALF = {"select": 0.5, "favourable": "high", "signs": "free", "confidence": 0}
 
 
 @pytest.fixture
@@ -27,7 +28,7 @@ def test_every_row_is_fitted_and_the_known_ones_are_bounded(data):
 
 
 def test_each_bound_covers_the_rows_that_have_its_own_attribute(data):
-    fit = fs.fair_ols(data=data, eps={"age": 0.005}, bounds=fs.ImpactRatio(0.8, on="sex"), select=0.5, **MODEL, **KEEP)
+    fit = fs.fair_ols(data=data, eps={"age": 0.005}, bounds=fs.ImpactRatio(0.8, on="sex"), **HALF, **MODEL, **KEEP)
     rates = fit.decide(data).groupby(data.sex).mean()
     assert fit.decide(data).mean() == 0.5
     assert fit.bounds["achieved"].tolist() == pytest.approx(
@@ -40,7 +41,7 @@ def test_without_a_bound_it_is_least_squares_on_all_rows(data, tmp_path):
     loaded = fs.load(fit.save(tmp_path / "fit"))
     assert loaded.bse[plain.bse.index].to_numpy() == pytest.approx(plain.bse.to_numpy())
     assert text(loaded) == text(fit)
-    assert loaded.audit(data).findings == fit.audit().findings
+    assert loaded.audit(data, favourable="high").findings == fit.audit(favourable="high").findings
     assert fit.audit().attributes["unknown"].tolist()[:2] == [240, 86]
     assert fit.params_decorrelated.notna().all()
 
@@ -51,7 +52,9 @@ def test_a_missing_predictor_still_drops_its_row(data):
 
 def test_it_needs_a_blind_model(data):
     with pytest.raises(fs.InputError, match="blind=True"):
-        fs.fair_ols(data=data, missing="keep", **MODEL)
+        fs.fair_ols(data=data, missing="keep", blind=False, **MODEL)
+    implied, blind = fs.fair_ols(data=data, missing="keep", **MODEL), fs.fair_ols(data=data, **MODEL, **KEEP)
+    assert implied.params.equals(blind.params)
     with pytest.raises(fs.InputError, match="sex"):
         fs.fair_ols(data=data.assign(sex=None), **MODEL, **KEEP)
 
@@ -59,7 +62,7 @@ def test_it_needs_a_blind_model(data):
 def test_age_may_predict_while_a_band_of_it_is_sensitive():
     data = people(2000)
     fit = fs.fair_ols(
-        "y ~ x1 + x2 + age", data, sensitive="I(age >= 50)", blind=True, bounds=fs.ImpactRatio(0.9), select=0.5
+        "y ~ x1 + x2 + age", data, sensitive="I(age >= 50)", blind=True, bounds=fs.ImpactRatio(0.9), **HALF
     )
     rates = fit.decide(data).groupby(data.age >= 50).mean()
     assert rates.min() / rates.max() >= 0.9

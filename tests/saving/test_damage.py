@@ -67,7 +67,7 @@ def use(path, rows):
         loaded = fs.load(path)
         str(loaded)
         loaded.transform(rows) if isinstance(loaded, fs.PCAResults) else loaded.predict(rows)
-        str(loaded.audit(rows))
+        str(loaded.audit(rows) if isinstance(loaded, fs.PCAResults) else loaded.audit(rows, favourable="high"))
     except fs.FairstatsError:
         return False
     return True
@@ -75,7 +75,8 @@ def use(path, rows):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_any_single_edit_is_refused(name, tmp_path):
-    members, rng = members_of(fs.load(FOLDER / f"{name}.fairstats").save(tmp_path / "fit")), np.random.default_rng(0)
+    path = fs.load(FOLDER / f"{name}.fairstats").save(tmp_path / "fit", reveal="nystroem" in name)
+    members, rng = members_of(path), np.random.default_rng(0)
     for _ in range(20):
         if (changed := edited(members, rng)) != members:
             with pytest.raises(fs.FileFormatError):
@@ -89,7 +90,7 @@ def test_an_edit_that_no_digest_shows_raises_nothing_raw(version, seed, tmp_path
     rng, rows, worked = np.random.default_rng(seed), read_rows(FOLDER)[1][:60], []
     for name in NAMES:
         path = FOLDER / f"{name}.fairstats"
-        members = members_of(path if version == 1 else fs.load(path).save(tmp_path / "fit"))
+        members = members_of(path if version == 1 else fs.load(path).save(tmp_path / "fit", reveal="nystroem" in name))
         for _ in range(5):
             (tmp_path / "edited").write_bytes(archive.pack(edited(members, rng)))
             with warnings.catch_warnings():

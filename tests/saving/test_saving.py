@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose
 from released.pin import MODELS, read_rows
 
 import fairstats as fs
+from fairstats.predictors.neutral import NODES
 from fairstats.saving import version1
 from fairstats.saving.archive import VERSION, pack
 
@@ -34,7 +35,13 @@ def make(kind):
         )
     if kind == "kernel":
         return fs.fair_ols(
-            data=data, kernel=fs.Kernel(n_components=12), criterion="equalized_odds", eps=0.05, confidence=0.8, **MODEL
+            data=data,
+            kernel=fs.Kernel(n_components=12),
+            criterion="equalized_odds",
+            eps=0.05,
+            confidence=0.8,
+            blind=False,
+            **MODEL,
         )
     options = {
         "pca": {"beta": np.inf, "scale": True},
@@ -58,6 +65,7 @@ def rewrite(path, change):
     path.write_bytes(pack(parts | {"model.json": json.dumps(document).encode()}))
 
 
+@pytest.mark.filterwarnings("ignore:The values of .* are discrete")
 @pytest.mark.parametrize("kind", KINDS)
 def test_saved_and_pickled_results_are_whole(kind, tmp_path):
     result, new = make(kind), people(60, seed=1)
@@ -67,7 +75,8 @@ def test_saved_and_pickled_results_are_whole(kind, tmp_path):
         assert type(copy) is type(result)
         assert outputs(copy, new).equals(outputs(result, new))
         assert copy.summary().as_latex() == result.summary().as_latex()
-    assert str(loaded.audit(new)) == str(result.audit(new))
+    options = {} if isinstance(result, fs.PCAResults) else {"favourable": "high"}
+    assert str(loaded.audit(new, **options)) == str(result.audit(new, **options))
     with pytest.raises(fs.InputError, match="holds no training rows"):
         loaded.audit()
 
@@ -89,17 +98,21 @@ def test_a_file_holds_only_json_and_arrays_and_no_rows(tmp_path):
         data = people(n).assign(person=lambda frame: "secret" + frame.index.astype(str))
         with zipfile.ZipFile(fs.fair_ols(data=data, cluster="person", **MODEL).save(tmp_path / "fit")) as archive:
             assert b"secret" not in archive.read("model.json")
-            sizes.append(
-                sum(
-                    np.load(io.BytesIO(archive.read(name))).size for name in archive.namelist() if name.endswith(".npy")
-                )
-            )
+            names = [name for name in archive.namelist() if name.endswith(".npy")]
+            size = {name: np.load(io.BytesIO(archive.read(name))).size for name in names}
+            mix = json.loads(archive.read("model.json"))["model"]["mix"]
+        # Neutral predictions keep as many nodes as they can without one that stands for a single person.
+        assert size.pop(mix["values"]["file"]) == size.pop(mix["shares"]["file"]) <= NODES
+        sizes.append(sum(size.values()))
     assert sizes[0] == sizes[1]
 
 
-def test_saving_landmarks_is_announced(tmp_path):
-    with pytest.warns(fs.FairstatsWarning, match="landmarks are training rows"):
-        fs.fair_ols(data=people(), kernel="nystroem", **MODEL).save(tmp_path / "fit")
+def test_landmarks_are_saved_only_on_request(tmp_path):
+    fit = fs.fair_ols(data=people(), kernel="nystroem", **MODEL)
+    with pytest.raises(fs.InputError, match="landmarks are training rows.*reveal=True"):
+        fit.save(tmp_path / "fit")
+    assert not list(tmp_path.iterdir())
+    assert fs.load(fit.save(tmp_path / "fit", reveal=True)).predict(people()).equals(fit.predict(people()))
 
 
 def test_the_callers_own_function_needs_trust(tmp_path):
@@ -181,9 +194,9 @@ def keys_in(value):
 @pytest.mark.filterwarnings("ignore::fairstats.FairstatsWarning")
 def test_the_manual_names_every_key_and_kind_in_a_file(tmp_path):
     page = (Path(__file__).parents[2] / "docs" / "pages" / "format.md").read_text("utf-8")
-    rows, found = read_rows(FIXTURES.parent / "e2cdb1a")[0], set()
+    rows, found = read_rows(FIXTURES.parent / "fb86163")[0], set()
     for fit in MODELS.values():
-        with zipfile.ZipFile(fit(rows).save(tmp_path / "fit")) as archive:
+        with zipfile.ZipFile(fit(rows).save(tmp_path / "fit", reveal=True)) as archive:
             found.update(keys_in(json.loads(archive.read("model.json"))))
     assert len(found) > 100
     assert found - set(re.findall(r"`(\w+)`", page)) == set()
@@ -215,6 +228,7 @@ def test_damaged_and_newer_files(tmp_path):
         fs.load(tmp_path / "absent")
 
 
+@pytest.mark.filterwarnings("ignore:The values of .* are discrete")
 def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
     path = tmp_path / "fit"
     path.write_text("old")
