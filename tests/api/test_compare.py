@@ -33,7 +33,9 @@ def test_each_figure_is_scikit_learns():
         assert row[list(expected)].to_dict() == pytest.approx(expected)
         assert both.groups.loc[name, "rate"].tolist() == pytest.approx(rates.tolist())
         assert both.calibration.loc[name, "observed"].iloc[-1] == pytest.approx(y[score.nlargest(200).index].mean())
-    audit = fs.fair_audit(data, prediction="new", outcome="hired", sensitive="sex", select=0.4, reference={"sex": "m"})
+    audit = fs.fair_audit(
+        data, prediction="new", favourable_outcome=True, reference={"sex": "m"}, **JUDGED | {"favourable": "high"}
+    )
     assert both.groups.loc["new"][list(audit.groups)].to_numpy(float) == pytest.approx(
         audit.groups.to_numpy(float), nan_ok=True
     )
@@ -121,9 +123,11 @@ def test_scores_that_run_in_opposite_directions():
 
 def test_ties_at_the_cutoff_keep_the_share():
     data = scored().assign(band=lambda frame: frame.old.round(1))
-    with pytest.warns(fs.FairstatsWarning, match=r"tie at the cutoff of 'band \(\d+ rows\)'"):
-        both = fs.fair_compare(["band", "new"], data, **JUDGED)
-    groups = both.groups.loc["band"]
+    both = fs.fair_compare(["band", "new"], data, **JUDGED)
+    groups, cutoff = both.groups.loc["band"], data.band.nlargest(800).min()
+    above, tied = data.band > cutoff, data.band == cutoff
+    chances = above + tied * (800 - above.sum()) / tied.sum()
+    assert groups["rate"].tolist() == pytest.approx(chances.groupby(data.sex).mean().tolist())
     assert groups["rate"] @ groups["n"] == pytest.approx(800)
     assert both.performance.loc["band", "auc"] == pytest.approx(metrics.roc_auc_score(data.hired, data.band))
 
@@ -141,7 +145,7 @@ def test_rows_that_a_model_cannot_score_are_left_out_for_all():
 def test_a_numeric_outcome():
     data = scored()
     fit = fs.fair_ols("y ~ x1 + x3", people(), sensitive="sex")
-    both = fs.fair_compare({"x1": "x1", "fit": fit}, data, select=0.25)
+    both = fs.fair_compare({"x1": "x1", "fit": fit}, data, select=0.25, favourable="high")
     assert both.performance.loc["fit", "rmse"] == pytest.approx(
         metrics.root_mean_squared_error(data.y, fit.predict(data))
     )
@@ -173,5 +177,7 @@ def test_a_model_of_another_scale_has_no_error():
     train = people().assign(pay=lambda frame: np.exp(frame.y))
     models = {name: fs.fair_ols(f"{name} ~ x1", train, sensitive="sex") for name in ("pay", "np.log(pay)")}
     with pytest.warns(fs.FairstatsWarning, match="Only its ranking"):
-        both = fs.fair_compare(models, scored().assign(pay=lambda frame: np.exp(frame.y)), select=0.5)
+        both = fs.fair_compare(
+            models, scored().assign(pay=lambda frame: np.exp(frame.y)), select=0.5, favourable="high"
+        )
     assert both.performance["rmse"].isna().tolist() == [False, True]

@@ -62,7 +62,8 @@ def test_agrees_with_statsmodels_for_two_attributes_with_weights(wages, bar, err
 def test_two_way_clusters_agree_with_fair_ols(wages):
     wages = wages.assign(a=np.arange(len(wages)) % 37, b=np.arange(len(wages)) // 13)
     shared = {"formula": "np.log(wage) ~ education | a", "data": wages, "sensitive": "gender", "cluster": "a + b"}
-    assert fs.fair_gap(**shared).gaps["se"][FEMALE] == pytest.approx(fs.fair_ols(**shared, eps=1).bse.iloc[-1])
+    fit = fs.fair_ols(**shared, eps=1, blind=False)
+    assert fs.fair_gap(**shared).gaps["se"][FEMALE] == pytest.approx(fit.bse["gender[T.male]"])
 
 
 def test_a_model_in_money(wages):

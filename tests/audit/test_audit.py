@@ -27,7 +27,7 @@ def test_point_values_agree_with_fairlearn_and_scikit_learn(data, weighted):
     w = data.w if weighted else pd.Series(1.0, data.index)
     audit = fs.fair_audit(
         data, prediction="score", sensitive="job + sex", outcome="hired", threshold=0.6, reference={"job": "nurse"},
-        weights="w" if weighted else None,
+        weights="w" if weighted else None, favourable="high", favourable_outcome=True,
     )  # fmt: skip
     decided = data.score > 0.6
     measures = {
@@ -58,7 +58,9 @@ def test_point_values_agree_with_fairlearn_and_scikit_learn(data, weighted):
 
 
 def test_scores_against_a_numeric_outcome(data):
-    audit = fs.fair_audit(data, prediction="x1", sensitive="sex + age", outcome="y", reference={"sex": "m"})
+    audit = fs.fair_audit(
+        data, prediction="x1", sensitive="sex + age", outcome="y", reference={"sex": "m"}, favourable="high"
+    )
     women, men = data[data.sex == "f"], data[data.sex == "m"]
     row = audit.groups.loc[("sex", "f")]
     assert audit.threshold == data.x1.median()
@@ -79,8 +81,17 @@ def test_scores_against_a_numeric_outcome(data):
 
 
 def test_low_scores_can_be_the_favourable_ones(data):
-    low = fs.fair_audit(data, prediction="score", sensitive="sex", outcome="hired", favourable="low")
-    high = fs.fair_audit(data, prediction=1 - data.score, sensitive="sex", outcome=~data.hired)
+    low = fs.fair_audit(
+        data, prediction="score", sensitive="sex", outcome="hired", favourable="low", favourable_outcome=False
+    )
+    high = fs.fair_audit(
+        data,
+        prediction=1 - data.score,
+        sensitive="sex",
+        outcome=~data.hired,
+        favourable="high",
+        favourable_outcome=True,
+    )
     shared = ["rate", "impact_ratio", "impact_ratio_low", "tpr", "fpr", "rmse"]
     assert_allclose(low.groups[shared], high.groups[shared])
     assert_allclose(low.groups["bias"], -high.groups["bias"])
@@ -94,7 +105,9 @@ def test_labels_need_a_stated_favourable_one(data):
         truth=np.where(data.hired, "hire", "reject"),
         other=np.where(data.hired, "good", "bad"),
     )
-    expected = fs.fair_audit(data, prediction=decided, sensitive="sex", outcome="hired").groups
+    expected = fs.fair_audit(
+        data, prediction=decided, sensitive="sex", outcome="hired", favourable=True, favourable_outcome=True
+    ).groups
     audit = partial(fs.fair_audit, text, prediction="call", sensitive="sex")
     pd.testing.assert_frame_equal(audit(outcome="truth", favourable="Hire").groups, expected, rtol=1e-12)
     assert audit(outcome="other", favourable="hire", favourable_outcome="good").groups.equals(
@@ -112,21 +125,21 @@ def test_labels_need_a_stated_favourable_one(data):
 
 
 def test_arrays_and_series_in_another_order(data):
-    expected = fs.fair_audit(data, prediction="score", sensitive="sex").groups
-    assert fs.fair_audit(data, prediction=data.score[::-1], sensitive="sex").groups.equals(expected)
-    assert fs.fair_audit(prediction=data.score.to_numpy(), sensitive=data.sex).groups.equals(expected)
-    assert fs.fair_audit(prediction=data.score[::-1], sensitive=data[["sex"]]).groups.equals(expected)
-    assert_allclose(
-        fs.fair_audit(prediction=list(data.score), sensitive=list(data.sex)).groups["rate"], expected["rate"]
-    )
+    audit = partial(fs.fair_audit, favourable="high")
+    expected = audit(data, prediction="score", sensitive="sex").groups
+    assert audit(data, prediction=data.score[::-1], sensitive="sex").groups.equals(expected)
+    assert audit(prediction=data.score.to_numpy(), sensitive=data.sex).groups.equals(expected)
+    assert audit(prediction=data.score[::-1], sensitive=data[["sex"]]).groups.equals(expected)
+    assert_allclose(audit(prediction=list(data.score), sensitive=list(data.sex)).groups["rate"], expected["rate"])
     with pytest.raises(fs.InputError, match="index of prediction"):
-        fs.fair_audit(data, prediction=data.score.set_axis(data.index + 1), sensitive="sex")
+        audit(data, prediction=data.score.set_axis(data.index + 1), sensitive="sex")
 
 
 def test_unknowns_small_groups_and_no_positives(data):
     data.loc[:9, ["job", "score", "hired"]] = "pilot", 1.0, False
     data.loc[10:16, "job"], data.loc[17:19, "score"] = None, np.nan
-    audit = fs.fair_audit(data, prediction="score", sensitive="job", outcome="hired")
+    options = {"prediction": "score", "sensitive": "job", "favourable": "high"}
+    audit = fs.fair_audit(data, outcome="hired", favourable_outcome=True, **options)
     pilots = audit.groups.loc[("job", "pilot")]
     assert (pilots["n"], pilots["rate"], pilots["small"], pilots["reference"], pilots["positives"]) == (
         10,
@@ -138,9 +151,10 @@ def test_unknowns_small_groups_and_no_positives(data):
     assert np.isnan([pilots["tpr"], pilots["impact_ratio"]]).all()
     assert (audit.attributes.loc["job", "unknown"], audit.nobs) == (7, 1197)
     assert audit.attributes.loc["job", "delta_sp"] == pytest.approx(np.ptp(audit.groups["rate"].drop(("job", "pilot"))))
-    assert fs.fair_audit(data, prediction="score", sensitive="job", min_share=0).groups.loc[
-        ("job", "pilot"), "reference"
-    ]
+    groups = fs.fair_audit(data, min_share=0, **options).groups.loc["job"]
+    # Now they are tested. They have the highest rate, but are still too few to be the reference.
+    assert groups.loc["pilot", ["small", "reference"]].tolist() == [False, False]
+    assert groups.loc["pilot", "impact_ratio"] == pytest.approx(1 / groups["rate"].drop("pilot").max())
 
 
 def test_bins_and_coded_numbers(data):
@@ -173,9 +187,9 @@ def test_bins_and_coded_numbers(data):
         ({"bins": {"sex": [1]}}, "numeric sensitive attributes"),
         ({"bins": {"age": [40, 30]}}, "rising"),
         ({"bins": {"age": {"young": 40}}}, "math.inf"),
-        ({"favourable": "good"}, '"high", "low"'),
-        ({"prediction": "hired", "threshold": 1}, "not between"),
-        ({"prediction": "hired", "outcome": "y"}, "two values"),
+        ({"favourable": "good"}, "one of 'high', 'low', not 'good'"),
+        ({"prediction": "hired", "threshold": 1, "favourable": True}, "not between"),
+        ({"prediction": "hired", "outcome": "y", "favourable": True}, "two values"),
         ({"prediction": "age"}, "more than one"),
         ({"prediction": np.full(1200, np.inf)}, "infinite"),
         ({"prediction": np.full(1200, np.nan)}, "No row has"),
@@ -194,17 +208,20 @@ def test_bad_arguments(data, options, message):
 def test_a_flag_needs_size_and_significance(n, favoured, flagged):
     decided = np.r_[np.arange(n) < n / 2, np.arange(n) < favoured]
     for reference in ("a", "b"):
-        audit = fs.fair_audit(prediction=decided, sensitive=np.repeat(["a", "b"], n), reference={"group": reference})
+        audit = fs.fair_audit(
+            prediction=decided, sensitive=np.repeat(["a", "b"], n), reference={"group": reference}, favourable=True
+        )
         assert audit.groups["flag"].any() == flagged
 
 
 def test_degenerate_rates_are_explained():
     groups = np.repeat(["a", "b"], 50)
-    assert "Nobody is on the favourable side" in fs.fair_audit(prediction=np.zeros(100), sensitive=groups).findings[1]
-    shut_out = fs.fair_audit(prediction=groups == "a", sensitive=groups)
+    audit = partial(fs.fair_audit, favourable="high")
+    assert "Nobody is on the favourable side" in audit(prediction=np.zeros(100), sensitive=groups).findings[1]
+    shut_out = audit(prediction=groups == "a", sensitive=groups)
     assert shut_out.groups.loc[("group", "b"), ["impact_ratio", "impact_ratio_low", "flag"]].tolist() == [0, 0, True]
-    assert fs.fair_audit(prediction=groups == "a", sensitive=groups, reference={"group": "b"}).groups["flag"].any()
-    alone = fs.fair_audit(prediction=np.arange(50), sensitive=groups[:50])
+    assert audit(prediction=groups == "a", sensitive=groups, reference={"group": "b"}).groups["flag"].any()
+    alone = audit(prediction=np.arange(50), sensitive=groups[:50])
     assert np.isnan(alone.attributes["delta_sp"].item())
     assert "No two groups" in alone.findings[1]
 
@@ -215,7 +232,10 @@ def test_intervals_cover_on_identical_groups(weighted):
     for _ in range(300):
         weights = rng.lognormal(0, 0.5, 1000) if weighted else None
         audit = fs.fair_audit(
-            prediction=rng.normal(size=1000), sensitive=rng.choice(list("abcde"), 1000), weights=weights
+            prediction=rng.normal(size=1000),
+            sensitive=rng.choice(list("abcde"), 1000),
+            weights=weights,
+            favourable="high",
         )
         groups = audit.groups[~audit.groups["reference"]]
         truths = {"impact_ratio": 1, "rate_diff": 0, "mean_diff": 0, "smd": 0, "auc": 0.5}
@@ -241,23 +261,32 @@ def test_intervals_cover_a_real_gap():
     }
     for _ in range(500):
         scores = rng.normal(size=450) - 0.5 * (groups == "b")
-        row = fs.fair_audit(prediction=scores, sensitive=groups, threshold=0, reference={"group": "a"}).groups.iloc[1]
+        audit = fs.fair_audit(
+            prediction=scores, sensitive=groups, threshold=0, favourable="high", reference={"group": "a"}
+        )
+        row = audit.groups.iloc[1]
         covered.append([row[f"{name}_low"] <= true <= row[f"{name}_high"] for name, true in truths.items()])
     assert_allclose(np.mean(covered, axis=0), 0.95, atol=0.03)
 
 
-def test_cutoffs_say_what_share_ties_let_them_favour(data):
+def test_cutoffs_split_ties_to_favour_the_share(data):
     data["grade"] = np.minimum(data.claims, 2)
-    audit = fs.fair_audit(data.assign(sex=data.sex.where(data.index > 50)), prediction="grade", sensitive="sex")
-    for threshold, share in audit.cutoffs[["threshold", "overall_rate"]].to_numpy():
-        assert share == pytest.approx((data.grade > threshold).mean())
-    assert f"{(data.grade > 0).mean():.0%} {(data.grade > 1).mean():.0%} 0%" in text(audit)
+    audit = fs.fair_audit(
+        data.assign(sex=data.sex.where(data.index > 50)), prediction="grade", sensitive="sex", favourable="high"
+    )
+    for (_, sex, share), row in audit.cutoffs.iterrows():
+        above, tied = data.grade > row["threshold"], data.grade == row["threshold"]
+        chances = above + tied * (share - above.mean()) / tied.mean()
+        assert chances.between(0, 1).all()
+        assert row["overall_rate"] == pytest.approx(share)
+        assert row["rate"] == pytest.approx(chances[(data.sex == sex) & (data.index > 50)].mean())
+    assert "90% 75% 50% 25% 10%" in text(audit)
 
 
 def test_an_outcome_coded_otherwise_must_be_explained(data):
     data["decision"] = np.where(data.hired, 1, 2)
     audit = partial(fs.fair_audit, data, prediction="decision", outcome="hired", sensitive="sex", favourable=1)
-    with pytest.raises(fs.InputError, match="not coded as the prediction is"):
+    with pytest.raises(fs.InputError, match="Pass favourable_outcome=0 or favourable_outcome=1"):
         audit()
     assert audit(favourable_outcome=1).groups["accuracy"].tolist() == [1, 1]
     assert "Check which values" in text(audit(favourable_outcome=0))
@@ -267,16 +296,21 @@ def test_an_outcome_coded_otherwise_must_be_explained(data):
 def test_the_summary_says_what_it_left_out_and_assumed(data):
     data.loc[:9, "job"] = "pilot"
     data["hired"] = data.hired.astype(float).where(data.index >= 7)
-    said = text(fs.fair_audit(data, prediction="score", outcome="hired", sensitive="job", weights="w"))
+    good = {"favourable": "high", "favourable_outcome": 1}
+    said = text(fs.fair_audit(data, prediction="score", outcome="hired", sensitive="job", weights="w", **good))
     for phrase in ("(missing in 7 rows)", "2% of the weight: 'job: pilot'", "threshold=0.5", "the outcome is 1"):
         assert phrase in said
 
 
 def test_attributes_from_other_libraries(data):
     frame = data[["sex", "job"]]
-    expected = fs.fair_audit(data, prediction="score", sensitive="sex + job", intersections=None).groups
+    expected = fs.fair_audit(
+        data, prediction="score", sensitive="sex + job", intersections=None, favourable="high"
+    ).groups
     for sensitive in (pl.from_pandas(frame), pa.Table.from_pandas(frame), [data.sex, data.job]):
-        found = fs.fair_audit(prediction=pa.array(data.score), sensitive=sensitive, intersections=np.False_)
+        found = fs.fair_audit(
+            prediction=pa.array(data.score), sensitive=sensitive, intersections=np.False_, favourable="high"
+        )
         assert found.groups.equals(expected)
     lazy = dd.from_pandas(data, npartitions=2)
     for given in ({"prediction": lazy.score, "sensitive": data.sex}, {"prediction": "score", "sensitive": lazy.sex}):
@@ -292,7 +326,7 @@ def test_options_of_the_wrong_shape(data, options):
 
 def test_the_gap_plot_keeps_long_labels_apart(data):
     data["unit"] = "a" * 40 + data.job + "z" * 40
-    audit = fs.fair_audit(data, prediction="score", sensitive="unit")
+    audit = fs.fair_audit(data, prediction="score", sensitive="unit", favourable="high")
     assert len({label.get_text() for label in audit.plot(ax=Figure().add_subplot()).get_yticklabels()}) == 3
     with pytest.raises(fs.InputError, match="ax must be"):
         audit.plot(ax="x")

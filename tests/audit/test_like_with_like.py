@@ -33,7 +33,9 @@ def berkeley():
 
 
 def admissions(rows, **options):
-    return fs.fair_audit(rows, prediction="admit", sensitive="sex", reference={"sex": "women"}, counts="k", **options)
+    return fs.fair_audit(
+        rows, prediction="admit", favourable=True, sensitive="sex", reference={"sex": "women"}, counts="k", **options
+    )
 
 
 def applicants(n=1500, seed=0):
@@ -48,9 +50,10 @@ def applicants(n=1500, seed=0):
 
 
 def scores(rows, **options):
-    return fs.fair_audit(
-        rows, **{"prediction": "score", "sensitive": "race", "reference": {"race": "a"}, "threshold": 0.5, **options}
-    )
+    usual = {"prediction": "score", "sensitive": "race", "reference": {"race": "a"}, "threshold": 0.5}
+    if options.get("outcome") == "good":
+        usual["favourable_outcome"] = True
+    return fs.fair_audit(rows, favourable="high", **usual | options)
 
 
 def test_berkeley_reverses_within_departments(berkeley):
@@ -71,10 +74,13 @@ def test_berkeley_reverses_within_departments(berkeley):
 def test_each_stratum_has_its_own_audit():
     rows = applicants()
     strata = scores(rows, by="job", outcome="good", weights="w").strata
-    alone = scores(rows[rows.job == 3], outcome="good", weights="w").groups.drop(columns="p_adjusted")
+    alone = scores(rows[rows.job == 3], outcome="good", weights="w").groups.drop(columns=["p_adjusted", "flag"])
     pd.testing.assert_frame_equal(strata.loc[3, alone.columns], alone, check_index_type=False)
     tested = strata["p_value"].notna()
     np.testing.assert_allclose(strata["p_adjusted"][tested], multipletests(strata["p_value"][tested], method="holm")[1])
+    # A flag allows for all the strata, so one stratum alone may have a flag that it lacks here.
+    past = ~strata["impact_ratio"].between(0.8, 1.25)
+    assert strata["flag"].tolist() == (past & (strata["p_adjusted"] < 0.05)).tolist()
 
 
 @pytest.mark.parametrize("options", [{}, {"weights": "w"}, {"cluster": "person"}], ids=str)
@@ -229,8 +235,8 @@ def test_every_new_tally_streams_and_counts_stand_for_rows(tmp_path):
 def test_a_fit_s_audit_takes_the_same_options():
     rows = applicants()
     fit, options = (
-        fs.fair_ols("score ~ skill + C(job)", rows, sensitive="race"),
-        {"by": "job", "reference": {"race": "a"}, "threshold": 0.5},
+        fs.fair_ols("score ~ skill + C(job)", rows, sensitive="race", blind=False),
+        {"by": "job", "reference": {"race": "a"}, "threshold": 0.5, "favourable": "high"},
     )
     expected = fs.fair_audit(
         rows.assign(p=fit.fittedvalues), prediction="p", sensitive="race", cluster="person", **options

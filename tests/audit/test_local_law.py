@@ -21,7 +21,10 @@ def rows():
 
 
 def test_the_tables_are_those_that_the_rules_describe(rows):
-    law = fs.fair_audit(rows, prediction="score", sensitive="sex + race", reference={"race": "Black"}).local_law_144()
+    audit = fs.fair_audit(
+        rows, prediction="score", sensitive="sex + race", favourable="high", reference={"race": "Black"}
+    )
+    law = audit.local_law_144()
     above = rows.score > rows.score.median()
     for name, groups in {"sex": rows.sex, "race": rows.race, "sex:race": rows.sex + " & " + rows.race}.items():
         expected, table = above.groupby(groups).agg(["size", "sum", "mean"]), law.table.loc[name]
@@ -34,7 +37,7 @@ def test_the_tables_are_those_that_the_rules_describe(rows):
 
 
 def test_small_categories_can_be_kept_and_a_threshold_makes_a_selection_rate(rows):
-    audit = fs.fair_audit(rows, prediction="score", sensitive="age + sex + race", threshold=0.3)
+    audit = fs.fair_audit(rows, prediction="score", sensitive="age + sex + race", threshold=0.3, favourable="high")
     law = audit.local_law_144("sex", "race", exclude=False)
     assert law.table["impact_ratio"]["race", "Pacific"] == 1
     assert "selection rate" in str(law)
@@ -43,7 +46,7 @@ def test_small_categories_can_be_kept_and_a_threshold_makes_a_selection_rate(row
 
 
 def test_outputs(rows, tmp_path):
-    audit = fs.fair_audit(rows, prediction="score", sensitive="sex + race")
+    audit = fs.fair_audit(rows, prediction="score", sensitive="sex + race", favourable="high")
     law = audit.local_law_144()
     csv, book = pd.read_csv(law.to_csv(tmp_path / "t.csv")), pd.read_excel(law.to_excel(tmp_path / "t.xlsx"))
     assert "'=Asian" in set(csv["group"])
@@ -63,4 +66,4 @@ def test_outputs(rows, tmp_path):
 )
 def test_refusals(rows, options, message):
     with pytest.raises(fs.InputError, match=message):
-        fs.fair_audit(rows, prediction="score", sensitive="sex + race", **options).local_law_144()
+        fs.fair_audit(rows, prediction="score", sensitive="sex + race", favourable="high", **options).local_law_144()

@@ -26,9 +26,10 @@ def borrowers(n=6000, seed=0):
 
 
 def audit(rows, sensitive=RACE, **options):
-    return fs.fair_audit(
-        rows, **{"prediction": "score", "sensitive": sensitive, "reference": WHITE, "threshold": 0.0, **options}
-    )
+    usual = {"prediction": "score", "sensitive": sensitive, "reference": WHITE, "threshold": 0.0}
+    if "outcome" in options:
+        usual["favourable_outcome"] = True
+    return fs.fair_audit(rows, favourable="high", **usual | options)
 
 
 def test_the_slope_finds_the_truth_where_weighting_and_quartiles_hide_it():
@@ -38,7 +39,7 @@ def test_the_slope_finds_the_truth_where_weighting_and_quartiles_hide_it():
         assert found[f"{name}_low"] < truth[name] < found[f"{name}_high"]
     assert truth["impact_ratio"] + 0.1 < found["impact_ratio_weighted"] < 1
     assert found["flag"]
-    with pytest.warns(fs.FairstatsWarning, match="fs.Probabilities"):
+    with pytest.raises(fs.InputError, match="fs.Probabilities"):
         audit(rows, "p_black", reference=None)
 
 
@@ -130,7 +131,7 @@ def test_a_mean_gap_an_eps_a_path_and_a_search_take_them():
     )
     assert fit.audit().groups["mean_diff"][BLACK] == pytest.approx(-0.2)
     path = fs.fair_path("score ~ x1 + x2", rows, sensitive=RACE, eps=[0.002, 1], blind=True)
-    assert path.audit()["impact_ratio"].diff().iloc[1] < -0.2
+    assert path.audit(favourable="high")["impact_ratio"].diff().iloc[1] < -0.2
     search = fs.fair_search(
         "good ~ x1 + x2",
         rows,

@@ -30,7 +30,9 @@ def run(capsys, tmp_path, monkeypatch, wages):
 
 
 def ols(file, *flags):
-    return "ols", WAGE, file, "--sensitive", "gender + age", "--eps", "0.05", *flags
+    """The plain fit would meet this bound, and would then show nothing of how the attributes were read."""
+    blind = () if "--blind" in flags else ("--no-blind",)
+    return "ols", WAGE, file, "--sensitive", "gender + age", "--eps", "0.05", *blind, *flags
 
 
 def write(name, text, encoding="utf-8"):
@@ -80,7 +82,11 @@ def titled(frame, name):
 def test_files_as_people_save_them(run, wages, name, save, flags):
     save(wages, name)
     status, out, err = run(*ols(name, *flags))
-    assert (status, out, err) == (0, f"{fs.fair_ols(WAGE, wages, sensitive='gender + age', eps=0.05)}\n", "")
+    assert (status, out, err) == (
+        0,
+        f"{fs.fair_ols(WAGE, wages, sensitive='gender + age', eps=0.05, blind=False)}\n",
+        "",
+    )
     if flags:
         status, out, err = run(*ols(name))
         assert (status, out, err.count("\n")) == (1, "", 1)
@@ -195,7 +201,9 @@ def test_as_a_module():
 
 
 def test_sensitive_may_be_repeated(run):
-    repeated = run("ols", WAGE, "wages.csv", "--sensitive", "gender", "--sensitive", "age", "--eps", "0.05")
+    repeated = run(
+        "ols", WAGE, "wages.csv", "--sensitive", "gender", "--sensitive", "age", "--eps", "0.05", "--no-blind"
+    )
     assert repeated == run(*ols("wages.csv"))
 
 
@@ -244,7 +252,7 @@ def test_missing_codes_apply_in_every_format(run, wages, name, save, code):
     codes = "--na", code, "--na", "unknown"
     assert run(*ols(name, *codes, "--save", "fit"))[0] == 0
     known = (wages.education != -99) & (wages.union != "unknown")
-    expected, fit = fs.fair_ols(WAGE, wages[known], sensitive="gender + age", eps=0.05), fs.load("fit")
+    expected, fit = fs.fair_ols(WAGE, wages[known], sensitive="gender + age", eps=0.05, blind=False), fs.load("fit")
     assert fit.nobs == 509
     assert_allclose(fit.params, expected.params, atol=1e-9)
     predicted = pd.read_csv(io.StringIO(run("predict", "fit", name, *codes)[1])).iloc[:, -1]
@@ -254,8 +262,8 @@ def test_missing_codes_apply_in_every_format(run, wages, name, save, code):
 def test_several_sensitive_flags_take_names_as_they_stand(run, wages):
     wages.rename(columns={"gender": "Sex at birth"}).to_csv("a.csv", index=False)
     names = "--sensitive", "Sex at birth", "--sensitive", "age"
-    assert run("ols", WAGE, "a.csv", *names, "--save", "fit")[0] == 0
-    assert_allclose(fs.load("fit").params, fs.fair_ols(WAGE, wages, sensitive="gender + age").params)
+    assert run("ols", WAGE, "a.csv", *names, "--no-blind", "--save", "fit")[0] == 0
+    assert_allclose(fs.load("fit").params, fs.fair_ols(WAGE, wages, sensitive="gender + age", blind=False).params)
     assert "Sex at birth:age" in run("audit", "a.csv", "--prediction", "wage", *names)[1]
 
 
@@ -273,7 +281,9 @@ def test_a_missing_code_matches_by_value(run, wages, cell, flags):
         "a.tsv", sep="\t", index=False, decimal="," if "--decimal" in flags else "."
     )
     assert run(*ols("a.tsv", *flags, "--save", "fit"))[::2] == (0, "")
-    assert_allclose(fs.load("fit").params, fs.fair_ols(WAGE, wages[10:], sensitive="gender + age", eps=0.05).params)
+    assert_allclose(
+        fs.load("fit").params, fs.fair_ols(WAGE, wages[10:], sensitive="gender + age", eps=0.05, blind=False).params
+    )
 
 
 def test_flags_that_do_nothing_are_named(run, wages):
@@ -292,7 +302,9 @@ def test_a_stata_number_with_a_few_labels_is_a_number(run, wages):
     status, _, err = run(*ols("a.dta", "--save", "fit"))
     assert status == 0
     assert "'age = 64 or over'" in err
-    assert_allclose(fs.load("fit").params, fs.fair_ols(WAGE, wages, sensitive="gender + age", eps=0.05).params)
+    assert_allclose(
+        fs.load("fit").params, fs.fair_ols(WAGE, wages, sensitive="gender + age", eps=0.05, blind=False).params
+    )
 
 
 def test_advice_names_flags_and_leaves_the_users_text_alone(run, wages):
@@ -315,7 +327,7 @@ def test_a_stored_index_is_no_predictor(run, wages, writer):
         rows.to_stata(file := "rows.dta")
     else:
         rows.rename_axis("person" if writer == "named" else None).to_parquet(file)
-    assert run("ols", "wage ~ .", file, "--sensitive", "gender", "--save", "model")[0] == 0
+    assert run("ols", "wage ~ .", file, "--sensitive", "gender", "--no-blind", "--save", "model")[0] == 0
     assert list(fs.load("model").params.index) == ["Intercept", "education", "gender[T.male]"]
 
 
@@ -347,7 +359,9 @@ def test_stata_codes_that_share_a_label_are_one_level(run, wages):
     wages.assign(gender=codes).to_stata("coded.dta", write_index=False, value_labels=labels)
     status, _, errors = run(*ols("coded.dta", "--save", "model"))
     assert (status, "count as one level" in errors) == (0, True)
-    assert fs.load("model").mse == pytest.approx(fs.fair_ols(WAGE, wages, sensitive="gender + age", eps=0.05).mse)
+    assert fs.load("model").mse == pytest.approx(
+        fs.fair_ols(WAGE, wages, sensitive="gender + age", eps=0.05, blind=False).mse
+    )
 
 
 def test_csv_on_standard_output_is_utf8_in_any_locale(run, wages):

@@ -140,7 +140,7 @@ def test_kernel_settings_and_a_share_of_variance(loans, capsys):
         printed(capsys)["mse"]
         == fs.fair_ols("lvrat ~ pirat", loans, sensitive="afam", kernel=fs.Kernel("rff", "predictors", 2.0, 7, 3)).mse
     )
-    assert main(["pca", *shared, "--formula", "pirat + hirat + lvrat", "--scale", "--d", "0.8"]) == 0
+    assert main(["pca", *shared, "--formula", "pirat + hirat + lvrat", "--scale", "--d", "0.8", "--no-blind"]) == 0
     assert len(printed(capsys)["components"]) == 2
 
 

@@ -20,8 +20,9 @@ def results(wages, mortgages, personality):
     scores = {"outcome": "deny", "sensitive": "afam", "favourable": "no"}
     yield fs.fair_ols(WAGE, wages, sensitive="gender", eps=0)
     yield fs.fair_ols(WAGE, wages, sensitive="gender + age", eps={"gender": 0, "age": 0}, blind=True)
-    yield fs.fair_ols(WAGE, wages, sensitive="gender", bounds=fs.MeanGap(0))
+    yield fs.fair_ols(WAGE, wages, sensitive="gender", bounds=fs.MeanGap(0), blind=False)
     yield fs.fair_ols(WAGE, wages, sensitive="gender", eps=1)
+    yield fs.fair_ols(WAGE, wages, sensitive="gender", eps=1, blind=False)
     yield fs.fair_glm("deny ~ pirat + lvrat", mortgages, sensitive="afam", eps=0)
     yield fs.fair_boost("deny ~ pirat + lvrat", mortgages, sensitive="afam")
     yield fs.fair_audit(
@@ -37,8 +38,12 @@ def results(wages, mortgages, personality):
         ["noisy", "lvrat"], mortgages.assign(noisy=mortgages.pirat + mortgages.index / 1e6), select=0.8, **scores
     )
     yield fs.fair_gap("np.log(wage) ~ education", wages, sensitive="gender")
-    yield (pca := fs.fair_pca(personality[:400], sensitive="gender", d=3, beta=np.inf))
+    with pytest.warns(fs.FairstatsWarning, match="are discrete"):
+        pca = fs.fair_pca(personality[:400], sensitive="gender", d=3, beta=np.inf)
+    yield pca
     yield pca.audit()
+    yield fs.fair_pca(personality[:400], sensitive="gender", d=3)
+    yield fs.fair_glm("deny ~ pirat + lvrat", mortgages, sensitive="afam", select=0.8, favourable="no")
 
 
 def test_each_opens_with_its_answer_and_a_picture_defines_its_terms_and_shows_no_rounding(
@@ -57,7 +62,7 @@ def test_each_opens_with_its_answer_and_a_picture_defines_its_terms_and_shows_no
 
 
 def test_a_model_in_logs_is_reported_in_money_and_percent(wages):
-    fit = fs.fair_ols("np.log(wage) ~ education", wages, sensitive="gender", eps=1)
+    fit = fs.fair_ols("np.log(wage) ~ education", wages, sensitive="gender", eps=1, blind=False)
     typical, findings = np.exp(np.log(wages.wage).groupby(wages.gender).mean()), " ".join(fit.audit().findings)
     assert f"is {typical['female']:.2f} for 'female', against {typical['male']:.2f}" in findings
     assert f"a gap of {typical['female'] / typical['male'] - 1:.1%}" in findings
@@ -106,6 +111,6 @@ def test_latex_takes_a_caption_and_a_label(wages):
 
 
 def test_a_gap_of_zero_shows_as_zero_whichever_group_rounding_puts_behind(wages):
-    fit = fs.fair_ols(WAGE, wages, sensitive="gender", bounds=fs.MeanGap(0))._fit
+    fit = fs.fair_ols(WAGE, wages, sensitive="gender", bounds=fs.MeanGap(0), blind=False)._fit
     rounded = replace(fit, bounds=tuple(replace(each, value=5e-17) for each in fit.bounds))
     assert bounds_text.block(rounded).frame["achieved"].tolist() == [0, 0]

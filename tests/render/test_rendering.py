@@ -45,21 +45,22 @@ def odd():
 
 
 def results_on(data):
-    fit = fs.fair_ols("y ~ .", data, sensitive="job", eps=0.01)
-    pca = fs.fair_pca(data, sensitive="job", d=2)
-    return [fit, fit.audit(), pca, pca.audit()]
+    fit = fs.fair_ols("y ~ .", data, sensitive="job", eps=0.01, blind=False)
+    pca = fs.fair_pca(data, sensitive="job", d=2, blind=False)
+    return [fit, fit.audit(favourable="high"), pca, pca.audit()]
 
 
 def test_the_summary_has_what_a_reader_needs(wages):
     wages.loc[:2, "union"] = None
-    fit, plain = (fs.fair_ols(WAGE, wages, sensitive="gender + age", eps=eps, method="sdp") for eps in (0.05, 1))
+    model = partial(fs.fair_ols, WAGE, wages, sensitive="gender + age", method="sdp")
+    fit, plain = model(eps=0.05, blind=False), model(eps=1)
     summary = fit.summary()
     expected = [
         "531 used, 3 dropped",
         "union is missing in 3",
         "0.0500 (the bound binds",
         "reads the sensitive attributes",
-        f"{plain.rsquared - fit.rsquared:.4f} given up against OLS",
+        f"{fit.rsquared:.4f} ({plain.rsquared:.4f} for the plain fit)",
         "sdp; certified global optimum: duality gap",
         "eigenvalue ratio",
         f"{fit.correlations['age']:.4f}",
@@ -68,7 +69,8 @@ def test_the_summary_has_what_a_reader_needs(wages):
     ]
     for form in (summary.as_text(), Page(summary.as_html()).text, summary.as_latex()):
         assert [phrase for phrase in expected if phrase not in " ".join(form.split())] == []
-    assert "does not bind" in str(plain)
+    assert "does not bind" in str(model(eps=1, blind=False))
+    assert "not needed" in str(plain)
     assert max(map(len, str(fit).splitlines())) <= 80
     assert fit._repr_html_() == summary.as_html()
 
@@ -95,7 +97,7 @@ def test_users_text_stays_text(odd, tmp_path):
 @pytest.fixture
 def long_fit():
     data = people().assign(branch=lambda frame: [f"branch office number {row % 80:02}" for row in range(len(frame))])
-    return fs.fair_ols("y ~ x1 + branch", data, sensitive="job", eps=0.01)
+    return fs.fair_ols("y ~ x1 + branch", data, sensitive="job", eps=0.01, blind=False)
 
 
 def test_a_long_latex_table_is_split_with_every_row_kept(long_fit):
@@ -134,7 +136,10 @@ def test_exported_csv_runs_no_formula(odd, tmp_path):
     "make",
     [
         lambda data: fs.fair_ols(data=data, **MODEL),
-        lambda data: fs.fair_ols(data=data, kernel="rff", criterion="equalized_odds", confidence=0.8, **MODEL),
+        lambda data: fs.fair_ols(data=data, eps=1, **MODEL),
+        lambda data: fs.fair_ols(
+            data=data, kernel="rff", criterion="equalized_odds", confidence=0.8, blind=False, **MODEL
+        ),
         lambda data: fs.fair_glm("hired ~ x1 + x3", data, sensitive="sex", blind=True, weights="w"),
         lambda data: fs.fair_pca(data, sensitive="age", d=1, blind=True),
     ],
@@ -181,7 +186,8 @@ def test_plots_draw_the_figures_on_the_given_axes():
     assert_allclose(drawn(fit.plot).lines[0].get_xdata()[:2], fit.fittedvalues.groupby(data.sex).median())
     assert_allclose(np.sort(drawn(fit.plot, "residuals").collections[0].get_offsets()[:, 1]), np.sort(fit.resid))
     assert_allclose(drawn(path.plot).lines[0].get_xydata().astype(float), path.table[["cod", "rmse"]], atol=1e-12)
-    assert_allclose(drawn(path.plot, "impact_ratio").lines[0].get_xdata().astype(float), path.audit()["impact_ratio"])
+    ratios = drawn(partial(path.plot, favourable="high"), "impact_ratio").lines[0].get_xdata()
+    assert_allclose(ratios.astype(float), path.audit(favourable="high")["impact_ratio"])
     assert_allclose(drawn(cv.plot).lines[0].get_xydata().astype(float), cv.table[["cod", "rmse"]])
     assert_allclose(drawn(pca.plot).lines[0].get_ydata().astype(float), pca.explained_variance_ratio)
     assert len(drawn(path.plot, "coefficients").get_legend().get_texts()) == 7
@@ -203,7 +209,7 @@ def test_a_plot_refuses_options_that_it_would_ignore():
 
 
 def test_a_report_is_the_same_under_any_matplotlib_settings(tmp_path, wages):
-    audit = fs.fair_audit(wages, prediction="wage", sensitive="gender")
+    audit = fs.fair_audit(wages, prediction="wage", sensitive="gender", favourable="high")
     pictures = partial(re.findall, r'src="data:[^"]+"')
     plain = pictures(audit.report(tmp_path / "plain.html").read_text("utf-8"))
     with matplotlib.rc_context({"text.usetex": True, "font.size": 40, "axes.facecolor": "black", "savefig.dpi": 9}):

@@ -32,7 +32,9 @@ def test_contributions_add_up_to_the_score(fit, data):
 
 
 def test_a_linear_contribution_is_the_coefficient_times_the_distance_from_the_mean(data):
-    fit = fs.fair_glm("claims ~ x1 + bs(x2, df=4)", data, sensitive="sex", family="poisson", exposure="hours")
+    fit = fs.fair_glm(
+        "claims ~ x1 + bs(x2, df=4)", data, sensitive="sex", family="poisson", exposure="hours", blind=False
+    )
     parts = fit.contributions()
     assert parts["x1"].to_numpy() == pytest.approx(fit.params["x1"] * (data.x1 - data.x1.mean()))
     assert parts["(offset)"].to_numpy() == pytest.approx(np.log(data.hours))
@@ -53,10 +55,11 @@ def test_reasons_without_a_decision_need_a_direction(data):
     fit = fs.fair_glm("hired ~ x1 + x3", data, sensitive="sex", blind=True, eps=1)
     new = {"x1": [-3.0], "x3": [-3.0]}
     assert fit.reasons(new, top=1, favourable=False).iloc[0, 0] == "x3"
-    with pytest.warns(fs.FairstatsWarning, match="taken as favourable"):
-        assert fit.reasons(new, top=1).iloc[0, 0] == "x1"
+    assert fit.reasons(new, top=1, favourable=True).iloc[0, 0] == "x1"
+    with pytest.raises(fs.InputError, match="Pass favourable=False or favourable=True"):
+        fit.reasons(new, top=1)
     with pytest.raises(fs.InputError, match="kernel"):
-        fs.fair_ols("y ~ x1 + x2", data, sensitive="sex", kernel="rff").reasons()
+        fs.fair_ols("y ~ x1 + x2", data, sensitive="sex", kernel="rff").reasons(favourable="high")
 
 
 def test_drivers_add_up_to_the_gap_and_find_the_proxy(fit, data):

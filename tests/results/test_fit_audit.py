@@ -18,16 +18,17 @@ def data():
 class TestOfAFit:
     def test_it_is_the_same_audit(self, data):
         fit = fs.fair_ols(data=data, eps=0.02, weights="w", **MODEL)
-        audit, same = fit.audit(), partial(fs.fair_audit, data, sensitive="sex + age", outcome="y", weights="w")
+        audit = fit.audit(favourable="high")
+        same = partial(fs.fair_audit, data, sensitive="sex + age", outcome="y", weights="w", favourable="high")
         pd.testing.assert_frame_equal(audit.groups, same(prediction=fit.fittedvalues).groups)
         assert audit.cod == pytest.approx(0.02)
-        for name, extra in zip(audit.comparison.index[1:], (" + sex + age", ""), strict=True):
+        for name, extra in zip(audit.comparison.index[1:], ("", " + sex + age"), strict=True):
             plain = smf.wls(MODEL["formula"] + extra, data, weights=data.w).fit()
             assert_allclose(audit.compare("smd")[name], same(prediction=plain.fittedvalues).groups["smd"], atol=1e-12)
             assert audit.comparison.loc[name, "rmse"] ** 2 == pytest.approx(plain.ssr / data.w.sum())
 
     def test_training_rows_are_recognised(self, data):
-        fit = fs.fair_ols(data=data[:600], **MODEL)
+        fit = fs.fair_ols(data=data[:600], blind=False, **MODEL)
         assert [fit.audit(rows).training for rows in (None, data[:600][::-1], data[600:])] == [True, True, False]
         assert "rmse" not in fit.audit(data.drop(columns="y")).groups
 
@@ -36,7 +37,8 @@ class TestOfAFit:
         move = fit.predict(data.assign(sex="m")) - fit.predict(data.assign(sex="f"))
         audit = fit.audit()
         assert_allclose(audit.sensitivity.loc[("sex", "f to m")], [move.mean(), move.abs().mean(), move.abs().max()])
-        assert audit.comparison["rmse"].iloc[2] ** 2 == pytest.approx(smf.ols("y ~ x1 + x3", data).fit().ssr / 1200)
+        plain = smf.ols("y ~ x1 + x1:sex + x3", data).fit()
+        assert audit.comparison.loc["plain fit", "rmse"] ** 2 == pytest.approx(plain.ssr / 1200)
 
     def test_a_blind_fit_with_unknown_attributes(self, data):
         audit = fs.fair_ols(data=data, blind=True, **MODEL).audit(data.assign(sex=data.sex.where(data.index > 9)))
@@ -49,13 +51,14 @@ class TestOfAFit:
         assert audit.cod == pytest.approx(0.01)
 
     def test_a_labelled_response(self, mortgages):
-        fit = fs.fair_glm("deny ~ pirat + lvrat + chist", mortgages, sensitive="afam", eps=0.05)
-        assert "taken as favourable" in fit.audit().findings[0]
+        fit = fs.fair_glm("deny ~ pirat + lvrat + chist", mortgages, sensitive="afam", eps=0.05, blind=False)
+        assert "rate" not in fit.audit().groups
         groups, approved = fit.audit(favourable="no", threshold=0.2).groups, fit.fittedvalues < 0.2
         assert_allclose(groups["tpr"], approved[mortgages.deny == "no"].groupby(mortgages.afam).mean())
         assert_allclose(groups["bias"], (-fit.resid).groupby(mortgages.afam).mean())
         with pytest.raises(fs.InputError, match="no option 'treshold'"):
             fit.audit(treshold=1)
+        assert 'favourable="no" or favourable="yes"' in text(fit.audit())
 
 
 def test_a_fit_knows_its_training_frame_with_the_rows_it_dropped(data):
@@ -68,7 +71,8 @@ def test_a_fit_knows_its_training_frame_with_the_rows_it_dropped(data):
 
 def test_new_rows_whose_outcomes_are_not_yet_known(data, tmp_path):
     fit, new = fs.fair_ols(data=data, **MODEL), people(300, seed=1)
-    assert fit.audit(new.assign(y=np.nan)).groups.equals(fit.audit(new.drop(columns="y")).groups)
+    audit = partial(fit.audit, favourable="high")
+    assert audit(new.assign(y=np.nan)).groups.equals(audit(new.drop(columns="y")).groups)
     page = fit.report(tmp_path / "new.html", new.assign(y=np.nan)).read_text("utf-8")
     assert "300 new rows" in page
     assert "Residuals against" not in page
@@ -82,15 +86,17 @@ def test_zero_can_be_a_fits_favourable_response(data):
 @pytest.mark.parametrize("labels", [("high", "low"), ("High", "Low"), ("high", "usual")])
 def test_a_label_called_high_is_a_label(wages, labels):
     wages["pay"], wages["well_paid"] = np.where(wages.wage > 8, *labels), wages.wage > 8
-    fit, plain = (fs.fair_glm(f"{name} ~ education", wages, sensitive="gender") for name in ("pay", "well_paid"))
-    assert f"pass favourable={labels[0]!r}" in fit.audit().findings[0]
+    fit, plain = (
+        fs.fair_glm(f"{name} ~ education", wages, sensitive="gender", blind=False) for name in ("pay", "well_paid")
+    )
     for word in (labels[0], "high"):
-        assert_allclose(fit.audit(favourable=word).groups["rate"], plain.audit().groups["rate"])
+        assert_allclose(fit.audit(favourable=word).groups["rate"], plain.audit(favourable=True).groups["rate"])
+    assert f'favourable="{labels[0]}" or favourable="{labels[1]}"' in text(fit.audit())
 
 
 @pytest.mark.parametrize("term", ["I(age >= 60)", "pd.cut(age, [0, 20, 24, 100])"])
 def test_sensitivity_crosses_every_band(wages, term):
-    fit = fs.fair_ols("wage ~ education", wages, sensitive=term, eps=1)
+    fit = fs.fair_ols("wage ~ education", wages, sensitive=term, eps=1, blind=False)
     by_age = fit.predict(pd.DataFrame({"education": 12, "age": range(18, 65)}, index=range(18, 65)))
     assert set(fit.audit().sensitivity["mean"].round(9)) == set((by_age - by_age[28]).round(9))
 

@@ -16,7 +16,7 @@ OLS = smf.ols(f"amount ~ {RIGHT} + s", DATA)
 
 
 def ols(data=DATA, right=RIGHT, **options):
-    return fs.fair_ols(f"amount ~ {right}", data, **{"sensitive": "s", "eps": 1, **options})
+    return fs.fair_ols(f"amount ~ {right}", data, **{"sensitive": "s", "eps": 1, "blind": False, **options})
 
 
 @pytest.mark.parametrize("cov_type", ["classical", "HC1"])
@@ -45,7 +45,9 @@ def test_least_squares(cov_type):
     ("family", "model"), [("binomial", smf.logit), ("probit", smf.probit), ("poisson", smf.poisson)]
 )
 def test_marginal_effects(family, model, at, dummy):
-    ours = fs.fair_glm("event ~ x1 + x2", DATA, sensitive="s", eps=1, family=family).get_margeff(at, dummy=dummy)
+    ours = fs.fair_glm("event ~ x1 + x2", DATA, sensitive="s", eps=1, blind=False, family=family).get_margeff(
+        at, dummy=dummy
+    )
     theirs = model("event ~ x1 + x2 + s", DATA).fit(disp=0, cov_type="HC0").get_margeff(at, dummy=dummy)
     assert_allclose(ours.summary_frame(), theirs.summary_frame().loc[ours.margeff.index], atol=1e-7)
 
@@ -64,7 +66,7 @@ def test_a_level_s_effect_is_the_change_from_the_reference(tmp_path):
 
 
 def test_intervals_and_ratios_go_through_the_link():
-    ours = fs.fair_glm(f"visits ~ {RIGHT}", DATA, sensitive="s", eps=1, family="poisson", exposure="years")
+    ours = fs.fair_glm(f"visits ~ {RIGHT}", DATA, sensitive="s", eps=1, blind=False, family="poisson", exposure="years")
     theirs = smf.glm(f"visits ~ {RIGHT} + s", DATA, family=sm.families.Poisson(), exposure=DATA["years"]).fit(
         cov_type="HC0", tol=1e-13
     )

@@ -15,7 +15,7 @@ def test_the_population_stays_within_the_bound():
     for seed in range(runs):
         sample = population.sample(800, replace=True, random_state=seed)
         for confidence, found in cods.items():
-            fit = fs.fair_ols(data=sample, eps=0.05, confidence=confidence, method="exact", **MODEL)
+            fit = fs.fair_ols(data=sample, eps=0.05, confidence=confidence, blind=False, method="exact", **MODEL)
             b = fit.params[["job[T.nurse]", "job[T.smith]", "x1", "x2", "x3", "sex[T.m]", "age"]].to_numpy()
             found.append(b @ explained @ b / (b @ total @ b))
     assert cods[0.95][-1] == pytest.approx(r_squared(fit.predict(population), s))
@@ -74,11 +74,21 @@ def test_everything_combines(family, blind, criterion, extra, tmp_path):
     fit = function(f"{response} ~ x1 + x2 + x3 + job", data, **options)
     linear = fit.predict(which="linear") if family else fit.fittedvalues
     given = data[response] if criterion != "parity" else None
-    cod = r_squared(linear, columns("sex + age", data), data.w if "weights" in extra else None, given)
-    assert cod == pytest.approx(fit.bound, abs=1e-10)
+    weights = data.w if "weights" in extra else None
+    cod = r_squared(linear, columns("sex + age", data), weights, given)
+    assert cod == pytest.approx(fit.cod, abs=1e-10)
+    if family and blind and fit.bounds is not None and len(fit.bounds) > 1:
+        # The probabilities are bounded too, with their own margin, and either bound may be the one that binds.
+        achieved, held = fit.bounds["achieved"], fit.bounds["training_limit"]
+        of_probabilities = r_squared(fit.predict(), columns("sex + age", data), weights, given)
+        assert achieved.tolist() == pytest.approx([cod, of_probabilities], abs=1e-10)
+        assert 0 <= (held - achieved).min() < 1e-8
+        assert held.max() < 0.9 * 0.025
+    else:
+        assert cod == pytest.approx(fit.bound, abs=1e-10)
     assert 0 < fit.bound < 0.9 * 0.025
     loaded = fs.load(fit.save(tmp_path / "fit"))
-    assert loaded.audit(data).groups.equals(fit.audit().groups)
+    assert loaded.audit(data, favourable="high").groups.equals(fit.audit(favourable="high").groups)
 
 
 def test_a_group_of_a_few_rows_gets_a_caution():

@@ -21,7 +21,8 @@ def data():
     [
         {},
         {"blind": True, "ridge": 5, "method": "qcqp"},
-        {"criterion": "equalized_odds", "weights": "w"},
+        {"criterion": "equalized_odds", "weights": "w"},  # the plain fit meets this bound in some folds only
+        {"criterion": "equalized_odds", "weights": "w", "blind": False},
         {"kernel": fs.Kernel("nystroem", on="predictors")},
         {"confidence": 0.6},
         {"family": "binomial"},
@@ -193,6 +194,7 @@ def test_what_a_splitter_lacks_is_said(data):
     "options",
     [
         {},
+        {"blind": False},
         {"weights": "w", "blind": True, "repeats": 2},
         {"criterion": "equalized_odds", "cluster": "firm"},
         {"ridge": [0, 30, 300]},

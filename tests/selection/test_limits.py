@@ -7,7 +7,15 @@ from helpers import MODEL, people, r_squared, text
 
 import fairstats as fs
 
-BLIND = {"formula": "y ~ x1 + x2 + x3 + job", "sensitive": "sex", "blind": True, "select": 0.4}
+BLIND = {
+    "formula": "y ~ x1 + x2 + x3 + job",
+    "sensitive": "sex",
+    "blind": True,
+    "select": 0.4,
+    "favourable": "high",
+    "signs": "free",
+    "confidence": 0,
+}
 
 
 def ratio(chosen, data):
@@ -68,7 +76,7 @@ def test_cross_validation_decides_by_each_training_folds_cutoff():
 
 def test_confidence_tightens_a_ratio_by_its_sampling_error():
     data = people(4000)
-    fit = fs.fair_ols(data=data, bounds=fs.ImpactRatio(0.8), confidence=0.95, **BLIND)
+    fit = fs.fair_ols(data=data, bounds=fs.ImpactRatio(0.8), **BLIND | {"confidence": 0.95})
     rates = fit.decide(data).groupby(data.sex).agg(["mean", "size"])
     achieved, held = rates["mean"].min() / rates["mean"].max(), fit.bounds["training_limit"].iloc[0]
     error = achieved * np.sqrt(((1 - rates["mean"]) / (rates["mean"] * rates["size"])).sum())
@@ -81,7 +89,12 @@ def test_confidence_covers_each_attributes_eps_and_a_mean_gap():
     population, failures = people(100_000, seed=99), []
     for seed in range(12):
         fit = fs.fair_ols(
-            data=people(1500, seed), eps={"age": 0.02}, bounds=fs.MeanGap(0.3, on="sex"), confidence=0.9, **MODEL
+            data=people(1500, seed),
+            eps={"age": 0.02},
+            bounds=fs.MeanGap(0.3, on="sex"),
+            confidence=0.9,
+            blind=False,
+            **MODEL,
         )
         predicted = fit.predict(population)
         failures.append(
@@ -92,4 +105,4 @@ def test_confidence_covers_each_attributes_eps_and_a_mean_gap():
 
 def test_a_sample_too_small_for_the_promise_says_so():
     with pytest.raises(fs.InputError, match="too small to promise"):
-        fs.fair_ols(data=people(150), bounds=fs.ImpactRatio(0.9), confidence=0.95, **BLIND)
+        fs.fair_ols(data=people(150), bounds=fs.ImpactRatio(0.9), **BLIND | {"confidence": 0.95})

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from helpers import MODEL, columns, people, r_squared
@@ -11,6 +13,7 @@ from fairstats.data.sources import Memory
     "options",
     [
         {},
+        {"blind": False},
         {"blind": True, "ridge": 4},
         {"criterion": "equalized_odds", "weights": "w"},
         {"kernel": "rff"},
@@ -41,21 +44,27 @@ def test_each_point_is_a_single_fit(options, family):
                 == pytest.approx(np.average((predicted - test.claims) ** 2, weights=weights) ** 0.5)
             )
         if "kernel" not in options:
-            assert_allclose(path.params.loc[row["eps"]], fit.params, atol=1e-8)
+            # The plain fit has no coefficients for the attributes, which a path shows as 0.
+            params = path.params.loc[row["eps"]]
+            assert set(fit.params.index) <= set(params.index)
+            assert_allclose(params, fit.params.reindex(params.index, fill_value=0), atol=1e-8)
             linear = np.log(predicted / test.hours) if family else predicted
             given = test.claims if "criterion" in options else None
             assert row["test_cod"] == pytest.approx(r_squared(linear, columns("sex + age", test), weights, given))
-        groups = fit.audit(test, intersections=False).groups
+        groups = fit.audit(test, intersections=False, favourable="high").groups
         assert (judged["smd"], judged["impact_ratio"]) == pytest.approx(
             (groups["smd"].groupby("attribute").agg(np.ptp).max(), groups["impact_ratio"].min())
         )
 
 
-def test_the_default_grid_spans_the_trade_off():
-    table = fs.fair_path(data=people(), **MODEL).table
+@pytest.mark.parametrize("blind", [None, False])
+def test_the_default_grid_spans_the_trade_off(blind):
+    table = fs.fair_path(data=people(), blind=blind, **MODEL).table
     assert table["binding"].tolist() == [True] * 20 + [False]
     assert table["rmse"].is_monotonic_decreasing
-    assert table["cod"].iloc[[0, -1]].tolist() == pytest.approx([0, fs.fair_ols(data=people(), eps=1, **MODEL).cod])
+    assert table["cod"].iloc[[0, -1]].tolist() == pytest.approx(
+        [0, fs.fair_ols(data=people(), eps=1, blind=blind, **MODEL).cod]
+    )
 
 
 def test_the_table_reads_the_rows_no_more_than_one_fit_does(monkeypatch):
@@ -69,14 +78,14 @@ def test_the_table_reads_the_rows_no_more_than_one_fit_does(monkeypatch):
 
 def test_selecting_by_a_target():
     path = fs.fair_path(data=people(3000), **MODEL)
-    table = path.audit()
+    table, select = path.audit(favourable="high"), partial(path.select, favourable="high")
     for target, met in (
         ({"impact_ratio": 0.8}, table.impact_ratio >= 0.8),
         ({"smd": 0.5, "cod": 0.2}, (table.smd <= 0.5) & (table.cod <= 0.2)),
     ):
-        assert 0 < path.select(**target).eps == table.eps[met].max() < table.eps.max()
+        assert 0 < select(**target).eps == table.eps[met].max() < table.eps.max()
     with pytest.raises(fs.InputError, match="The best on it: impact_ratio 0.9"):
-        path.select(impact_ratio=1)
+        select(impact_ratio=1)
     with pytest.raises(fs.InputError, match="a target"):
         path.select()
 
@@ -101,7 +110,7 @@ def test_held_out_rows_of_one_group_give_no_cod():
 
 
 def test_the_worst_gap_is_between_any_two_groups_unless_one_is_named(wages):
-    path = fs.fair_path("wage ~ education + occupation + union", wages, sensitive="ethnicity")
+    path = fs.fair_path("wage ~ education + occupation + union", wages, sensitive="ethnicity", blind=False)
     fitted = [path.at(eps).fittedvalues for eps in path.table["eps"]]
     means = [values.groupby(wages.ethnicity, observed=True).mean() / values.std(ddof=0) for values in fitted]
     assert_allclose(path.audit()["smd"], [np.ptp(each) for each in means], atol=1e-9)
@@ -111,15 +120,15 @@ def test_the_worst_gap_is_between_any_two_groups_unless_one_is_named(wages):
     assert np.ptp(chosen.audit().groups["smd"]) <= 0.3
 
 
-def test_a_path_says_what_its_gaps_assume_and_leave_out():
+def test_a_path_says_what_its_gaps_need_and_leave_out():
     data = people().assign(denied=lambda frame: np.where(frame.y > 0, "yes", "no"))
     path = fs.fair_path("denied ~ x1", data, sensitive="sex", family="binomial", eps=[0, 1])
-    for call in (path.audit, lambda: path.select(impact_ratio=0.1)):
-        with pytest.warns(fs.FairstatsWarning, match="denied = 'yes' is taken as favourable.*favourable='no'"):
-            call()
+    assert "impact_ratio" not in path.audit()
+    with pytest.raises(fs.InputError, match='Pass favourable="no" or favourable="yes"'):
+        path.select(impact_ratio=0.1)
     assert path.select(smd=9).eps == 1
     data.loc[:3, "sex"] = "x"
-    with pytest.warns(fs.FairstatsWarning, match="Not tested.*sex: x.*min_share=0"):
+    with pytest.warns(fs.FairstatsWarning, match="Too small to compare.*sex: x.*min_share=0"):
         fs.fair_path("y ~ x1", data, sensitive="sex + job", eps=[0, 1]).select(smd=9)
     with pytest.warns(fs.FairstatsWarning, match="unweighted"):
         fs.fair_path("y ~ x1", data, sensitive="job", weights="w", eps=[0, 1]).audit(data.drop(columns="w"))
