@@ -2,6 +2,7 @@
 
 import difflib
 import importlib
+import math
 import numbers
 import os
 import sys
@@ -40,6 +41,12 @@ def advice(template: str, **arguments: object) -> Message:
     first, *rest = template.split("{}")
     named = zip(arguments.items(), rest, strict=True)
     return Message(first, *(part for (name, value), text in named for part in (Argument(name, value), text)))
+
+
+def just_above(least: float) -> float:
+    """The next number of three digits, for a message that gives the least value that works."""
+    step = 10 ** (math.floor(math.log10(max(least, 1e-12))) - 2)
+    return float(f"{(least // step + 1) * step:.3g}")
 
 
 class FairstatsError(Exception):

@@ -1,5 +1,7 @@
 """The call with the fewest arguments gives a model that is fair, and that can be explained."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -191,6 +193,26 @@ def diluting(n=3000):
     return pd.DataFrame({"hired": hired * 1, "x1": x1, "x2": x2, "rare": rare * 1.0, "male": male, "w": 1.0})
 
 
+@pytest.mark.parametrize("eps", [0, 1e-10, 1e-6, 1e-3])
+def test_a_tiny_eps_leaves_a_blind_model_calibrated_and_useful(mortgages, eps):
+    formula = "deny ~ . - chist - mhist + C(chist) + C(mhist)"
+    fit = fs.fair_glm(formula, mortgages, sensitive="afam", eps=eps, blind=True)
+    assert fit.fittedvalues.mean() == pytest.approx((mortgages.deny == "yes").mean(), abs=2e-7)
+    assert r_squared(fit.fittedvalues, columns("afam", mortgages)) <= max(eps, 1e-4)
+    assert fit.bounds["limit"].tolist() == [eps, max(eps, 1e-4)]
+    assert fit.auc > 0.65
+
+
+def test_a_blind_reduction_names_the_least_eps_that_serves():
+    rows = people(300)[["x1", "x2", "x3", "sex", "age"]]
+    with pytest.raises(fs.InputError, match="eps=") as refusal:
+        fs.fair_pca(rows, sensitive="sex + age", d=2, eps=0.01)
+    least = float(re.search(r"eps=([\d.]+)", str(refusal.value))[1])
+    assert fs.fair_pca(rows, sensitive="sex + age", d=2, eps=least).cod == pytest.approx(least)
+    with pytest.raises(fs.InputError):
+        fs.fair_pca(rows, sensitive="sex + age", d=2, eps=0.99 * least)
+
+
 def test_eps_holds_for_a_blind_models_probabilities(tmp_path):
     rows = diluting()
     s, x = columns("male", rows), np.c_[np.ones(len(rows)), rows[["x1", "x2", "rare"]]]
@@ -199,7 +221,10 @@ def test_eps_holds_for_a_blind_models_probabilities(tmp_path):
     assert r_squared(fit.fittedvalues, s) == pytest.approx(0.02, rel=1e-5) and fit.cod < 0.02
     best = minimize(
         lambda b: 2 * np.mean(np.logaddexp(0, x @ b) - rows.hired * (x @ b)), [-1, 0.1, 0.5, -1], method="SLSQP",
-        constraints={"type": "ineq", "fun": lambda b: [0.02 - r_squared(each, s) for each in (x @ b, expit(x @ b))]},
+        constraints=[
+            {"type": "ineq", "fun": lambda b: [0.02 - r_squared(each, s) for each in (x @ b, expit(x @ b))]},
+            {"type": "eq", "fun": lambda b: np.mean(expit(x @ b) - rows.hired)},
+        ],
         options={"ftol": 1e-13},
     )  # fmt: skip
     assert_allclose(fit.params, best.x, atol=1e-4)

@@ -39,6 +39,7 @@ class AuditSetup:
     strata: Grouping | None = None
     controls: str | None = None
     logs: bool = False  # whether the predictions are logarithms of an amount
+    labels: Sequence[Label] | None = None  # of a model's response, if it has two
 
     @property
     def allowed_for(self) -> str:

@@ -5,6 +5,7 @@ import pandas as pd
 
 from fairstats.audit.tables import PLAIN, AuditSetup, AuditTables, ModelContext, worse_over_better
 from fairstats.errors import listing
+from fairstats.groups.favourable import direction_needed
 from fairstats.groups.flags import below
 from fairstats.groups.refusals import refusals_note
 from fairstats.groups.sizes import TESTED_ROWS
@@ -15,10 +16,6 @@ MOST_NAMED = 12
 # A gap is wider than the plain fit's if it is so by this much: in standard deviations, or as an impact ratio.
 WIDER_MEAN, WIDER_RATIO = 0.001, 0.005
 
-NO_DECISION = (
-    "Nobody is counted as favoured or flagged, since the audit was not told which end of the prediction is the good "
-    'one. For rates, impact ratios and flags, pass favourable="high" or favourable="low".'
-)
 LIMITS = (
     "These are statistics, not legal findings. The four-fifths ratio is a rule of thumb, and a gap may have causes "
     "outside the model.",
@@ -259,7 +256,8 @@ def _error_gaps(setup: AuditSetup, found: AuditTables) -> list[str]:
 
 def _rule(setup: AuditSetup) -> str:
     if setup.threshold is None:
-        return NO_DECISION
+        needed = direction_needed("To give rates, impact ratios and flags, an audit", setup.labels)
+        return f"Nobody is counted as favoured or flagged. {needed}"
     rule = f"A prediction counts as favourable when it {setup.prediction.rule}"
     if labels := setup.prediction.others:
         rule += f", and as unfavourable when it is {'any of ' if labels[1:] else ''}{listing(labels, 20)}"

@@ -85,6 +85,11 @@ class Bound(Measure):
         return None
 
     @property
+    def listed(self) -> bool:
+        """Whether `fit.bounds` and the messages name it. One that the fit added for its own sake is not."""
+        return True
+
+    @property
     def resampled(self) -> bool:
         """Whether it has no `Equations`."""
         return False
@@ -140,7 +145,7 @@ class Inequalities(ABC):
     ----------
     notes : what to warn of
     power : the power of the values whose sampling error does not depend on their size
-    held_out : whether the values change with the rows
+    held_out : whether the bound is meant to hold on other rows too, where its values differ
     """
 
     power: ClassVar[float] = 1.0

@@ -42,6 +42,9 @@ from fairstats.formula.design import Design
 BOX = 1.5
 # An iteration cannot reach a correlation of exactly 0. A smaller limit on it counts as this one.
 LEAST_CORRELATION = 1e-7
+# Near 0 the two bounds are all but the same one. To meet both exactly, a model would give up most of its accuracy for
+# a difference that no sample could show. So a smaller limit on the probabilities' CoD counts as this one.
+LEAST_LIMIT = 1e-4
 
 
 @BOUNDS.register
@@ -53,7 +56,11 @@ class ProbabilityShare(Bound):
     position: int = 0
     mean_offset: float = 0.0
 
-    kind, label = "probability_cod", "CoD of the probabilities"
+    kind, label, span = "probability_cod", "CoD of the probabilities", (LEAST_LIMIT, 1.0)
+
+    @classmethod
+    def of(cls, share: Share, position: int, mean_offset: float) -> Self:
+        return cls(max(share.limit, LEAST_LIMIT), share, position, mean_offset)
 
     @property
     def follows(self) -> int:
@@ -155,7 +162,8 @@ class SmoothCoD(Smooth):
 
     def _slack(self, rows: AllRows, limits: Array, point: Array) -> tuple[Array, Array]:
         correlations, jacobian = self.correlations(rows, point)
-        radius, length = np.sqrt(limits[0]), np.linalg.norm(correlations)
+        radius = np.sqrt(limits[0])
+        length = np.linalg.norm(correlations)
         box = BOX * max(radius, LEAST_CORRELATION) - np.r_[correlations, -correlations]
         if radius < LEAST_CORRELATION or not length:
             return np.r_[1.0, box], np.vstack([0 * point, -jacobian, jacobian])
@@ -194,11 +202,28 @@ class SmoothCoD(Smooth):
         def hessian(multipliers: Array) -> Array:
             return second_derivatives(lambda at: multipliers @ linearised(at).gradients[:, own], point, 1e-6)
 
-        here = linearised(point)
-        return Equations(here.gradients[:, own], hessian, partial(self._terms, here.terms, point))
+        here, step = linearised(point), 1e-6
+        gradients = here.gradients[:, own]
+        shifted = linearised(point + step * np.eye(len(point))[0]).gradients[:, own]
+        in_intercept = (gradients[:, 0], (shifted - gradients) / step)
+        return Equations(gradients, hessian, partial(self._terms, here.terms, point, in_intercept))
 
     def _terms(
-        self, terms: Callable[[Rows, Array], tuple[Array, Array]], point: Array, rows: Rows, multipliers: Array
+        self,
+        terms: Callable[[Rows, Array], tuple[Array, Array]],
+        point: Array,
+        in_intercept: tuple[Array, Array],
+        rows: Rows,
+        multipliers: Array,
     ) -> tuple[Array, Array]:
+        """A row also moves the mean offset, which acts as the intercept does.
+
+        `in_intercept` has the derivatives in the intercept of the equations, and of their gradients.
+        """
         gradient, equations = terms(self._with_gradients(point, rows), multipliers)
-        return gradient[:, 1:-1], equations
+        of_equations, of_gradients = in_intercept
+        shifts = np.broadcast_to(rows.offset - self.mean_offset, len(rows))
+        return (
+            gradient[:, 1:-1] + np.outer(shifts, multipliers @ of_gradients),
+            equations + np.outer(shifts, of_equations),
+        )

@@ -41,6 +41,10 @@ class Sign(Bound):
         return "Sign +" if self.positive else "Sign -"
 
     @property
+    def listed(self) -> bool:
+        return not self.by_default
+
+    @property
     def lower(self) -> bool:
         return self.positive
 

@@ -122,13 +122,13 @@ def records(
     unbounded: Sequence[Array],
     expected: Sequence[Array | None] | None,
 ) -> tuple[Achieved, ...]:
-    """Each argument has an entry for each part, as in `BoundedEstimate`. Signs that were kept by default get no record.
+    """Each argument has an entry for each part, as in `BoundedEstimate`.
 
     A price that is NaN binds, by an amount that is not known.
     """
     found = []
     for at, part in enumerate(parts):
-        if isinstance(part.bound, Sign) and part.bound.by_default:
+        if not part.bound.listed:
             continue
         tightest = np.max if part.bound.lower else np.min
         forecast = expected[at] if expected else None
@@ -172,7 +172,7 @@ def unmet(
     named, reached = [], []
     for at, part in enumerate(parts):
         title = part.bound.title
-        if isinstance(part.bound, Sign) and part.bound.by_default:
+        if not part.bound.listed:
             continue
         named.append(part.bound.at(part.worst(limits[at])).statement)
         if not part.held_out:

@@ -174,7 +174,7 @@ class Bounded(LinearEstimator):
         """Every inequality's limit, when the leading bound has this one."""
         limits = [limit]
         for bound in self.options.bounds[1:]:
-            limits.append(bound.limit if bound.follows is None else limits[bound.follows])
+            limits.append(bound.limit if bound.follows is None else max(limits[bound.follows], bound.span[0]))
         return [np.full(len(part), float(each)) for part, each in zip(self.parts, limits, strict=True)]
 
     @cached_property
@@ -199,7 +199,11 @@ class Bounded(LinearEstimator):
         low, high, best = 0.0, 1.0, self.useful(asked, loosest, "exact")
         for _ in range(6 if best else 0):
             share = (low + high) / 2
-            if found := self.useful(asked, [a + share * (b - a) for a, b in zip(held, loosest, strict=True)], "exact"):
+            between = [
+                ((1 - share) * tight**part.power + share * loose**part.power) ** (1 / part.power)
+                for part, tight, loose in zip(self.parts, held, loosest, strict=True)
+            ]
+            if found := self.useful(asked, between, "exact"):
                 best, high = found, share
             else:
                 low = share

@@ -5,6 +5,8 @@ from functools import partial
 
 import numpy as np
 
+from fairstats.constraints.calibration import Calibration
+from fairstats.constraints.probabilities import LEAST_LIMIT
 from fairstats.constraints.rows import RowStream
 from fairstats.estimators.bound_notes import check_free_terms
 from fairstats.estimators.bounded import Bounded, over_blocks, plain_kind, rows_of
@@ -31,9 +33,9 @@ def estimator_for(data: TrainingData, options: RegressionOptions, checked: bool 
 
 
 def with_probabilities(estimator: LinearEstimator) -> Bounded:
-    """The same model, with each `eps` held for its probabilities too."""
+    """The same model, with each `eps` held for its probabilities too, and their mean kept right."""
     options = estimator.options
-    bounds = (*(options.bounds or (options.leading,)), *estimator.probability_bounds)
+    bounds = (*(options.bounds or (options.leading,)), *estimator.probability_bounds, Calibration())
     options = replace(options, bounds=bounds, method="exact" if options.method == "sdp" else options.method)
     return Bounded(estimator.data, options, estimator.moments, estimator.root, known_unbounded=estimator.unbounded)
 
@@ -51,6 +53,7 @@ def probabilities_exceed(estimator: LinearEstimator, estimate: Estimate) -> bool
     rows = RowStream(partial(over_blocks, data, partial(rows_of, canonical=as_score, offset=None, plain=point)))
     for bound in bounds:
         part = bound.on(data.whole_design, estimator.mixing, estimator.options.family)
-        if part.slack(rows, point, np.array([held[bound.position]]), None).min() < 0:
+        limit = max(held[bound.position], LEAST_LIMIT)
+        if part.slack(rows, point, np.array([limit]), None).min() < 0:
             return True
     return False

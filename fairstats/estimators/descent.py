@@ -101,7 +101,8 @@ class SmoothProblem:
                 damping = float(np.clip(damping / np.clip(1 - now / was, 0.7, 2.5), 0.3, 1.0))
             if meets := bool((slack >= 0).all() and descent.optimum):
                 idle = 0 if best is None or at.loss < best.loss - tolerance else idle
-                if best is None or at.loss < best.loss:
+                # An earlier point can have less loss than a smooth optimum only by using up the cushion.
+                if best is None or at.loss < best.loss or (status == "settled" and not counted):
                     best = self._reached(at, descent)
                 if status != "going" and descent.multipliers @ (slack - grain) < tolerance:
                     break

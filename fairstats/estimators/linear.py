@@ -249,7 +249,7 @@ class LinearEstimator(ABC):
         mean_offset = 0.0
         if shares and data.roles.offset is not None:
             mean_offset = data.average(lambda block: np.asarray(block.offset), [data.design.response])
-        return [ProbabilityShare(share.limit, share, position, mean_offset) for position, share in shares.items()]
+        return [ProbabilityShare.of(share, position, mean_offset) for position, share in shares.items()]
 
     def least_eps(self) -> float:
         """The least CoD of any model that is not constant: the smallest eigenvalue of N'N against D'D."""

@@ -161,9 +161,9 @@ class PCAEstimator:
         if at == len(sizes) or not enough(sizes[at]):
             enough(max(sizes[0] - 1, 1))
             raise InputError(
-                f"Without what the sensitive attributes explain, the components keep at most {max(reached):.1%} of the "
-                f"",
-                advice("variance, so {} is out of reach.", d=share),
+                f"Components that meet the bound keep at most {max(reached):.1%} of the variance, ",
+                advice("so {} is out of reach. ", d=share),
+                "Ask for less, or allow some correlation with a larger eps.",
             )
         return sizes[at]
 

@@ -15,10 +15,12 @@ SAFE = 3.5
 
 
 def badness(parts: Sequence[Inequalities], values: Sequence[Array]) -> Array:
-    """Of every inequality, on a scale where more is worse, and the sampling error is steady."""
-    return np.concatenate(
-        [-its if part.bound.lower else its**part.power for part, its in zip(parts, values, strict=True)]
-    )
+    """Of every inequality, on a scale where more is worse, and the sampling error is steady.
+
+    It is 0 for a bound that promises nothing about other rows.
+    """
+    scaled = [-its if part.bound.lower else its**part.power for part, its in zip(parts, values, strict=True)]
+    return np.concatenate([its * part.held_out for part, its in zip(parts, scaled, strict=True)])
 
 
 def margins(optimism: Array, spare: Array, confidence: float) -> Array:

@@ -83,7 +83,8 @@ def audit_fit(
     (setup, tables), *others = running.run(
         source, columns, options, modelled=kind, dropped=audited.dropped, thresholds=thresholds
     )
-    setup, tables = audited.like.adjusted(replace(setup, logs=logged(design) and family.least_squares), tables, source)
+    setup = replace(setup, logs=logged(design) and family.least_squares, labels=design.labels)
+    setup, tables = audited.like.adjusted(setup, tables, source)
     if design.labels is not None and setup.outcome is not None and setup.prediction.decides:
         rule = f"is {design.labels[setup.prediction.high]!r}"
         setup = replace(setup, outcome=replace(setup.outcome, rule=rule))

@@ -10,7 +10,7 @@ from fairstats.constraints.contrasts import Contrasts
 from fairstats.constraints.probabilities import SmoothCoD
 from fairstats.constraints.shares import OnAttributes, Share
 from fairstats.core.arrays import ratio
-from fairstats.errors import ConvergenceError, InfeasibleError, SeparationError, TooFewRows, advice, warn
+from fairstats.errors import ConvergenceError, InfeasibleError, SeparationError, TooFewRows, advice, just_above, warn
 from fairstats.estimators.batches import batched_values, worth_batching
 from fairstats.estimators.boosted import Boosted
 from fairstats.estimators.bootstrap import Resampling, resampled_values
@@ -95,11 +95,10 @@ def _check_not_constant(estimator: LinearEstimator, estimate: Estimate) -> None:
     solution = estimate.solution
     if not estimator.options.blind or solution.certificate.case == "slack" or solution.w.any():
         return
-    least = max(estimator.least_eps(), solution.eps, 1e-12)
-    step = 10 ** (np.floor(np.log10(least)) - 2)
+    least = just_above(max(estimator.least_eps(), solution.eps))
     raise InfeasibleError(
         f"A blind model can keep its CoD within {solution.eps:.3g} only by giving everyone the same prediction. The "
-        f"least eps within reach is {(np.floor(least / step) + 1) * step:.3g}. ",
+        f"least eps within reach is {least:g}. ",
         advice("Raise eps, add predictors, or let the model read the attributes with {}.", blind=False),
     )
 

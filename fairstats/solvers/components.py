@@ -13,7 +13,10 @@ from fairstats.core.aliasing import FEATURE_SHARE
 from fairstats.core.arrays import Array, whitener
 from fairstats.core.determination import cod
 from fairstats.core.moments import MAX_INFLATION
-from fairstats.errors import InputError, advice
+from fairstats.errors import InputError, advice, just_above
+
+# The search for a weight first tries e to these powers.
+POWERS = (0.0, 3.0, 8.0, 16.0, 24.0)
 
 
 def leading(matrix: Array, d: int) -> tuple[Array, Array]:
@@ -91,7 +94,7 @@ class Covariances:
             white = np.hstack([white, residual @ vectors[:, kept] / np.sqrt(values[kept])])
         return cls(count, mean[:s], sensitive, covariance[:s, s:], covariance[s:, s:], white)
 
-    def top(self, matrix: Array, d: int, what: str = "The data", remedy: str = "") -> Array:
+    def top(self, matrix: Array, d: int, what: str = "The data") -> Array:
         """The leading vectors of a matrix on the scale of `columns`, which must have rank d at least."""
         values, vectors = leading(matrix, d)
         largest = max(values.max(initial=0.0), np.diag(self.columns).max(initial=0.0))
@@ -101,7 +104,7 @@ class Covariances:
             variances = np.diag(self.columns)
             uneven = ((variances > 0) & (variances < 1e4 * floor)).any()
             hint = advice(" Its columns differ hugely in scale: try {}.", scale=True) if uneven else ""
-            raise InputError(f"{what} has rank {rank}, ", advice("so {} is too large.", d=d), hint, remedy)
+            raise InputError(f"{what} has rank {rank}, ", advice("so {} is too large.", d=d), hint)
         return vectors
 
     def describe(self, loadings: Array, adjustment: Array | None = None) -> Components:
@@ -137,12 +140,15 @@ class Covariances:
         _, singular, rows = np.linalg.svd(leak, full_matrices=False)
         rows = rows[singular > 1e-13 * np.sqrt(np.trace(self.columns))]
         half = self.columns - (self.columns @ rows.T) @ rows
-        loadings = self.top(
-            half - rows.T @ (rows @ half),
-            d,
-            "The part of the data that is uncorrelated with the sensitive attributes",
-            advice(" Ask for fewer components, or allow some correlation with {}.", eps=0.01),
-        )
+        what = "The part of the data that is uncorrelated with the sensitive attributes"
+        try:
+            loadings = self.top(half - rows.T @ (rows @ half), d, what)
+        except InputError as error:
+            least = self.blind(d, np.exp(POWERS[-1])).cod  # it raises if no eps would help
+            remedy = advice(
+                " Ask for fewer components, or allow some correlation with {} or more.", eps=just_above(least)
+            )
+            raise InputError(*error.args, remedy) from None
         return self.describe(loadings - rows.T @ (rows @ loadings))
 
 
@@ -157,7 +163,7 @@ def smallest_weight(fit: Callable[[float], Components], eps: float, unit: float)
     def excess(power: float) -> float:
         return float(np.sqrt(fit(unit * np.exp(power)).cod) - np.sqrt(eps))
 
-    upper = next((power for power in (0.0, 3.0, 8.0, 16.0, 24.0) if eps and excess(power) <= 0), None)
+    upper = next((power for power in POWERS if eps and excess(power) <= 0), None)
     if upper is None:
         if fit(np.inf).cod > eps + 1e-14:
             raise InputError(

@@ -66,9 +66,14 @@ def test_optimum_against_many_starts(name, response, family, options, seed):
         bounded = [score, expit(score)] if name == "binomial" and options["blind"] else [score]
         return np.array([r_squared(each, s, given=given) for each in bounded])
 
+    def slack(w):
+        """Such a model also keeps its mean probability, to 1e-7."""
+        drift = [np.mean(expit(z @ w) - y)] if name == "binomial" and options["blind"] else []
+        return np.r_[eps - cods(z @ w), 1e-7 - np.array(drift), 1e-7 + np.array(drift)]
+
     best = best_of_many_starts(
         lambda w: family.deviance(y, family.link.inverse(np.clip(z @ w, -30, 30))) / 120,
-        lambda w: eps - cods(z @ w),
+        slack,
         z.shape[1],
         starts=6,
     )
@@ -116,8 +121,9 @@ def test_a_local_optimum_with_a_far_rival_converges(mortgages, seed):
     table, s = path.table, columns("afam", half)
     x = patsy.dmatrix(" + ".join(half.columns.drop(["deny", "afam"])), half, return_type="dataframe")
     of_probabilities = [r_squared(expit(x @ params), s) for _, params in path.params.iterrows()]
-    # Either of the two CoDs can be the one that binds.
-    assert_allclose(np.maximum(table["cod"], of_probabilities), table["eps"], atol=1e-8)
+    # Either of the two CoDs can be the one that binds. The limit on the probabilities is at least 0.0001.
+    excess = np.maximum(table["cod"] - table["eps"], of_probabilities - np.maximum(table["eps"], 1e-4))
+    assert_allclose(excess, 0, atol=1e-8)
     assert table["mean_deviance"].iloc[0] > table["mean_deviance"].iloc[-1]
 
 

@@ -48,7 +48,8 @@ def test_any_mix_is_met_and_no_search_does_better(seed):
     def slack(b):
         bounded = [z @ b, expit(z @ b)] if logistic and blind else [z @ b]
         cods = [eps[name] - r_squared(each, beyond[name], data.w) for each in bounded for name in eps]
-        return [*cods, b[x3] * (1 if seed % 3 else -1)]
+        drift = np.average(expit(z @ b) - y, weights=data.w) if logistic and blind else 0.0
+        return [*cods, b[x3] * (1 if seed % 3 else -1), 1e-7 - drift, 1e-7 + drift]
 
     score = fit.predict(data, **({"which": "linear"} if logistic else {})).to_numpy()
     assert min(slack(np.linalg.lstsq(z, score, rcond=None)[0])) > -1e-9

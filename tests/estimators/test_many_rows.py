@@ -105,7 +105,7 @@ def test_a_rare_level_does_not_make_the_optimum_depend_on_the_order_of_rows():
         fs.fair_glm("y ~ x + z + g", rows, sensitive="s", eps=0.02, blind=True, ridge=1) for rows in (data, data[::-1])
     )
     assert_allclose(forwards.params, backwards.params, 1e-6)
-    assert forwards.deviance == pytest.approx(118211.89, abs=0.01)  # SLSQP's, with eps on the probabilities too
+    assert forwards.deviance == pytest.approx(118212.49, abs=0.01)  # SLSQP's, with eps on the probabilities too
 
 
 def test_a_sample_that_misleads_does_no_harm(glm_short_cuts):
