@@ -1,27 +1,19 @@
 """Fair statistical modelling, in the manner of R and statsmodels."""
 
 from fairstats import datasets
-from fairstats.api.audit import fair_audit
-from fairstats.api.boost import fair_boost
-from fairstats.api.compare import fair_compare
-from fairstats.api.cox import fair_cox
-from fairstats.api.cv import fair_cv
-from fairstats.api.gap import fair_gap
-from fairstats.api.glm import fair_glm
-from fairstats.api.load import load
-from fairstats.api.ols import fair_ols
-from fairstats.api.path import fair_path
-from fairstats.api.pca import fair_pca
-from fairstats.api.search import fair_search
-from fairstats.api.table import model_table
+from fairstats.audit.fair_audit import fair_audit
 from fairstats.audit.local_law import LocalLaw144
-from fairstats.audit.reduction import ReductionAudit
-from fairstats.audit.result import Audit
-from fairstats.constraints.custom import CustomBound
-from fairstats.constraints.means import MeanGap
-from fairstats.constraints.rates import ImpactRatio, RateGap
+from fairstats.audit.results import Audit
+from fairstats.boost.fair_boost import fair_boost
+from fairstats.boost.results import BoostedResults
+from fairstats.bounds.custom import CustomBound
+from fairstats.bounds.means import MeanGap
+from fairstats.bounds.rates import ImpactRatio, RateGap
+from fairstats.compare.fair_compare import fair_compare
+from fairstats.compare.fair_search import fair_search
+from fairstats.compare.results import ComparisonResults
+from fairstats.compare.search_results import SearchResults
 from fairstats.core.kernels import Kernel
-from fairstats.core.solve import Certificate
 from fairstats.data.probabilities import Probabilities
 from fairstats.errors import (
     ConvergenceError,
@@ -34,18 +26,26 @@ from fairstats.errors import (
     SeparationError,
     SolverError,
 )
+from fairstats.loading import load
+from fairstats.pay.fair_gap import fair_gap
+from fairstats.pay.results import GapResults, RaisePlan
+from fairstats.pca.audit import ReductionAudit
+from fairstats.pca.fair_pca import fair_pca
+from fairstats.pca.results import PCAResults
+from fairstats.regression.fair_cox import fair_cox
+from fairstats.regression.fair_glm import fair_glm
+from fairstats.regression.fair_ols import fair_ols
+from fairstats.regression.results.classes import ClassResults
+from fairstats.regression.results.cox import CoxResults
+from fairstats.regression.results.model_table import model_table
+from fairstats.regression.results.postestimation import MarginalEffects, Prediction
+from fairstats.regression.results.regression import GLMResults, RegressionResults
+from fairstats.regression.tuning.cv import CVResults
+from fairstats.regression.tuning.fair_cv import fair_cv
+from fairstats.regression.tuning.fair_path import fair_path
+from fairstats.regression.tuning.path import PathResults
 from fairstats.render.summary import Summary
-from fairstats.results.boosted import BoostedResults
-from fairstats.results.classes import ClassResults
-from fairstats.results.comparison import ComparisonResults
-from fairstats.results.cox import CoxResults
-from fairstats.results.derived import MarginalEffects, Prediction
-from fairstats.results.gap import GapResults, RaisePlan
-from fairstats.results.reduction import PCAResults
-from fairstats.results.regression import GLMResults, RegressionResults
-from fairstats.results.search import SearchResults
-from fairstats.selection.cv import CVResults
-from fairstats.selection.path import PathResults
+from fairstats.solvers.certificate import Certificate
 from fairstats.version import __version__
 
 __all__ = [

@@ -7,7 +7,7 @@ import pytest
 from helpers import ROOT, blocks
 
 import fairstats as fs
-from fairstats.constraints.base import CONSTRAINTS
+from fairstats.bounds.cod import CRITERIA
 from fairstats.families.base import FAMILIES
 from fairstats.predictors.base import PREDICTORS
 
@@ -39,7 +39,7 @@ def dataset(monkeypatch):
 @pytest.fixture
 def registries():
     """Forget any part that a test registers."""
-    with patch.dict(FAMILIES), patch.dict(CONSTRAINTS), patch.dict(PREDICTORS):
+    with patch.dict(FAMILIES), patch.dict(CRITERIA), patch.dict(PREDICTORS):
         yield
 
 

@@ -19,10 +19,9 @@ from fairstats.families.base import FAMILIES
 SOURCE = Path(fs.__file__).parent
 # From the bottom up.
 LAYERS = [
-    "version", "errors", "files", "core", "render", "data", "formula", "solvers", "groups", "families", "constraints",
-    "predictors", "inference", "audit", "pay", "estimators", "saving", "results", "selection", "api", "datasets",
-    "sklearn",
-    "cli",
+    "version", "errors", "files", "core", "render", "data", "formula", "saving", "solvers", "inference", "groups",
+    "families", "predictors", "bounds", "audit", "model", "regression", "boost", "pca", "pay", "compare", "loading",
+    "datasets", "sklearn", "cli",
 ]  # fmt: skip
 
 

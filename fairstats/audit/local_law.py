@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from fairstats.audit.tables import AuditSetup, AuditTables
-from fairstats.audit.tabulating import labelled_index
 from fairstats.core.arrays import ratio
+from fairstats.data.labels import labelled_index
 from fairstats.errors import InputError, advice, check_flag, listing, unknown_name
 from fairstats.files import PathLike
 from fairstats.groups.favourable import direction_needed

@@ -10,19 +10,20 @@ from typing import cast
 import numpy as np
 import pandas as pd
 
-from fairstats.audit import grouping, intervals, scales
-from fairstats.audit.calibration import calibration_table
-from fairstats.audit.distribution import Distribution
+from fairstats.audit.adjusting.strata import Stratified, strata_notes, strata_table
 from fairstats.audit.options import AuditOptions
-from fairstats.audit.probable import ProbableTabulator, estimate
-from fairstats.audit.strata import Stratified, strata_notes, strata_table
-from fairstats.audit.sums import AuditColumns, AuditSums, GroupSums, Marginals, SecondPass
+from fairstats.audit.reading import grouping, scales
+from fairstats.audit.reading.sums import AuditColumns, AuditSums, GroupSums, Marginals, SecondPass
+from fairstats.audit.statistics import intervals
+from fairstats.audit.statistics.distribution import Distribution
 from fairstats.audit.tables import AuditSetup, AuditTables, StrataTable
-from fairstats.audit.tabulating import Tabulator, labelled_index
-from fairstats.audit.unscored import count_by_group, unscored_table
+from fairstats.audit.tabulating.calibration import calibration_table
+from fairstats.audit.tabulating.groups import Tabulator
+from fairstats.audit.tabulating.probable import ProbableTabulator, estimate
+from fairstats.audit.tabulating.unscored import count_by_group, unscored_table
 from fairstats.core.determination import cod_on_first
 from fairstats.data.columns import Key, Label
-from fairstats.data.labels import MAX_CODES, measurements_note
+from fairstats.data.labels import MAX_CODES, labelled_index, measurements_note
 from fairstats.data.sources import Source
 from fairstats.data.summaries import ColumnSummary
 from fairstats.errors import InputError, advice, listing, warn

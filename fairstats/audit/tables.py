@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairstats.audit.grouping import Grouping
 from fairstats.audit.options import AuditOptions
-from fairstats.audit.scales import Scale
-from fairstats.audit.sums import AuditColumns
+from fairstats.audit.reading.grouping import Grouping
+from fairstats.audit.reading.scales import OutcomeCoding
+from fairstats.audit.reading.sums import AuditColumns
 from fairstats.core.arrays import Array
 from fairstats.data.columns import Label
 
@@ -26,8 +26,8 @@ class AuditSetup:
 
     columns: AuditColumns
     options: AuditOptions
-    prediction: Scale
-    outcome: Scale | None
+    prediction: OutcomeCoding
+    outcome: OutcomeCoding | None
     rows: int
     dropped: int
     unobserved: int

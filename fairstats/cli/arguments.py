@@ -14,7 +14,7 @@ from fairstats.core.kernels import Kernel
 from fairstats.data.probabilities import Probabilities
 from fairstats.errors import InputError, listing, warn
 from fairstats.families.tweedie import Tweedie
-from fairstats.formula.parsing import has_dot, sensitive_text
+from fairstats.formula.syntax.parsing import has_dot, sensitive_text
 
 
 def pick(flags: argparse.Namespace, *names: str) -> dict[str, Any]:

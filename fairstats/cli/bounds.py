@@ -5,11 +5,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from fairstats.api.bounds import DEFAULT_EPS
-from fairstats.constraints.inequalities import Bound
-from fairstats.constraints.means import MeanGap
-from fairstats.constraints.rates import ImpactRatio, RateGap
+from fairstats.bounds.base import Bound
+from fairstats.bounds.means import MeanGap
+from fairstats.bounds.rates import ImpactRatio, RateGap
 from fairstats.errors import InputError, listing
+from fairstats.model.bound_arguments import DEFAULT_EPS
 
 BOUNDS: dict[str, tuple[Callable[..., Bound], str]] = {
     "impact_ratio": (ImpactRatio, "the least ratio of groups' rates of favourable decisions"),

@@ -8,17 +8,11 @@ from typing import Any
 
 import pandas as pd
 
-from fairstats.api.audit import fair_audit
-from fairstats.api.boost import fair_boost
-from fairstats.api.compare import fair_compare
-from fairstats.api.cox import fair_cox
-from fairstats.api.glm import fair_glm
-from fairstats.api.load import load
-from fairstats.api.ols import fair_ols
-from fairstats.api.pca import fair_pca
-from fairstats.api.search import fair_search
+from fairstats.audit.fair_audit import fair_audit
 from fairstats.audit.local_law import flat
-from fairstats.audit.result import Audit, checked_flags, flags_of, tables_of
+from fairstats.audit.results import Audit, checked_flags, flags_of, tables_of
+from fairstats.boost.fair_boost import fair_boost
+from fairstats.bounds.rates import ImpactRatio
 from fairstats.cli import bounds
 from fairstats.cli.arguments import (
     audit_options,
@@ -33,19 +27,25 @@ from fairstats.cli.arguments import (
 from fairstats.cli.gap import run_gap
 from fairstats.cli.output import Output, flagged, text_of
 from fairstats.cli.reading import read_table, unnamed_columns
-from fairstats.constraints.rates import ImpactRatio
+from fairstats.compare.fair_compare import fair_compare
+from fairstats.compare.fair_search import fair_search
+from fairstats.compare.results import ComparisonResults
 from fairstats.errors import (
     InputError,
     listing,
     warn,
 )
+from fairstats.loading import load
+from fairstats.model.predictions import LinkedResults
+from fairstats.pca.fair_pca import fair_pca
+from fairstats.pca.results import PCAResults
+from fairstats.regression.fair_cox import fair_cox
+from fairstats.regression.fair_glm import fair_glm
+from fairstats.regression.fair_ols import fair_ols
+from fairstats.regression.results.classes import ClassResults
+from fairstats.regression.results.cox import CoxResults
+from fairstats.regression.results.regression import RegressionResults
 from fairstats.render import spreadsheet
-from fairstats.results.classes import ClassResults
-from fairstats.results.comparison import ComparisonResults
-from fairstats.results.cox import CoxResults
-from fairstats.results.predictions import LinkedResults
-from fairstats.results.reduction import PCAResults
-from fairstats.results.regression import RegressionResults
 
 _REGRESSION = (
     "missing", "ridge", "method", "blind", "confidence", "weights", "counts", "cluster", "cov_type",

@@ -7,13 +7,13 @@ from typing import Any
 
 import pandas as pd
 
-from fairstats.api.gap import fair_gap
 from fairstats.cli import bounds
 from fairstats.cli.arguments import given, intersections_of, sensitive_of, training_table
 from fairstats.cli.output import Output, flagged, text_of
 from fairstats.cli.reading import read_table
 from fairstats.errors import InputError
-from fairstats.results.gap import GapResults
+from fairstats.pay.fair_gap import fair_gap
+from fairstats.pay.results import GapResults
 
 _ANALYSIS = ("by", "variable", "weights", "cluster", "limit", "tolerance", "min_size", "cov_type", "level")
 _PLAN = ("target", "budget", "cap", "rule", "eligible", "groups", "anyone", "measure")

@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
+from fairstats.bounds.cod import CRITERIA
 from fairstats.cli import bounds
 from fairstats.cli.codes import MISSING
-from fairstats.constraints.base import CONSTRAINTS
+from fairstats.compare.candidates import KINDS
 from fairstats.families.base import glm_families, tree_families
-from fairstats.inference.covariance import COV_TYPES
-from fairstats.selection.candidates import KINDS
+from fairstats.inference.sandwich import COV_TYPES
+from fairstats.pay.raises.rules import RULES
 from fairstats.solvers.quadratic import METHODS
-from fairstats.solvers.raises import RULES
 from fairstats.version import __version__
 
 
@@ -274,7 +274,7 @@ def make_parser() -> argparse.ArgumentParser:
         command.add_argument("--ridge", type=float, help="the ridge penalty")
         command.add_argument("--method", choices=METHODS, default="qcqp", help="the solver")
         if name != "cox":
-            command.add_argument("--criterion", choices=CONSTRAINTS, default="parity", help="what is bounded")
+            command.add_argument("--criterion", choices=CRITERIA, default="parity", help="what is bounded")
         command.add_argument(
             "--confidence",
             type=float,

@@ -3,17 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import qr_delete
 
-from fairstats.core.arrays import Array, invert_triangle, triangle
-
-# A column is aliased when the earlier ones leave less than this share of its standard deviation,
-RESIDUAL_SHARE = 1e-9
-# or when rounding in the data could account for more than this share of what they leave.
-NOISE_SHARE = 1e-3
-# Directions of the sensitive kernel features with less of their variance than this are left out:
-# the first stage would fit them with huge coefficients, and new rows would get wild predictions.
-FEATURE_SHARE = 1e-3
+from fairstats.core.arrays import RESIDUAL_SHARE, Array, independent, triangle
+from fairstats.core.kernels import FEATURE_SHARE
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -56,28 +48,6 @@ class Basis:
         full[: len(self.sensitive)] = self.sensitive @ coefficients[: self.n_sensitive]
         full[self.predictors] = coefficients[self.n_sensitive :]
         return full
-
-
-def independent(root: Array, sizes: Array) -> Array:
-    """Positions of the columns that earlier columns do not determine, in order, as R's lm picks them.
-
-    `root` is a triangular root of their covariance, and `sizes` their root mean squares.
-    """
-    kept = np.arange(root.shape[1])
-    floor = np.maximum(RESIDUAL_SHARE * np.linalg.norm(root, axis=0), 1e-13 * sizes)
-    upper, rotation = root, np.eye(len(root))
-    while len(kept):
-        suspect = np.abs(np.diag(upper)) <= floor[kept]
-        if not suspect.any():
-            inverse = invert_triangle(upper[: len(kept)])
-            suspect = np.finfo(float).eps * np.linalg.norm(sizes[kept, None] * inverse, axis=0) > NOISE_SHARE
-            if not suspect.any():
-                break
-        first = int(suspect.argmax())
-        kept = np.delete(kept, first)
-        if len(kept):
-            rotation, upper = qr_delete(rotation, upper, first, which="col", check_finite=False)
-    return kept
 
 
 def choose_basis(

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
+from scipy.linalg import qr_delete
 
 from fairstats.errors import InputError
 
@@ -86,3 +87,31 @@ def runs(vectors: Sequence[Array]) -> Iterator[Array]:
 def split(values: Array, lengths: Sequence[int]) -> list[Array]:
     """Into consecutive pieces of these lengths."""
     return np.split(values, np.cumsum(lengths)[:-1]) if lengths else []
+
+
+# A column is aliased when the earlier ones leave less than this share of its standard deviation,
+RESIDUAL_SHARE = 1e-9
+# or when rounding in the data could account for more than this share of what they leave.
+NOISE_SHARE = 1e-3
+
+
+def independent(root: Array, sizes: Array) -> Array:
+    """Positions of the columns that earlier columns do not determine, in order, as R's lm picks them.
+
+    `root` is a triangular root of their covariance, and `sizes` their root mean squares.
+    """
+    kept = np.arange(root.shape[1])
+    floor = np.maximum(RESIDUAL_SHARE * np.linalg.norm(root, axis=0), 1e-13 * sizes)
+    upper, rotation = root, np.eye(len(root))
+    while len(kept):
+        suspect = np.abs(np.diag(upper)) <= floor[kept]
+        if not suspect.any():
+            inverse = invert_triangle(upper[: len(kept)])
+            suspect = np.finfo(float).eps * np.linalg.norm(sizes[kept, None] * inverse, axis=0) > NOISE_SHARE
+            if not suspect.any():
+                break
+        first = int(suspect.argmax())
+        kept = np.delete(kept, first)
+        if len(kept):
+            rotation, upper = qr_delete(rotation, upper, first, which="col", check_finite=False)
+    return kept

@@ -12,8 +12,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fairstats.core.aliasing import RESIDUAL_SHARE, independent
-from fairstats.core.arrays import Array, invert_triangle, triangle
+from fairstats.core.arrays import RESIDUAL_SHARE, Array, independent, invert_triangle, triangle
 
 
 def cod(explained: float, total: float, negligible: float = 0.0) -> float:

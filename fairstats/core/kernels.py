@@ -114,3 +114,8 @@ class Features:
             return np.sqrt(2 / self.width) * np.cos(products + self.mixing)
         distances = (standard**2).sum(axis=1)[:, None] - 2 * products + (self.anchors**2).sum(axis=0)
         return np.exp(-self.gamma * np.maximum(distances, 0)) @ self.mixing
+
+
+# Directions of the sensitive kernel features with less of their variance than this are left out:
+# the first stage would fit them with huge coefficients, and new rows would get wild predictions.
+FEATURE_SHARE = 1e-3

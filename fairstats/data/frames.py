@@ -22,8 +22,8 @@ from fairstats.data.columns import (
     read_column,
     sorted_unless_ordered,
 )
+from fairstats.data.dask import Partitions
 from fairstats.data.parquet import Parquet
-from fairstats.data.partitions import Partitions
 from fairstats.data.sources import InMemoryTable, Memory, Source
 from fairstats.errors import InputError, require
 

@@ -5,6 +5,8 @@ import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
+import pandas as pd
+
 from fairstats.data.columns import Key, Label, fold, label_of
 from fairstats.errors import InputError, NumbersAsTextError, listing
 
@@ -135,3 +137,14 @@ def date_error(name: Key) -> InputError:
         f"{name!r} holds dates or times. Use elapsed time instead, such as a number of days since a fixed date, "
         "or wrap it in C() for a level for each."
     )
+
+
+def labelled_index(keys: list[tuple[Any, ...]], *more: str) -> pd.MultiIndex:
+    """An (attribute, group) index in the order given. Labels of mixed types cannot be sorted."""
+    levels, codes = [], []
+    for values in zip(*keys, strict=True):
+        distinct = list(dict.fromkeys(values))
+        positions = {value: position for position, value in enumerate(distinct)}
+        levels.append(pd.Index(distinct, dtype=object, tupleize_cols=False))
+        codes.append([positions[value] for value in values])
+    return pd.MultiIndex(levels, codes, names=["attribute", "group", *more])

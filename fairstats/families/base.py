@@ -177,7 +177,7 @@ class Family(Part):
             )
 
 
-class Shaped(Family):
+class NuisanceFamily(Family):
     """A family with parameters of its own, which are estimated along with the coefficients."""
 
     @property

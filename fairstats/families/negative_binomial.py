@@ -11,7 +11,7 @@ import scipy
 from fairstats.core.arrays import Array
 from fairstats.core.parts import Data
 from fairstats.errors import check_number
-from fairstats.families.base import FAMILIES, Shaped
+from fairstats.families.base import FAMILIES, NuisanceFamily
 from fairstats.families.links import Log
 from fairstats.families.poisson import Poisson
 
@@ -20,7 +20,7 @@ LEAST_ALPHA, MOST_COUNT = 1e-7, 10_000_000
 
 @FAMILIES.register
 @dataclass(frozen=True)
-class NegativeBinomial(Shaped):
+class NegativeBinomial(NuisanceFamily):
     """Its shape is log alpha, unless alpha is `fixed`.
 
     An estimated alpha needs a deviance that compares across alphas, so that is measured from the perfect Poisson fit.
@@ -89,7 +89,7 @@ class NegativeBinomial(Shaped):
         return first[:, None], ((y - mean) * share / (1 + x))[:, None], np.array([[weights @ second]])
 
     def residuals(self, kind: str, y: Array, linear: Array) -> Array:
-        return Shaped.residuals(replace(self, fixed=True), kind, y, linear)
+        return NuisanceFamily.residuals(replace(self, fixed=True), kind, y, linear)
 
     def rising(self, y: Array) -> Array:
         return Poisson().rising(y)

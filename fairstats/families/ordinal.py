@@ -12,7 +12,7 @@ import scipy
 from fairstats.core.arrays import Array
 from fairstats.core.parts import Data
 from fairstats.data.columns import Label
-from fairstats.families.base import FAMILIES, Shaped
+from fairstats.families.base import FAMILIES, NuisanceFamily
 from fairstats.families.links import Link
 
 # Stands for the infinite threshold at either end.
@@ -21,7 +21,7 @@ FAR = 1e4
 
 @FAMILIES.register
 @dataclass(frozen=True)
-class Ordinal(Shaped):
+class Ordinal(NuisanceFamily):
     """The response is a level's position. The first of the `thresholds` is 0, as the score has an intercept.
 
     Its mean is the expected position.

@@ -15,7 +15,7 @@ from fairstats.data.probabilities import ProbableGroups
 from fairstats.data.sources import Chunk
 from fairstats.data.variables import Variable
 from fairstats.errors import InputError, advice, listing
-from fairstats.formula.expressions import Expression
+from fairstats.formula.expressions.expression import Expression
 
 
 @dataclass(frozen=True, eq=False)

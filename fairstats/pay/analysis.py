@@ -11,16 +11,16 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from fairstats.audit.grouping import Grouping, groupings
-from fairstats.audit.tabulating import labelled_index
+from fairstats.audit.reading.grouping import Grouping, groupings
 from fairstats.core.arrays import Array, ratio
 from fairstats.data.columns import Label
+from fairstats.data.labels import labelled_index
 from fairstats.errors import InputError, advice
 from fairstats.groups.flags import below
 from fairstats.groups.reference import best_off, check_attributes
 from fairstats.groups.sizes import GroupSizes
-from fairstats.pay import raw
-from fairstats.pay.comparisons import Comparison, GapOptions, PayModel
+from fairstats.pay.gaps import raw
+from fairstats.pay.gaps.comparisons import GapAnalysis, GapOptions, PayModel
 from fairstats.pay.payroll import REASONS, Payroll
 from fairstats.pay.reading import UNKNOWN
 
@@ -81,7 +81,7 @@ class Analysis:
         return self._model(self._singles)
 
     @cached_property
-    def comparisons(self) -> list[Comparison]:
+    def comparisons(self) -> list[GapAnalysis]:
         """An intersection's regression has its cells in place of its attributes."""
         found = []
         for grouping, reference in self.references.items():
@@ -91,18 +91,18 @@ class Analysis:
                 model = self._model({grouping: reference, **others})
             codes = np.unique(np.r_[grouping.codes(self.payroll.codes), reference])
             groups = codes[codes < grouping.size].tolist()
-            found.append(Comparison(self.payroll, grouping, groups, reference, self.options, model))
+            found.append(GapAnalysis(self.payroll, grouping, groups, reference, self.options, model))
         return found
 
     @property
-    def singles(self) -> list[Comparison]:
+    def singles(self) -> list[GapAnalysis]:
         return self.comparisons[: len(self.payroll.attributes)]
 
     @property
     def keys(self) -> list[tuple[str, Label]]:
         return [key for each in self.comparisons for key in each.keys]
 
-    def estimated(self) -> Iterator[tuple[tuple[str, Label], Comparison, int]]:
+    def estimated(self) -> Iterator[tuple[tuple[str, Label], GapAnalysis, int]]:
         """Each group that has an adjusted gap, with its comparison and its position there."""
         for each in self.comparisons:
             yield from ((key, each, at) for at, key in enumerate(each.keys) if not np.isnan(each.estimates[0, at]))

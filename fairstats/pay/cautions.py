@@ -7,9 +7,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from fairstats.errors import listing
-from fairstats.pay import overlap
 from fairstats.pay.analysis import Analysis
-from fairstats.pay.comparisons import Comparison
+from fairstats.pay.gaps import overlap
+from fairstats.pay.gaps.comparisons import GapAnalysis
 from fairstats.pay.payroll import MISSING_CONTROL, REASONS
 
 MOST_NOTES = 6
@@ -33,7 +33,7 @@ def _left_out(analysis: Analysis) -> Iterator[str]:
                 yield f"Left out for {reason}: {people} ({groups})."
 
 
-def _groups(comparison: Comparison) -> Iterator[str]:
+def _groups(comparison: GapAnalysis) -> Iterator[str]:
     counts, least, keys = comparison.in_model[0], comparison.options.min_size, comparison.keys
     (name, reference), single = keys[comparison.position], len(comparison.grouping.parts) == 1
     if counts[comparison.position] < least:

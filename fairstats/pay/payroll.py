@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from fairstats.audit.grouping import Attribute
+from fairstats.audit.reading.grouping import Attribute
 from fairstats.core.arrays import Array
 from fairstats.data.columns import Label
 

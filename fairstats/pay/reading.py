@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from fairstats.audit import running
-from fairstats.audit.grouping import Attribute, Grouping, labelled
 from fairstats.audit.options import AuditOptions
-from fairstats.audit.sums import AuditColumns
+from fairstats.audit.reading.grouping import Attribute, Grouping, labelled
+from fairstats.audit.reading.sums import AuditColumns
 from fairstats.core.arrays import Array
 from fairstats.data.columns import Column, Key, Label
 from fairstats.data.labels import check_not_numbers
@@ -22,9 +22,9 @@ from fairstats.data.summaries import CODED, ColumnSummary
 from fairstats.data.variables import check_finite
 from fairstats.errors import InputError, advice, listing, warn
 from fairstats.formula.design import Design, Terms
-from fairstats.formula.learning import learn
 from fairstats.formula.model_data import ModelFrame
-from fairstats.formula.specification import ParsedFactor, Specification, variables_of
+from fairstats.formula.syntax.specification import ParsedFactor, Specification, variables_of
+from fairstats.formula.training.learning import learn
 from fairstats.groups.refusals import refusals_note
 from fairstats.pay.payroll import MISSING_CONTROL, USED, Controls, Payroll
 

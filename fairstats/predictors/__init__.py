@@ -1,3 +1,3 @@
 """What turns rows into scores. Importing a predictor here registers it."""
 
-from fairstats.predictors import linear, trees  # noqa: F401
+from fairstats.predictors import linear  # noqa: F401

@@ -10,9 +10,9 @@ from fairstats.data.probabilities import ProbableGroups
 from fairstats.data.variables import Variable
 from fairstats.errors import FileFormatError, advice, warn
 from fairstats.formula.design import Design, Factor, Subterm, Terms
-from fairstats.formula.expressions import Calculation, CallersObject, Expression, Imported
-from fairstats.formula.safety import is_safe
-from fairstats.formula.transforms import Transform
+from fairstats.formula.expressions.expression import Calculation, CallersObject, Expression, Imported
+from fairstats.formula.expressions.safety import is_safe
+from fairstats.formula.expressions.transforms import Transform
 
 # The caller's variables, if they trust the file.
 Namespace = Mapping[str, Any] | None

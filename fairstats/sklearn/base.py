@@ -16,7 +16,7 @@ from fairstats.core.kernels import Kernel, as_kernel
 from fairstats.data.frames import as_pandas
 from fairstats.errors import InputError, check_choice, listing
 from fairstats.families.links import Logit
-from fairstats.results.regression import RegressionResults
+from fairstats.regression.results.regression import RegressionResults
 
 
 class FairEstimator(base.BaseEstimator):

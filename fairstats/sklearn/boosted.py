@@ -3,7 +3,7 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from fairstats.api.boost import fair_boost
+from fairstats.boost.fair_boost import fair_boost
 from fairstats.families.gaussian import Gaussian
 from fairstats.sklearn.base import Classifier, Regressor, Supervised
 

@@ -3,10 +3,10 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from fairstats.api.bounds import DEFAULT_EPS
-from fairstats.api.glm import fair_glm
-from fairstats.api.ols import fair_ols
 from fairstats.core.kernels import Kernel
+from fairstats.model.bound_arguments import DEFAULT_EPS
+from fairstats.regression.fair_glm import fair_glm
+from fairstats.regression.fair_ols import fair_ols
 from fairstats.sklearn.base import Classifier, Regressor, Supervised
 
 

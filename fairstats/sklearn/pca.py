@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 from sklearn import base
 
-from fairstats.api.pca import fair_pca
 from fairstats.core.arrays import Array
 from fairstats.core.kernels import Kernel
+from fairstats.pca.fair_pca import fair_pca
 from fairstats.sklearn.base import FairEstimator, call, complete, weights_of
 
 

@@ -12,9 +12,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fairstats.core.arrays import Array, invert_triangle, whitener
-from fairstats.core.solve import Certificate
 from fairstats.errors import SolverError
 from fairstats.solvers import programs, quadratic
+from fairstats.solvers.certificate import Certificate
 from fairstats.solvers.quadratic import COD_TOLERANCE, ROUNDED_EPS, Problem
 from fairstats.solvers.restrictions import Linear, Quadratic, Restriction, nearest_point, stacked
 

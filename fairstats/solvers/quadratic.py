@@ -11,9 +11,9 @@ import numpy as np
 
 from fairstats.core.arrays import Array, invert_triangle
 from fairstats.core.determination import cod
-from fairstats.core.solve import Certificate
 from fairstats.errors import SolverError, advice
 from fairstats.solvers import multiplier, programs
+from fairstats.solvers.certificate import Certificate
 
 METHODS = ("qcqp", "sdp", "exact")
 COD_TOLERANCE = 1e-11

@@ -8,7 +8,7 @@ from statsmodels.stats.contingency_tables import StratifiedTable, Table2x2
 from statsmodels.stats.multitest import multipletests
 
 import fairstats as fs
-from fairstats.audit.intervals import _fisher
+from fairstats.audit.statistics.intervals import _fisher
 
 # Bickel, Hammel and O'Connell (1975): admitted and rejected men, then women, in the six largest departments.
 BERKELEY = np.array(

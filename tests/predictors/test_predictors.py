@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose
 
 import fairstats as fs
 from fairstats.data.sources import Chunk
-from fairstats.estimators.scoring import score
 from fairstats.predictors.base import PREDICTORS, Predictor
+from fairstats.regression.scoring import score
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

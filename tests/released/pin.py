@@ -19,7 +19,7 @@ import pandas as pd
 import fairstats as fs
 import fairstats.sklearn
 from fairstats.cli.parser import make_parser
-from fairstats.core.solve import Certificate
+from fairstats.solvers.certificate import Certificate
 
 HERE = Path(__file__).parent
 BOTH = {"sensitive": "sex + age", "eps": 0.02, "blind": False}

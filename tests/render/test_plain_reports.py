@@ -7,8 +7,8 @@ import pytest
 from helpers import WAGE
 
 import fairstats as fs
+from fairstats.model import bounds_text
 from fairstats.render import fonts
-from fairstats.results import bounds_text
 
 
 def words(path):

@@ -9,8 +9,8 @@ from helpers import MODEL, people
 from numpy.testing import assert_allclose
 
 import fairstats as fs
+from fairstats.pca.components import row_space
 from fairstats.solvers import multiplier, programs
-from fairstats.solvers.components import row_space
 
 
 def diagonal_problem(seed):

@@ -1,0 +1,1 @@
+"""Comparing like with like: within strata, and among people with like controls."""

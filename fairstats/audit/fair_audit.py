@@ -1,0 +1,161 @@
+"""`fair_audit`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from fairstats.audit import running
+from fairstats.audit.adjusting.adjustment import CovariateAdjustment
+from fairstats.audit.options import AuditOptions
+from fairstats.audit.reading.sums import AuditColumns
+from fairstats.audit.results import Audit
+from fairstats.data.columns import Key
+from fairstats.data.frames import (
+    attach,
+    attribute_values,
+    caller_namespace,
+    column_or_extra,
+    frame_of,
+    open_source,
+)
+from fairstats.data.probabilities import ProbableGroups, split_probabilities
+from fairstats.data.roles import Roles
+from fairstats.errors import InputError, listing
+from fairstats.formula.syntax import parsing
+from fairstats.formula.syntax.specification import Scope
+from fairstats.groups.favourable import is_several
+
+
+def fair_audit(
+    data: Any = None,
+    *,
+    prediction: Any,
+    sensitive: Any,
+    outcome: Any = None,
+    threshold: float | None = None,
+    select: float | None = None,
+    reference: Mapping[str, Any] | None = None,
+    favourable: Any = None,
+    favourable_outcome: Any = None,
+    bins: Mapping[str, Any] | None = None,
+    intersections: bool | Sequence[Sequence[str]] = True,
+    weights: Any = None,
+    counts: Any = None,
+    min_share: float = 0.02,
+    ratio_limit: float = 0.8,
+    level: float = 0.95,
+    by: Any = None,
+    controls: Any = None,
+    cluster: Any = None,
+) -> Audit:
+    """Audit any model's scores, probabilities or decisions by group, with intervals.
+
+    Parameters
+    ----------
+    data : optional
+        Any source that `fair_ols` takes. It may be left out if the other arguments are arrays.
+    prediction : str or array of shape (n,)
+        Scores, probabilities, or decisions: two numbers, booleans, or labels. A Series is aligned by its index.
+    sensitive : str, list of str, array of shape (n,) or (n, attributes), frame or dict
+        Columns, as in ``"race + age"``, with ``C()`` around numbers that are labels; or the values themselves.
+        Groups that were not recorded can be given as `Probabilities`.
+    outcome : str or array of shape (n,), optional
+        What really happened. Numbers give bias and RMSE; two values give error rates.
+    threshold : float, optional
+        Scores strictly past it are favourable. The default is to favour the better half.
+    select : float, optional
+        Or else, favour this share of the rows. Those who tie at the cutoff are favoured in proportion.
+    reference : dict, optional
+        From attribute to the group that others are compared with. The default is the group with the highest
+        favourable rate, of those that are not small, and the intervals are then simultaneous. With no decision it is
+        the largest group. An intersection takes its attributes' references.
+    favourable : "high", "low", a label or a list of labels, optional
+        Which predictions are the good ones for the person. It is never assumed: decisions, `threshold` and `select`
+        need it, and scores without it get an audit of their means and errors alone.
+    favourable_outcome : optional
+        The same for an outcome of two values. The favourable outcome is the positive one. It may be left out if both
+        columns use a label that speaks for itself, such as "hired".
+    bins : dict, optional
+        From a numeric attribute to its cut points, as in ``{"age": [40]}``, or to its bins' names and ends, as in
+        ``{"age": {"young": 40, "older": math.inf}}``. The default is quartiles, or each value if they are few.
+    intersections : bool or list of tuples
+        Every pair of attributes, none, or those listed.
+    weights : str or array of shape (n,), optional
+        Sampling weights.
+    counts : str or array of shape (n,), optional
+        How many times each row is repeated, as in a table of frequencies. The result is that of the repeated rows.
+    min_share : float
+        A group is tested if it has this share of the rows, or 30 rows. Any other is shown, but has no ratio.
+    ratio_limit : float
+        A group is flagged when its impact ratio is below this, and its adjusted test is significant.
+    level : float
+        Of the intervals.
+    by : str, list of str or array of shape (n,), optional
+        Strata, such as the job applied for. Each gets its own table, and they are pooled into adjusted figures.
+    controls : str or list of str, optional
+        A formula's right side, such as ``"income + C(grade)"``. The adjusted figures come from a regression on it.
+    cluster : str or array of shape (n,), optional
+        Rows that belong together, such as one person's applications. Intervals and p-values allow for that.
+
+    Returns
+    -------
+    Audit
+
+    Examples
+    --------
+    >>> import fairstats as fs
+    >>> audit = fs.fair_audit(fs.datasets.load("mortgages"), prediction="deny", favourable="no", sensitive="afam")
+    >>> round(float(audit.groups.loc[("afam", "yes"), "impact_ratio"]), 3)
+    0.79
+    """
+    options = AuditOptions(
+        threshold=threshold, select=select, reference=reference, favourable=favourable,
+        favourable_outcome=favourable_outcome,
+        bins=bins, intersections=intersections, min_share=min_share, ratio_limit=ratio_limit, level=level,
+    )  # fmt: skip
+    sensitive, probabilities = split_probabilities(sensitive)
+    loose = {} if probabilities else attribute_values(sensitive, data is not None)
+    extras = dict[Key, Any](loose.items())
+    given = {"prediction": prediction, "outcome": outcome, "weights": weights, "counts": counts, "cluster": cluster}
+    keys = [column_or_extra(name, value, extras) for name, value in given.items()]
+    if keys[0] is None:
+        raise InputError("prediction must be a column's name or one value for each row.")
+    known = [] if data is None else list(map(str, open_source(data).names))
+    like = CovariateAdjustment.of(by, controls, cluster, known, extras, caller_namespace())
+    if data is None:
+        if not loose or any(key is not None and key not in extras for key in (*keys, *like.reads)):
+            raise InputError("Columns were named, but no data was given.")
+        data, extras = frame_of(extras), {}
+    source = open_source(data)
+    attributes, coded = (
+        (list(loose), []) if loose or (probabilities and not sensitive) else named_attributes(sensitive, known)
+    )
+    names = [*attributes, *(name for each in probabilities for name in each.columns.values()), *filter(None, keys[:4])]
+    if repeated := [name for name in dict.fromkeys(names) if names.count(name) > 1]:
+        raise InputError(
+            f"{listing(repeated)} is given for more than one of prediction, outcome, sensitive, weights and counts."
+        )
+    like.check([name for name in names if name not in keys[1:]], keys[1:4])
+    source = attach(source, [*names, *like.reads, *filter(None, keys[4:])], extras)
+    roles, notes = Roles(weights=keys[2], counts=keys[3], cluster=keys[4]).measured(source)
+    # A list of favourable values makes a column of numbers one of labels.
+    listed = [keys[0]] if is_several(favourable) else []
+    if keys[1] is not None and is_several(favourable if favourable_outcome is None else favourable_outcome):
+        listed.append(keys[1])
+    probable = [ProbableGroups.of(each, source) for each in probabilities]
+    columns = AuditColumns([keys[0]], attributes, keys[1], roles, [*coded, *listed], by=like.by, probabilities=probable)
+    setup, tables = like.adjusted(*running.run(source, columns, options)[0], source)
+    return Audit(replace(setup, notes=tuple(notes)), tables)
+
+
+def named_attributes(sensitive: Any, columns: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The columns, and those of them that are inside C()."""
+    scope = Scope(dict.fromkeys(columns), {}, None, False)
+    terms = parsing.right_side(parsing.sensitive_text(sensitive, columns)).terms
+    factors = [scope.parse(code) for adding, term in terms for code in term if adding]
+    if not factors or not all(adding for adding, _ in terms) or any(factor.column is None for factor in factors):
+        raise InputError(
+            'An audit\'s sensitive attributes must be columns, as in "race + age". Group a number with bins=.'
+        )
+    coded = [str(factor.column) for factor in factors if factor.coding]
+    return list(dict.fromkeys(str(factor.column) for factor in factors)), coded

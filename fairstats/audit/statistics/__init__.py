@@ -1,0 +1,1 @@
+"""Means, distributions and ranks by group, with their intervals and tests."""

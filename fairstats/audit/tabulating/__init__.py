@@ -1,0 +1,1 @@
+"""From sums by group to an audit's tables."""

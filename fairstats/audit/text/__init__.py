@@ -1,0 +1,1 @@
+"""An audit in words, and its tables as they are shown."""

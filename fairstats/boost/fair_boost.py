@@ -1,0 +1,150 @@
+"""`fair_boost`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from fairstats.boost.forest import lightgbm
+from fairstats.boost.model import BoostedModel
+from fairstats.boost.results import BoostedResults
+from fairstats.boost.settings import TreeSettings
+from fairstats.bounds.base import Bound
+from fairstats.bounds.cod import CoDBound
+from fairstats.data.frames import caller_namespace
+from fairstats.data.sources import Source
+from fairstats.errors import (
+    InputError,
+    advice,
+    check_flag,
+    warn,
+)
+from fairstats.families.base import as_family, tree_families
+from fairstats.formula.syntax.specification import Specification
+from fairstats.formula.training.learning import learn
+from fairstats.model.arguments import regression_options, specify_regression
+from fairstats.model.bound_arguments import with_bounds
+from fairstats.model.options import ModelOptions
+
+# What a fit holds for each value of the data, and for each row besides.
+BYTES_PER_CELL, BYTES_PER_ROW = 18, 400
+
+
+def fair_boost(
+    formula: str,
+    data: Any = None,
+    *,
+    sensitive: Any,
+    family: Any = "binomial",
+    bounds: Bound | Sequence[Bound] | None = None,
+    select: float | None = None,
+    threshold: float | None = None,
+    favourable: Any = None,
+    reference: Mapping[str, Any] | None = None,
+    signs: Mapping[str, str] | str | None = None,
+    confidence: float | None = None,
+    blind: bool = True,
+    offset: Any = None,
+    exposure: Any = None,
+    weights: Any = None,
+    counts: Any = None,
+    cluster: Any = None,
+    missing: str = "keep",
+    params: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    progress: bool = True,
+) -> BoostedResults:
+    """Boosted trees, by LightGBM, with bounds on groups' decisions or mean predictions.
+
+    The bounds are met out of fold, on rows that the trees scoring them had not seen. The model stops growing when it
+    stops improving there, and its predictions are calibrated. Arguments not listed are as in `fair_glm`.
+
+    Parameters
+    ----------
+    formula : str
+        The trees split on its terms, and find curves and interactions by themselves.
+    family : {"binomial", "gaussian", "poisson", "gamma", "tweedie"} or a statsmodels family
+        The last three have the log link. Tweedie's power is 1.5, unless a statsmodels family gives another.
+    bounds : ImpactRatio, RateGap, MeanGap, or a list of them, optional
+    signs : dict, optional
+        From a term to "+" or "-": the score may then only rise, or only fall, as the term does. Trees keep no sign by
+        default.
+    blind : bool
+        With False, the trees may split on the sensitive attributes too.
+    offset : str or array of shape (n,), optional
+        A score to start from, such as an incumbent's log odds. The bounds are on the whole.
+    cluster : str or array of shape (n,), optional
+        Rows that belong together, such as one person's. They stay in one fold, and `confidence` allows for them.
+    missing : {"keep", "drop", "raise"}
+        By default a row is used even if it lacks some predictors or attributes.
+    params : dict, optional
+        LightGBM's settings, such as `num_leaves` (16), `learning_rate` (0.1), `early_stopping_round` (20) and
+        `num_iterations` (2,000 without the bounds, and as many again to meet them).
+    seed : int
+        For the folds, and for any sampling in `params`.
+    progress : bool
+        Show a progress bar if the fit takes over a second.
+
+    Returns
+    -------
+    BoostedResults
+
+    Raises
+    ------
+    InfeasibleError
+        If no useful model was found within the bounds.
+
+    Examples
+    --------
+    >>> import fairstats as fs
+    >>> loans = fs.datasets.load("mortgages")
+    >>> fit = fs.fair_boost("deny ~ .", loans, sensitive="afam", bounds=fs.ImpactRatio(0.8), select=0.8,
+    ...                     favourable="no", signs={"pirat": "+"})
+    >>> bool(fit.bounds["achieved"].min() >= 0.8), round(float(fit.decide(loans).mean()), 2)
+    (True, 0.8)
+    """
+    lightgbm()
+    options = tree_options(
+        family, blind=blind, confidence=confidence, seed=seed, bounds=bounds, signs=signs, select=select,
+        threshold=threshold, favourable=favourable, reference=reference,
+    )  # fmt: skip
+    settings, progress = TreeSettings.of(params), check_flag("progress", progress)
+    roles = {"weights": weights, "counts": counts, "cluster": cluster, "offset": offset, "exposure": exposure}
+    spec, source, options = specify_regression(
+        formula, data, sensitive, caller_namespace(), options, trees=True, **roles
+    )
+    check_in_memory(spec, source)
+    return fit_trees(BoostedModel(learn(spec, source, missing, gaps=True), options, settings), progress)
+
+
+def tree_options(family: Any, *, blind: Any, confidence: Any, seed: Any, **bounding: Any) -> ModelOptions:
+    options = regression_options(
+        as_family(family, tree_families()), "parity", ridge=None, method="exact", blind=blind, confidence=confidence,
+        kernel=None, seed=seed,
+    )  # fmt: skip
+    options = with_bounds(options, None, several=False, legitimate=None, missing="keep", **bounding)[0]
+    options = replace(options, bounds=tuple(each for each in options.bounds if not isinstance(each, CoDBound)))
+    for each in (each for each in options.bounds if each.resampled):
+        raise InputError(f"Trees take ImpactRatio, RateGap and MeanGap. They cannot follow {each.title!r} row by row.")
+    if options.confidence is not None and not any(each.compares for each in options.bounds):
+        raise InputError(advice("{} is for a bound, and this fit has none.", confidence=""))
+    return options
+
+
+def check_in_memory(spec: Specification, source: Source) -> None:
+    if source.in_memory:
+        return
+    rows, columns = source.select(source.names[:1]).reduce(len) or 0, len(spec.factors)
+    size = rows * (BYTES_PER_CELL * columns + BYTES_PER_ROW)
+    needed = f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.1f} MB"
+    raise InputError(
+        f"Boosted trees need all rows at once, so they cannot run on a Parquet or Dask source. These {rows:,} rows "
+        f"would take about {needed} of memory. Load them, or a "
+        "sample of them, into a pandas frame."
+    )
+
+
+def fit_trees(estimator: BoostedModel, progress: bool) -> BoostedResults:
+    fit, details = estimator.fit(progress)
+    for note in fit.notes[len(estimator.data.notes) :]:
+        warn(note)
+    return BoostedResults(fit, details)

@@ -1,0 +1,28 @@
+"""The record of fitted trees."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from fairstats.core.arrays import Array
+from fairstats.model.fit import PredictionFit
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class BoostedFit(PredictionFit):
+    """Fitted trees.
+
+    Attributes
+    ----------
+    rounds, plain_rounds : how many it keeps, and how many the model without bounds does
+    history : the mean deviance after each round, before calibration
+    settings : LightGBM's, under its own names
+    """
+
+    judged_on: ClassVar[str] = "out of fold"
+    learner: ClassVar[str] = "boosting"
+    keeps_gaps: ClassVar[bool] = True
+
+    rounds: int
+    plain_rounds: int
+    history: Array
+    settings: dict[str, float | bool | str]

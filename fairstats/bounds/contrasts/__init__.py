@@ -1,0 +1,1 @@
+"""What bounds on ratios and gaps share: each compares two groups' means."""

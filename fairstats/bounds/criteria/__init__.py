@@ -1,0 +1,1 @@
+"""What `eps` can be a limit on, a file for each."""

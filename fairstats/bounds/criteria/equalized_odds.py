@@ -1,0 +1,17 @@
+"""Equalized odds: the partial CoD of the scores on the sensitive columns, given the response."""
+
+from fairstats.bounds.cod import CRITERIA, Criterion
+from fairstats.core.arrays import Array
+from fairstats.core.determination import Decomposition
+
+
+@CRITERIA.register
+class EqualizedOdds(Criterion):
+    kind, label = "equalized_odds", "Partial CoD given the response"
+    among = "people with the same outcome"
+
+    def decompose(self, root: Array, n_sensitive: int) -> Decomposition:
+        return Decomposition.of(root, n_sensitive, given=[root.shape[1] - 1])
+
+    def describe(self, scores: str, attributes: str) -> str:
+        return f"partial R-squared of the {scores} on the {attributes}, given the response (equalized odds)"

@@ -1,0 +1,97 @@
+"""The mean probability, held at the share of the rows whose outcome is a yes.
+
+A bound on the probabilities depends on the intercept. Left free, a fit would meet the bound by moving every
+probability up or down.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from fairstats.bounds.base import Bound, Comparison, Context, Equations, Inequalities, Slack, Smooth
+from fairstats.bounds.contrasts.inequalities import second_derivatives
+from fairstats.bounds.decisions import Decision
+from fairstats.bounds.rows import AllRows, Rows
+from fairstats.core.arrays import Array
+from fairstats.families.base import Family
+from fairstats.families.links import Link
+
+# How far the mean probability may be from the share, either way.
+LEEWAY = 1e-7
+
+
+@dataclass(frozen=True)
+class Calibration(Bound):
+    limit: float = 0.0
+
+    kind, label, span = "calibration", "Mean error of the probabilities", (0.0, 0.0)
+
+    @property
+    def listed(self) -> bool:
+        return False
+
+    def describe(self, scores: str, attributes: str) -> str:
+        return "mean probability, less the share of yeses"
+
+    def streams(self, family: Family) -> bool:
+        return True
+
+    def inequalities(self, context: Context) -> Inequalities:
+        return MeanError(self, context.family.link)
+
+
+class MeanError(Smooth):
+    """Two inequalities, which hold the mean of p - y from above and from below."""
+
+    held_out = False
+
+    def __init__(self, bound: Bound, link: Link) -> None:
+        super().__init__(bound, [Comparison(), Comparison()])
+        self.link = link
+
+    def _errors(self, point: Array, rows: Rows) -> tuple[Array, Array]:
+        """Each row's p - y, and its slope in the linear predictor."""
+        linear = rows.linear(point)
+        return self.link.inverse(linear) - rows.y, self.link.slope(linear)
+
+    def _sums(self, point: Array, rows: Rows) -> Array:
+        errors, slopes = self._errors(point, rows)
+        return np.r_[rows.mass.sum(), rows.mass @ errors, (rows.mass * slopes) @ rows.z]
+
+    def _mean(self, rows: AllRows, point: Array) -> tuple[float, Array]:
+        """The mean error, and its gradient in the point."""
+        sums = rows.over(partial(self._sums, point))
+        return sums[1] / sums[0], sums[2:] / sums[0]
+
+    def values(self, summary: AllRows, point: Array, decision: Decision | None) -> Array:
+        error = self._mean(summary, point)[0]
+        return np.array([error, -error])
+
+    def _slack(self, rows: AllRows, point: Array) -> tuple[Array, Array]:
+        error, gradient = self._mean(rows, point)
+        return np.array([LEEWAY - error, LEEWAY + error]), np.array([-gradient, gradient])
+
+    def slack(self, rows: AllRows, point: Array, limits: Array, decision: Decision | None) -> Array:
+        return self._slack(rows, point)[0]
+
+    def smoothed(self, rows: AllRows, anchor: Array, limits: Array) -> Slack:
+        return partial(self._slack, rows)
+
+    def grain(self, rows: AllRows) -> Array:
+        return np.full(2, LEEWAY / 10)
+
+    def equations(self, summary: AllRows, point: Array, limits: Array, binding: Array) -> Equations:
+        """Whichever side binds, the equation is that the mean error is 0."""
+        gradient = self._mean(summary, point)[1]
+
+        def hessian(multipliers: Array) -> Array:
+            return multipliers[0] * second_derivatives(lambda at: self._mean(summary, at)[1], point, 1e-6)
+
+        return Equations(gradient[None], hessian, partial(self._terms, point, gradient))
+
+    def _terms(self, point: Array, gradient: Array, rows: Rows, multipliers: Array) -> tuple[Array, Array]:
+        errors, slopes = self._errors(point, rows)
+        return multipliers[0] * (slopes[:, None] * rows.z - gradient), errors[:, None]

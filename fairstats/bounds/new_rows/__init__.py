@@ -1,0 +1,1 @@
+"""How far a bound that holds on the training rows can be expected to hold on others."""

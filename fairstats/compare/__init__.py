@@ -1,0 +1,1 @@
+"""Comparing models on the same rows, and the search for a less discriminatory one."""

@@ -1,0 +1,125 @@
+"""`fair_search`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from fairstats.boost.fair_boost import check_in_memory, tree_options
+from fairstats.boost.forest import lightgbm
+from fairstats.boost.settings import TreeSettings
+from fairstats.bounds.base import Bound
+from fairstats.bounds.rates import ImpactRatio
+from fairstats.compare.candidates import KINDS
+from fairstats.compare.search import Search
+from fairstats.compare.search_results import SearchResults
+from fairstats.data.frames import caller_namespace, open_source
+from fairstats.errors import InputError, check_choice, check_flag, check_number
+from fairstats.formula.training.learning import learn
+from fairstats.model.arguments import as_list, specify_regression
+
+
+def fair_search(
+    formula: str,
+    data: Any,
+    *,
+    sensitive: Any,
+    incumbent: Any,
+    select: float,
+    favourable: Any = None,
+    reference: Mapping[str, Any] | None = None,
+    family: Any = "binomial",
+    bounds: Bound | Sequence[Bound] | None = None,
+    signs: Mapping[str, str] | str | None = None,
+    confidence: float | None = None,
+    kinds: str | Sequence[str] = KINDS,
+    tolerance: float | Mapping[str, float] = 0.0,
+    test: Any = None,
+    exposure: str | None = None,
+    weights: Any = None,
+    cluster: Any = None,
+    params: Mapping[str, Any] | None = None,
+    level: float = 0.95,
+    seed: int = 0,
+    progress: bool = True,
+) -> SearchResults:
+    """Look for a model that is fairer than the incumbent, at the same share selected and with no significant loss.
+
+    It fits blind linear and boosted models to half of the rows: plain, under several limits on the impact ratio, and
+    without each strong proxy. It chooses among them on a quarter, and reports on the last quarter. Arguments not listed
+    are as in `fair_boost`.
+
+    Parameters
+    ----------
+    favourable : "high", "low" or a label of the response
+        Which end of the response is the good one for the person. It is needed.
+    incumbent : str, array of shape (n,) or a fitted model
+        The scores in use today. A dot in the formula leaves their column out. If they were fitted to these rows,
+        they will look better than they are.
+    bounds : ImpactRatio, or a list of bounds that starts with one, optional
+        The limits to try, as in ``ImpactRatio([0.75, 0.8, 0.85])``. Any other bounds are held fixed. The default is
+        about four limits between the incumbent's ratio and 1.
+    kinds : "linear", "boosted" or both
+    tolerance : float or dict
+        A loss that you would accept in `auc` and in `outcome_rate_selected`, or in each: ``{"auc": 0.01}``.
+    test : frame, optional
+        The rows to report on, such as later ones. Two thirds of `data` then fit the models, and a third chooses.
+    cluster : str or array of shape (n,), optional
+        Rows that belong together. They are kept in one part, and the intervals allow for them.
+    level : float
+        Of the intervals, which decide what is significant.
+
+    Returns
+    -------
+    SearchResults
+
+    Examples
+    --------
+    >>> import fairstats as fs
+    >>> search = fs.fair_search("deny ~ .", fs.datasets.load("mortgages"), sensitive="afam", incumbent="lvrat",
+    ...                         select=0.8, favourable="no", kinds="linear", bounds=fs.ImpactRatio([0.75, 0.8]))
+    >>> list(search.models)[:3]
+    ['linear', 'linear, limit 0.75', 'linear, limit 0.8']
+    """
+    leading, *others = as_list("bounds", ImpactRatio(0.8) if bounds is None else bounds)
+    if not isinstance(leading, ImpactRatio) or leading.on is not None:
+        raise InputError(
+            "A search is for a better impact ratio on all of its attributes, so bounds must start with an ImpactRatio "
+            "that has no on=."
+        )
+    limits = sorted(set(as_list("limit", leading.limit)))
+    options = tree_options(
+        family, blind=True, confidence=confidence, seed=seed, bounds=[leading.at(limits[0]), *others], signs=signs,
+        select=check_number("select", select, 0, 1, strict=True), threshold=None, favourable=favourable,
+        reference=reference,
+    )  # fmt: skip
+    settings, tolerance, kinds = TreeSettings.of(params), _tolerance(tolerance), _kinds(kinds, params)
+    spec, source, options = specify_regression(
+        formula, data, sensitive, caller_namespace(), options, trees=True, weights=weights, cluster=cluster,
+        exposure=exposure, reserved=[incumbent] if isinstance(incumbent, str) else [],
+    )  # fmt: skip
+    check_in_memory(spec, source)
+    search = Search(
+        spec=spec, whole=learn(spec, source, "keep", gaps=True), options=options, settings=settings,
+        tolerance=tolerance,
+        level=level, kinds=kinds, limits=None if bounds is None else limits,
+    )  # fmt: skip
+    return search.run(
+        incumbent, open_source(data), None if test is None else open_source(test), check_flag("progress", progress)
+    )
+
+
+def _tolerance(tolerance: Any) -> dict[str, float]:
+    names = "auc", "outcome_rate_selected"
+    given = dict(tolerance) if isinstance(tolerance, Mapping) else dict.fromkeys(names, tolerance)
+    for name in given:
+        check_choice("A tolerance's name", name, names)
+    return {name: check_number("tolerance", value, 0) for name, value in given.items()}
+
+
+def _kinds(kinds: Any, params: Any) -> list[str]:
+    for kind in (given := as_list("kinds", kinds)):
+        check_choice("kinds", kind, KINDS)
+    if "boosted" in given:
+        lightgbm()
+    elif params is not None:
+        raise InputError("params are for boosted models, and this search has none.")
+    return [kind for kind in KINDS if kind in given]

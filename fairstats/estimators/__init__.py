@@ -1,1 +1,0 @@
-"""Rows, a family and a constraint in; a predictor out."""

@@ -1,0 +1,1 @@
+"""A factor's Python expression, and the functions that it may call."""

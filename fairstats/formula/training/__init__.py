@@ -1,0 +1,1 @@
+"""Learning a design from the training rows."""

@@ -1,0 +1,1 @@
+"""What every fitted model shares: its options, prediction, decisions, explanations and its audit."""

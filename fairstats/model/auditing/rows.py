@@ -1,0 +1,167 @@
+"""The rows that a fitted model is audited on, with its attributes and its response as the audit wants them."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fairstats.audit.adjusting.adjustment import CovariateAdjustment
+from fairstats.audit.reading.sums import AuditColumns
+from fairstats.core.arrays import Array
+from fairstats.data.columns import AddedColumn, Column, Key, Label, number_column
+from fairstats.data.frames import attach, column_or_extra, open_source
+from fairstats.data.roles import Roles
+from fairstats.data.sources import Chunk, Source
+from fairstats.errors import InputError
+from fairstats.families.base import Family
+from fairstats.formula.design import Design
+from fairstats.formula.model_data import TrainingData, factor_values, require_training
+from fairstats.formula.syntax.rewriting import LOGARITHMS, dotted
+from fairstats.groups.favourable import end, high_is_good
+
+
+@dataclass(frozen=True, eq=False)
+class AuditData:
+    """`source` has the columns that the model reads, and the response's if `observed`.
+
+    `roles` has these rows' weights and counts. Of the training rows, `dropped` has any that the fit left out.
+    """
+
+    design: Design
+    source: Source
+    roles: Roles
+    observed: bool
+    training: bool
+    dropped: Source | None = None
+    like: CovariateAdjustment = CovariateAdjustment()  # noqa: RUF009
+
+    @classmethod
+    def of(
+        cls,
+        design: Design,
+        roles: Roles,
+        training: TrainingData | None,
+        data: Any,
+        also: Sequence[str] = (),
+        by: Any = None,
+        controls: Any = None,
+        cluster: Any = None,
+        **given: Any,
+    ) -> AuditData:
+        """The training rows, or `data`. The fit's weights, counts and clusters apply wherever their columns are.
+
+        New rows must have the columns in `also` too.
+        """
+        response = design.reads(design.response.factors)
+        if data is None:
+            for role in (role for role, value in given.items() if value is not None):
+                raise InputError(f"The training rows keep the fit's {role}. Pass the data too, to use others.")
+            training = require_training(training, "this")
+            dropped = training.dropped if training.counts.dropped else None
+            held, extras = list(map(str, training.source.names)), dict[Key, Any]()
+            try:
+                like, key = (
+                    CovariateAdjustment.of(by, controls, cluster, held, extras, {}),
+                    column_or_extra("cluster", cluster, extras),
+                )
+                training.source.check([*like.reads, *filter(None, [key])])
+            except InputError as error:
+                raise InputError(
+                    f"{error} A fit keeps only the columns that it used. For others, pass the data too."
+                ) from None
+            return cls(
+                design,
+                training.usable,
+                replace(roles.weighing, cluster=key or roles.cluster),
+                bool(response),
+                True,
+                dropped,
+                like,
+            )
+        for name in (name for name in roles.offsets.names if isinstance(name, AddedColumn)):
+            raise InputError(f"The fit's {name} was given as values. To use new rows here, fit with its column's name.")
+        source, extras = open_source(data), dict[Key, Any]()
+        own = {role: name for role, name in roles.weighing.by_role.items() if name in source.names}
+        weighing = Roles.of(
+            {role: column_or_extra(role, given.get(role), extras) or own.get(role) for role in ("weights", "counts")}
+        )
+        like = CovariateAdjustment.of(by, controls, cluster, list(map(str, source.names)), extras, {})
+        own_cluster = roles.cluster if roles.cluster in source.names else None
+        weighing = replace(weighing, cluster=column_or_extra("cluster", cluster, extras) or own_cluster)
+        observed = bool(response) and set(response) <= set(source.names)
+        weighing = replace(weighing, extent=roles.extent if observed or roles.by_rate else None)
+        names = [*design.reads([*design.sensitive.factors, *design.predictors.factors]), *roles.offsets.names]
+        names += [*(response if observed else []), *weighing.names, *also, *like.reads]
+        names += [name for name in design.reads(design.legitimate.factors) if name in source.names]
+        source = attach(source, names, extras)
+        return cls(design, source, weighing.measured(source, quiet=True)[0], observed, False, None, like)
+
+    @property
+    def attributes(self) -> dict[str, int | None]:
+        """A categorical term is audited as it is coded, and has its factor's position; a number, by its columns."""
+        found: dict[str, int | None] = {}
+        for position in self.design.sensitive.factors:
+            factor = self.design.factors[position]
+            if factor.levels is not None:
+                found[factor.column or factor.name] = position
+            else:
+                found |= {name: found.get(name) for name in factor.variables}
+        return {name: at for name, at in found.items() if name not in self.design.probability_columns}
+
+    @property
+    def names(self) -> list[str]:
+        """Of the attributes, whether recorded or known by probabilities."""
+        return [*self.attributes, *self.design.probable]
+
+    def with_predictions(self, labels: Sequence[str], predict: Callable[[Chunk], Array]) -> tuple[Source, AuditColumns]:
+        """Add the columns that `predict` gives, the outcome, and any attribute that is an expression."""
+        design, attributes, names = self.design, self.attributes, list(map(AddedColumn, labels))
+        outcome = AddedColumn(design.outcome.name) if self.observed and not design.censored else None
+        coded = {name: position for name, position in attributes.items() if position is not None}
+
+        def change(chunk: Chunk) -> Chunk:
+            columns = (number_column(np.ascontiguousarray(values)) for values in predict(chunk).T)
+            added: dict[Key, Column] = dict(zip(names, columns, strict=True))
+            for name, position in coded.items():
+                if design.factors[position].expression is not None:
+                    codes = np.nan_to_num(factor_values(chunk, design, position, False), nan=-1).astype(int)
+                    added[name] = Column("category", codes, False, design.factors[position].levels or ())
+            if outcome is not None:
+                added[outcome] = number_column(factor_values(chunk, design, design.response.factors[0], True))
+            return chunk.replacing(added)
+
+        columns = AuditColumns(
+            names, list(attributes), outcome, self.roles, coded, probabilities=design.probabilities, of_model=True
+        )
+        return self.source.derive(change), columns
+
+
+def response_labels(design: Design, family: Family) -> tuple[Label, ...] | None:
+    """If the response has two values, those: the one that counts as 0, and the one that counts as 1."""
+    return design.labels or family.outcomes
+
+
+def favourable_options(design: Design, family: Family, options: Mapping[str, Any]) -> dict[str, Any]:
+    """An audit's options, with `favourable` as "high" or "low" where it was a label of the response."""
+    if "favourable_outcome" in options:
+        raise InputError("A fit's outcome is favourable in the way that its prediction is. Pass favourable= alone.")
+    if options.get("favourable") is None:
+        return dict(options)
+    high = high_is_good(options["favourable"], design.outcome.name, response_labels(design, family))
+    return {**options, "favourable": end(high)}
+
+
+def response_label(design: Design) -> str:
+    return design.outcome.name if design.labels is None else f"{design.outcome.name} = {design.labels[1]!r}"
+
+
+def logged(design: Design) -> bool:
+    """Whether the response is the natural logarithm of an amount."""
+    if (expression := design.outcome.expression) is None:
+        return False
+    tree = ast.parse(expression.code, mode="eval").body
+    return isinstance(tree, ast.Call) and dotted(tree.func) in LOGARITHMS

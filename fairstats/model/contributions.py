@@ -1,0 +1,48 @@
+"""A score as a sum over its model's terms."""
+
+import numpy as np
+
+from fairstats.bounds.decisions import Decision
+from fairstats.core.arrays import Array
+from fairstats.data.sources import Chunk
+from fairstats.formula.model_data import TrainingData
+from fairstats.predictors.base import OFFSET, Predictor
+
+# So many of a chunk's selected rows stand for all of them, where contributions are slow to work out.
+TYPICAL_ROWS = 2_000
+
+
+def term_names(predictor: Predictor) -> list[str]:
+    """The predictors' terms, then the attributes', then any offset."""
+    names = [name for terms in reversed(predictor.terms) for name in predictor.design.owners(terms)]
+    return [*dict.fromkeys(names), *([OFFSET] if predictor.offsets.names else [])]
+
+
+def contributions(predictor: Predictor, strict: bool, chunk: Chunk) -> Array:
+    """(rows, 1 + terms): a constant, then each of `term_names`. They add up to the linear predictor."""
+    frame = predictor.frame(chunk, strict)
+    parts, offset = predictor.contributions(frame), predictor.offsets.offset_of(frame.chunk)
+    constant = predictor.scores(frame, quiet=True) - sum(parts.values())
+    if offset is not None:
+        parts[OFFSET] = parts.get(OFFSET, 0.0) + offset[:, None]
+    constant[1:] = constant[:1]  # they differ by rounding alone
+    return frame.padded(np.hstack([constant, *(parts[name] for name in term_names(predictor))]))
+
+
+def typical(predictor: Predictor, decision: Decision | None, data: TrainingData) -> dict[str, float]:
+    """Each term's mean contribution among the training rows that are selected, or among all if there is no decision."""
+    predictor, roles = predictor.per_unit, data.roles
+
+    def sums(chunk: Chunk) -> Array:
+        if decision is not None:
+            chunk = chunk.take(decision.favours(predictor.predict(chunk, quiet=True)[:, 0]))
+        weights = np.ones(len(chunk)) if (given := roles.weights_of(chunk)) is None else given
+        rows: Array | slice = slice(None)
+        if not predictor.has_params and len(chunk) > TYPICAL_ROWS:
+            rows = np.random.default_rng(0).choice(len(chunk), TYPICAL_ROWS, replace=False)
+            weights = weights * len(chunk) / TYPICAL_ROWS
+        return np.r_[weights[rows].sum(), weights[rows] @ contributions(predictor, True, chunk.take(rows))[:, 1:]]
+
+    found = data.usable.reduce(sums)
+    assert found is not None
+    return dict(zip(term_names(predictor), (found[1:] / (found[0] or np.nan)).tolist(), strict=True))

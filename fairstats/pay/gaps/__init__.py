@@ -1,0 +1,1 @@
+"""Raw and adjusted gaps, and what explains them."""

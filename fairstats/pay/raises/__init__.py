@@ -1,0 +1,1 @@
+"""Plans of raises that close a gap."""

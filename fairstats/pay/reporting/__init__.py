@@ -1,0 +1,1 @@
+"""A pay analysis as text, pictures and a workbook."""

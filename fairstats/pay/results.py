@@ -1,0 +1,348 @@
+"""The results of `fair_gap`, and a plan of raises."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from fairstats.errors import InputError, advice, check_choice, check_number, refuse_options, warn
+from fairstats.files import PathLike
+from fairstats.model.pickling import NoRows
+from fairstats.pay.analysis import Analysis
+from fairstats.pay.cautions import cautions
+from fairstats.pay.gaps.decomposition import UNEXPLAINED
+from fairstats.pay.raises import planning
+from fairstats.pay.raises.planning import Plan
+from fairstats.pay.reporting.figures import costs, gaps, quartiles, waterfall
+from fairstats.pay.reporting.text import findings, plan_summary, report, summary
+from fairstats.pay.reporting.workbook import write
+from fairstats.render.summary import Printable, Summary
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GapResults(Printable):
+    """A pay analysis. Every gap is a share of the reference's pay, and is positive when the group is paid less."""
+
+    _analysis: Analysis
+    _cautions: tuple[str, ...]
+    _data: Any
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the tables and the summary, and nothing about any one person."""
+        tables = {
+            name: getattr(self._analysis, name) for name in ("gaps", "pooled", "quartiles", "categories", "excluded")
+        }
+        kept = {name: getattr(self, name) for name in ("_cautions", "nobs", "_findings", "_summary")}
+        return {"_analysis": NoRows(**tables), "_data": NoRows(), **kept}
+
+    @cached_property
+    def _findings(self) -> list[str]:
+        return findings(self._analysis)
+
+    @cached_property
+    def _summary(self) -> Summary:
+        return summary(self._analysis, self._cautions)
+
+    @cached_property
+    def nobs(self) -> int:
+        """The number of people in the raw gaps."""
+        return int(self._analysis.payroll.paid.sum())
+
+    @property
+    def gaps(self) -> pd.DataFrame:
+        """A row for each (attribute, group): the raw gaps, the adjusted gap with its test, and any in variable pay."""
+        return self._analysis.gaps.copy()
+
+    @property
+    def decomposition(self) -> pd.DataFrame:
+        """By (attribute, group, term): each control's `contribution`. They add up to `raw_coef` less `coef`."""
+        table = self._analysis.pooled
+        return table[table.index.get_level_values("term") != UNEXPLAINED].copy()
+
+    @property
+    def quartiles(self) -> pd.DataFrame:
+        """By (attribute, group, quartile): the group's number and share in each quarter of the staff, ranked by pay.
+
+        People on one pay who straddle a boundary are shared across it, each group in the same proportion.
+        """
+        return self._analysis.quartiles.copy()
+
+    @property
+    def categories(self) -> pd.DataFrame:
+        """By (category, attribute, group): the gaps within each category of `by`. `flag` marks those past the limit."""
+        if (table := self._analysis.categories) is None:
+            raise InputError(advice("There are no categories of worker. Name their column with {}.", by=""))
+        return table.copy()
+
+    @property
+    def employees(self) -> pd.DataFrame:
+        """For each row: the pay `expected` of someone in the reference groups with the same controls, and the
+        interval in which such a person's pay would fall. `flag` marks pay below it, and `excluded` says why a row has
+        no figures."""
+        return self._analysis.employees.copy()
+
+    @property
+    def excluded(self) -> pd.DataFrame:
+        """By (attribute, group): the number of rows given, and how many were left out for each reason."""
+        return self._analysis.excluded.copy()
+
+    @property
+    def findings(self) -> list[str]:
+        """The main results, in plain words."""
+        return list(self._findings)
+
+    def test(self, tolerance: float) -> pd.DataFrame:
+        """Test each adjusted gap against another tolerance.
+
+        Parameters
+        ----------
+        tolerance : float
+            A gap "exceeds" it or is "within" it if a one-sided test shows that, and is otherwise "unclear".
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> gap = fs.fair_gap("np.log(wage) ~ education", fs.datasets.load("wages"), sensitive="gender")
+        >>> gap.test(0.025)["verdict"].tolist()
+        ['exceeds']
+        """
+        return self._analysis.test(check_number("tolerance", tolerance, 0, 0.9))
+
+    def decompose(self, coefficients: str = "pooled") -> pd.DataFrame:
+        """Like `decomposition`, with a last term for what is unexplained, so that the terms add up to the raw gap.
+
+        Parameters
+        ----------
+        coefficients : {"pooled", "reference"}
+            Price the controls by the regression on everyone, or by one on the reference group alone, as Oaxaca and
+            Blinder did. The second leaves out anyone whose controls the reference gives no price for, and warns.
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> gap = fs.fair_gap("np.log(wage) ~ education + union", fs.datasets.load("wages"), sensitive="gender")
+        >>> round(float(gap.decompose("reference")["contribution"].sum()), 4)
+        -0.2312
+        """
+        check_choice("coefficients", coefficients, ("pooled", "reference"))
+        if coefficients == "pooled":
+            return self._analysis.pooled.copy()
+        table, left_out = self._analysis.decomposition(pooled=False)
+        if counts := [f"{count:,} with {name} {group}" for (name, group), count in left_out.items() if count]:
+            warn(f"Left out, as nobody in the reference has controls like theirs: {', '.join(counts)}.")
+        return table
+
+    def raises(
+        self,
+        target: float | None = None,
+        *,
+        budget: float | None = None,
+        cap: Any = 0.3,
+        rule: str = "underpaid",
+        eligible: Any = None,
+        groups: Sequence[tuple[str, Any]] | None = None,
+        anyone: bool = False,
+        measure: str = "adjusted_gap",
+    ) -> RaisePlan:
+        """Plan raises that close the adjusted gaps. No pay is cut, and the plan is checked by fitting again.
+
+        Parameters
+        ----------
+        target : float, optional
+            The largest gap to leave. The default is 0.01, or 0 with a budget.
+        budget : float, optional
+            The most to spend, in the units of pay. The plan makes the widest gap as small as that allows.
+        cap : float, str, array of shape (n,) or None
+            The largest raise, as a share of pay: one for all, or each person's.
+        rule : {"underpaid", "least_cost", "uniform"}
+            Serve first those furthest below their expected pay; spend least, which favours the low-paid whatever
+            their merit; or give a whole group one percentage.
+        eligible : str or array of shape (n,), optional
+            True for those who may get a raise.
+        groups : list of (attribute, group), optional
+            Whose gaps to close. The default is every group of every attribute that is paid less than its reference.
+        anyone : bool
+            Let the "least_cost" rule also raise people outside those groups, where that narrows a gap.
+        measure : {"adjusted_gap", "coef"}
+            What the target is for. With "coef" it is in logs: 0.01 brings the coefficient to -0.01.
+
+        Raises
+        ------
+        InfeasibleError
+            If, without a budget, the caps keep the target out of reach. The message says what they allow.
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> gap = fs.fair_gap("np.log(wage) ~ education + union", fs.datasets.load("wages"), sensitive="gender")
+        >>> plan = gap.raises(target=0.05)
+        >>> round(float(plan.after.gaps.loc[("gender", "female"), "adjusted_gap"]), 6)
+        0.05
+        """
+        planner = planning.planner(self._analysis, self._data, cap, eligible, groups, anyone, measure)
+        plan = planning.plan(planner, rule, target, budget)
+        for note in plan.cautions:
+            warn(note)
+        return RaisePlan(plan, self)
+
+    def summary(self) -> Summary:
+        """The findings and all tables, as text, HTML or LaTeX.
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> fs.fair_gap("np.log(wage) ~ education", fs.datasets.load("wages"), sensitive="gender").summary().title
+        'Pay gaps'
+        """
+        return self._summary
+
+    def plot(
+        self, kind: str = "decomposition", ax: Axes | None = None, *, attribute: str | None = None, group: Any = None
+    ) -> Axes:
+        """Draw what explains a gap, all of the gaps, the quartiles, or the cost of closing the gaps.
+
+        Parameters
+        ----------
+        kind : {"decomposition", "gaps", "quartiles", "costs"}
+            The first is a waterfall from the gap in mean pay to the adjusted gap. The last has the default caps.
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. It is returned.
+        attribute, group : optional
+            Whose waterfall, or which attribute's quartiles. The default is the first attribute's widest clear gap.
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> gap = fs.fair_gap("np.log(wage) ~ education + union", fs.datasets.load("wages"), sensitive="gender")
+        >>> gap.plot().get_yticklabels()[0].get_text()
+        'Gap in mean pay'
+        """
+        check_choice("kind", kind, ("decomposition", "gaps", "quartiles", "costs"))
+        if kind == "decomposition":
+            return waterfall(self._analysis, attribute, group, ax)
+        refuse_options(f"plot({kind!r})", group=group, attribute=None if kind == "quartiles" else attribute)
+        if kind == "costs":
+            return costs(planning.planner(self._analysis, self._data), None, ax)
+        return gaps(self._analysis, ax) if kind == "gaps" else quartiles(self._analysis, attribute, ax)
+
+    def _own(self, plan: RaisePlan | None) -> Plan | None:
+        if plan is not None and not (isinstance(plan, RaisePlan) and plan.before._analysis is self._analysis):
+            raise InputError("plan must come from this analysis, by its raises().")
+        return None if plan is None else plan._plan
+
+    def report(self, path: PathLike, *, plan: RaisePlan | None = None, title: str = "Pay gaps") -> Path:
+        """Write one self-contained HTML page, for a reader who is no statistician. It names nobody.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write, which is returned.
+        plan : RaisePlan, optional
+            Adds its cost and effect, beside those of the other rules.
+        title : str
+            The page's heading.
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> gap = fs.fair_gap("np.log(wage) ~ education + union", fs.datasets.load("wages"), sensitive="gender")
+        >>> gap.report("pay.html").name
+        'pay.html'
+        """
+        return report(path, title, self._analysis, self._cautions, self._own(plan))
+
+    def to_excel(self, path: PathLike, *, plan: RaisePlan | None = None, identify: Any = None) -> Path:
+        """Write a workbook with a sheet for each table.
+
+        Parameters
+        ----------
+        path : str or path
+            The .xlsx file to write, which is returned.
+        plan : RaisePlan, optional
+            Adds each raise, by the person's row number in the data, counted from 1.
+        identify : str or array of shape (n,), optional
+            Names or staff numbers. They go beside the raises, and on a sheet of those far below their expected pay.
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> gap = fs.fair_gap("np.log(wage) ~ education + union", fs.datasets.load("wages"), sensitive="gender")
+        >>> gap.to_excel("pay.xlsx", plan=gap.raises(0.05)).name
+        'pay.xlsx'
+        """
+        names = None if identify is None else planning.column_of(self._data, "identify", identify)
+        return write(path, self._analysis, self._cautions, self._own(plan), names)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RaisePlan(Printable):
+    """Raises that close some gaps. Made by `GapResults.raises`; `before` is the analysis that it was made from."""
+
+    _plan: Plan
+    before: GapResults
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the cost, the summary and both analyses' tables, but nobody's raise."""
+        kept = {name: getattr(self, name) for name in ("before", "after", "_summary")}
+        return {"_plan": NoRows(cost=self.cost), **kept}
+
+    @cached_property
+    def _summary(self) -> Summary:
+        return plan_summary(self._plan)
+
+    @property
+    def raises(self) -> pd.Series:
+        """Each row's raise, in the units of pay."""
+        return pd.Series(self._plan.raises, self._plan.after.payroll.index, name="raise", copy=True)
+
+    @property
+    def cost(self) -> float:
+        """The sum of the raises."""
+        return self._plan.cost
+
+    @cached_property
+    def after(self) -> GapResults:
+        """The whole analysis, on the new pay."""
+        return GapResults(self._plan.after, tuple(cautions(self._plan.after)), self.before._data)
+
+    @property
+    def costs(self) -> pd.DataFrame:
+        """For all three rules under this plan's caps: the `cost` of leaving ever smaller a widest `gap`."""
+        return self._plan.planner.curves.copy()
+
+    def summary(self) -> Summary:
+        """The cost, and each gap before and after.
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> gap = fs.fair_gap("np.log(wage) ~ education", fs.datasets.load("wages"), sensitive="gender")
+        >>> gap.raises(0.05).summary().title
+        'Raises'
+        """
+        return self._summary
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw cost against gap for all three rules, with this plan marked.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. It is returned.
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> gap = fs.fair_gap("np.log(wage) ~ education", fs.datasets.load("wages"), sensitive="gender")
+        >>> gap.raises(0.05).plot().get_ylabel()
+        'Cost of the raises'
+        """
+        return costs(self._plan.planner, self._plan, ax)

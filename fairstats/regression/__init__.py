@@ -1,0 +1,1 @@
+"""Least squares and its relatives, under any list of bounds."""

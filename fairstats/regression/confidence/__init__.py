@@ -1,0 +1,1 @@
+"""Tighter limits for the training rows, so that the bounds hold beyond them."""

@@ -1,0 +1,1 @@
+"""A regression's standard errors."""

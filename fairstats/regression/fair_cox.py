@@ -1,0 +1,80 @@
+"""`fair_cox`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, cast
+
+from fairstats.core.kernels import Kernel
+from fairstats.data.frames import caller_namespace
+from fairstats.families.cox import Cox
+from fairstats.formula.training.learning import learn
+from fairstats.model.arguments import regression_options, specify_regression
+from fairstats.model.bound_arguments import DEFAULT_EPS, with_bounds
+from fairstats.regression.choosing import estimator_for
+from fairstats.regression.fitting import fit_within
+from fairstats.regression.results.cox import CoxResults
+
+
+def fair_cox(
+    formula: str,
+    data: Any = None,
+    *,
+    sensitive: Any,
+    eps: float | Mapping[str, float] = DEFAULT_EPS,
+    select: float | None = None,
+    threshold: float | None = None,
+    favourable: Any = None,
+    reference: Mapping[str, Any] | None = None,
+    legitimate: Any = None,
+    signs: Mapping[str, str] | str | None = None,
+    offset: Any = None,
+    ridge: float | None = None,
+    method: str = "qcqp",
+    blind: bool | None = None,
+    confidence: float | None = None,
+    kernel: Kernel | str | None = None,
+    weights: Any = None,
+    counts: Any = None,
+    cluster: Any = None,
+    cov_type: str | None = None,
+    missing: str = "drop",
+    seed: int = 0,
+) -> CoxResults:
+    """Cox's proportional hazards model of the time to an event, with a bound on the CoD of its linear predictor.
+
+    Tied times are handled by Efron's method. The rows must be in memory. Arguments not listed are as in `fair_glm`.
+    For a path or a cross-validation, pass ``family="cox"`` to `fair_path` or `fair_cv`.
+
+    Parameters
+    ----------
+    formula : str
+        Such as ``"Surv(time, event) ~ x1 + x2"``. The event is 1 or True where it happened, and 0 or False where the
+        time is censored.
+
+    Returns
+    -------
+    CoxResults
+
+    Examples
+    --------
+    >>> import fairstats as fs
+    >>> wages = fs.datasets.load("wages")
+    >>> fit = fs.fair_cox("Surv(experience, union == 'yes') ~ education + sector", wages, sensitive="gender", eps=0.001)
+    >>> round(fit.cod, 6), fit.survival(wages[:2], times=[10, 20, 30]).shape
+    (0.001, (2, 3))
+    """
+    options = regression_options(
+        Cox(), "parity", ridge=ridge, method=method, blind=blind, confidence=confidence, kernel=kernel, seed=seed,
+        cov_type=cov_type,
+    )  # fmt: skip
+    options, limits = with_bounds(
+        options, eps, several=False, bounds=None, legitimate=legitimate, signs=signs, select=select,
+        threshold=threshold, favourable=favourable, reference=reference, missing=missing,
+    )  # fmt: skip
+    assert limits is not None
+    roles = {"weights": weights, "counts": counts, "cluster": cluster, "offset": offset}
+    spec, source, options = specify_regression(
+        formula, data, sensitive, caller_namespace(), options, legitimate=legitimate, **roles
+    )
+    return cast(CoxResults, fit_within(estimator_for(learn(spec, source, missing), options), limits[0]))

@@ -1,0 +1,1 @@
+"""The results that users hold, and their text."""

@@ -1,0 +1,1 @@
+"""Fits at many limits: paths and cross-validation."""

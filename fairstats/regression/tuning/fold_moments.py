@@ -1,0 +1,85 @@
+"""Cross-validation of least squares from each fold's moments. A training set is then a sum, and is never read."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+
+import numpy as np
+
+from fairstats.core.arrays import Array, ratio
+from fairstats.core.moments import Moments
+from fairstats.core.threads import in_threads
+from fairstats.data.roles import RowCounts
+from fairstats.data.sources import Chunk, Memory
+from fairstats.formula.model_data import TrainingData
+from fairstats.model.fit import is_binary
+from fairstats.model.options import ModelOptions
+from fairstats.predictors.linear import LinearPredictor
+from fairstats.regression.coordinates import LinearEstimator
+from fairstats.regression.likelihoods.least_squares import LeastSquares
+from fairstats.regression.scoring import Score
+from fairstats.regression.tuning.splits import Split
+
+
+@dataclass(frozen=True, eq=False)
+class FoldMoments:
+    """`labels` has each row's fold. `data` has the design, but no rows."""
+
+    data: TrainingData
+    labels: Array
+    tests: Sequence[Chunk]
+    moments: Sequence[Moments]
+
+    @classmethod
+    def of(cls, data: TrainingData, chunk: Chunk, splits: Sequence[Split]) -> FoldMoments | None:
+        """For one repeat. None if any fold lacks a level or a column, as a design of its own must then be learned."""
+        data = replace(data, roles=replace(data.roles, counts=None))  # the chunk repeats its rows
+        width = sum(terms.width for terms in data.design.terms)
+        if sum(len(split.test) for split in splits) != len(chunk) or min(len(split.test) for split in splits) <= width:
+            return None
+        labels = np.full(len(chunk), -1, dtype=np.int32)
+        for split in splits:
+            labels[split.test] = split.fold
+        tests = in_threads(chunk.take, [split.test for split in splits])
+        moments = [replace(data, source=Memory(test)).moments() for test in tests]
+        if labels.min() < 0 or any(each.root() is None for each in moments):
+            return None
+        return cls(replace(data, source=Memory(chunk.take(slice(0)))), labels, tests, moments)
+
+    def estimator(self, rows: Array, options: ModelOptions) -> LeastSquares | None:
+        """None unless the rows are whole folds."""
+        counts = np.bincount(self.labels[rows], minlength=len(self.tests))
+        chosen = [each for each, count in zip(self.moments, counts, strict=True) if count]
+        if (np.diff(rows) <= 0).any() or not chosen or sum(each.count for each in chosen) != len(rows):
+            return None
+        moments = reduce(operator.add, chosen)
+        if (root := moments.root()) is None:
+            return None
+        return LeastSquares(replace(self.data, counts=RowCounts(len(rows), len(rows), {}, 0)), options, moments, root)
+
+    def score(self, estimator: LinearEstimator, predictor: LinearPredictor, fold: int) -> Score | None:
+        """As `score_estimates` gives it on that fold. None for a response of two values, whose AUC needs the rows."""
+        design, moments = self.data.design, self.moments[fold]
+        if is_binary(design, estimator.options.family) or estimator.data.design is not design:
+            return None
+        root, s, read = np.asarray(moments.root()), design.sensitive.width, estimator.read
+        scores = root[:, :-1][:, read] @ predictor.coefficients
+        centre = (moments.origin[:-1][read] - predictor.centre) + moments.offset[:-1][read]
+        errors = ((root[:, -1:] - scores) ** 2).sum(axis=0) + (moments.mean[-1] - predictor.of_centred(centre)) ** 2
+        cods = [estimator.options.constraint.value(np.c_[root[:, :s], each, root[:, -1]], s) for each in scores.T]
+        correlations = ratio(root[:, :s].T @ scores, np.outer(moments.sd[:s], np.linalg.norm(scores, axis=0)), 0.0)
+        return Score(estimator.table(cods, errors, correlations), moments.count, 0, [], [None] * len(cods))
+
+
+def moments_suffice(data: TrainingData, options: ModelOptions) -> bool:
+    """Whether the fit needs nothing else, and every fold that has all the levels would learn this same design."""
+    design = data.whole_design
+    special = options.bounds or options.kernel or options.confidence or options.constraint.covers
+    if not options.family.least_squares or special or design.absorbed or data.keeps_unknown or data.roles.offsets.names:
+        return False
+    contrasts = [each for terms in design.terms for sub in terms.subterms for each in sub.contrasts if each is not None]
+    learned = any(factor.expression and factor.expression.transforms for factor in design.factors)
+    return not learned and all(each.shape[1] >= len(each) - 1 for each in contrasts)

@@ -1,1 +1,0 @@
-"""Immutable results, and their summaries and reports."""
