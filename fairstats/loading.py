@@ -7,7 +7,7 @@ from fairstats.errors import check_flag
 from fairstats.files import PathLike
 from fairstats.pca.results import PCAResults
 from fairstats.pca.saving import pca_from_data
-from fairstats.regression.results.kinds import results_for
+from fairstats.regression.fitting import results_for
 from fairstats.regression.results.regression import RegressionResults
 from fairstats.regression.saving import regression_from_data
 from fairstats.saving import archive

@@ -21,7 +21,7 @@ from fairstats.audit.tabulating.calibration import calibration_table
 from fairstats.audit.tabulating.groups import Tabulator
 from fairstats.audit.tabulating.probable import ProbableTabulator, estimate
 from fairstats.audit.tabulating.unscored import count_by_group, unscored_table
-from fairstats.core.determination import cod_on_first
+from fairstats.core.moments import cod_on_first
 from fairstats.data.columns import Key, Label
 from fairstats.data.labels import MAX_CODES, labelled_index, measurements_note
 from fairstats.data.sources import Source

@@ -1,7 +1,6 @@
 """`fair_boost`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from fairstats.boost.forest import lightgbm
@@ -9,21 +8,17 @@ from fairstats.boost.model import BoostedModel
 from fairstats.boost.results import BoostedResults
 from fairstats.boost.settings import TreeSettings
 from fairstats.bounds.base import Bound
-from fairstats.bounds.cod import CoDBound
 from fairstats.data.frames import caller_namespace
 from fairstats.data.sources import Source
 from fairstats.errors import (
     InputError,
-    advice,
     check_flag,
     warn,
 )
 from fairstats.families.base import as_family, tree_families
 from fairstats.formula.syntax.specification import Specification
 from fairstats.formula.training.learning import learn
-from fairstats.model.arguments import regression_options, specify_regression
-from fairstats.model.bound_arguments import with_bounds
-from fairstats.model.options import ModelOptions
+from fairstats.model.options import read_call, without
 
 # What a fit holds for each value of the data, and for each row besides.
 BYTES_PER_CELL, BYTES_PER_ROW = 18, 400
@@ -102,32 +97,13 @@ def fair_boost(
     >>> bool(fit.bounds["achieved"].min() >= 0.8), round(float(fit.decide(loans).mean()), 2)
     (True, 0.8)
     """
+    arguments = without(locals(), "family", "params", "progress")
     lightgbm()
-    options = tree_options(
-        family, blind=blind, confidence=confidence, seed=seed, bounds=bounds, signs=signs, select=select,
-        threshold=threshold, favourable=favourable, reference=reference,
-    )  # fmt: skip
-    settings, progress = TreeSettings.of(params), check_flag("progress", progress)
-    roles = {"weights": weights, "counts": counts, "cluster": cluster, "offset": offset, "exposure": exposure}
-    spec, source, options = specify_regression(
-        formula, data, sensitive, caller_namespace(), options, trees=True, **roles
-    )
-    check_in_memory(spec, source)
-    return fit_trees(BoostedModel(learn(spec, source, missing, gaps=True), options, settings), progress)
-
-
-def tree_options(family: Any, *, blind: Any, confidence: Any, seed: Any, **bounding: Any) -> ModelOptions:
-    options = regression_options(
-        as_family(family, tree_families()), "parity", ridge=None, method="exact", blind=blind, confidence=confidence,
-        kernel=None, seed=seed,
-    )  # fmt: skip
-    options = with_bounds(options, None, several=False, legitimate=None, missing="keep", **bounding)[0]
-    options = replace(options, bounds=tuple(each for each in options.bounds if not isinstance(each, CoDBound)))
-    for each in (each for each in options.bounds if each.resampled):
-        raise InputError(f"Trees take ImpactRatio, RateGap and MeanGap. They cannot follow {each.title!r} row by row.")
-    if options.confidence is not None and not any(each.compares for each in options.bounds):
-        raise InputError(advice("{} is for a bound, and this fit has none.", confidence=""))
-    return options
+    call = read_call(caller_namespace(), "trees", family=as_family(family, tree_families()), **arguments)
+    settings = TreeSettings.of(params)
+    check_in_memory(call.spec, call.source)
+    rows = learn(call.spec, call.source, missing, gaps=True)
+    return fit_trees(BoostedModel(rows, call.options, settings), check_flag("progress", progress))
 
 
 def check_in_memory(spec: Specification, source: Source) -> None:

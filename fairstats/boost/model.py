@@ -17,7 +17,7 @@ from fairstats.boost.monotone import Monotone
 from fairstats.boost.multipliers import SCORE, GroupRates, MultiplierController
 from fairstats.boost.predictor import TreePredictor
 from fairstats.boost.settings import DEFAULTS, TreeSettings
-from fairstats.bounds.base import Context
+from fairstats.bounds.base import Context, Standing
 from fairstats.bounds.contrasts.inequalities import Contrasts
 from fairstats.bounds.decisions import Decision
 from fairstats.bounds.new_rows.forecast import forecast, rate_errors
@@ -35,7 +35,6 @@ from fairstats.model.bounding import (
     check_threshold,
     decision_for,
     on_share,
-    records,
     references,
     unbounded_attributes,
     unmet,
@@ -86,7 +85,7 @@ class BoostedModel:
             raise InputError(f"The response {design.outcome.name!r} has only one value in the rows used.")
         offset = Roles(offset=roles.offset).offset_of(chunk)
         return Rows(
-            chunk=chunk, z=np.zeros((len(y), 2)), y=y, offset=0.0 if offset is None else offset, plain=SCORE,
+            chunk=chunk, columns=np.zeros((len(y), 2)), y=y, offset=0.0 if offset is None else offset, unbounded=SCORE,
             weights=None if weights is None else weights / weights.mean(), counts=roles.counts_of(chunk),
         )  # fmt: skip
 
@@ -246,7 +245,8 @@ class BoostedModel:
     def _notes(self, decision: Decision | None, plain_decision: Decision | None, plain: Snapshot) -> list[str]:
         design, options = self.data.whole_design, self.options
         notes = [note for part in self.parts for note in part.notes] + unbounded_attributes(design, options)
-        notes += on_share(decision, plain_decision, self.data.counts.used, options.decides)
+        cautions = on_share(decision, plain_decision, self.data.counts.used, options.bounds_decision)
+        notes += [caution.text for caution in cautions]
         if options.confidence is not None:
             notes += unreliable(min(part.groups.sizes.min() for part in self.parts), "rows")
         if plain.round == self.settings.most_rounds == DEFAULTS["num_iterations"]:
@@ -281,16 +281,19 @@ class BoostedModel:
         finished = partial(self._finished, boosters, start, gaps)
         (own, decision), values = finished(best), steering.values(steering.judge(best.out_of_fold))
         peer, plain_decision = (own, decision) if best is plain else finished(plain)
-        undecided = options.decides and decision is not None and decision.selected in (0, 1)
+        undecided = options.bounds_decision and decision is not None and decision.selected in (0, 1)
         if undecided or self._constant - min(own.deviance, best.deviance) <= USEFUL * (self._constant - plain.deviance):
             raise self._unmet(steering, unbounded, unbounded)
         notes = self._notes(decision, plain_decision, plain)
         expected = self._expected(steering.judge(best.out_of_fold), values)
         prices = [np.where(each > 0, np.nan, 0.0) for each in pushes]
+        standing = Standing(
+            limits=asked, training_limits=held, values=values, prices=prices, expected=expected or [None] * len(asked)
+        )
         fit = BoostedFit(
             predictor=own.predictor, roles=self.data.roles, counts=self.data.counts, kernel=None, family=family,
             notes=(*self.data.notes, *dict.fromkeys(notes)), confidence=options.confidence, seed=options.seed,
-            bounds=records(self.parts, asked, held, values, prices, unbounded, expected),
+            bounds=standing.statuses(self.parts, unbounded),
             deviance=own.deviance, decision=decision, references=references(design, options),
             rounds=best.round, unknown=self.data.unknown() if self.data.keeps_unknown else None,
             plain_rounds=plain.round, history=np.array(history), signs=self.signs,

@@ -1,4 +1,8 @@
-"""A bound as it was asked for, and the inequalities that it comes to on one set of training rows."""
+"""A bound as it was asked for, and the inequalities that it comes to on one set of training rows.
+
+A model is a `point`, which is its intercept and then its coefficients w. A `Bound` knows a limit in the user's units.
+Given the `Context` of a fit, it makes `Inequalities` in the point, which are either `Exact` or `Smooth`.
+"""
 
 from __future__ import annotations
 
@@ -21,6 +25,37 @@ from fairstats.families.base import Family
 from fairstats.formula.design import Design
 from fairstats.solvers.restrictions import Restriction
 
+# Reduces the training rows by a summary that can be added up.
+OverRows = Callable[[Callable[[Rows], Any]], Any]
+
+
+class Measure(Part):
+    """A figure of a model's that a fit can hold to a limit.
+
+    Attributes
+    ----------
+    kind : its name in saved files
+    label : its name on an axis or a column
+    limited_by_eps : whether it is a criterion
+    """
+
+    label: ClassVar[str]
+    limited_by_eps: ClassVar[bool] = False
+
+    @property
+    def title(self) -> str:
+        """The label, with any setting that tells two of a kind apart."""
+        return self.label
+
+    @property
+    def lower(self) -> bool:
+        """Whether the limit is the least value allowed, and not the most."""
+        return False
+
+    @abstractmethod
+    def describe(self, scores: str, attributes: str) -> str:
+        """What is bounded, in a phrase that uses these names for the two."""
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Context:
@@ -28,8 +63,8 @@ class Context:
 
     Attributes
     ----------
-    over : reduces the training rows by a summary that can be added up, or is None for no rows
-    coefficients : each named coefficient as a linear function of w, where a point is (intercept, w)
+    reference : from attribute to the group that the caller named
+    coefficients : each named coefficient as a linear function of w
     mixing : takes the sensitive columns and any kernel features of theirs to those that are bounded
     """
 
@@ -37,7 +72,7 @@ class Context:
     family: Family
     decision: Decision | None
     reference: Mapping[str, Any]
-    over: Callable[[Callable[[Rows], Any]], Any]
+    over: OverRows
     coefficients: Mapping[str, Array]
     mixing: Array | None
 
@@ -49,7 +84,8 @@ class Bound(Measure):
     Attributes
     ----------
     span : the least and the most that a limit may be
-    decides, compares : whether it needs a decision, and whether it compares groups with a reference
+    decides : whether it is on a decision, and so needs one
+    compares : whether it compares groups with a reference
     """
 
     limit: Any
@@ -59,15 +95,26 @@ class Bound(Measure):
     compares: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
-        several = is_vector(self.limit) and not isinstance(self.limit, numbers.Real)
         name = f"The limit of {type(self).__name__}"
-        limits = tuple(check_number(name, each, *self.span) for each in (self.limit if several else [self.limit]))
+        if isinstance(self.limit, numbers.Real) or not is_vector(self.limit):
+            object.__setattr__(self, "limit", check_number(name, self.limit, *self.span))
+            return
+        limits = tuple(check_number(name, limit, *self.span) for limit in self.limit)
         if not limits:
             raise InputError(f"{name} is empty. Give it at least one value.")
-        object.__setattr__(self, "limit", limits if several else limits[0])
+        object.__setattr__(self, "limit", limits)
+
+    @abstractmethod
+    def inequalities(self, context: Context) -> Inequalities:
+        """What it comes to in this fit."""
 
     def at(self, limit: float) -> Self:
+        """The same bound with another limit."""
         return replace(self, limit=limit)
+
+    def streams(self, family: Family) -> bool:
+        """Whether sums over blocks of rows are all that it needs, so that it can work on Parquet and Dask."""
+        return False
 
     @property
     def measure(self) -> Measure:
@@ -90,20 +137,13 @@ class Bound(Measure):
 
     @property
     def resampled(self) -> bool:
-        """Whether it has no `Equations`."""
+        """Whether standard errors under it come from resampling, as it gives no `Equations`."""
         return False
 
     @property
     def reads(self) -> tuple[str, ...]:
         """The data's columns that it needs, beyond the model's."""
         return ()
-
-    def streams(self, family: Family) -> bool:
-        """Whether sums over blocks of rows are all that it needs."""
-        return False
-
-    @abstractmethod
-    def inequalities(self, context: Context) -> Inequalities: ...
 
     @classmethod
     def from_data(cls, data: Data, **shared: Any) -> Self:
@@ -121,6 +161,36 @@ class Comparison(NamedTuple):
     reference: Label | None = None
 
 
+class TableRow(NamedTuple):
+    """A row of `fit.bounds`. It stands for the inequalities at these `positions`."""
+
+    comparison: Comparison
+    value: float
+    positions: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Influence:
+    """Each row's influence on some equations g = 0, and on the gradient of multipliers @ g.
+
+    The second is `along` times the row's z, plus its `factors` (rows, r) @ `loadings` (r, 1 + k). With few factors,
+    that form can be summed over many rows before anything is multiplied out.
+    """
+
+    on_equations: Array
+    along: Array
+    factors: Array
+    loadings: Array
+
+    @classmethod
+    def dense(cls, on_gradient: Array, on_equations: Array) -> Influence:
+        return cls(on_equations, np.zeros(len(on_gradient)), on_gradient, np.eye(on_gradient.shape[1]))
+
+    def on_gradient(self, z: Array) -> Array:
+        """(rows, 1 + k)."""
+        return self.along[:, None] * z + self.factors @ self.loadings
+
+
 @dataclass(frozen=True, eq=False)
 class Equations:
     """Some inequalities that bind, as equations g = 0 in the point, for the standard errors.
@@ -129,12 +199,12 @@ class Equations:
     ----------
     gradients : (equations, 1 + k)
     hessian : from multipliers to the Hessian of multipliers @ g
-    terms : from rows and multipliers to each row's influence on the gradient of multipliers @ g, and on g itself
+    influence : from some of the rows, and the multipliers
     """
 
     gradients: Array
     hessian: Callable[[Array], Array]
-    terms: Callable[[Rows, Array], tuple[Array, Array]]
+    influence: Callable[[Rows, Array], Influence]
 
 
 class Inequalities(ABC):
@@ -151,7 +221,9 @@ class Inequalities(ABC):
     held_out: ClassVar[bool] = True
 
     def __init__(self, bound: Bound, comparisons: list[Comparison], notes: list[str] | None = None) -> None:
-        self.bound, self.comparisons, self.notes = bound, comparisons, notes or []
+        self.bound = bound
+        self.comparisons = comparisons
+        self.notes = notes or []
 
     def __len__(self) -> int:
         return len(self.comparisons)
@@ -162,31 +234,41 @@ class Inequalities(ABC):
         return self.held_out
 
     def summarise(self, rows: Rows) -> Any:
-        """All that the other methods need of these rows. A bound that streams gives something that adds, or None."""
+        """All that the other methods need of these rows. A bound that streams gives something that adds."""
         return rows
+
+    def summarise_moments(self, moments: Any) -> Any:
+        """The same from the design's moments, as `cod.DesignMoments` has them. None if the rows must be read."""
+        return None
 
     @abstractmethod
     def values(self, summary: Any, point: Array, decision: Decision | None) -> Array:
         """The measure for each comparison. The `decision` has its cutoff."""
 
     def equations(self, summary: Any, point: Array, limits: Array, binding: Array) -> Equations | None:
-        """None if only resampling can give the standard errors."""
+        """Those of the inequalities that are `binding`. None if only resampling can give the standard errors."""
         return None
 
     def within(self, values: Array, limits: Array) -> bool:
         return bool((values >= limits if self.bound.lower else values <= limits).all())
 
     def worst(self, values: Array) -> float:
-        pick = np.fmin if self.bound.lower else np.fmax
-        return float(pick.reduce(values))
+        """It passes over any that are NaN."""
+        worse = np.fmin if self.bound.lower else np.fmax
+        return float(worse.reduce(values))
 
-    def shown(self, values: Array) -> list[tuple[Comparison, float, Array]]:
-        """The rows of `fit.bounds`: each with its value, and the positions of the inequalities that it stands for."""
-        return [(each, float(values[at]), np.array([at])) for at, each in enumerate(self.comparisons)]
+    def tightest(self, limits: Array) -> float:
+        return float(limits.max() if self.bound.lower else limits.min())
+
+    def table_rows(self, values: Array) -> list[TableRow]:
+        return [
+            TableRow(comparison, float(values[position]), np.array([position]))
+            for position, comparison in enumerate(self.comparisons)
+        ]
 
 
 class Exact(Inequalities):
-    """Linear or quadratic in the coefficients."""
+    """Linear or quadratic in the coefficients, so that a solver can meet them exactly."""
 
     @abstractmethod
     def restrictions(self, summary: Any, limits: Array) -> list[Restriction]:
@@ -198,7 +280,7 @@ Slack = Callable[[Array], tuple[Array, Array]]
 
 
 class Smooth(Inequalities):
-    """Any other function of the rows' scores, or a count that has a smooth likeness.
+    """Any other function of the rows' scores, or a `counted` one that has a smooth likeness.
 
     The summary is the rows. If the bound streams, they may be a `RowStream`.
     """
@@ -222,50 +304,27 @@ class Smooth(Inequalities):
         return 1.0
 
 
-class Measure(Part):
-    """A figure of a model's that a fit can hold to a limit.
-
-    Attributes
-    ----------
-    kind : its name in saved files
-    label : its name on an axis or a column
-    """
-
-    label: ClassVar[str]
-
-    @property
-    def title(self) -> str:
-        """The label, with any setting that tells two of a kind apart."""
-        return self.label
-
-    @property
-    def lower(self) -> bool:
-        """Whether the limit is the least value allowed, and not the most."""
-        return False
-
-    @abstractmethod
-    def describe(self, scores: str, attributes: str) -> str:
-        """What is bounded, in a phrase that uses these names for the two."""
-
-
 @dataclass(frozen=True, eq=False)
 class Summaries:
     """One for each of some bounds. They add up over blocks of rows, if the bounds stream."""
 
-    each: list[Any]
+    items: list[Any]
 
     @classmethod
     def of(cls, parts: Sequence[Inequalities], rows: Rows) -> Summaries:
-        found = {part: part.summarise(rows) for part in dict.fromkeys(parts)}
-        return cls([found[part] for part in parts])
+        by_part = {part: part.summarise(rows) for part in dict.fromkeys(parts)}
+        return cls([by_part[part] for part in parts])
 
     def __add__(self, other: Summaries) -> Summaries:
-        return Summaries([mine + theirs for mine, theirs in zip(self.each, other.each, strict=True)])
+        return Summaries([mine + theirs for mine, theirs in zip(self.items, other.items, strict=True)])
 
 
 @dataclass(frozen=True, eq=False)
 class System:
-    """Limits and values come as a list, with an array for each part. `rows` are all of them, unless they stream."""
+    """Several bounds' inequalities, its `parts`, with what each needs to know of one set of rows.
+
+    Limits and values come as a list, with an array for each part. `rows` are all of them, if they are held in memory.
+    """
 
     parts: Sequence[Inequalities]
     summaries: Sequence[Any]
@@ -273,15 +332,17 @@ class System:
 
     @classmethod
     def of(cls, parts: Sequence[Inequalities], rows: Rows) -> System:
-        return cls(parts, Summaries.of(parts, rows).each, rows)
+        return cls(parts, Summaries.of(parts, rows).items, rows)
 
     @property
     def exact(self) -> dict[int, Exact]:
-        return {at: part for at, part in enumerate(self.parts) if isinstance(part, Exact)}
+        """By their positions."""
+        return {position: part for position, part in enumerate(self.parts) if isinstance(part, Exact)}
 
     @property
     def smooth(self) -> dict[int, Smooth]:
-        return {at: part for at, part in enumerate(self.parts) if isinstance(part, Smooth)}
+        """By their positions."""
+        return {position: part for position, part in enumerate(self.parts) if isinstance(part, Smooth)}
 
     def decided(self, point: Array, decision: Decision | None) -> Decision | None:
         """The decision with its cutoff for this model."""
@@ -291,4 +352,107 @@ class System:
         return [part.values(summary, point, decision) for part, summary in zip(self.parts, self.summaries, strict=True)]
 
     def restrictions(self, limits: Sequence[Array]) -> list[Restriction]:
-        return [each for at, part in self.exact.items() for each in part.restrictions(self.summaries[at], limits[at])]
+        """Those of the exact parts."""
+        restrictions = []
+        for position, part in self.exact.items():
+            restrictions += part.restrictions(self.summaries[position], limits[position])
+        return restrictions
+
+    def by_part(self, values: Array, positions: Sequence[int]) -> list[Array]:
+        """Values for the inequalities of the parts at these positions, in turn, as a list. Other parts get zeros."""
+        arrays = [np.zeros(len(part)) for part in self.parts]
+        start = 0
+        for position in positions:
+            stop = start + len(self.parts[position])
+            arrays[position] = values[start:stop]
+            start = stop
+        return arrays
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Standing:
+    """How one model stands to a system's bounds. Each list has an array for each part, by inequality.
+
+    Attributes
+    ----------
+    limits, training_limits : those that were asked for, and those that the training rows were held to
+    values : on the training rows
+    prices : how fast the mean deviance would fall as each limit was loosened. NaN binds, by an amount not known
+    expected : for a bound on decisions, (3, inequalities): the values to expect on new rows, and their intervals' ends
+    """
+
+    limits: Sequence[Array]
+    training_limits: Sequence[Array]
+    values: Sequence[Array]
+    prices: Sequence[Array]
+    expected: Sequence[Array | None]
+
+    def statuses(self, parts: Sequence[Inequalities], unbounded: Sequence[Array] | None) -> tuple[BoundStatus, ...]:
+        """For the fit's record. `unbounded` are the values without any bound, if those are known."""
+        statuses = []
+        for position, part in enumerate(parts):
+            if not part.bound.listed:
+                continue
+            rows = part.table_rows(self.values[position])
+            without = (
+                [None] * len(rows) if unbounded is None else [row.value for row in part.table_rows(unbounded[position])]
+            )
+            for row, value_without in zip(rows, without, strict=True):
+                prices = self.prices[position][row.positions]
+                status = BoundStatus(
+                    measure=part.bound.measure,
+                    position=position,
+                    attribute=row.comparison.attribute,
+                    group=row.comparison.group,
+                    reference=row.comparison.reference,
+                    limit=float(self.limits[position][0]),
+                    training_limit=part.tightest(self.training_limits[position][row.positions]),
+                    value=row.value,
+                    unbounded=value_without,
+                    expected=self._expected(position, row),
+                    binding=not (prices <= 0).all(),
+                    multiplier=float(prices.sum()),
+                )
+                statuses.append(status)
+        return tuple(statuses)
+
+    def _expected(self, position: int, row: TableRow) -> tuple[float, float, float] | None:
+        forecast = self.expected[position]
+        if forecast is None or row.comparison.group == row.comparison.reference:
+            return None
+        worst = row.positions[np.argmax(self.values[position][row.positions] == row.value)]
+        expected, low, high = forecast[:, worst].tolist()
+        return expected, low, high
+
+
+@dataclass(frozen=True, kw_only=True)
+class BoundStatus:
+    """How a fit stands to one bound, for one attribute or one group.
+
+    Attributes
+    ----------
+    position : the bound's place among the fit's
+    limit, training_limit : the one that was asked for, and the one that the training rows were held to
+    value, unbounded : on the training rows, and what it would be there with no bound at all, if that is known
+    expected : for a bound on decisions, the value to expect on new rows, with the ends of its 95% interval
+    attribute : None for all attributes together
+    multiplier : how fast the mean deviance would fall if the limit were loosened
+    """
+
+    measure: Measure
+    limit: float
+    training_limit: float
+    value: float
+    binding: bool
+    multiplier: float
+    unbounded: float | None = None
+    expected: tuple[float, float, float] | None = None
+    position: int = 0
+    attribute: str | None = None
+    group: Label | None = None
+    reference: Label | None = None
+
+    @property
+    def is_joint(self) -> bool:
+        """Whether it is of a single `eps` on all of the attributes."""
+        return self.measure.limited_by_eps and self.attribute is None

@@ -1,108 +1,239 @@
-"""`eps`: a criterion's limit, on all of the attributes together or on one."""
+"""`eps`: a limit on a criterion such as the CoD, for all of the attributes together or for one.
+
+The columns are the legitimate factors L, the attributes S, the model's own z, and the response y.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
-from typing import Any, ClassVar
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
-from fairstats.bounds.base import Bound, Comparison, Context, Equations, Exact, Inequalities, Measure
+from fairstats.bounds.base import Bound, Comparison, Context, Equations, Exact, Inequalities, Influence, Measure
 from fairstats.bounds.decisions import Decision
 from fairstats.bounds.rows import Rows
 from fairstats.core.arrays import Array, ratio
-from fairstats.core.determination import Decomposition, cod
-from fairstats.core.moments import Moments
+from fairstats.core.moments import Decomposition, Moments, cod
 from fairstats.core.parts import Registry
 from fairstats.errors import InputError, advice, unknown_name
 from fairstats.families.base import Family
 from fairstats.formula.design import Design, Terms
 from fairstats.formula.model_data import term_columns
 from fairstats.solvers.quadratic import ROUNDED_EPS
-from fairstats.solvers.restrictions import Quadratic, Restriction
+from fairstats.solvers.restrictions import Quadratic, Restriction, VarianceRatio
+
+# Picks rows by their responses. None stands for all rows.
+Covers = Callable[[Array], Array] | None
+
+
+class Criterion(Measure):
+    """A measure, from 0 to 1, of how far scores depend on the sensitive attributes. `eps` limits it.
+
+    Attributes
+    ----------
+    kind : its name in `criterion=` too
+    among : who is compared with whom, if not everyone with everyone
+    covers : if the measure is over some rows only, a method that picks them by their responses
+    form : if it is no CoD, the class of `Inequalities` that stands for it
+    """
+
+    limited_by_eps = True
+    among: ClassVar[str | None] = None
+    covers: Covers = None
+    form: ClassVar[Any] = None
+
+    def decompose(self, root: Array, n_sensitive: int) -> Decomposition:
+        """Its form for a solver, from a root of the covariance of [S, ..., y] on the rows that it covers."""
+        return Decomposition.of(root, n_sensitive)
+
+    def value(self, root: Array, n_sensitive: int) -> float:
+        """For one model's scores together, from such a root of [S, scores, y]. Any predictor may have given them."""
+        scores = root[:, n_sensitive:-1]
+        explained, total = self.decompose(root, n_sensitive).split(scores)
+        return cod((explained**2).sum(), (total**2).sum(), 1e-13 * (scores**2).sum())
+
+
+CRITERIA: Registry[Criterion] = Registry()
 
 
 @dataclass(frozen=True)
 class CoDBound(Bound):
-    """If `adjusted`, what the legitimate factors explain does not count."""
+    """With no `attribute` it is on all of them. If `adjusted`, what the legitimate factors explain does not count."""
 
-    constraint: Criterion
+    criterion: Criterion
     attribute: str | None = None
     adjusted: bool = True
 
     @property
     def measure(self) -> Measure:
-        return self.constraint
+        return self.criterion
 
     @property
     def title(self) -> str:
-        return self.constraint.label + ("" if self.attribute is None else f" on {self.attribute}")
+        return self.criterion.label + ("" if self.attribute is None else f" on {self.attribute}")
 
     def describe(self, scores: str, attributes: str) -> str:
-        return self.constraint.describe(scores, attributes)
+        return self.criterion.describe(scores, attributes)
 
     @property
     def resampled(self) -> bool:
-        return self.constraint.form is not None
+        return self.criterion.form is not None
 
     def streams(self, family: Family) -> bool:
-        return self.constraint.form is None
+        return self.criterion.form is None
 
     def inequalities(self, context: Context) -> Inequalities:
         return self.on(context.design, context.mixing)
 
     def on(self, design: Design, mixing: Array | None) -> OnAttributes:
-        form: type[OnAttributes] = self.constraint.form or Determination
+        """Its inequality, which needs no more of a fit than these."""
+        form: type[OnAttributes] = self.criterion.form or Determination
         return form(self, design, mixing)
+
+
+def is_joint_cod(bound: Bound) -> bool:
+    """Whether it is an `eps` on all of the attributes together."""
+    return isinstance(bound, CoDBound) and bound.attribute is None
 
 
 def terms_of(design: Design, attribute: str) -> Terms:
     """The sensitive terms that read no column but the attribute's. It is a column's name or a term's."""
-    subterms, reads = design.sensitive.subterms, {name: {name} for name in design.reads(design.sensitive.factors)}
-    for each in subterms:
-        reads.setdefault(":".join(design.factors[at].name for at in each.factors), set(design.reads(each.factors)))
-    reads |= {name: set(each.columns.values()) for name, each in design.probable.items()}
-    if attribute not in reads:
-        raise unknown_name("a sensitive attribute", attribute, reads)
-    found = tuple(each for each in subterms if reads[attribute].issuperset(design.reads(each.factors)))
-    if not found:
+    subterms = design.sensitive.subterms
+    columns_of = {name: {name} for name in design.reads(design.sensitive.factors)}
+    for subterm in subterms:
+        term = ":".join(design.factors[position].name for position in subterm.factors)
+        columns_of.setdefault(term, set(design.reads(subterm.factors)))
+    columns_of |= {name: set(groups.columns.values()) for name, groups in design.probable.items()}
+    if attribute not in columns_of:
+        raise unknown_name("a sensitive attribute", attribute, columns_of)
+    own = tuple(subterm for subterm in subterms if columns_of[attribute].issuperset(design.reads(subterm.factors)))
+    if not own:
         raise unknown_name("a sensitive term by itself", attribute, design.term_names(design.sensitive))
-    return Terms(found)
+    return Terms(own)
 
 
 class OnAttributes(Exact):
-    """Reads the columns [L, S]: those of the legitimate factors, then those of the attributes."""
+    """One inequality, which reads the columns [L, S]."""
 
     power = 0.5
 
     def __init__(self, bound: CoDBound, design: Design, mixing: Array | None) -> None:
-        super().__init__(bound, [Comparison(bound.attribute)])
-        self.constraint, self.mixing = bound.constraint, mixing
-        if bound.attribute is not None and self.mixing is not None:
+        if bound.attribute is not None and mixing is not None:
             raise InputError(
                 advice("A bound for each attribute cannot cover the features that {} gives them all. ", kernel=""),
                 'Use one eps, or Kernel(on="predictors").',
             )
-        self.design, self.legitimate = design, design.legitimate if bound.adjusted else Terms(())
+        super().__init__(bound, [Comparison(bound.attribute)])
+        self.criterion = bound.criterion
+        self.design = design
+        self.mixing = mixing
+        self.legitimate = design.legitimate if bound.adjusted else Terms(())
         self.sensitive = design.sensitive if bound.attribute is None else terms_of(design, bound.attribute)
+
+    def mixed(self, columns: Array) -> Array:
+        """[L, S], from the design's own columns for them."""
+        if self.mixing is None:
+            return columns
+        return np.c_[columns[:, : self.legitimate.width], columns[:, self.legitimate.width :] @ self.mixing]
 
     def columns(self, rows: Rows) -> tuple[Array, Array]:
         """Which of the rows the bound covers, and [L, S] on those."""
 
         def read() -> tuple[Array, Array]:
-            values, allowed = (
-                term_columns(rows.chunk, self.design, [self.legitimate, self.sensitive]),
-                self.legitimate.width,
-            )
-            values = values if self.mixing is None else np.c_[values[:, :allowed], values[:, allowed:] @ self.mixing]
-            covered = ~np.isnan(values[:, 0])
-            if self.constraint.covers:
-                covered &= self.constraint.covers(rows.y)
-            return covered, values[covered]
+            columns = self.mixed(term_columns(rows.chunk, self.design, [self.legitimate, self.sensitive]))
+            covered = ~np.isnan(columns[:, 0])
+            if self.criterion.covers:
+                covered &= self.criterion.covers(rows.y)
+            return covered, columns if covered.all() else columns[covered]
 
         return rows.once(self, read)
+
+    def least(self, summary: Any) -> float:
+        """The least value of any model that is not constant."""
+        return 0.0
+
+
+class DesignMoments(Protocol):
+    """What a fit knows of its rows without reading them again."""
+
+    def for_cod(self, part: Determination) -> SubsetMoments | None:
+        """None unless the design has all of the part's columns."""
+
+
+@dataclass(frozen=True, eq=False)
+class SubsetMoments:
+    """The `moments` of [L, S, z, y] on the rows that a bound covers. They are None if it covers none.
+
+    Attributes
+    ----------
+    weight : that of all rows, covered or not
+    n_legitimate, width : the numbers of columns in L, and in [L, S]
+    commutes : whether z is uncorrelated within and across what S explains of it and the rest, as in canonical form
+    """
+
+    criterion: Criterion
+    moments: Moments | None
+    weight: float
+    n_legitimate: int
+    width: int
+    commutes: bool = False
+
+    def __add__(self, other: SubsetMoments) -> SubsetMoments:
+        both = self.moments + other.moments if self.moments and other.moments else self.moments or other.moments
+        return replace(self, moments=both, weight=self.weight + other.weight)
+
+    @cached_property
+    def root(self) -> Array:
+        """Its columns are vectors that stand for those of [L, S, z, y]."""
+        assert self.moments is not None
+        return np.asarray(self.moments.root()) if self.moments.factored else self.moments.rough_root()
+
+    @property
+    def z(self) -> Array:
+        """As such vectors."""
+        return self.root[:, self.width : -1]
+
+    @cached_property
+    def attributes_vary(self) -> bool:
+        return self.moments is not None and bool(self.moments.sd[self.n_legitimate : self.width].any())
+
+    @cached_property
+    def decomposition(self) -> Decomposition:
+        """Of a score, by its regression on [L, S]."""
+        return self.criterion.decompose(self.root, self.width)
+
+    @cached_property
+    def allowed(self) -> int:
+        """How many of the decomposition's tested directions are L's. They come first."""
+        return int((self.decomposition.columns < self.n_legitimate).sum())
+
+    @cached_property
+    def ratio(self) -> VarianceRatio:
+        """The CoD, as a function of w."""
+        explained, total = self.decomposition.split(self.z)
+        return VarianceRatio(explained[self.allowed :], total, self.commutes and not self.decomposition.given.size)
+
+    def correlations(self, columns: int, points: Array) -> Array:
+        """(columns, points): of the first of [L, S] with the score at each of the points (1 + k, points)."""
+        if self.moments is None:
+            return np.full((columns, points.shape[1]), np.nan)
+        sd = self.moments.sd[:columns]
+        correlations = correlations_with(self.root[:, :columns], sd, self.z @ points[1:])
+        return np.where(sd[:, None], correlations, np.nan)
+
+    def slopes(self, w: Array) -> Array:
+        """Of the score's regression on [L, S]."""
+        if self.moments is None:
+            return np.full((self.width, *w.shape[1:]), np.nan)
+        return np.linalg.lstsq(self.root[:, : self.width], self.z @ w, rcond=None)[0]
+
+
+def correlations_with(columns: Array, sd: Array, scores: Array) -> Array:
+    """(columns, scores), for both as vectors of one root. It is 0 where either is constant."""
+    return ratio(columns.T @ scores, np.outer(sd, np.linalg.norm(scores, axis=0)), 0.0)
 
 
 class Determination(OnAttributes):
@@ -116,140 +247,82 @@ class Determination(OnAttributes):
 
     def summarise(self, rows: Rows) -> SubsetMoments:
         covered, values = self.covered_values(rows)
+        width = values.shape[1] - rows.z.shape[1]
         moments = Moments.of([(values, None if rows.weights is None else rows.weights[covered])])
-        return SubsetMoments(moments, float(rows.mass.sum()), values.shape[1] - rows.z.shape[1])
+        return SubsetMoments(self.criterion, moments, float(rows.mass.sum()), self.legitimate.width, width)
 
-    def split(self, summary: SubsetMoments) -> tuple[Decomposition, int, Array]:
-        """The decomposition on [L, S], how many of its tested directions are L's, and z as vectors of the root."""
-        root = summary.root()
-        decomposition = self.constraint.decompose(root, summary.width)
-        allowed = int((decomposition.columns < self.legitimate.width).sum())
-        return decomposition, allowed, root[:, summary.width : -1]
+    def summarise_moments(self, moments: DesignMoments) -> SubsetMoments | None:
+        return moments.for_cod(self)
 
     def values(self, summary: SubsetMoments, point: Array, decision: Decision | None) -> Array:
         # Rows of one group show nothing about fairness. A CoD of 0 would say that they show it to be perfect.
-        if summary.moments is None or not summary.moments.sd[self.legitimate.width : summary.width].any():
+        if not summary.attributes_vary:
             return np.array([np.nan])
-        decomposition, allowed, z = self.split(summary)
-        explained, total = decomposition.split(scores := z @ point[1:])
-        return np.array([cod(np.sum(explained[allowed:] ** 2), np.sum(total**2), 1e-13 * np.sum(scores**2))])
+        scores = summary.z @ point[1:]
+        explained, total = summary.decomposition.split(scores)
+        return np.array([cod((explained[summary.allowed :] ** 2).sum(), (total**2).sum(), 1e-13 * (scores**2).sum())])
+
+    def least(self, summary: SubsetMoments) -> float:
+        return 0.0 if summary.moments is None else summary.ratio.least()
 
     def restrictions(self, summary: SubsetMoments, limits: Array) -> list[Restriction]:
         if summary.moments is None:
             raise InputError(f"The bound on the {self.bound.title} covers no row: none has all of its attributes.")
-        decomposition, allowed, z = self.split(summary)
-        explained, total = decomposition.split(z)
-        return [Quadratic(explained[allowed:] * (limits[0] < 1), total, float(limits[0]))]
+        if limits[0] == 1:  # no rounding may let it bind
+            return [Quadratic(VarianceRatio(0 * summary.ratio.explained, summary.ratio.total), 1.0)]
+        return [Quadratic(summary.ratio, float(limits[0]))]
 
     def equations(self, summary: SubsetMoments, point: Array, limits: Array, binding: Array) -> Equations:
-        (restriction,), w, eps = self.restrictions(summary, limits), point[1:], float(limits[0])
-        assert isinstance(restriction, Quadratic) and summary.moments is not None
-        zero, padded = eps < ROUNDED_EPS, np.pad(restriction.matrix, (1, 0))
-        gradients = np.pad(restriction.explained, ((0, 0), (1, 0))) if zero else (padded @ point)[None]
-        terms = partial(self._terms, summary, *self.split(summary), w, 0.0 if zero else eps)
-        return Equations(gradients, lambda multipliers: padded * (0.0 if zero else multipliers[0]), terms)
+        """The one equation w'Qw / 2 = 0. At a limit of 0 that has no gradient, and Nw = 0 takes its place."""
+        eps = float(limits[0])
+        if eps < ROUNDED_EPS:
+            gradients = np.pad(summary.ratio.explained, ((0, 0), (1, 0)))
+            flat = np.zeros((len(point), len(point)))
+            return Equations(gradients, lambda multipliers: flat, partial(self._influence, summary, point[1:], 0.0))
+        matrix = np.pad(summary.ratio.matrix(eps), (1, 0))
+        influence = partial(self._influence, summary, point[1:], eps)
+        return Equations((matrix @ point)[None], lambda multipliers: multipliers[0] * matrix, influence)
 
-    def _terms(
-        self,
-        summary: SubsetMoments,
-        decomposition: Decomposition,
-        allowed: int,
-        vectors: Array,
-        w: Array,
-        eps: float,
-        rows: Rows,
-        multipliers: Array,
-    ) -> tuple[Array, Array]:
-        """The variance that some columns explain of a score p has the influence 2pe - e², with e the fit of p to them.
+    def _influence(self, summary: SubsetMoments, w: Array, eps: float, rows: Rows, multipliers: Array) -> Influence:
+        """The CoD's influence function. "Standard errors" in the manual's methods page derives it.
 
-        What S explains beyond L is the difference of two such, and z and p are first cleared of the given columns.
+        Let p be the score, cleared of a constant and any given columns, and e its fit to some other columns. The
+        variance that those explain has the influence 2pe - e². What S explains beyond L is the difference of two such.
         """
         assert summary.moments is not None
-        covered, values = self.covered_values(rows)
-        values -= summary.moments.mean
-        given, coordinates = decomposition.given.shape[1], decomposition.coordinates(values).T
-        slopes, s = decomposition.tested.T @ vectors, coordinates[:, given:]
-        z = values[:, summary.width : -1] - coordinates[:, :given] @ (decomposition.given.T @ vectors)
-        beyond = z - s[:, :allowed] @ slopes[:allowed]
-        if not eps:
-            gradient, equations = (
-                beyond * (s[:, allowed:] @ multipliers)[:, None],
-                s[:, allowed:] * (beyond @ w)[:, None],
-            )
+        covered, columns = self.columns(rows)
+        picked = slice(None) if covered.all() else covered
+        mean = summary.moments.mean
+        decomposition = summary.decomposition
+
+        # The rows' orthonormal coordinates, a row of this array for each: the constant and the given columns, L, and S.
+        centred = np.vstack([columns.T - mean[: summary.width, None], rows.y[picked] - mean[-1]])
+        coordinates = decomposition.coordinates_of(centred[np.minimum(decomposition.columns, summary.width)])
+        given, legitimate, sensitive = np.split(coordinates, np.cumsum([decomposition.given.shape[1], summary.allowed]))
+        given = np.vstack([np.ones(len(columns)), given])
+        # The regression of z on each.
+        on_given = np.vstack([mean[summary.width : -1], decomposition.given.T @ summary.z])
+        on_legitimate, on_sensitive = np.split(decomposition.tested.T @ summary.z, [summary.allowed])
+
+        p = rows.times(np.r_[0.0, w])[picked] - np.dot(on_given @ w, given)
+        beyond = p - np.dot(on_legitimate @ w, legitimate)
+        if eps:
+            e = np.dot(on_sensitive @ w, sensitive)
+            along = multipliers[0] * (e - eps * p)
+            factors = [given * along, legitimate * (multipliers[0] * e), sensitive * (multipliers[0] * (beyond - e))]
+            on_equations = (beyond * e - (e**2 + eps * p**2) / 2)[None]
         else:
-            fitted = s[:, allowed:] @ slopes[allowed:]
-            p, left, e = z @ w, beyond @ w, fitted @ w
-            gradient = multipliers[0] * (beyond * e[:, None] + fitted * (left - e)[:, None] - eps * z * p[:, None])
-            equations = (left * e - (e**2 + eps * p**2) / 2)[:, None]
-        found = np.zeros((len(rows), rows.z.shape[1] + len(multipliers)))
-        found[covered, 1:] = np.c_[gradient, equations] * (summary.weight / summary.moments.weight)
-        return found[:, : rows.z.shape[1]], found[:, rows.z.shape[1] :]
+            along = np.dot(multipliers, sensitive)
+            factors = [given * along, legitimate * along, 0 * sensitive]
+            on_equations = sensitive * beyond
+        loadings = np.pad(np.vstack([-on_given, -on_legitimate, on_sensitive]), ((0, 0), (1, 0)))
+        loadings[0, 0] = -1.0  # a CoD does not depend on the intercept
 
-
-@dataclass(eq=False)
-class SubsetMoments:
-    """The `moments` of [L, S, z, y] on the rows that a bound covers, among rows of this `weight` in all.
-
-    `width` is the number of columns in [L, S].
-    """
-
-    moments: Moments | None
-    weight: float
-    width: int
-    _root: Array | None = None
-
-    def __add__(self, other: SubsetMoments) -> SubsetMoments:
-        both = self.moments + other.moments if self.moments and other.moments else self.moments or other.moments
-        return SubsetMoments(both, self.weight + other.weight, self.width)
-
-    def correlations(self, columns: int, points: Array) -> Array:
-        """(columns, points): of the first of [L, S] with the score at each of the points (1 + k, points)."""
-        if self.moments is None:
-            return np.full((columns, points.shape[1]), np.nan)
-        root, sd = self.root(), self.moments.sd[:columns]
-        scores = root[:, self.width : -1] @ points[1:]
-        found = ratio(root[:, :columns].T @ scores, np.outer(sd, np.linalg.norm(scores, axis=0)), 0.0)
-        return np.where(sd[:, None], found, np.nan)
-
-    def slopes(self, w: Array) -> Array:
-        """Of the score's regression on [L, S]."""
-        if self.moments is None:
-            return np.full((self.width, *w.shape[1:]), np.nan)
-        return np.linalg.lstsq(self.root()[:, : self.width], self.root()[:, self.width : -1] @ w, rcond=None)[0]
-
-    def root(self) -> Array:
-        assert self.moments is not None
-        if self._root is None:
-            self._root = self.moments.rough_root()
-        return self._root
-
-
-Covers = Callable[[Array], Array] | None
-
-
-class Criterion(Measure):
-    """A criterion: a measure, from 0 to 1, of how far scores depend on the sensitive attributes. `eps` limits it.
-
-    Attributes
-    ----------
-    kind : its name in `criterion=` too
-    among : who is compared with whom, if not everyone with everyone
-    covers : if the measure is over some rows only, a method that picks them by their responses
-    form : if it is no CoD, the class of `Inequalities` that stands for it
-    """
-
-    among: ClassVar[str | None] = None
-    covers: Covers = None
-    form: ClassVar[Any] = None
-
-    def decompose(self, root: Array, n_sensitive: int) -> Decomposition:
-        """Its form for a solver, from a root of the covariance of [S, ..., y] on the rows that it covers."""
-        return Decomposition.of(root, n_sensitive)
-
-    def value(self, root: Array, n_sensitive: int) -> float:
-        """For one model's scores together, from such a root of [S, scores, y]. Any predictor may have given them."""
-        explained, total = self.decompose(root, n_sensitive).split(scores := root[:, n_sensitive:-1])
-        return cod((explained**2).sum(), (total**2).sum(), 1e-13 * (scores**2).sum())
-
-
-CRITERIA: Registry[Criterion] = Registry()
+        # The means are over the rows that are covered, so each of those counts for more, and the others for nothing.
+        terms = np.vstack([along, on_equations, *factors]) * (summary.weight / summary.moments.weight)
+        if not covered.all():
+            on_covered = terms
+            terms = np.zeros((len(terms), len(rows)))
+            terms[:, covered] = on_covered
+        stop = 1 + len(on_equations)
+        return Influence(terms[1:stop].T, terms[0], terms[stop:].T, loadings)

@@ -125,7 +125,7 @@ class Custom(Smooth):
         return np.nan_to_num(limits - self.values(rows, point, None), nan=-1e300)
 
     def _gradient(self, rows: Rows, point: Array) -> Array:
-        linear, step = rows.linear(point), 1e-5 * (np.linalg.norm(rows.plain[1:]) or 1.0)
+        linear, step = rows.linear(point), 1e-5 * (np.linalg.norm(rows.unbounded[1:]) or 1.0)
         changes = [self._value(rows, linear + step * z) - self._value(rows, linear - step * z) for z in rows.z.T]
         if not np.isfinite(changes).all():
             raise InputError(f"The function of {self.bound.title} gives a value that is not finite.")
@@ -135,4 +135,6 @@ class Custom(Smooth):
         return lambda point: (self.slack(rows, point, limits, None), -self._gradient(rows, point)[None])
 
     def grain(self, rows: Rows) -> Array:
-        return np.array([1e-9 * np.linalg.norm(self._gradient(rows, rows.plain)) * np.linalg.norm(rows.plain[1:])])
+        return np.array(
+            [1e-9 * np.linalg.norm(self._gradient(rows, rows.unbounded)) * np.linalg.norm(rows.unbounded[1:])]
+        )

@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from fairstats.bounds.base import Bound, Comparison, Context, Equations, Inequalities, Slack, Smooth
+from fairstats.bounds.base import Bound, Comparison, Context, Equations, Inequalities, Influence, Slack, Smooth
 from fairstats.bounds.contrasts.inequalities import second_derivatives
 from fairstats.bounds.decisions import Decision
 from fairstats.bounds.rows import AllRows, Rows
@@ -24,7 +24,7 @@ LEEWAY = 1e-7
 
 
 @dataclass(frozen=True)
-class Calibration(Bound):
+class MeanProbability(Bound):
     limit: float = 0.0
 
     kind, label, span = "calibration", "Mean error of the probabilities", (0.0, 0.0)
@@ -88,10 +88,10 @@ class MeanError(Smooth):
         gradient = self._mean(summary, point)[1]
 
         def hessian(multipliers: Array) -> Array:
-            return multipliers[0] * second_derivatives(lambda at: self._mean(summary, at)[1], point, 1e-6)
+            return multipliers[0] * second_derivatives(lambda near: self._mean(summary, near)[1], point, 1e-6)
 
-        return Equations(gradient[None], hessian, partial(self._terms, point, gradient))
+        return Equations(gradient[None], hessian, partial(self._influence, point, gradient))
 
-    def _terms(self, point: Array, gradient: Array, rows: Rows, multipliers: Array) -> tuple[Array, Array]:
+    def _influence(self, point: Array, gradient: Array, rows: Rows, multipliers: Array) -> Influence:
         errors, slopes = self._errors(point, rows)
-        return multipliers[0] * (slopes[:, None] * rows.z - gradient), errors[:, None]
+        return Influence.dense(multipliers[0] * (slopes[:, None] * rows.z - gradient), errors[:, None])

@@ -11,13 +11,23 @@ entry of r is also kept within a box around the cone. The box binds only at eps 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
-from fairstats.bounds.base import BOUNDS, Bound, Comparison, Context, Equations, Inequalities, Slack, Smooth
+from fairstats.bounds.base import (
+    BOUNDS,
+    Bound,
+    Context,
+    Equations,
+    Inequalities,
+    Influence,
+    Slack,
+    Smooth,
+    TableRow,
+)
 from fairstats.bounds.cod import CoDBound, Determination, SubsetMoments
 from fairstats.bounds.contrasts.inequalities import second_derivatives
 from fairstats.bounds.criteria.parity import Parity
@@ -119,7 +129,7 @@ class SmoothCoD(Smooth):
 
     def _sums(self, point: Array, rows: Rows) -> _Sums:
         probabilities, slopes = self._probabilities(rows, point)
-        scored = replace(rows, z=np.c_[np.ones(len(rows)), probabilities])
+        scored = rows.with_z(np.c_[np.ones(len(rows)), probabilities])
         covered, values = self.linear.covered_values(scored)
         weighted = np.zeros((len(rows), 1 + values.shape[1]))
         weighted[covered] = np.c_[np.ones(len(values)), values] * (rows.mass * slopes)[covered, None]
@@ -131,7 +141,9 @@ class SmoothCoD(Smooth):
         correlations, jacobian = np.zeros(self.directions), np.zeros((self.directions, len(point)))
         if (moments := sums.covered.moments) is None:
             return correlations, jacobian
-        decomposition, legitimate, scores = self.linear.split(sums.covered)
+        decomposition = sums.covered.decomposition
+        legitimate = sums.covered.allowed
+        scores = sums.covered.z
         explained, total = decomposition.split(scores[:, 0])
         if not (sd := np.linalg.norm(total)):
             return correlations, jacobian
@@ -173,13 +185,13 @@ class SmoothCoD(Smooth):
         """The slack is in √eps."""
         return 0.5 / max(float(np.linalg.norm(self.correlations(rows, point)[0])), LEAST_CORRELATION)
 
-    def shown(self, values: Array) -> list[tuple[Comparison, float, Array]]:
-        return [(self.comparisons[0], float(values[0]), np.arange(len(self)))]
+    def table_rows(self, values: Array) -> list[TableRow]:
+        return [TableRow(self.comparisons[0], float(values[0]), np.arange(len(self)))]
 
     def _with_gradients(self, point: Array, rows: Rows) -> Rows:
         """With z as a one, p's gradient, and p. To first order the probabilities are a linear model in those."""
         probabilities, slopes = self._probabilities(rows, point)
-        return replace(rows, z=np.c_[np.ones(len(rows)), slopes[:, None] * rows.z, probabilities])
+        return rows.with_z(np.c_[np.ones(len(rows)), slopes[:, None] * rows.z, probabilities])
 
     def equations(self, summary: AllRows, point: Array, limits: Array, binding: Array) -> Equations:
         """Those of a CoD in that linear model, at the point where the score is p. Only the Hessian is not the same."""
@@ -197,24 +209,25 @@ class SmoothCoD(Smooth):
         gradients = here.gradients[:, own]
         shifted = linearised(point + step * np.eye(len(point))[0]).gradients[:, own]
         in_intercept = (gradients[:, 0], (shifted - gradients) / step)
-        return Equations(gradients, hessian, partial(self._terms, here.terms, point, in_intercept))
+        return Equations(gradients, hessian, partial(self._influence, here.influence, point, in_intercept))
 
-    def _terms(
+    def _influence(
         self,
-        terms: Callable[[Rows, Array], tuple[Array, Array]],
+        linearised: Callable[[Rows, Array], Influence],
         point: Array,
         in_intercept: tuple[Array, Array],
         rows: Rows,
         multipliers: Array,
-    ) -> tuple[Array, Array]:
+    ) -> Influence:
         """A row also moves the mean offset, which acts as the intercept does.
 
         `in_intercept` has the derivatives in the intercept of the equations, and of their gradients.
         """
-        gradient, equations = terms(self._with_gradients(point, rows), multipliers)
+        with_gradients = self._with_gradients(point, rows)
+        at_fixed_offset = linearised(with_gradients, multipliers)
         of_equations, of_gradients = in_intercept
         shifts = np.broadcast_to(rows.offset - self.mean_offset, len(rows))
-        return (
-            gradient[:, 1:-1] + np.outer(shifts, multipliers @ of_gradients),
-            equations + np.outer(shifts, of_equations),
+        return Influence.dense(
+            at_fixed_offset.on_gradient(with_gradients.z)[:, 1:-1] + np.outer(shifts, multipliers @ of_gradients),
+            at_fixed_offset.on_equations + np.outer(shifts, of_equations),
         )

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from fairstats.bounds.base import BOUNDS, Bound, Context, Equations, Inequalities, Slack, Smooth
+from fairstats.bounds.base import BOUNDS, Bound, Context, Equations, Inequalities, Influence, Slack, Smooth
 from fairstats.bounds.contrasts.groups import Groups
 from fairstats.bounds.contrasts.inequalities import Contrasts, GroupBound, second_derivatives
 from fairstats.bounds.contrasts.smoothing import SmoothedDecisions, Smoothing
@@ -201,9 +201,14 @@ class Rates(Contrasts, Smooth):
         on_slack = matrix @ (self.groups.sums(rows, soft.slopes) / weights) / rows.average(soft.slopes)
         on_gradients = matrix @ (self._jacobian(smoothing, smoothing.soften(point, 1e-5), weights) - jacobian) / 1e-5
 
-        def terms(some: Rows, multipliers: Array) -> tuple[Array, Array]:
-            (gradient, slack), (favoured, own) = fixed.terms(some, multipliers), row_terms(some)
-            gradient -= (multipliers @ on_slack) * own + np.outer(favoured - rule.selected, multipliers @ on_gradients)
-            return gradient, slack - np.outer(favoured - rule.selected, on_slack)
+        def influence(some: Rows, multipliers: Array) -> Influence:
+            at_fixed_cutoff = fixed.influence(some, multipliers)
+            favoured, gradients = row_terms(some)
+            displaced = favoured - rule.selected
+            through_cutoff = (multipliers @ on_slack) * gradients + np.outer(displaced, multipliers @ on_gradients)
+            return Influence.dense(
+                at_fixed_cutoff.on_gradient(some.z) - through_cutoff,
+                at_fixed_cutoff.on_equations - np.outer(displaced, on_slack),
+            )
 
-        return replace(fixed, terms=terms)
+        return replace(fixed, influence=influence)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,47 +16,96 @@ from fairstats.groups.cutoffs import RankedScores
 T = TypeVar("T")
 
 
+@dataclass(eq=False)
+class _Scores:
+    """The linear predictor at one point, and its order once that is asked for."""
+
+    point: Array
+    linear: Array
+
+    @cached_property
+    def sorted(self) -> Array:
+        return np.sort(self.linear)
+
+    @cached_property
+    def order(self) -> Array:
+        return np.argsort(self.linear)
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Rows:
     """A model is a `point`: its linear predictor on these rows is z @ point + offset.
 
+    z (rows, 1 + k) is a column of ones and then any others. To judge models that are fitted already, those others are
+    their scores.
+
     Attributes
     ----------
     chunk : the data's own columns, in which an attribute may be unknown
-    z : (rows, 1 + k), a column of ones and then any others. To judge models that are fitted already, those others
-        are their scores.
+    columns, to_z : z itself, or else columns that `to_z` takes to all of it but the ones, if that comes to be needed
     offset : leaves out any exposure, since how long a row was observed is no prediction
     weights : any sampling weights times any `counts`
-    plain : the point of the fit without bounds
+    unbounded : the point of the fit without bounds
     """
 
     chunk: Chunk
-    z: Array
+    columns: Array
+    to_z: Array | None = None
     y: Array
     offset: Array | float
     weights: Array | None
     counts: Array | None
-    plain: Array
+    unbounded: Array
     _known: dict[Hashable, Any] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.y)
 
+    @cached_property
+    def z(self) -> Array:
+        return self.columns if self.to_z is None else np.c_[np.ones(len(self)), self.columns @ self.to_z]
+
     @property
     def mass(self) -> Array:
+        """The weights, or ones."""
         return np.ones(len(self)) if self.weights is None else self.weights
+
+    def times(self, point: Array) -> Array:
+        """z @ point."""
+        return self.z @ point if self.to_z is None else point[0] + self.columns @ (self.to_z @ point[1:])
+
+    def linear(self, point: Array) -> Array:
+        """The linear predictor."""
+        return self._scores(point).linear
+
+    def average(self, values: Array) -> float:
+        return float(np.average(values, weights=self.weights))
+
+    def ranked(self, point: Array) -> RankedScores:
+        """The linear predictor, in order."""
+        scores = self._scores(point)
+        if self.weights is None:
+            return RankedScores(scores.sorted)
+        return RankedScores(scores.linear[scores.order], np.cumsum(self.weights[scores.order]))
+
+    def quantiles(self, point: Array, shares: list[float] | Array) -> Array:
+        """Of the linear predictor."""
+        return self.ranked(point).quantiles(shares)
 
     def over(self, summarise: Callable[[Rows], T]) -> T:
         """As a `RowStream` has it."""
         return summarise(self)
 
-    def reweighted(self, weights: Array, plain: Array) -> Rows:
-        return replace(self, weights=weights, plain=plain)
+    def with_z(self, z: Array) -> Rows:
+        return replace(self, columns=z, to_z=None)
+
+    def reweighted(self, weights: Array, unbounded: Array) -> Rows:
+        return replace(self, weights=weights, unbounded=unbounded)
 
     def scored(self, scores: Array) -> Rows:
         """With any model's scores as the linear predictor, at the point (0, 1)."""
-        known = {**self._known, "last": {"point": np.array([0.0, 1.0]), "linear": scores}}
-        return replace(self, z=np.zeros((len(self), 2)), offset=scores, _known=known)
+        known = {**self._known, "last": _Scores(np.array([0.0, 1.0]), scores)}
+        return replace(self, columns=np.zeros((len(self), 2)), to_z=None, offset=scores, _known=known)
 
     def once(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Remember something that depends on neither the weights nor a model."""
@@ -63,33 +113,12 @@ class Rows:
             self._known[key] = compute()
         return self._known[key]
 
-    def _at(self, point: Array) -> dict[str, Any]:
-        """What has been worked out at the point that was last asked about."""
+    def _scores(self, point: Array) -> _Scores:
+        """A search asks about one point many times, and under any weights, so the last is remembered."""
         last = self._known.get("last")
-        if last is None or not np.array_equal(last["point"], point):
-            last = self._known["last"] = {"point": point.copy(), "linear": self.z @ point + self.offset}
+        if last is None or not np.array_equal(last.point, point):
+            last = self._known["last"] = _Scores(point.copy(), self.times(point) + self.offset)
         return last
-
-    def linear(self, point: Array) -> Array:
-        return self._at(point)["linear"]
-
-    def average(self, values: Array) -> float:
-        return float(np.average(values, weights=self.weights))
-
-    def ranked(self, point: Array) -> RankedScores:
-        """The linear predictor, in order."""
-        known = self._at(point)
-        if self.weights is None:
-            if "sorted" not in known:
-                known["sorted"] = np.sort(known["linear"])
-            return RankedScores(known["sorted"])
-        if "order" not in known:  # it serves under any weights
-            known["order"] = np.argsort(known["linear"])
-        return RankedScores(known["linear"][known["order"]], np.cumsum(self.weights[known["order"]]))
-
-    def quantiles(self, point: Array, shares: list[float] | Array) -> Array:
-        """Of the linear predictor."""
-        return self.ranked(point).quantiles(shares)
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from fairstats.bounds.base import BOUNDS, Bound, Comparison, Context, Equations, Exact, Inequalities
+from fairstats.bounds.base import BOUNDS, Bound, Comparison, Context, Equations, Exact, Inequalities, Influence
 from fairstats.bounds.decisions import Decision
 from fairstats.bounds.rows import Rows
 from fairstats.core.arrays import Array
@@ -59,12 +59,13 @@ class Sign(Bound):
         return True
 
     def inequalities(self, context: Context) -> Inequalities:
-        design, known = context.design, context.coefficients
-        owners = dict(
-            zip(design.names, design.owners(design.sensitive) + design.owners(design.predictors), strict=True)
-        )
-        if not (names := [name for name in known if self.name in (name, owners[name])]):
-            raise unknown_name("a term of the model", self.name, dict.fromkeys([*map(owners.get, known), *known]))
+        design = context.design
+        owners = design.owners(design.sensitive) + design.owners(design.predictors)
+        term_of = dict(zip(design.names, owners, strict=True))
+        known = context.coefficients
+        names = [name for name in known if self.name in (name, term_of[name])]
+        if not names:
+            raise unknown_name("a term of the model", self.name, dict.fromkeys([*map(term_of.get, known), *known]))
         return Signs(self, names, np.array([known[name] for name in names]))
 
     def to_data(self) -> Data:
@@ -76,6 +77,8 @@ class Sign(Bound):
 
 
 class Signs(Exact):
+    """The coefficients are `matrix` @ w. They need nothing of the rows, so the summary is 0."""
+
     held_out = False
 
     def __init__(self, bound: Sign, names: list[str], matrix: Array) -> None:
@@ -85,20 +88,24 @@ class Signs(Exact):
     def summarise(self, rows: Rows) -> int:
         return 0
 
+    def summarise_moments(self, moments: Any) -> int:
+        return 0
+
     def values(self, summary: int, point: Array, decision: Decision | None) -> Array:
         """A coefficient that the bound holds at zero is zero, and not a rounding error of either sign."""
-        values = self.matrix @ point[1:]
-        return np.where(
-            np.abs(values) > 1e-9 * np.linalg.norm(self.matrix, axis=1) * np.linalg.norm(point[1:]), values, 0.0
-        )
+        coefficients = self.matrix @ point[1:]
+        rounding = 1e-9 * np.linalg.norm(self.matrix, axis=1) * np.linalg.norm(point[1:])
+        return np.where(np.abs(coefficients) > rounding, coefficients, 0.0)
 
     def restrictions(self, summary: int, limits: Array) -> list[Restriction]:
         return [Linear(self.matrix if self.bound.lower else -self.matrix, np.zeros(len(self)))]
 
     def equations(self, summary: int, point: Array, limits: Array, binding: Array) -> Equations:
         size = len(point)
-        return Equations(
-            np.pad(self.matrix[binding], ((0, 0), (1, 0))),
-            lambda multipliers: np.zeros((size, size)),
-            lambda rows, multipliers: (np.zeros((len(rows), size)), np.zeros((len(rows), len(multipliers)))),
-        )
+
+        def no_influence(rows: Rows, multipliers: Array) -> Influence:
+            zeros = np.zeros((len(rows), len(multipliers)))
+            return Influence(zeros, zeros[:, 0], zeros[:, :0], np.zeros((0, size)))
+
+        gradients = np.pad(self.matrix[binding], ((0, 0), (1, 0)))
+        return Equations(gradients, lambda multipliers: np.zeros((size, size)), no_influence)

@@ -9,7 +9,6 @@ from fairstats.bounds.base import Bound
 from fairstats.bounds.means import MeanGap
 from fairstats.bounds.rates import ImpactRatio, RateGap
 from fairstats.errors import InputError, listing
-from fairstats.model.bound_arguments import DEFAULT_EPS
 
 BOUNDS: dict[str, tuple[Callable[..., Bound], str]] = {
     "impact_ratio": (ImpactRatio, "the least ratio of groups' rates of favourable decisions"),
@@ -104,7 +103,7 @@ def arguments(flags: argparse.Namespace, audited: bool) -> dict[str, Any]:
     found = {"bounds": bounds or None, "select": flags.select, "signs": signs(flags)}
     if "eps" not in flags:
         return found
-    eps = _by_name("eps", flags.eps or [(None, DEFAULT_EPS)])
+    eps = _by_name("eps", flags.eps or [(None, None)])
     if None in eps and len(eps) > 1:
         raise InputError("Give --eps once for all attributes together, or once for each, as in --eps race=0.01.")
     return found | {"eps": eps.get(None, eps), "legitimate": flags.legitimate}

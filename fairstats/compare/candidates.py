@@ -21,8 +21,7 @@ from fairstats.formula.design import Design
 from fairstats.formula.syntax.specification import Specification, variables_of
 from fairstats.formula.training.learning import learn
 from fairstats.model.options import ModelOptions
-from fairstats.regression.choosing import estimator_for
-from fairstats.regression.fitting import fit_within
+from fairstats.regression.fitting import fit_within, regression_for
 
 KINDS = ("linear", "boosted")
 # A term is a strong proxy if it alone tells a worse-off group from its reference with this AUC.
@@ -80,7 +79,7 @@ class Fitting:
         signs = [each for each in others if isinstance(each, Sign) and each.name not in gone]
         if candidate.limit is None:
             options = replace(
-                self.options, bounds=(*([] if trees else [CoDBound(1.0, self.options.constraint)]), *signs)
+                self.options, bounds=(*([] if trees else [CoDBound(1.0, self.options.criterion)]), *signs)
             )
             options = replace(options, confidence=None)
         else:
@@ -88,7 +87,7 @@ class Fitting:
         options = replace(options, free_terms=tuple(name for name in options.free_terms if name not in gone))
         if trees:
             return fit_trees(BoostedModel(data, options, self.settings), False)
-        return fit_within(estimator_for(data, replace(options, ridge=RIDGE)), options.bounds[0].limit)
+        return fit_within(regression_for(data, replace(options, ridge=RIDGE)), options.bounds[0].limit)
 
     def proxies(self, model: Any, sign: float, min_share: float) -> list[str]:
         """The strongest among the terms that add to a worse-off group's gap."""

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from fairstats.boost.fair_boost import check_in_memory, tree_options
+from fairstats.boost.fair_boost import check_in_memory
 from fairstats.boost.forest import lightgbm
 from fairstats.boost.settings import TreeSettings
 from fairstats.bounds.base import Bound
@@ -13,8 +13,9 @@ from fairstats.compare.search import Search
 from fairstats.compare.search_results import SearchResults
 from fairstats.data.frames import caller_namespace, open_source
 from fairstats.errors import InputError, check_choice, check_flag, check_number
+from fairstats.families.base import as_family, tree_families
 from fairstats.formula.training.learning import learn
-from fairstats.model.arguments import as_list, specify_regression
+from fairstats.model.options import as_list, read_call
 
 
 def fair_search(
@@ -86,16 +87,28 @@ def fair_search(
             "that has no on=."
         )
     limits = sorted(set(as_list("limit", leading.limit)))
-    options = tree_options(
-        family, blind=True, confidence=confidence, seed=seed, bounds=[leading.at(limits[0]), *others], signs=signs,
-        select=check_number("select", select, 0, 1, strict=True), threshold=None, favourable=favourable,
+    call = read_call(
+        caller_namespace(),
+        "trees",
+        formula=formula,
+        data=data,
+        sensitive=sensitive,
+        family=as_family(family, tree_families()),
+        bounds=[leading.at(limits[0]), *others],
+        signs=signs,
+        select=check_number("select", select, 0, 1, strict=True),
+        favourable=favourable,
         reference=reference,
-    )  # fmt: skip
+        blind=True,
+        confidence=confidence,
+        seed=seed,
+        weights=weights,
+        cluster=cluster,
+        exposure=exposure,
+        reserved=[incumbent] if isinstance(incumbent, str) else [],
+    )
+    spec, source, options = call.spec, call.source, call.options
     settings, tolerance, kinds = TreeSettings.of(params), _tolerance(tolerance), _kinds(kinds, params)
-    spec, source, options = specify_regression(
-        formula, data, sensitive, caller_namespace(), options, trees=True, weights=weights, cluster=cluster,
-        exposure=exposure, reserved=[incumbent] if isinstance(incumbent, str) else [],
-    )  # fmt: skip
     check_in_memory(spec, source)
     search = Search(
         spec=spec, whole=learn(spec, source, "keep", gaps=True), options=options, settings=settings,

@@ -12,6 +12,7 @@ from fairstats.core.parts import Part, Registry
 from fairstats.data.columns import Label
 from fairstats.errors import InputError, advice, check_choice, listing
 from fairstats.families.links import Link
+from fairstats.solvers.irls import Derivatives
 
 RESIDUALS = ("response", "pearson", "deviance")
 
@@ -34,6 +35,11 @@ class Family(Part):
     by_rate : whether a count with its exposure has the likelihood of the rate, weighted by the exposure
     statsmodels : the name of statsmodels' class for it, if that is not its own
     cov_type : the small-sample form of the sandwich, as in statsmodels
+    response : how it is read: as a "number", an "event", a "proportion" of trials, "ordered" labels, "classes" or a
+        "time"
+    simple : whether a row's loss depends on its one score alone. Trees, and bounds on groups, need that
+    outputs : how many scores a row has
+    likelihood : which of the regression's likelihoods fits it
     """
 
     title: ClassVar[str]
@@ -50,26 +56,15 @@ class Family(Part):
     dispersed: ClassVar[bool] = False
     by_rate: ClassVar[bool] = False
     statsmodels: ClassVar[str | None] = None
-
-    @property
-    def response(self) -> str:
-        """How it is read: a "number", an "event", a "proportion" of trials, "ordered" labels, "classes" or a "time"."""
-        return "number"
+    response: str = "number"
+    simple: bool = True
+    outputs: int = 1
+    likelihood: str = "glm"
 
     @property
     def outcomes(self) -> tuple[int, int] | None:
         """The two values of a response that says whether an event happened."""
         return (0, 1) if self.response == "event" else None
-
-    @property
-    def simple(self) -> bool:
-        """Whether a row's loss depends on its one score alone. Trees, and bounds on groups, need that."""
-        return True
-
-    @property
-    def outputs(self) -> int:
-        """How many scores a row has."""
-        return 1
 
     @property
     def shape(self) -> Array:
@@ -112,6 +107,23 @@ class Family(Part):
     @abstractmethod
     def derivatives(self, y: Array, linear: Array) -> tuple[Array, Array]:
         """The log-likelihood's first derivative in the linear predictor, and minus its second, at a dispersion of 1."""
+
+    def derivative_sums(
+        self, y: Array, linear: Array, z: Array, weights: Array, *, curved: bool = True, overwrite: bool = False
+    ) -> Derivatives:
+        """The rows' deviance, and its derivatives in the coefficients of the columns `z`.
+
+        Unless `curved`, they leave out the curvature. They may `overwrite` z.
+        """
+        weight = float(weights.sum())
+        with np.errstate(over="ignore", invalid="ignore"):  # a step that overflows is rejected by its deviance
+            slope, information = self.derivatives(y, linear)
+            deviance = float(weights @ self.deviance(y, linear))
+            descent = (weights * slope) @ z
+            if not curved:
+                return Derivatives(weight, deviance, descent, np.empty(0))
+            scaled = np.multiply(z, np.sqrt(weights * information)[:, None], out=z if overwrite else None)
+            return Derivatives(weight, deviance, descent, scaled.T @ scaled)
 
     def total_deviance(self, y: Array, linear: Array, weights: Array, counts: Array | None) -> float:
         """The weighted sum over some rows. The `weights` include any `counts`."""
@@ -181,8 +193,12 @@ class NuisanceFamily(Family):
     """A family with parameters of its own, which are estimated along with the coefficients."""
 
     @property
-    def simple(self) -> bool:
+    def simple(self) -> bool:  # type: ignore[override]
         return not len(self.shape)
+
+    @property
+    def likelihood(self) -> str:  # type: ignore[override]
+        return "glm" if self.simple else "nuisance"
 
     @abstractmethod
     def moved(self, step: Array) -> Self:

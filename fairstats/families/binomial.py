@@ -30,7 +30,7 @@ class Binomial(Family):
     ratio: ClassVar[str | None] = "odds"
 
     @property
-    def response(self) -> str:
+    def response(self) -> str:  # type: ignore[override]
         return "proportion" if self.trials else "event"
 
     def with_trials(self) -> Self:

@@ -134,14 +134,9 @@ class Cox(Family):
 
     kind, title, link = "cox", "Cox regression", Log()
     predicts, ratio = "relative hazards", "hazard"
-
-    @property
-    def response(self) -> str:
-        return "time"
-
-    @property
-    def simple(self) -> bool:
-        return False
+    response = "time"
+    simple = False
+    likelihood = "cox"
 
     def facts(self) -> list[tuple[str, str]]:
         return [("Events", f"{self.events:,}, at {len(self.times):,} times; ties by Efron's method")]

@@ -14,6 +14,7 @@ class Gaussian(Family):
     predicts, score_name = "scores", "prediction"
     error_name, error_label, error_power = "rmse", "RMSE", 0.5
     cov_type = "HC1"
+    likelihood = "least_squares"
 
     def deviance(self, y: Array, linear: Array) -> Array:
         return (y - linear) ** 2

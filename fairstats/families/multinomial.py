@@ -28,17 +28,12 @@ class Multinomial(Family):
 
     kind, title, link = "multinomial", "multinomial regression", Link()
     predicts, score_name, ratio = "probabilities", "centred linear predictors", "odds"
+    response = "classes"
+    simple = False
+    likelihood = "multinomial"
 
     @property
-    def response(self) -> str:
-        return "classes"
-
-    @property
-    def simple(self) -> bool:
-        return False
-
-    @property
-    def outputs(self) -> int:
+    def outputs(self) -> int:  # type: ignore[override]
         return self.classes
 
     def with_labels(self, labels: Sequence[Label]) -> Self:

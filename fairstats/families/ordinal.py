@@ -31,10 +31,7 @@ class Ordinal(NuisanceFamily):
 
     kind, title, link = "ordinal", "ordinal regression", Link()
     predicts, ratio = "expected levels", "odds"
-
-    @property
-    def response(self) -> str:
-        return "ordered"
+    response = "ordered"
 
     def with_labels(self, labels: Sequence[Label]) -> Self:
         return replace(self, thresholds=tuple(map(float, range(len(labels) - 1))))

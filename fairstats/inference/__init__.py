@@ -1,1 +1,1 @@
-"""Influence functions, and the sandwich covariance that they give."""
+"""One sandwich, one rule for degrees of freedom, and Wald's test."""

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
+from fairstats.bounds.base import BoundStatus
 from fairstats.bounds.cod import Criterion
 from fairstats.bounds.probabilities import ProbabilityCoDBound
 from fairstats.bounds.signs import Sign
-from fairstats.bounds.status import BoundStatus
 from fairstats.data.labels import labelled_index
 from fairstats.errors import listing
 from fairstats.model.fit import PredictionFit

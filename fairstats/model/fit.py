@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from typing import ClassVar
 
 from fairstats.audit.tables import PLAIN, WITH_ATTRIBUTES
+from fairstats.bounds.base import BoundStatus
 from fairstats.bounds.decisions import Decision
-from fairstats.bounds.status import BoundStatus
 from fairstats.core.arrays import Array
 from fairstats.core.kernels import Kernel
 from fairstats.data.columns import Label

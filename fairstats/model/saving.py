@@ -2,10 +2,9 @@
 
 from typing import Any
 
-from fairstats.bounds.base import BOUNDS, Measure
+from fairstats.bounds.base import BOUNDS, BoundStatus, Measure
 from fairstats.bounds.cod import CRITERIA
 from fairstats.bounds.decisions import Decision
-from fairstats.bounds.status import BoundStatus
 from fairstats.core.arrays import check_shapes
 from fairstats.core.kernels import Kernel
 from fairstats.core.parts import Data, P, Registry

@@ -12,8 +12,7 @@ from fairstats.audit import running
 from fairstats.audit.options import AuditOptions
 from fairstats.audit.reading.grouping import Attribute
 from fairstats.core.arrays import Array
-from fairstats.core.determination import cod, cod_on_first
-from fairstats.core.moments import Moments
+from fairstats.core.moments import Moments, cod, cod_on_first
 from fairstats.data.sources import Chunk, Source, merge_dicts, sample_rows
 from fairstats.files import PathLike
 from fairstats.model.auditing.rows import AuditData

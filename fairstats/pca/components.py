@@ -10,9 +10,8 @@ import numpy as np
 import scipy.linalg
 
 from fairstats.core.arrays import Array, whitener
-from fairstats.core.determination import cod
 from fairstats.core.kernels import FEATURE_SHARE
-from fairstats.core.moments import MAX_INFLATION
+from fairstats.core.moments import MAX_INFLATION, cod
 from fairstats.errors import InputError, advice, just_above
 
 # The search for a weight first tries e to these powers.

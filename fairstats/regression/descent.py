@@ -1,31 +1,43 @@
 """From the optimum under the exact bounds to one that meets the smooth and the counted bounds too.
 
 Each round smooths the counted rates about the present model, shifts them to equal the counts there, and takes a few
-steps. Counts move in jumps, so a round aims a little inside the limits, and further each time that it falls short.
+steps. Counts move in jumps, so a round aims a little inside the limits, by a cushion that grows when it falls short.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
+from typing import cast
 
 import numpy as np
 
-from fairstats.bounds.base import Slack, System
+from fairstats.bounds.base import OverRows, Slack, System
 from fairstats.bounds.decisions import Decision
-from fairstats.core.arrays import Array, split
+from fairstats.bounds.rows import Rows
+from fairstats.core.arrays import Array
+from fairstats.data.roles import Roles
+from fairstats.families.base import Family
+from fairstats.regression.likelihoods.base import Likelihood
+from fairstats.regression.likelihoods.glm import GLM, CanonicalRows
+from fairstats.regression.likelihoods.nuisance import profiled_at
+from fairstats.solvers.certificate import Certificate
+from fairstats.solvers.irls import Derivatives
+from fairstats.solvers.quadratic import Estimate
 from fairstats.solvers.restrictions import Linear, Restriction
-from fairstats.solvers.sequential import Descent, Evaluation, step_from
+from fairstats.solvers.sequential import Descent, Evaluation, Progress, step_from
 
-MOST_ROUNDS, STEPS, PATIENCE = 60, 3, 6
+MOST_ROUNDS = 60
+STEPS_PER_ROUND = 3
+# The search ends after so many rounds that come no nearer to the bounds, or that find no better model within them.
+MOST_STALLS = 3
+PATIENCE = 6
 MOST_CUSHION = 0.05
 RESTORING_STEPS = 40
 # Shares of what the fit without bounds gains: changes in the loss below these do not matter.
-COUNTED_TOLERANCE, SMOOTH_TOLERANCE = 5e-5, 1e-11
-
-# From a point to half the penalised mean deviance, and its gradient.
-Loss = Callable[[Array], tuple[float, Array]]
+COUNTED_TOLERANCE = 5e-5
+SMOOTH_TOLERANCE = 1e-11
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,106 +53,198 @@ class SQPResult:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SmoothProblem:
-    """The solver's points are measured from `origin`, so that a large intercept costs it no digits."""
+    """A likelihood under a system's limits, on the rows that `over` reduces. A loss is half a deviance."""
 
+    likelihood: Likelihood
     system: System
     limits: Sequence[Array]
     decision: Decision | None
-    loss: Loss
-    origin: Array
-    has_offset: bool
+    over: OverRows
+
+    @cached_property
+    def origin(self) -> Array:
+        """The solver's points are measured from here, so that a large intercept costs it no digits."""
+        unbounded = self.likelihood.unbounded
+        return np.r_[unbounded.intercept, 0 * unbounded.w]
 
     @property
     def restrictions(self) -> list[Restriction]:
-        return [each.of(np.eye(len(self.origin))[1:]) for each in self.system.restrictions(self.limits)]
+        """The exact bounds, on the whole point."""
+        to_w = np.eye(len(self.origin))[1:]
+        return [restriction.of(to_w) for restriction in self.system.restrictions(self.limits)]
+
+    def loss(self, point: Array) -> tuple[float, Array]:
+        """With its gradient."""
+        exposure = Roles(exposure=self.likelihood.coordinates.data.roles.exposure)
+        sums = self.over(partial(_loss_sums, self.likelihood.family, exposure, point))
+        weight, deviance, *descent = sums
+        penalty = self.likelihood.penalty
+        shrunk = penalty @ point[1:]
+        gradient = np.r_[0.0, shrunk @ penalty] - np.array(descent) / weight
+        return (deviance / weight + float(shrunk @ shrunk)) / 2, gradient
+
+    def derivatives(self, point: Array) -> Derivatives:
+        """Of the penalised mean deviance, with its curvature."""
+        likelihood = self.likelihood
+        rows = self.system.rows
+        if rows is None:  # only a GLM has smooth bounds that stream
+            return cast(GLM, likelihood).deriver()(point).penalised(likelihood.penalty, point)
+        offset = likelihood.coordinates.data.roles.offset_of(rows.chunk)
+        canonical = CanonicalRows(rows.z, rows.y, 0.0 if offset is None else offset, rows.mass)
+        profile = likelihood.unbounded.profile
+        sums = profiled_at(profile, point, canonical) if profile else canonical.derivatives(likelihood.family, point)
+        return sums.penalised(likelihood.penalty, point)
 
     def slack(self, point: Array) -> Array:
-        system, decision = self.system, self.system.decided(point, self.decision)
-        found = [
-            part.slack(system.summaries[at], point, self.limits[at], decision) for at, part in system.smooth.items()
+        """How far inside each of the smooth inequalities a point is, by the counts themselves."""
+        if not self.system.smooth:
+            return np.empty(0)
+        decision = self.system.decided(point, self.decision)
+        slacks = [
+            part.slack(self.system.summaries[position], point, self.limits[position], decision)
+            for position, part in self.system.smooth.items()
         ]
-        return np.concatenate([np.empty(0), *found])
+        return np.concatenate(slacks)
 
     def smoothed(self, anchor: Array) -> list[Slack]:
-        system = self.system
-        return [part.smoothed(system.summaries[at], anchor, self.limits[at]) for at, part in system.smooth.items()]
+        return [
+            part.smoothed(self.system.summaries[position], anchor, self.limits[position])
+            for position, part in self.system.smooth.items()
+        ]
 
     def evaluate(
-        self, smoothed: Sequence[Slack], shift: Array | float, moved: Array, loss: Evaluation | None = None
+        self, smoothed: Sequence[Slack], shift: Array | float, moved: Array, earlier: Evaluation | None = None
     ) -> Evaluation:
-        """`loss` is an earlier evaluation at this point."""
+        """At the point that lies `moved` from the origin. An `earlier` evaluation there already has the loss."""
         point = moved + self.origin
-        slacks, jacobians = zip(
-            (np.empty(0), np.empty((0, len(point)))), *(each(point) for each in smoothed), strict=True
-        )
-        value, gradient = (loss.loss, loss.gradient) if loss else self.loss(point)
-        return Evaluation(moved, value, gradient, np.concatenate(slacks) + shift, np.vstack(jacobians))
+        evaluated = [slack(point) for slack in smoothed]
+        slack = np.concatenate([np.empty(0), *(values for values, _ in evaluated)])
+        jacobian = np.vstack([np.empty((0, len(point))), *(gradients for _, gradients in evaluated)])
+        loss, gradient = (earlier.loss, earlier.gradient) if earlier else self.loss(point)
+        return Evaluation(moved, loss, gradient, slack + shift, jacobian)
 
-    def solve(self, start: Array, curvature: Array, gain: float) -> SQPResult | None:
-        """The best model met with that is within every bound. `gain` is in half the loss."""
+    def solve(self, start: Estimate, gain: float) -> SQPResult | None:
+        """The best model met with that is within every bound. `gain` is what the fit without bounds takes off the
+        deviance."""
         parts = self.system.smooth
         counted = any(part.counted for part in parts.values())
-        grain = np.concatenate([part.grain(self.system.summaries[at]) for at, part in parts.items()])
-        tolerance = gain * (COUNTED_TOLERANCE if counted else SMOOTH_TOLERANCE)
-        descent, cushion = (
-            Descent(curvature, self.restrictions, len(grain), 2 * gain if self.has_offset else 0.0),
-            grain / 2,
-        )
-        moved, slack, at, best = start - self.origin, self.slack(start), None, None
-        damping, stalls, idle = 1.0, 0, 0
+        grain = np.concatenate([part.grain(self.system.summaries[position]) for position, part in parts.items()])
+        tolerance = gain / 2 * (COUNTED_TOLERANCE if counted else SMOOTH_TOLERANCE)
+        curvature, _ = self.likelihood.derivatives(start)
+        has_offset = self.likelihood.coordinates.data.roles.offset is not None
+        descent = Descent(curvature, self.restrictions, len(grain), gain if has_offset else 0.0)
+
+        moved = start.point - self.origin
+        slack = self.slack(start.point)
+        cushion = grain / 2
+        damping = 1.0
+        here: Evaluation | None = None
+        best: SQPResult | None = None
+        stalls = 0
+        idle = 0
         for _ in range(MOST_ROUNDS):
-            smoothed, aim = self.smoothed(moved + self.origin), damping * (slack - cushion)
-            at = self.evaluate(smoothed, 0.0, moved, at)
-            shifted = partial(self.evaluate, smoothed, aim - at.slack)
-            at, status = descent.run(shifted, replace(at, slack=aim), STEPS, tolerance)
-            moved, before, slack = at.point, slack, self.slack(at.point + self.origin)
-            was, now = descent.multipliers @ (before - cushion), descent.multipliers @ (slack - cushion)
-            if counted and status == "settled" and was:
-                # Where scores bunch, the counts move faster than the smoothed rates, and whole corrections would swing.
-                damping = float(np.clip(damping / np.clip(1 - now / was, 0.7, 2.5), 0.3, 1.0))
-            if meets := bool((slack >= 0).all() and descent.optimum):
-                idle = 0 if best is None or at.loss < best.loss - tolerance else idle
+            smoothed = self.smoothed(moved + self.origin)
+            aim = damping * (slack - cushion)
+            here = self.evaluate(smoothed, 0.0, moved, here)
+            shifted = partial(self.evaluate, smoothed, aim - here.slack)
+            here, progress = descent.run(shifted, replace(here, slack=aim), STEPS_PER_ROUND, tolerance)
+            moved = here.point
+            before = slack
+            slack = self.slack(moved + self.origin)
+            has_settled = progress is Progress.SETTLED
+            has_stopped = progress is not Progress.GOING
+
+            if counted and has_settled:
+                damping = _damping(damping, descent.multipliers, before - cushion, slack - cushion)
+            meets = bool((slack >= 0).all() and descent.optimum)
+            if meets:
+                if best is None or here.loss < best.loss - tolerance:
+                    idle = 0
                 # An earlier point can have less loss than a smooth optimum only by using up the cushion.
-                if best is None or at.loss < best.loss or (status == "settled" and not counted):
-                    best = self._reached(at, descent)
-                if status != "going" and descent.multipliers @ (slack - grain) < tolerance:
+                if best is None or here.loss < best.loss or (has_settled and not counted):
+                    best = self._result(here, descent)
+                if has_stopped and descent.multipliers @ (slack - grain) < tolerance:
                     break
                 cushion = np.maximum(cushion / 2, grain / 2)
-            elif status != "going":
+            elif has_stopped:
                 cushion = np.where(slack < 0, np.minimum(1.5 * cushion, MOST_CUSHION), cushion)
-            closer = np.minimum(slack, 0).sum() > 0.98 * np.minimum(before, 0).sum()
-            stalls = 0 if closer or meets or status == "settled" else stalls + 1
-            idle += best is not None and status != "going"
-            if stalls > 3 or idle > PATIENCE:
+
+            is_nearer = np.minimum(slack, 0).sum() > 0.98 * np.minimum(before, 0).sum()
+            stalls = 0 if is_nearer or meets or has_settled else stalls + 1
+            if best is not None and has_stopped:
+                idle += 1
+            if stalls > MOST_STALLS or idle > PATIENCE:
                 break
-        if best is None and not counted and at is not None and descent.optimum:
-            restored = self._restored(at, curvature, grain)
-            return None if restored is None else self._reached(restored, descent)
+
+        if best is None and not counted and here is not None and descent.optimum:
+            restored = self._restored(here, curvature, grain)
+            return None if restored is None else self._result(restored, descent)
         return best
 
-    def _restored(self, at: Evaluation, curvature: Array, grain: Array) -> Evaluation | None:
+    def estimate(self, result: SQPResult, method: str) -> Estimate:
+        """The optimum that the search ended at. Nothing certifies it as more than local."""
+        w = result.point[1:]
+        shrunk = self.likelihood.penalty @ w
+        derivatives = self.derivatives(result.point)
+        return Estimate(
+            intercept=float(result.point[0]),
+            w=w,
+            deviance=derivatives.deviance - float(shrunk @ shrunk),
+            certificate=Certificate(method, "active", gap=np.nan, is_global=False),
+            prices=np.concatenate(result.prices),
+            steps=result.steps,
+            curvature=derivatives.curvature,
+            descent=derivatives.descent,
+        )
+
+    def _restored(self, here: Evaluation, curvature: Array, grain: Array) -> Evaluation | None:
         """A point within the bounds near this one, by Newton's method on the bounds alone.
 
         Where a bound curves sharply, the search can end just outside it.
         """
-        smoothed = self.smoothed(at.point + self.origin)
+        smoothed = self.smoothed(here.point + self.origin)
         for _ in range(RESTORING_STEPS):
-            at = self.evaluate(smoothed, 0.0, at.point)
-            if (at.slack >= 0).all():
-                return at
-            aim = replace(at, gradient=0 * at.gradient, slack=at.slack - grain)
+            here = self.evaluate(smoothed, 0.0, here.point)
+            if (here.slack >= 0).all():
+                return here
+            aim = replace(here, gradient=0 * here.gradient, slack=here.slack - grain)
             if (nearest := step_from(aim, curvature, self.restrictions)) is None:
                 return None
-            at = replace(at, point=nearest.w)
+            here = replace(here, point=nearest.w)
         return None
 
-    def _reached(self, at: Evaluation, descent: Descent) -> SQPResult:
-        system, point = self.system, at.point + self.origin
+    def _result(self, here: Evaluation, descent: Descent) -> SQPResult:
         assert descent.optimum is not None
-        prices = descent.optimum.prices([Linear(at.jacobian, at.slack), *descent.restrictions])
-        order = [*system.smooth, *system.exact]
-        found = dict(zip(order, split(prices, [len(system.parts[place]) for place in order]), strict=True))
+        system = self.system
+        point = here.point + self.origin
         decision = system.decided(point, self.decision)
-        for place, part in system.smooth.items():
-            found[place] = found[place] * part.loosening(system.summaries[place], point, decision)
-        return SQPResult(point, at.loss, [found[place] for place in sorted(found)], descent.multipliers, descent.steps)
+        of_slacks = descent.optimum.prices([Linear(here.jacobian, here.slack), *descent.restrictions])
+        prices = system.by_part(of_slacks, [*system.smooth, *system.exact])
+        for position, part in system.smooth.items():
+            prices[position] = prices[position] * part.loosening(system.summaries[position], point, decision)
+        return SQPResult(point, here.loss, prices, descent.multipliers, descent.steps)
+
+
+def _damping(damping: float, multipliers: Array, miss_before: Array, miss_after: Array) -> float:
+    """The share of its miss that the next round corrects.
+
+    Where scores bunch, the counts move faster than the smoothed rates, and whole corrections would swing.
+    """
+    before = multipliers @ miss_before
+    if not before:
+        return damping
+    corrected = np.clip(1 - multipliers @ miss_after / before, 0.7, 2.5)
+    return float(np.clip(damping / corrected, 0.3, 1.0))
+
+
+def _loss_sums(family: Family, exposure: Roles, point: Array, rows: Rows) -> Array:
+    """The rows' weight, their deviance, and the gradient of their log-likelihood."""
+    linear = rows.linear(point)
+    if exposure.names:
+        linear = linear + rows.once("log exposure", partial(exposure.offset_of, rows.chunk))
+    with np.errstate(over="ignore", invalid="ignore"):  # a step that overflows is rejected by its loss
+        deviances = family.deviance(rows.y, linear)
+        slopes, _ = family.derivatives(rows.y, linear)
+        if rows.weights is None:
+            return np.r_[len(rows), deviances.sum(), slopes @ rows.z]
+        return np.r_[rows.weights.sum(), deviances @ rows.weights, (slopes * rows.weights) @ rows.z]

@@ -1,129 +1,190 @@
-"""What costs a fit another pass over the rows, and so is worked out only when asked for."""
+"""What costs a fit more fits, or another pass over the rows, and so is worked out only when it is asked for."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from fairstats.audit.tables import PLAIN, WITH_ATTRIBUTES
+from fairstats.bounds.cod import is_joint_cod
 from fairstats.core.arrays import Array
-from fairstats.errors import ConvergenceError, InfeasibleError, InputError, SeparationError
-from fairstats.formula.model_data import Block, TrainingData
+from fairstats.errors import ConvergenceError, InfeasibleError, InputError, SeparationError, warn
+from fairstats.formula.model_data import TrainingData
 from fairstats.inference.sandwich import Inference
 from fairstats.model.contributions import typical
 from fairstats.model.disclosure import lone_labels
 from fairstats.model.fit import Baseline
+from fairstats.predictors.linear import LinearPredictor
 from fairstats.predictors.neutral import Mix, attribute_mix
-from fairstats.regression.coordinates import LinearEstimator
-from fairstats.regression.covariance.standard_errors import dispersion, standard_errors
+from fairstats.regression.covariance.standard_errors import standard_errors
 from fairstats.regression.disclosure import lone_columns
-from fairstats.regression.fit import BoundedEstimate, SavedRegressionDetails
-from fairstats.regression.scoring import decisions_of, judged_baselines, training_aucs
-from fairstats.solvers.quadratic import Estimate
+from fairstats.regression.fit import SavedRegressionDetails
+from fairstats.regression.model import BoundedEstimate, BoundedRegression
+from fairstats.regression.scoring import leading_column, score, training_aucs
 
 
 @dataclass(frozen=True, eq=False)
 class RegressionDetails:
-    estimator: LinearEstimator
-    estimate: Estimate
+    """`SavedRegressionDetails` says what each is."""
+
+    regression: BoundedRegression
+    estimate: BoundedEstimate
 
     @property
     def data(self) -> TrainingData:
-        return self.estimator.data
+        return self.regression.data
+
+    def verify(self) -> None:
+        """Refuse to go on if the rows have changed. Dask reads its files afresh in each pass, and cannot tell."""
+        source = self.data.source
+        moments = self.regression.coordinates.moments
+        source.verify()
+        if not source.in_memory and not self.data.has_means(moments.count, moments.mean[:-1]):
+            raise InputError("The data has changed since the model was fitted to it. Fit again, or pass it as data=.")
+
+    @property
+    def _predictor(self) -> LinearPredictor:
+        """For a pass over the rows, which must be as they were."""
+        self.data.source.verify()
+        return self.regression.predictor([self.estimate])
+
+    @property
+    def _has_one_score(self) -> bool:
+        return self.regression.options.family.outputs == 1
+
+    @cached_property
+    def inference(self) -> Inference:
+        return standard_errors(self.regression, self.estimate)
 
     @cached_property
     def baselines(self) -> tuple[Baseline, ...]:
-        return judged_baselines(self.estimator)
+        return baselines(self.regression)
+
+    @property
+    def null_deviance(self) -> float:
+        return self.regression.null_deviance
+
+    @cached_property
+    def llf(self) -> float:
+        return self.regression.likelihood.log_likelihood(self.estimate.optimum)
+
+    @cached_property
+    def dispersion(self) -> float:
+        return self.regression.likelihood.dispersion(self.estimate.optimum)
+
+    @cached_property
+    def auc(self) -> float | None:
+        return next(iter(training_aucs(self.regression, self._predictor)), None)
 
     @cached_property
     def mix(self) -> Mix | None:
         """None if the model reads no attribute, or reads a date."""
-        self.data.source.verify()
-        if self.estimator.options.blind:
+        predictor = self._predictor
+        if predictor.blind:
             return None
-        several_scores = self.estimator.options.family.outputs > 1
-        return attribute_mix(self.data, None if several_scores else self.estimator.predictor([self.estimate]))
-
-    @cached_property
-    def auc(self) -> float | None:
-        self.data.source.verify()
-        return next(iter(training_aucs(self.estimator, self.estimator.predictor([self.estimate]))), None)
+        return attribute_mix(self.data, predictor if self._has_one_score else None)
 
     @cached_property
     def typical(self) -> dict[str, float] | None:
-        self.data.source.verify()
-        if self.estimator.options.family.outputs > 1:
-            return None
-        return typical(self.estimator.predictor([self.estimate]), decisions_of([self.estimate])[0], self.data)
-
-    @property
-    def null_deviance(self) -> float:
-        return self.estimator.null_deviance
-
-    @cached_property
-    def llf(self) -> float:
-        """A row's is that of a perfect fit, less half its deviance times its precision."""
-        family, roles, count, deviance = (
-            self.estimator.family_at(self.estimate),
-            self.data.roles,
-            self.data.counts.used,
-            self.estimate.deviance,
-        )
-        if family.least_squares:
-            return -count / 2 * (np.log(2 * np.pi * deviance) + 1) if deviance else np.inf
-        precision = 1 / self.dispersion
-
-        def perfect(block: Block) -> Array:
-            extent = roles.extent_of(block.chunk, block.rows)
-            return (
-                family.saturated(block.values[:, -1], precision)
-                if extent is None
-                else family.saturated(block.values[:, -1], extent) / extent
-            )
-
-        return count * self.estimator.extent * (self.data.average(perfect) - deviance * precision / 2)
-
-    @cached_property
-    def dispersion(self) -> float:
-        return dispersion(self.estimator, self.estimate)
+        predictor = self._predictor
+        return typical(predictor, self.estimate.decision, self.data) if self._has_one_score else None
 
     @cached_property
     def digest(self) -> str:
         self.verify()
         return self.data.digest()[1]
 
-    def verify(self) -> None:
-        """Refuse to go on if the rows have changed. Dask reads its files afresh in each pass, and cannot tell."""
-        source, moments = self.data.source, self.estimator.moments
-        source.verify()
-        if not source.in_memory and not self.data.has_means(moments.count, moments.mean[:-1]):
-            raise InputError("The data has changed since the model was fitted to it. Fit again, or pass it as data=.")
+    @cached_property
+    def disclosures(self) -> tuple[str, ...]:
+        self.data.source.verify()
+        return tuple(lone_labels(self.data) or lone_columns(self.regression.coordinates))
 
     @cached_property
     def frontier(self) -> Array:
         """(points, 2): the leading bound's value and the mean deviance along the trade-off."""
-        estimator, points = self.estimator, [self.estimate]
-        estimator.verify()
-        for limit in estimator.default_limits(7 if self.estimate.steps else 21):
+        regression = self.regression
+        regression.likelihood.verify()
+        estimates = [self.estimate]
+        for limit in default_limits(regression, 7 if self.estimate.optimum.steps else 21):
             try:
-                points += estimator.estimates([limit])
+                estimates += regression.estimates([limit])
             except (SeparationError, ConvergenceError):
                 break
             except InfeasibleError:
                 continue
-        leading = estimator.parts[0].worst
-        values = [
-            leading(each.values[0]) if isinstance(each, BoundedEstimate) else each.solution.cod for each in points
-        ]
-        return np.array(sorted(zip(values, (each.deviance for each in points), strict=True)))
-
-    @cached_property
-    def disclosures(self) -> tuple[str, ...]:
-        self.data.source.verify()
-        return tuple(lone_labels(self.data) or lone_columns(self.estimator))
-
-    @cached_property
-    def inference(self) -> Inference:
-        return standard_errors(self.estimator, self.estimate)
+        worst = regression.parts[0].worst
+        return np.array(sorted((worst(point.standing.values[0]), point.optimum.deviance) for point in estimates))
 
 
 AnyRegressionDetails = RegressionDetails | SavedRegressionDetails
+
+
+def baselines(regression: BoundedRegression) -> tuple[Baseline, ...]:
+    """The plain fit, and the one with the attributes added. They keep a ridge only if they may not do without."""
+    regression.likelihood.verify()
+    options = regression.options
+    data = regression.data
+    is_wide = len(regression.coordinates.root) > data.counts.used
+    ridge = options.ridge if options.kernel or is_wide or not options.family.least_squares else 0.0
+
+    peers = {}
+    if data.design.stands_without_attributes:
+        predictors = data.design.sensitive.width + np.arange(data.design.predictors.width)
+        peers[PLAIN] = regression.variant(only=predictors, blind=True, ridge=ridge)
+    if not data.keeps_unknown:
+        peers[WITH_ATTRIBUTES] = regression.variant(blind=False, ridge=ridge)
+    judged = []
+    for name, peer in peers.items():
+        try:
+            judged.append(_baseline(regression, peer))
+        except (SeparationError, ConvergenceError) as error:
+            warn(f"Comparisons leave out the {name}. {error}")
+    return tuple(judged)
+
+
+def _baseline(regression: BoundedRegression, peer: BoundedRegression) -> Baseline:
+    """The peer's fit without bounds, judged by the regression's."""
+    coordinates = regression.coordinates
+    data = regression.data
+    unbounded = peer.likelihood.unbounded
+    predictor = peer.unbounded_predictor
+    coefficients = peer.coordinates.to_coefficients @ peer.likelihood.outputs(unbounded)[1:]
+    correlations = None if data.keeps_unknown else regression.strongest(coordinates.correlations(coefficients))[:, 0]
+    if regression.options.has_lone_eps:  # the moments have its CoD
+        criterion = regression.options.criterion
+        _, root = coordinates.subset(criterion.covers)
+        attributes = root[:, : data.design.sensitive.width] @ coordinates.basis.sensitive
+        cod = criterion.value(np.c_[attributes, root[:, :-1] @ coefficients, root[:, -1]], attributes.shape[1])
+        auc = next(iter(training_aucs(regression, predictor)), None)
+        return Baseline(predictor, unbounded.deviance, cod, None, auc, correlations)
+    scored = score(regression, predictor, data.source, data.roles)
+    figures = scored.table.iloc[0].to_dict()
+    value = figures[leading_column(scored.table)]
+    return Baseline(predictor, unbounded.deviance, value, scored.cutoffs[0], figures.get("auc"), correlations)
+
+
+def default_limits(regression: BoundedRegression, points: int) -> list[float]:
+    """Limits of the leading bound along the trade-off, up to the value that the fit without bounds has."""
+    part = regression.parts[0]
+    leading = regression.options.leading
+    value = float(np.clip(_unbounded_value(regression), *leading.span))
+    if is_joint_cod(leading) and not any(other.tabulated for other in regression.parts[1:]):
+        # From the least CoD within reach, evenly spaced in the square root as gaps are.
+        top = min(value * (1 + 1e-9), 1.0)
+        least = regression.joint.least(regression.summaries[regression.joint]) if regression.options.blind else 0.0
+        least = 0.0 if least < 1e-12 else min(least * (1 + 1e-6), top)
+        return np.unique(np.r_[np.linspace(np.sqrt(least), np.sqrt(top), points)[:-1] ** 2, top]).tolist()
+    if not (value < leading.limit if leading.lower else value > leading.limit):
+        return [leading.limit]
+    grid = np.linspace(leading.limit**part.power, value**part.power, points // 2 + 1) ** (1 / part.power)
+    return np.unique(np.r_[leading.limit, grid[1:-1], value]).tolist()
+
+
+def _unbounded_value(regression: BoundedRegression) -> float:
+    """The leading bound's. Under a lone eps there may be no fit without it, and least squares then stands in."""
+    try:
+        return regression.parts[0].worst(regression.unbounded_values[0])
+    except (SeparationError, ConvergenceError):
+        if not regression.options.has_lone_eps:
+            raise
+        return float(regression.system.values(np.r_[0.0, regression.coordinates.canonical.q], None)[0][0])

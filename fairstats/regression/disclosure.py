@@ -1,27 +1,27 @@
 """The coefficients that would give back one person's outcome, if a model were passed on."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from fairstats.core.arrays import Array
 from fairstats.formula.model_data import Block
-from fairstats.regression.coordinates import LinearEstimator
-
-# A row with this much leverage is fitted exactly, whatever its outcome.
-FULL_LEVERAGE = 1 - 1e-8
+from fairstats.inference.sandwich import FULL_LEVERAGE
+from fairstats.regression.coordinates import Coordinates
 
 
-def lone_columns(estimator: LinearEstimator) -> list[str]:
+def lone_columns(coordinates: Coordinates) -> list[str]:
     """The coefficients that one person's outcome settles, as in a cell of an interaction that has nobody else.
 
     Such a row has a leverage of 1. It is judged with the attributes in the model, since a file holds that fit too.
     """
-    data, moments = estimator.data, estimator.moments
-    if estimator.options.kernel or len(estimator.root) > data.counts.used:
+    data = coordinates.data
+    moments = coordinates.moments
+    if coordinates.has_kernel or len(coordinates.root) > data.counts.used:
         return []
     # It takes the centred columns to uncorrelated ones of variance 1.
-    to_orthonormal = estimator.variant(blind=False, ridge=0.0).to_coefficients
+    to_orthonormal = replace(coordinates, blind=False, ridge=0.0).to_coefficients
 
     def fitted_exactly(blocks: Iterator[Block]) -> list[Array]:
         rows = []
@@ -32,9 +32,9 @@ def lone_columns(estimator: LinearEstimator) -> list[str]:
             rows += list(z[leverage > FULL_LEVERAGE])
         return rows
 
-    rows = data.reduce(fitted_exactly, centre=moments.mean)
-    names, settled = np.array(data.design.names), []
-    for z in rows:
+    names = np.array(data.design.names)
+    settled = []
+    for z in data.reduce(fitted_exactly, centre=moments.mean):
         # The combination of columns that picks such a row out, by those that take most part in it.
         parts = np.abs(to_orthonormal @ z) * moments.sd[:-1]
         settled.append(" with ".join(names[parts >= parts.max() / 2]))

@@ -8,11 +8,8 @@ from typing import Any, cast
 from fairstats.core.kernels import Kernel
 from fairstats.data.frames import caller_namespace
 from fairstats.families.cox import Cox
-from fairstats.formula.training.learning import learn
-from fairstats.model.arguments import regression_options, specify_regression
-from fairstats.model.bound_arguments import DEFAULT_EPS, with_bounds
-from fairstats.regression.choosing import estimator_for
-from fairstats.regression.fitting import fit_within
+from fairstats.model.options import read_call
+from fairstats.regression.fitting import fit_call
 from fairstats.regression.results.cox import CoxResults
 
 
@@ -21,7 +18,7 @@ def fair_cox(
     data: Any = None,
     *,
     sensitive: Any,
-    eps: float | Mapping[str, float] = DEFAULT_EPS,
+    eps: float | Mapping[str, float] | None = None,
     select: float | None = None,
     threshold: float | None = None,
     favourable: Any = None,
@@ -64,17 +61,4 @@ def fair_cox(
     >>> round(fit.cod, 6), fit.survival(wages[:2], times=[10, 20, 30]).shape
     (0.001, (2, 3))
     """
-    options = regression_options(
-        Cox(), "parity", ridge=ridge, method=method, blind=blind, confidence=confidence, kernel=kernel, seed=seed,
-        cov_type=cov_type,
-    )  # fmt: skip
-    options, limits = with_bounds(
-        options, eps, several=False, bounds=None, legitimate=legitimate, signs=signs, select=select,
-        threshold=threshold, favourable=favourable, reference=reference, missing=missing,
-    )  # fmt: skip
-    assert limits is not None
-    roles = {"weights": weights, "counts": counts, "cluster": cluster, "offset": offset}
-    spec, source, options = specify_regression(
-        formula, data, sensitive, caller_namespace(), options, legitimate=legitimate, **roles
-    )
-    return cast(CoxResults, fit_within(estimator_for(learn(spec, source, missing), options), limits[0]))
+    return cast(CoxResults, fit_call(read_call(caller_namespace(), family=Cox(), **locals())))

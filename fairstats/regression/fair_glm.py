@@ -7,11 +7,8 @@ from fairstats.bounds.base import Bound
 from fairstats.core.kernels import Kernel
 from fairstats.data.frames import caller_namespace
 from fairstats.families.base import as_family
-from fairstats.formula.training.one_pass import learn_and_sum
-from fairstats.model.arguments import family_for, regression_options, specify_regression
-from fairstats.model.bound_arguments import DEFAULT_EPS, with_bounds
-from fairstats.regression.choosing import estimator_for
-from fairstats.regression.fitting import fit_within
+from fairstats.model.options import read_call
+from fairstats.regression.fitting import fit_call
 from fairstats.regression.results.regression import GLMResults
 
 
@@ -21,7 +18,7 @@ def fair_glm(
     *,
     sensitive: Any,
     family: Any = "binomial",
-    eps: float | Mapping[str, float] | None = DEFAULT_EPS,
+    eps: float | Mapping[str, float] | None = None,
     bounds: Bound | Sequence[Bound] | None = None,
     select: float | None = None,
     threshold: float | None = None,
@@ -85,25 +82,5 @@ def fair_glm(
     >>> round(fit.cod, 6), bool(fit.predict(loans).between(0, 1).all())
     (0.02, True)
     """
-    family = family_for(as_family(family), formula, caller_namespace())
-    options = regression_options(
-        family,
-        criterion,
-        ridge=ridge,
-        method=method,
-        blind=blind,
-        confidence=confidence,
-        kernel=kernel,
-        seed=seed,
-        cov_type=cov_type,
-    )
-    options, limits = with_bounds(
-        options, eps, several=False, bounds=bounds, legitimate=legitimate, signs=signs, select=select,
-        threshold=threshold, favourable=favourable, reference=reference, missing=missing,
-    )  # fmt: skip
-    assert limits is not None
-    roles = {"weights": weights, "counts": counts, "cluster": cluster, "offset": offset, "exposure": exposure}
-    spec, source, options = specify_regression(
-        formula, data, sensitive, caller_namespace(), options, legitimate=legitimate, weigh=weigh, **roles
-    )
-    return cast(GLMResults, fit_within(estimator_for(learn_and_sum(spec, source, missing), options), limits[0]))
+    family = as_family(family)
+    return cast(GLMResults, fit_call(read_call(caller_namespace(), **locals())))

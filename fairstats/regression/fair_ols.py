@@ -6,12 +6,8 @@ from typing import Any
 from fairstats.bounds.base import Bound
 from fairstats.core.kernels import Kernel
 from fairstats.data.frames import caller_namespace
-from fairstats.families.gaussian import Gaussian
-from fairstats.formula.training.one_pass import learn_and_sum
-from fairstats.model.arguments import regression_options, specify_regression
-from fairstats.model.bound_arguments import DEFAULT_EPS, with_bounds
-from fairstats.regression.choosing import estimator_for
-from fairstats.regression.fitting import fit_within
+from fairstats.model.options import read_call
+from fairstats.regression.fitting import fit_call
 from fairstats.regression.results.regression import RegressionResults
 
 
@@ -20,7 +16,7 @@ def fair_ols(
     data: Any = None,
     *,
     sensitive: Any,
-    eps: float | Mapping[str, float] | None = DEFAULT_EPS,
+    eps: float | Mapping[str, float] | None = None,
     bounds: Bound | Sequence[Bound] | None = None,
     select: float | None = None,
     threshold: float | None = None,
@@ -56,7 +52,7 @@ def fair_ols(
         folder. Without it, variables are taken from the caller, as in R.
     sensitive : str or list of str
         A formula's right side, such as ``"race + age"``, or column names. Leave them out of `formula`.
-    eps : float or dict
+    eps : float or dict, optional
         The largest share of the prediction's variance that the sensitive attributes may explain: its CoD.
         0 leaves no correlation, and 1 is ordinary least squares. ``{"gender": 0.01, "age": 0.05}`` bounds each
         attribute by itself. The default is 0.1, or no such bound if there are `bounds`.
@@ -125,31 +121,4 @@ def fair_ols(
     >>> round(fit.cod, 6), round(fit.rsquared, 4)
     (0.01, 0.256)
     """
-    options = regression_options(
-        Gaussian(),
-        criterion,
-        ridge=ridge,
-        method=method,
-        blind=blind,
-        confidence=confidence,
-        kernel=kernel,
-        seed=seed,
-        cov_type=cov_type,
-    )
-    options, limits = with_bounds(
-        options, eps, several=False, bounds=bounds, legitimate=legitimate, signs=signs, select=select,
-        threshold=threshold, favourable=favourable, reference=reference, missing=missing,
-    )  # fmt: skip
-    assert limits is not None
-    spec, source, options = specify_regression(
-        formula,
-        data,
-        sensitive,
-        caller_namespace(),
-        options,
-        weights=weights,
-        counts=counts,
-        cluster=cluster,
-        legitimate=legitimate,
-    )
-    return fit_within(estimator_for(learn_and_sum(spec, source, missing), options), limits[0])
+    return fit_call(read_call(caller_namespace(), **locals()))

@@ -4,7 +4,6 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from fairstats.core.kernels import Kernel
-from fairstats.model.bound_arguments import DEFAULT_EPS
 from fairstats.regression.fair_glm import fair_glm
 from fairstats.regression.fair_ols import fair_ols
 from fairstats.sklearn.base import Classifier, Regressor, Supervised
@@ -14,7 +13,7 @@ from fairstats.sklearn.base import Classifier, Regressor, Supervised
 class _FairLinear(Supervised):
     sensitive: Any = None
     _: KW_ONLY
-    eps: Any = DEFAULT_EPS
+    eps: Any = None
     ridge: float | None = None
     formula: str = "."
     method: str = "qcqp"

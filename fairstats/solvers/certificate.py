@@ -1,4 +1,4 @@
-"""The certificate that comes with every solution. Its path here is public; the solvers are in `solvers`."""
+"""The certificate that comes with every solution."""
 
 from dataclasses import dataclass
 

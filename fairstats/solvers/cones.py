@@ -7,92 +7,47 @@ gives both, and the test by which an optimum is known to be global.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from fairstats.core.arrays import Array, invert_triangle, whitener
+from fairstats.core.arrays import Array, whitener
 from fairstats.errors import SolverError
-from fairstats.solvers import programs, quadratic
+from fairstats.solvers import programs
 from fairstats.solvers.certificate import Certificate
-from fairstats.solvers.quadratic import COD_TOLERANCE, ROUNDED_EPS, Problem
-from fairstats.solvers.restrictions import Linear, Quadratic, Restriction, nearest_point, stacked
+from fairstats.solvers.restrictions import (
+    COD_TOLERANCE,
+    GAP_TOLERANCE,
+    Linear,
+    Optimum,
+    Quadratic,
+    Restriction,
+    for_each_row,
+    nearest_point,
+    stacked,
+)
 
-NEWTON_STEPS, CONE_STEPS = 60, 60
+NEWTON_STEPS = 60
+CONE_STEPS = 60
 # A solution shorter than this share of the unconstrained one is the constant fit.
-CONSTANT = 1e-6
+CONSTANT = 1e-4
+NOT_CERTIFIED = "No optimum under these bounds could be certified. Add a ridge, or loosen a tiny bound."
 
 
-@dataclass(frozen=True, eq=False)
-class Optimum:
-    """`multipliers` has one for each row of the restrictions, in half the loss's gradient. Infinite at an eps of 0."""
+def search(q: Array, restrictions: Sequence[Restriction], method: str, start: Array | None) -> Optimum | None:
+    """None if no w meets the restrictions, of which none has an eps of 0.
 
-    w: Array
-    multipliers: Array
-    certificate: Certificate
-
-    def prices(self, restrictions: Sequence[Restriction]) -> Array:
-        """How fast the loss rises as each floor rises, or each eps falls."""
-        rates = [[each.whole(self.w)] if isinstance(each, Quadratic) else [2.0] * len(each) for each in restrictions]
-        with np.errstate(invalid="ignore"):
-            return self.multipliers * np.concatenate([np.empty(0), *rates])
-
-
-def minimise(
-    curvature: Array, linear: Array, restrictions: Sequence[Restriction], method: str, start: Array | None
-) -> Optimum | None:
-    """`solve`, for the loss w'Pw - 2q'w."""
-    upper = np.linalg.cholesky(curvature).T
-    back = invert_triangle(upper)
-    found = solve(
-        linear @ back, [each.of(back) for each in restrictions], method, None if start is None else upper @ start
-    )
-    return found and replace(found, w=back @ found.w)
-
-
-def solve(q: Array, restrictions: Sequence[Restriction], method: str, start: Array | None = None) -> Optimum | None:
-    """None if no w meets them all. With method "exact", the cone program runs only if Newton's method falls short.
-
-    Given a `start`, the optimum near it will do even if it is only local. Method "newton" gives None where Newton's
-    method fails, for a caller that can try an easier problem.
+    The method "qcqp" runs the cone program first, and "exact" only if Newton's method falls short. "newton" gives None
+    there, for a caller that can try an easier problem. Given a `start`, Newton's method goes first, and the optimum
+    near that will do even if it is only local.
     """
-    zero = [isinstance(each, Quadratic) and each.eps < ROUNDED_EPS for each in restrictions]
-    if not any(zero):
-        return _solve(q, restrictions, method, start)
-    forbidden = [
-        each for each, is_zero in zip(restrictions, zero, strict=True) if is_zero and isinstance(each, Quadratic)
-    ]
-    _, singular, axes = np.linalg.svd(np.vstack([each.explained / _size(each) for each in forbidden]))
-    allowed = axes[np.count_nonzero(singular > 1e-11) :].T
-    others = [_within(each, allowed) for each, is_zero in zip(restrictions, zero, strict=True) if not is_zero]
-    if (found := _solve(q @ allowed, others, method, None if start is None else start @ allowed)) is None:
-        return None
-    multipliers = np.full(sum(map(len, restrictions)), np.inf)
-    multipliers[~np.repeat(zero, list(map(len, restrictions)))] = found.multipliers
-    return Optimum(allowed @ found.w, multipliers, replace(found.certificate, case="active"))
-
-
-def _within(restriction: Restriction, allowed: Array) -> Restriction:
-    """A row that is orthogonal to the `allowed` directions must come out as zero, and not as rounding."""
-    inside = restriction.of(allowed)
-    if isinstance(restriction, Linear) and isinstance(inside, Linear):
-        kept = np.linalg.norm(inside.matrix, axis=1) > 1e-10 * np.linalg.norm(restriction.matrix, axis=1)
-        return Linear(inside.matrix * kept[:, None], inside.floor)
-    return inside
-
-
-def _size(restriction: Quadratic) -> float:
-    return float(np.abs(np.vstack([restriction.explained, restriction.total])).max(initial=1e-300))
-
-
-def _solve(q: Array, restrictions: Sequence[Restriction], method: str, start: Array | None) -> Optimum | None:
     unit = float(np.linalg.norm(q)) or 1.0
-    scaled = [_in_units(each, unit) for each in restrictions]
-    found = _Search(q / unit, scaled, method).best(None if start is None else start / unit)
-    if found is None:
+    scaled = [_in_units(restriction, unit) for restriction in restrictions]
+    optimum = _Search(q / unit, scaled, method).best(None if start is None else start / unit)
+    if optimum is None:
         return None
-    rows = np.repeat([unit if isinstance(each, Linear) else 1.0 for each in scaled], list(map(len, scaled)))
-    return replace(found, w=found.w * unit, multipliers=found.multipliers * rows)
+    units = for_each_row([unit if isinstance(restriction, Linear) else 1.0 for restriction in scaled], scaled)
+    return replace(optimum, w=optimum.w * unit, multipliers=optimum.multipliers * units)
 
 
 def _in_units(restriction: Restriction, unit: float) -> Restriction:
@@ -102,125 +57,144 @@ def _in_units(restriction: Restriction, unit: float) -> Restriction:
 
 
 class _Search:
-    """For a q of length 1, and no eps of 0."""
+    """For a q of length 1."""
 
     def __init__(self, q: Array, restrictions: Sequence[Restriction], method: str) -> None:
-        self.q, self.restrictions, self.method = q, restrictions, method
-        self.quadratics = [each for each in restrictions if isinstance(each, Quadratic)]
-        self.linear = stacked([each for each in restrictions if isinstance(each, Linear)], len(q))
-        self.curved = (
-            np.repeat([isinstance(each, Quadratic) for each in restrictions], list(map(len, restrictions))) > 0
-        )
+        self.q = q
+        self.restrictions = restrictions
+        self.method = method
+        self.quadratics = [restriction for restriction in restrictions if isinstance(restriction, Quadratic)]
+        self.cones = [quadratic for quadratic in self.quadratics if not quadratic.is_convex]
+        self.linear = stacked([restriction for restriction in restrictions if isinstance(restriction, Linear)], len(q))
+        self.is_curved = for_each_row([restriction in self.quadratics for restriction in restrictions], restrictions)
 
     def loss(self, w: Array) -> float:
         return float(w @ (w - 2 * self.q))
 
     def meets(self, w: Array) -> bool:
         """To within rounding."""
-        room = self.linear.matrix @ w - self.linear.floor >= -1e-10 * np.linalg.norm(self.linear.matrix, axis=1)
-        return room.all() and all(
-            each.excess(w) <= COD_TOLERANCE * np.sqrt(each.eps) * each.whole(w) for each in self.quadratics
+        room = self.linear.matrix @ w - self.linear.floor
+        if not (room >= -1e-10 * np.linalg.norm(self.linear.matrix, axis=1)).all():
+            return False
+        return all(
+            quadratic.excess(w) <= COD_TOLERANCE * np.sqrt(quadratic.eps) * quadratic.denominator(w)
+            for quadratic in self.quadratics
         )
 
     def best(self, start: Array | None) -> Optimum | None:
         if self.meets(self.q):
-            return Optimum(self.q, np.zeros(len(self.curved)), Certificate(self.method, "slack"))
+            return Optimum(self.q, np.zeros(len(self.is_curved)), Certificate(self.method, "slack"))
         if not len(self.q):
             return None
-        if self.curved.tolist() == [True] and not (only := self.quadratics[0]).constant:
-            problem = Problem(self.q, only.explained, only.total, 1.0, False)
-            (solution,) = quadratic.solve([(problem, only.eps)], self.method)
-            return Optimum(solution.w, np.array([solution.certificate.multiplier]), solution.certificate)
-        found = None
-        if self.method in ("exact", "newton"):
-            found = self.polished(start if start is not None and start.any() else self.q)
-            if (
-                self.method == "newton"
-                or not self.quadratics
-                or (found and (found.certificate.is_global or start is not None))
-            ):
-                return found
-        feasible = False
+        if self.method == "qcqp" and start is None:
+            return self.by_cone_programs(None, None)
+        optimum = self.polished(start if start is not None and start.any() else self.q)
+        is_enough = optimum is not None and (optimum.certificate.is_global or start is not None)
+        if is_enough or self.method == "newton" or not self.quadratics:
+            return optimum
+        return self.by_cone_programs(start, optimum)
+
+    def by_cone_programs(self, start: Array | None, best: Optimum | None) -> Optimum | None:
+        """From each of several directions in turn, until an optimum is known to be global."""
+        is_feasible = False
         for direction in self.directions(start):
-            if (rough := programs.cone(self.q, self.quadratics, self.linear, direction)) is None:
+            rough = programs.cone(self.q, self.quadratics, self.linear, direction)
+            if rough is None:
                 continue
-            feasible, other = True, self.settled(rough)
-            if other and (found is None or self.loss(other.w) < self.loss(found.w) - 1e-10):
-                found = other
-            if found and found.certificate.is_global:
+            is_feasible = True
+            optimum = self.settled(rough)
+            if optimum is not None and (best is None or self.loss(optimum.w) < self.loss(best.w) - 1e-10):
+                best = optimum
+            if best is not None and best.certificate.is_global:
                 break
-        if feasible and found is None:
-            raise SolverError("No optimum under these bounds could be certified. Add a ridge, or loosen a tiny bound.")
-        return found
+        if is_feasible and best is None:
+            raise SolverError(NOT_CERTIFIED)
+        return best
 
     def directions(self, start: Array | None) -> Iterator[Array]:
         """Where to make the cones convex: at the unconstrained fit, then where the attributes explain least."""
-        yield from [start] if start is not None and start.any() else []
+        if start is not None and start.any():
+            yield start
         yield self.q
-        if cones := [each for each in self.quadratics if len(each.total)]:
-            axes = whitener(sum(each.total.T @ each.total for each in cones) + 1e-9 * np.eye(len(self.q)))
-            unfair = sum(each.explained.T @ each.explained / each.eps for each in cones)
-            for least in (axes @ np.linalg.eigh(axes.T @ unfair @ axes)[1][:, :2]).T:
-                yield from (least, -least)
+        if not self.cones:
+            return
+        total = sum(cone.ratio.total.T @ cone.ratio.total for cone in self.cones)
+        explained = sum(cone.ratio.explained.T @ cone.ratio.explained / cone.eps for cone in self.cones)
+        axes = whitener(total + 1e-9 * np.eye(len(self.q)))
+        fairest = axes @ np.linalg.eigh(axes.T @ explained @ axes)[1][:, :2]
+        for direction in fairest.T:
+            yield direction
+            yield -direction
 
     def settled(self, rough: Array) -> Optimum | None:
         """Convex-concave steps from a point that meets the restrictions, until Newton's method can finish."""
         for step in range(CONE_STEPS):
-            if np.linalg.norm(rough) < 100 * CONSTANT and self.meets(0 * rough) and self.quadratics:
+            if np.linalg.norm(rough) < CONSTANT and self.meets(0 * rough) and self.quadratics:
                 certificate = Certificate(self.method, "active", is_global=False)
-                return Optimum(0 * rough, np.where(self.curved, np.inf, 0.0), certificate)
+                return Optimum(0 * rough, np.where(self.is_curved, np.inf, 0.0), certificate)
             before = rough
-            if any(len(each.total) for each in self.quadratics):
+            if self.cones:
                 further = programs.cone(self.q, self.quadratics, self.linear, rough)
                 rough = rough if further is None else further
             if np.linalg.norm(rough - before) > 1e-3 and step % 5 < 4:
                 continue
-            found = self.polished(rough)
-            if found and self.loss(found.w) <= self.loss(rough) + 1e-6:
-                distance, gap = float(np.linalg.norm(found.w - rough)), abs(self.loss(found.w) - self.loss(rough))
-                return replace(
-                    found, certificate=replace(found.certificate, program_gap=gap, program_distance=distance)
+            optimum = self.polished(rough)
+            if optimum is not None and self.loss(optimum.w) <= self.loss(rough) + 1e-6:
+                certificate = replace(
+                    optimum.certificate,
+                    program_gap=abs(self.loss(optimum.w) - self.loss(rough)),
+                    program_distance=float(np.linalg.norm(optimum.w - rough)),
                 )
+                return replace(optimum, certificate=certificate)
         return None
 
     def hessian(self, multipliers: Array) -> Array:
         """The Lagrangian's."""
-        pairs = zip(multipliers[self.curved], self.quadratics, strict=True)
-        return sum((multiplier * each.matrix for multiplier, each in pairs if multiplier), np.eye(len(self.q)))
+        hessian = np.eye(len(self.q))
+        for multiplier, quadratic in zip(multipliers[self.is_curved], self.quadratics, strict=True):
+            if multiplier:
+                hessian = hessian + multiplier * quadratic.matrix
+        return hessian
+
+    def tangents(self, w: Array) -> Linear:
+        return stacked([restriction.tangent(w) for restriction in self.restrictions], len(w))
 
     def polished(self, w: Array) -> Optimum | None:
         """Newton's method on the optimality conditions, each step a least-distance problem. None if it fails."""
-        multipliers, before = np.zeros(len(self.curved)), np.inf
+        multipliers = np.zeros(len(self.is_curved))
+        previous_length = np.inf
         for _ in range(NEWTON_STEPS):
-            tangents = stacked([each.tangent(w) for each in self.restrictions], len(w))
-            back = _inverse_root(
-                self.hessian(multipliers), tangents.matrix[multipliers > 0], bool(multipliers[self.curved].any())
-            )
-            found = nearest_point(
-                (self.q - w) @ back, Linear(tangents.matrix @ back, tangents.floor - tangents.matrix @ w)
-            )
-            if found is None:
+            tangents = self.tangents(w)
+            back = np.eye(len(w))
+            if multipliers[self.is_curved].any():
+                back = _inverse_root(self.hessian(multipliers), tangents.matrix[multipliers > 0])
+            on_step = Linear(tangents.matrix @ back, tangents.floor - tangents.matrix @ w)
+            nearest = nearest_point((self.q - w) @ back, on_step)
+            if nearest is None:
                 return None
-            step, multipliers = back @ found[0], found[1]
-            w, length, size = w + step, float(np.linalg.norm(step)), float(np.linalg.norm(w + step))
-            if not self.quadratics or length < 1e-13 * size or 1e-9 * size > length > before / 2:
+            step = back @ nearest[0]
+            multipliers = nearest[1]
+            w = w + step
+
+            length = float(np.linalg.norm(step))
+            size = float(np.linalg.norm(w))
+            is_rounding = 1e-9 * size > length > previous_length / 2
+            if not self.quadratics or length < 1e-13 * size or is_rounding:
                 return self.certified(w, multipliers) if self.meets(w) else None
-            before = length
+            previous_length = length
         return None
 
     def certified(self, w: Array, multipliers: Array) -> Optimum:
         """Where the Lagrangian is convex, its value bounds the loss of every w that meets the restrictions."""
-        tangents = stacked([each.tangent(w) for each in self.restrictions], len(w))
+        tangents = self.tangents(w)
         gap = 2 * float(multipliers @ np.abs(tangents.matrix @ w - tangents.floor))
-        convex = not self.quadratics or np.linalg.eigvalsh(self.hessian(multipliers))[0] > -1e-9
-        is_global = bool(convex and gap <= quadratic.GAP_TOLERANCE)
+        is_convex = not self.quadratics or np.linalg.eigvalsh(self.hessian(multipliers))[0] > -1e-9
+        is_global = bool(is_convex and gap <= GAP_TOLERANCE)
         return Optimum(w, multipliers, Certificate(self.method, "active", gap=gap, is_global=is_global))
 
 
-def _inverse_root(hessian: Array, normals: Array, curved: bool) -> Array:
+def _inverse_root(hessian: Array, normals: Array) -> Array:
     """B with BB' the inverse of the Hessian, once that is made positive definite."""
-    if not curved:
-        return hessian
     values, axes = np.linalg.eigh(hessian)
     if values[0] < 1e-3:
         # A step is fixed across the restrictions that bind, so curvature can be added there without changing it.

@@ -1,25 +1,26 @@
-"""Iteratively reweighted least squares under the bound: each step is the same problem with a weighted P."""
+"""Iteratively reweighted least squares under restrictions: each step is the same problem with a weighted loss."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from fairstats.core.arrays import Array
 from fairstats.errors import ConvergenceError, SolverError
-from fairstats.solvers import cones
-from fairstats.solvers.quadratic import Estimate, Problem, Solution, solve
-from fairstats.solvers.restrictions import Quadratic, Restriction
+from fairstats.solvers.quadratic import Estimate, minimise
+from fairstats.solvers.restrictions import Optimum, Quadratic, Restriction
 
 MAX_STEPS = 200
 # The iteration ends when the linear predictor would move by less than this, in root mean square.
 STEP_TOLERANCE = 1e-10
-# Curvature that has fallen to this share of its first value is vanishing, and at this share is lost in rounding.
-FLAT, LOST = 1e-8, 1e-14
+# Curvature that has fallen to the first of these shares of its start is vanishing. At the second, it is rounding.
+FLAT = 1e-8
+LOST = 1e-14
+# Where coefficients may be infinite, the iteration ends when a step lowers the mean deviance by less than this.
+SETTLED = 1e-13
 # A smaller bound is met as a bound of 0 is. That moves the linear predictor by a millionth of its spread at most.
 LEAST_EPS = 1e-12
 
@@ -40,182 +41,170 @@ class Derivatives:
 
     def __add__(self, other: Derivatives) -> Derivatives:
         with np.errstate(over="ignore", invalid="ignore"):  # a step that overflows is rejected by its deviance
-            return Derivatives(*map(np.add, list(vars(self).values())[:4], vars(other).values()))
+            return Derivatives(
+                self.weight + other.weight,
+                self.deviance + other.deviance,
+                self.descent + other.descent,
+                self.curvature + other.curvature,
+            )
 
     def penalised(self, penalty: Array, point: Array) -> Derivatives:
         """Means in place of sums, with the ridge term |penalty w|² added."""
-        free = len(point) - penalty.shape[1]
-        shrunk = penalty @ point[free:]
-        descent, curvature = self.descent / self.weight, self.curvature / self.weight
-        descent[free:] -= shrunk @ penalty
+        intercepts = len(point) - penalty.shape[1]
+        shrunk = penalty @ point[intercepts:]
+        descent = self.descent / self.weight
+        descent[intercepts:] -= shrunk @ penalty
+        curvature = self.curvature / self.weight
         if penalty.any():
-            curvature[free:, free:] += penalty.T @ penalty
+            curvature[intercepts:, intercepts:] += penalty.T @ penalty
         return Derivatives(1.0, self.deviance / self.weight + float(shrunk @ shrunk), descent, curvature, self.profile)
 
-    def reduced(self, point: Array, free: int = 1) -> tuple[Array, Array]:
-        """P and q of the quadratic approximation about `point`, once its `free` intercepts are minimised out."""
-        cross = np.linalg.solve(self.curvature[:free, :free], self.curvature[:free, free:]).T
-        curvature = self.curvature[free:, free:] - cross @ self.curvature[:free, free:]
-        return curvature, curvature @ point[free:] + self.descent[free:] - cross @ self.descent[:free]
+    def reduced(self, point: Array, intercepts: int = 1) -> tuple[Array, Array]:
+        """P and q of the quadratic approximation about `point`, once its intercepts are minimised out."""
+        first = slice(intercepts)
+        rest = slice(intercepts, None)
+        slopes = np.linalg.solve(self.curvature[first, first], self.curvature[first, rest]).T
+        curvature = self.curvature[rest, rest] - slopes @ self.curvature[first, rest]
+        return curvature, curvature @ point[rest] + self.descent[rest] - slopes @ self.descent[first]
+
+    def best_intercepts(self, point: Array, w: Array) -> Array:
+        """Those that go with another w, in the quadratic approximation about `point`."""
+        first = slice(len(point) - len(w))
+        rest = slice(first.stop, None)
+        pull = self.descent[first] - self.curvature[first, rest] @ (w - point[rest])
+        return point[first] + np.linalg.solve(self.curvature[first, first], pull)
 
 
-class FeasibleSet(Protocol):
+class FeasibleSet:
     """Where the iterates must stay. It holds w = 0."""
 
-    @property
-    def least_eps(self) -> float:
-        """The smallest bound above zero on a CoD, or 1."""
+    def __init__(self, restrictions: Sequence[Restriction], method: str) -> None:
+        self.method = method
+        self.restrictions = [
+            replace(restriction, eps=0.0)
+            if isinstance(restriction, Quadratic) and restriction.eps < LEAST_EPS
+            else restriction
+            for restriction in restrictions
+        ]
+        quadratics = [restriction for restriction in self.restrictions if isinstance(restriction, Quadratic)]
+        self.cones = [quadratic for quadratic in quadratics if not quadratic.is_convex]
 
-    def best(self, curvature: Array, linear: Array, w: Array) -> Solution:
+    @property
+    def rounding(self) -> float:
+        """In the loss, which changes with the square root of a limit that is itself met to within rounding."""
+        least_eps = min((cone.eps for cone in self.cones), default=1.0)
+        return max(1e-13, 1e-15 / np.sqrt(least_eps))
+
+    def best(self, curvature: Array, linear: Array, w: Array) -> Optimum:
         """The least of w'Pw - 2q'w in the set. `w` is where the iteration stands."""
+        optimum = minimise(curvature, linear, self.restrictions, self.method, w if w.any() else None, scale=1.0)
+        if optimum is None:
+            raise SolverError("No step meets the bounds.")
+        is_global = optimum.certificate.case == "slack" or not self.normals(optimum.w)
+        return replace(optimum, certificate=replace(optimum.certificate, is_global=is_global))
 
-    def normals(self, w: Array) -> Array:
-        """A row for each curved boundary on which w lies."""
+    def normals(self, w: Array) -> list[Array]:
+        """One for each curved boundary on which w lies."""
+        return [cone.matrix @ w for cone in self.cones if cone.excess(w) >= -1e-7 * cone.eps * cone.denominator(w)]
 
 
-@dataclass(frozen=True, eq=False)
-class UnderBound:
-    """The set that one bound on a CoD leaves."""
-
-    problem: Problem
-    eps: float
-    method: str
-
-    @property
-    def _bound(self) -> float:
-        return self.eps if self.eps >= LEAST_EPS else 0.0
-
-    @property
-    def least_eps(self) -> float:
-        return self._bound or 1.0
-
-    def best(self, curvature: Array, linear: Array, w: Array) -> Solution:
-        step, back = self.problem.with_objective(curvature, linear)
-        (solution,) = solve([(step, self._bound)], self.method)
-        certificate = replace(solution.certificate, is_global=solution.certificate.case == "slack" or not self._bound)
-        return Solution(back @ solution.w, self.eps, solution.cod, certificate)
-
-    def normals(self, w: Array) -> Array:
-        return (self.problem.constraint(self._bound) @ w)[None]
+UNRESTRICTED = FeasibleSet([], "exact")
 
 
 @dataclass(frozen=True, eq=False)
 class Iteration:
-    """`derive` reads the rows at a point. `when_flat` raises an error if the optimum is at infinity.
+    """Newton's method, damped as by Levenberg and Marquardt.
 
-    It is given the direction in which the curvature has vanished.
+    Attributes
+    ----------
+    penalty : the ridge term is |penalty w|²
+    derive : reads the rows at a point
+    when_flat : is given a direction in which the curvature has vanished, and raises an error if the optimum is at
+        infinity. Without it, coefficients may run off that way until the deviance settles, as in R's glm
     """
 
     penalty: Array
     derive: Callable[[Array], Derivatives]
-    when_flat: Callable[[Array], None]
-
-    def loss(self, estimate: Estimate) -> float:
-        return estimate.deviance + float(np.sum((self.penalty @ estimate.solution.w) ** 2))
+    when_flat: Callable[[Array], None] | None
 
     def fit(self, point: Array, feasible: FeasibleSet, constant: Derivatives | None = None) -> Estimate:
         """A local optimum, reached from `point`. Every later iterate is feasible.
 
         `point` is the constant fit, unless `constant` holds the derivatives there. Then it need not be feasible.
         """
-        penalty, sums, free = self.penalty, self.derive(point), len(point) - self.penalty.shape[1]
-        model = sums.penalised(penalty, point)
+        intercepts = len(point) - self.penalty.shape[1]
+        sums = self.derive(point)
+        model = sums.penalised(self.penalty, point)
         unit = float((constant or sums).curvature[0, 0] / sums.weight)
-        if constant:
-            model = replace(model, deviance=1e300)
-        damping, on_bound, rejected = 0.0, False, 0
-        # The loss changes with the square root of the bound, which is met to within rounding.
-        rounding = max(1e-13, 1e-15 / np.sqrt(feasible.least_eps))
+        if constant is not None:
+            model = replace(model, deviance=1e300)  # so that the step into the feasible set is taken
+        damping = 0.0
+        rejections = 0
+        on_bound = False
+
         for steps in range(1, MAX_STEPS + 1):
             least, most = np.linalg.eigvalsh(model.curvature)[[0, -1]]
-            if least < FLAT * unit:
+            is_flat = least < FLAT * unit
+            if is_flat and self.when_flat is not None:
                 self.when_flat(np.linalg.eigh(model.curvature)[1][:, 0])
+
             # The feasible set is not convex, so half a step may leave it. A damped P shortens the step inside it.
             extra = max(damping, LOST * max(unit, most) - least) * np.eye(len(point))
-            if on_bound and rejected:
+            if on_bound and rejections:
                 # The model's best point can lie on a far sheet of the bound, where the model is wrong. Resisting only
                 # motion across the bound rules that out, and leaves the steps along it those of Newton's method.
-                for normal in feasible.normals(point[free:]):
-                    extra[free:, free:] += (
-                        10.0 ** min(rejected, 4) * unit * np.outer(normal, normal) / (normal @ normal)
-                    )
+                stiffness = 10.0 ** min(rejections, 4) * unit
+                for normal in feasible.normals(point[intercepts:]):
+                    extra[intercepts:, intercepts:] += stiffness * np.outer(normal, normal) / (normal @ normal)
             damped = replace(model, curvature=model.curvature + extra)
             try:
                 with np.errstate(over="ignore", invalid="ignore"):
-                    solution = feasible.best(*damped.reduced(point, free), point[free:])
+                    optimum = feasible.best(*damped.reduced(point, intercepts), point[intercepts:])
             except SolverError:  # a damped P is better conditioned
                 damping = max(100 * damping, FLAT * unit)
                 continue
-            w = solution.w
-            pull = damped.descent[:free] - damped.curvature[:free, free:] @ (w - point[free:])
-            trial = np.r_[point[:free] + np.linalg.solve(damped.curvature[:free, :free], pull), w]
+
+            trial = np.r_[damped.best_intercepts(point, optimum.w), optimum.w]
             trial_sums = self.derive(trial)
-            trial_model = trial_sums.penalised(penalty, trial)
-            # Rounding in the gradient moves a step by about 1e-16 over the smallest curvature.
-            size = max(float(np.linalg.norm(w)), 1.0)
-            tolerance = max(STEP_TOLERANCE, min(1e-15 * unit / max(least, 1e-300), 1e-7 * size), rounding * size)
-            small = np.linalg.norm(trial - point) * (1 + damping / unit) < tolerance
-            if small or trial_model.deviance <= model.deviance + rounding * max(abs(model.deviance), unit):
-                point, sums, model = trial, trial_sums, trial_model
-                if small:
-                    deviance, derivatives = float(sums.deviance / sums.weight), (model.curvature, model.descent)
-                    return Estimate(
-                        solution,
-                        point[:free] if free > 1 else float(point[0]),
-                        deviance,
-                        steps,
-                        derivatives,
-                        model.profile,
-                    )
-                on_bound = solution.certificate.case == "active" and bool(w.any())
+            trial_model = trial_sums.penalised(self.penalty, trial)
+            undamped_length = np.linalg.norm(trial - point) * (1 + damping / unit)
+            is_done = undamped_length < _step_tolerance(optimum.w, least, unit, feasible)
+            if is_flat and self.when_flat is None:
+                is_done = is_done or abs(model.deviance - trial_model.deviance) < SETTLED
+            if is_done:
+                return Estimate(
+                    intercept=trial[:intercepts] if intercepts > 1 else float(trial[0]),
+                    w=optimum.w,
+                    deviance=float(trial_sums.deviance / trial_sums.weight),
+                    certificate=optimum.certificate,
+                    prices=optimum.prices(feasible.restrictions),
+                    steps=steps,
+                    curvature=trial_model.curvature,
+                    descent=trial_model.descent,
+                    profile=trial_model.profile,
+                )
+
+            if trial_model.deviance <= model.deviance + feasible.rounding * max(abs(model.deviance), unit):
+                point = trial
+                model = trial_model
+                on_bound = optimum.certificate.case == "active" and bool(optimum.w.any())
                 damping = damping / 10 if damping > 1e-3 * min(least, unit) else 0.0
             else:
-                damping, rejected = max(10 * damping, 0.01 * min(unit, 1e3 * max(least, FLAT * unit))), rejected + 1
+                rejections += 1
+                damping = max(10 * damping, 0.01 * min(unit, 1e3 * max(least, FLAT * unit)))
         raise ConvergenceError(
             "The GLM did not converge. ",
             "Add a ridge, merge rare levels, mend wild values (such as 9999999 for missing), or check the offset.",
         )
 
 
-@dataclass(frozen=True, eq=False)
-class Restricted(Solution):
-    """`prices` are as `cones.Optimum` gives them."""
+def _step_tolerance(w: Array, least_curvature: float, unit: float, feasible: FeasibleSet) -> float:
+    """Rounding in the gradient moves a step by about 1e-16 over the smallest curvature."""
+    size = max(float(np.linalg.norm(w)), 1.0)
+    from_gradient = min(1e-15 * unit / max(least_curvature, 1e-300), 1e-7 * size)
+    return max(STEP_TOLERANCE, from_gradient, feasible.rounding * size)
 
-    prices: Array
 
-
-@dataclass(frozen=True, eq=False)
-class UnderRestrictions:
-    """The set that several bounds leave. The `method` is for a first step, and Newton's method follows on from that."""
-
-    restrictions: Sequence[Restriction]
-    method: str
-
-    @cached_property
-    def _met(self) -> list[Restriction]:
-        return [
-            replace(each, eps=0.0) if isinstance(each, Quadratic) and each.eps < LEAST_EPS else each
-            for each in self.restrictions
-        ]
-
-    @property
-    def _cones(self) -> list[Quadratic]:
-        return [each for each in self._met if isinstance(each, Quadratic) and each.eps and len(each.total)]
-
-    @property
-    def least_eps(self) -> float:
-        return min((each.eps for each in self._cones), default=1.0)
-
-    def best(self, curvature: Array, linear: Array, w: Array) -> Solution:
-        found = cones.minimise(
-            curvature, linear, self._met, "exact" if w.any() else self.method, w if w.any() else None
-        )
-        if found is None:
-            raise SolverError("No step meets the bounds.")
-        convex = not self.normals(found.w).size
-        certificate = replace(found.certificate, method=self.method, is_global=convex)
-        return Restricted(found.w, 1.0, np.nan, certificate, found.prices(self._met))
-
-    def normals(self, w: Array) -> Array:
-        on_edge = [each for each in self._cones if each.excess(w) >= -1e-7 * each.eps * each.whole(w)]
-        return np.array([each.matrix @ w for each in on_edge]).reshape(-1, len(w))
+def penalised_deviance(estimate: Estimate, penalty: Array) -> float:
+    """The mean deviance with the ridge term."""
+    return estimate.deviance + float(np.sum((penalty @ estimate.w) ** 2))

@@ -48,7 +48,8 @@ def qcqp(values: Array, g: Array) -> ProgramSolution:
     limit = -1 / values.min()
     curvature = np.maximum(1 + limit * values, 0)
     unit = 1 / np.sqrt(np.maximum(curvature, 1))  # a small eps would otherwise put 1 / eps in the program
-    x, gamma = cp.Variable(len(g)), cp.Variable()
+    x = cp.Variable(len(g))
+    gamma = cp.Variable()
     ceiling = gamma + 2 * (g * unit) @ x
     plain = cp.sum_squares(cp.multiply(unit, x)) <= ceiling
     bounded = cp.sum_squares(cp.multiply(unit * np.sqrt(curvature), x)) <= ceiling
@@ -62,7 +63,8 @@ def sdp(values: Array, g: Array) -> ProgramSolution:
     from scipy import sparse
 
     k = len(g)
-    gamma, multiplier = cp.Variable(), cp.Variable(nonneg=True)
+    gamma = cp.Variable()
+    multiplier = cp.Variable(nonneg=True)
     fixed = sparse.bmat([[None, -g[None, :]], [-g[:, None], sparse.eye(k)]], format="csc")
     corner = sparse.csc_matrix(([1.0], ([0], [0])), shape=fixed.shape)
     cone = fixed - gamma * corner + multiplier * sparse.diags(np.r_[0.0, values], format="csc") >> 0
@@ -72,20 +74,25 @@ def sdp(values: Array, g: Array) -> ProgramSolution:
     return ProgramSolution(matrix[1:, 0] / matrix[0, 0], float(multiplier.value), value, matrix)
 
 
-def cone(q: Array, quadratics: Sequence[Quadratic], linear: Linear, at: Array) -> Array | None:
-    """The w nearest to q, with each quadratic's right side replaced by its tangent `at` a point. None if there is none.
+def cone(q: Array, quadratics: Sequence[Quadratic], linear: Linear, anchor: Array) -> Array | None:
+    """The w nearest to q, with each quadratic's right side replaced by its tangent at the `anchor`.
 
-    The tangent lies below the right side, so this w meets the restrictions themselves.
+    None if there is none. The tangent lies below the right side, so this w meets the restrictions themselves.
     """
     import cvxpy as cp
 
-    w, lengths = cp.Variable(len(q)), np.linalg.norm(linear.matrix, axis=1)
+    w = cp.Variable(len(q))
+    lengths = np.linalg.norm(linear.matrix, axis=1)
     lengths[lengths == 0] = 1.0
     constraints = [linear.matrix / lengths[:, None] @ w >= linear.floor / lengths] if len(linear) else []
-    for each in (each for each in quadratics if each.explained.any()):
-        size, whole = np.linalg.norm(each.explained), np.sqrt(each.whole(at)) or 1.0
-        tangent = (each.total @ at @ each.total @ w + each.constant) / whole
-        constraints.append(cp.SOC(np.sqrt(each.eps) / size * tangent, each.explained / size @ w))
+    for quadratic in quadratics:
+        explained = quadratic.ratio.explained
+        total = quadratic.ratio.total
+        if not explained.any():
+            continue
+        size = np.linalg.norm(explained)
+        tangent = (total @ anchor @ total @ w + quadratic.constant) / (np.sqrt(quadratic.denominator(anchor)) or 1.0)
+        constraints.append(cp.SOC(np.sqrt(quadratic.eps) / size * tangent, explained / size @ w))
     try:
         _run(cp.Problem(cp.Minimize(cp.sum_squares(w - q)), constraints), "cone")
     except SolverError:

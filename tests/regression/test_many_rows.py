@@ -11,10 +11,8 @@ from helpers import MODEL, people
 from numpy.testing import assert_allclose
 
 import fairstats as fs
-from fairstats.regression import fitting
-from fairstats.regression.confidence import batches
-from fairstats.regression.covariance import standard_errors
-from fairstats.regression.covariance.influence import Influence
+from fairstats.regression.confidence import bootstrap
+from fairstats.regression.covariance import scores
 from fairstats.regression.likelihoods import glm
 
 HIRED = "hired ~ x1 + x2 + x3 + job"
@@ -31,6 +29,8 @@ def spy(owner, name):
         {},
         {"weights": "w", "blind": True},
         {"criterion": "equalized_odds"},
+        {"legitimate": "job", "signs": {"x2": "-"}},
+        {"bounds": fs.MeanGap(0.1, on="sex")},
         {"formula": HIRED, "family": "binomial", "criterion": "equal_opportunity", "weights": "w"},
         {"formula": "claims ~ x1 + x3", "family": "poisson", "exposure": "hours"},
     ],
@@ -39,8 +39,8 @@ def test_standard_errors_from_unmixed_scores(eps, options, monkeypatch, new_part
     fit, data = fs.fair_glm if "family" in options else fs.fair_ols, people(2000)
     model = {**MODEL, "data": data, "eps": eps, "blind": False} | options
     expected = fit(**model).cov_params()
-    monkeypatch.setattr(standard_errors, "MANY_ROWS", 0)
-    with spy(Influence, "unmixed") as unmixed:
+    monkeypatch.setattr(scores, "MANY_ROWS", 0)
+    with spy(scores.RowScores, "_sums_before_mixing") as unmixed:
         assert_allclose(fit(**model).cov_params(), expected, 1e-8, 1e-14)
     assert unmixed.called
 
@@ -49,7 +49,7 @@ def test_a_row_of_great_leverage_is_still_noticed(monkeypatch):
     data = people(2000)
     data.loc[0, "x3"] = 500
     expected = fs.fair_ols(data=data, eps=1, blind=False, **MODEL).pvalues
-    monkeypatch.setattr(standard_errors, "MANY_ROWS", 0)
+    monkeypatch.setattr(scores, "MANY_ROWS", 0)
     assert_allclose(fs.fair_ols(data=data, eps=1, blind=False, **MODEL).pvalues, expected, 1e-6)
 
 
@@ -76,7 +76,7 @@ def test_a_start_from_a_sample_ends_at_the_same_fit(eps, options, glm_short_cuts
     model = {**MODEL, "formula": HIRED, "data": people(9000), "eps": eps, "blind": False} | options
     expected = fs.fair_glm(**model)
     glm_short_cuts()
-    with spy(glm.GLM, "_likelihood_from_centred") as centred:
+    with spy(glm.GLM, "_deriver_on_centred_columns") as centred:
         fit = fs.fair_glm(**model)
     assert centred.call_args.args[0]._on_sample()
     assert_allclose(fit.params, expected.params, atol=1e-7)
@@ -138,7 +138,7 @@ def test_resampling_batches_gives_the_margin_of_resampling_rows(options, monkeyp
         return np.mean([0.03 - fit.bound for fit in fits])
 
     expected = margin()
-    monkeypatch.setattr(batches, "LEAST_ROWS", 0)
-    with spy(fitting, "batched_values") as batched:
+    monkeypatch.setattr(bootstrap, "LEAST_ROWS", 0)
+    with spy(bootstrap, "_resamples_of_batches") as batched:
         assert margin() == pytest.approx(expected, rel=0.2)
     assert batched.called

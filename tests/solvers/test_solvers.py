@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 import fairstats as fs
 from fairstats.pca.components import row_space
-from fairstats.solvers import multiplier, programs
+from fairstats.solvers import programs, quadratic
 
 
 def diagonal_problem(seed):
@@ -39,7 +39,7 @@ def test_programs_agree_with_a_transcription_of_the_sdp_dual(seed):
         cp.Minimize(cp.trace(objective @ matrix)), [cp.trace(constraint @ matrix) <= 0, matrix[0, 0] == 1]
     )
     dual.solve(cp.CLARABEL)
-    sdp, exact = programs.sdp(values, g), multiplier.search(values[None], g[None])
+    sdp, exact = programs.sdp(values, g), quadratic.search_multiplier(values[None], g[None])
     assert_allclose([sdp.value, programs.qcqp(values, g).value, exact.dual[0]], dual.value, atol=1e-7)
     assert_allclose(sdp.matrix, matrix.value, atol=2e-4)
     assert_allclose(programs.qcqp(values, g).z, exact.z[0], atol=2e-4)
@@ -59,8 +59,8 @@ def test_the_certificate_reports_the_program(method, options):
 
 @pytest.mark.parametrize("factor", [1.001, 0.999])
 def test_a_wrong_solution_is_never_returned(monkeypatch, factor):
-    newton = multiplier._newton
-    monkeypatch.setattr(multiplier, "_newton", lambda *arguments: newton(*arguments) + np.log(factor))
+    newton = quadratic._newton
+    monkeypatch.setattr(quadratic, "_newton", lambda *arguments: newton(*arguments) + np.log(factor))
     with pytest.raises(fs.SolverError, match="could not be certified"):
         fs.fair_ols(data=people(), eps=0.01, **MODEL)
 

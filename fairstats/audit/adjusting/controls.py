@@ -23,10 +23,14 @@ from fairstats.core.moments import Moments
 from fairstats.data.columns import Column
 from fairstats.data.sources import Chunk, merge_all
 from fairstats.errors import ConvergenceError
+from fairstats.families.binomial import Binomial
 from fairstats.formula.model_data import TrainingData
-from fairstats.inference.sandwich import ClusterSums, hc1_factor
+from fairstats.inference.sandwich import ScoreSums
+from fairstats.solvers.irls import UNRESTRICTED, Derivatives, Iteration
 
-STEPS, HELD_CELLS = 100, 30_000_000
+HELD_CELLS = 30_000_000
+# A tie that is split makes a decision a proportion.
+LOGISTIC = Binomial(trials=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,29 +115,21 @@ class Adjustment:
     def _logistic(self) -> tuple[Array, Array]:
         """The coefficients, and the information there."""
 
-        def derivatives(point: Array) -> tuple[float, Array, Array]:
-            def sums(rows: _Rows, groups: Array) -> Array:
-                linear, y = rows.z @ point, rows.y[:, 0]
-                p = scipy.special.expit(linear)
-                loss = rows.weights @ (y * np.logaddexp(0, -linear) + (1 - y) * np.logaddexp(0, linear))
-                return np.r_[
-                    loss, rows.weights * (y - p) @ rows.z, ((rows.z.T * (rows.weights * p * (1 - p))) @ rows.z).ravel()
-                ]
+        def derive(point: Array) -> Derivatives:
+            def sums(rows: _Rows, groups: Array) -> Derivatives:
+                return LOGISTIC.derivative_sums(rows.y[:, 0], rows.z @ point, rows.z, rows.weights)
 
-            assert self._moments is not None
-            found = self._over(sums) / self._moments.weight
-            return float(found[0]), found[1 : len(point) + 1], found[len(point) + 1 :].reshape(len(point), -1)
+            return self._over(sums)
 
-        point = np.zeros(self._basis[0].shape[1] + 1)
-        loss, slope, information = derivatives(point)
-        for _ in range(STEPS):
-            step = _inverse(information) @ slope
-            if step @ slope < 1e-13:
-                return point, information
-            while (found := derivatives(point + step))[0] > loss + 1e-15:
-                step /= 2
-            point, (loss, slope, information) = point + step, found
-        raise ConvergenceError("The regression of the decisions on the controls did not settle. Use fewer controls.")
+        slopes = self._basis[0].shape[1]
+        iteration = Iteration(penalty=np.zeros((0, slopes)), derive=derive, when_flat=None)
+        try:
+            estimate = iteration.fit(np.zeros(1 + slopes), UNRESTRICTED)
+        except ConvergenceError:
+            problem = "The regression of the decisions on the controls did not settle. Use fewer controls."
+            raise ConvergenceError(problem) from None
+        assert estimate.curvature is not None
+        return estimate.point, estimate.curvature
 
     def columns(self, alpha: float) -> dict[str, Array]:
         """For each group. NaN where the controls determine who is in it, or settle all of its decisions."""
@@ -189,19 +185,12 @@ class Adjustment:
         return table | {"pooled_p_value": 2 * scipy.special.stdtr(df, -z)}
 
     def _errors(self, influence: Callable[[_Rows], Array], rank: int) -> tuple[Array, int]:
-        count = round(self._over(lambda rows, _: rows.counts.sum()))
-        if self.data.roles.cluster is None:
-            squares, clusters = self._over(lambda rows, _: (1 / rows.counts) @ influence(rows) ** 2), None
-        else:
+        def score_sums(rows: _Rows, groups: Array) -> ScoreSums:
+            return ScoreSums.of(influence(rows), rows.counts, [] if rows.clusters is None else [rows.clusters])
 
-            def by_cluster(rows: _Rows, groups: Array) -> ClusterSums:
-                assert rows.clusters is not None
-                return ClusterSums.of(*rows.clusters.clusters(), influence(rows))
-
-            sums = self._over(by_cluster, ClusterSums.merge).sums
-            squares, clusters = (sums**2).sum(axis=0), len(sums)
-        df = min(count - rank, count if clusters is None else clusters - 1)
-        return np.sqrt(squares * (hc1_factor(count, rank, clusters) if df > 0 else np.nan)), df
+        meat = self._over(score_sums).meat()
+        # The diagonal alone, so that one estimate that is NaN does not spread to the others.
+        return np.sqrt(meat.products.diagonal() * meat.factor(rank)), meat.df(rank)
 
 
 def _inverse(information: Array) -> Array:

@@ -7,6 +7,7 @@ import scipy
 
 from fairstats.audit.statistics.means import Means
 from fairstats.core.arrays import ratio
+from fairstats.inference.sandwich import Meat
 
 # Breslow and Day's test needs strata in which every cell is expected to have this many rows.
 LEAST_EXPECTED = 1.0
@@ -35,17 +36,17 @@ def difference(group: Means, reference: Means, alpha: float) -> tuple[tuple[floa
         weighted += float(each**2 @ np.maximum(second - 2 * fitted * first + fitted**2 * squares, 0))
         if side.clustering is not None:
             by_cluster = by_cluster + sign * (each @ side.clustering.totals - (each * fitted) @ side.clustering.weights)
-    df, variance = rows - strata - 1, weighted
+    meat = Meat(rows, np.array([[weighted]]))
+    variance = weighted
+    nested = 0
     if group.clustering is not None and reference.clustering is not None:
         both = group.clustering.weights + reference.clustering.weights
-        clusters = int(np.count_nonzero(both.sum(axis=0)))
-        df, variance = min(df, clusters - 1), float(np.sum(by_cluster**2) * ratio(clusters, clusters - 1))
+        meat = Meat.of_clusters([np.asarray(by_cluster)[both.sum(axis=0) > 0, None]], rows)
+        variance = meat.products.item() * meat.factor(rank=1)
         # A stratum's effect costs a degree of freedom unless the stratum lies within one cluster.
-        spanning = (both > 0).sum(axis=1) > 1
-        inflation = float(ratio(rows - 1, rows - spanning.sum() - 1))
-    else:
-        inflation = float(ratio(rows, df))
-    half = scipy.special.stdtrit(df, 1 - alpha / 2) * np.sqrt(variance * inflation)
+        nested = int(((both > 0).sum(axis=1) == 1).sum())
+    df = meat.df(rank=strata + 1)
+    half = scipy.special.stdtrit(df, 1 - alpha / 2) * meat.standard_errors(meat.factor(strata + 1, nested)).item()
     few = (scipy.special.stdtrit(df, 0.975) / scipy.special.ndtri(0.975)) ** 2 if group.clustering else 1.0
     return (gap, gap - half, gap + half), float(ratio(variance, plain, 1.0) * few)
 

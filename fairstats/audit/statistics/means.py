@@ -11,6 +11,7 @@ import pandas as pd
 import scipy
 
 from fairstats.core.arrays import Array, ratio
+from fairstats.inference.sandwich import small_sample_factor, variances
 
 
 def squared(weights: Array, counts: Array | None) -> Array:
@@ -97,17 +98,21 @@ class Means:
 
     def clustered(self, cells: ClusterCells) -> Means:
         codes, hashes = pd.factorize(cells.clusters)
-        size, errors = len(self.weight), cells.sums[1] - cells.sums[0] * self.mean[cells.groups]
-        squares, count = (np.bincount(cells.groups, each**2, size) for each in (errors, cells.sums[0]))
-        count, varies = ratio(self.weight**2, count), self._sandwich > 1e-14 * self.mean_square
+        shape = (len(self.weight), len(hashes))
+
+        def by_cluster(values: Array) -> Any:
+            return scipy.sparse.csr_array((values, (cells.groups, codes)), shape)
+
+        weights, totals = cells.sums
+        errors = totals - weights * self.mean[cells.groups]
+        meat = variances(by_cluster(errors).T)
+        count = ratio(self.weight**2, np.bincount(cells.groups, weights**2, len(self.weight)))
+        varies = self._sandwich > 1e-14 * self.mean_square
         # Where all values agree, the clusters are the only evidence that there is.
-        effect = np.where(varies, ratio(squares, self._sandwich * self.weight**2), ratio(self.kish, count))
-        directions = ratio(errors, np.sqrt(squares * varies)[cells.groups], 0.0)
-        matrices = (
-            scipy.sparse.csr_array((each, (cells.groups, codes)), (size, len(hashes)))
-            for each in (*cells.sums, directions)
-        )
-        return Means(self.sums, Clustering(*matrices, effect, count))  # type: ignore[call-arg]
+        effect = np.where(varies, ratio(meat, self._sandwich * self.weight**2), ratio(self.kish, count))
+        directions = ratio(errors, np.sqrt(meat * varies)[cells.groups], 0.0)
+        clustering = Clustering(by_cluster(weights), by_cluster(totals), by_cluster(directions), effect, count)
+        return Means(self.sums, clustering)
 
     def correlation(self, other: Means) -> Array | float:
         """Of these means with the other's, which are as many or one. It comes from clusters that have rows of both."""
@@ -163,7 +168,8 @@ class Means:
     @cached_property
     def variance_of_mean(self) -> Array:
         """s² / n without weights."""
-        return ratio(self._sandwich * self.effect * self.units, np.where(self.count > 1, self.units - 1 - 1e-12, 0))
+        has_spread = (self.count > 1) & (self.units > 1 + 1e-12)
+        return np.where(has_spread, self._sandwich * self.effect * small_sample_factor(self.units, rank=1), np.nan)
 
     @cached_property
     def trials(self) -> Array:

@@ -10,6 +10,7 @@ import scipy
 from fairstats.audit.statistics.ranking import Ranking
 from fairstats.core.arrays import Array
 from fairstats.groups.cutoffs import RankedScores
+from fairstats.inference.sandwich import Meat
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,10 +37,9 @@ class LinearisedStatistic:
         return LinearisedStatistic(quotient, (self.influence - quotient * other.influence) / (other.value or np.nan))
 
     def interval(self, clusters: Array | None, level: float) -> tuple[float, float]:
-        sums = self.influence if clusters is None else np.bincount(clusters, self.influence)
-        half = scipy.special.stdtrit(len(sums) - 1, (1 + level) / 2) * np.sqrt(
-            sums @ sums * len(sums) / (len(sums) - 1)
-        )
+        meat = Meat.of(self.influence[:, None], ways=[] if clusters is None else [clusters])
+        (standard_error,) = meat.standard_errors(meat.factor(rank=1))
+        half = scipy.special.stdtrit(meat.df(rank=1), (1 + level) / 2) * standard_error
         return self.value - half, self.value + half
 
 

@@ -14,8 +14,7 @@ from fairstats.audit.statistics import intervals
 from fairstats.audit.statistics.distribution import Distribution
 from fairstats.audit.statistics.means import Means
 from fairstats.core.arrays import Array, ratio
-from fairstats.core.determination import cod, cod_on_first
-from fairstats.core.moments import Moments
+from fairstats.core.moments import Moments, cod, cod_on_first
 from fairstats.errors import InputError
 from fairstats.groups.cutoffs import Cutoff
 from fairstats.groups.flags import flags

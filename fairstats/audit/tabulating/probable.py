@@ -24,14 +24,14 @@ from fairstats.audit.statistics import intervals
 from fairstats.audit.statistics.paired import LinearisedStatistic
 from fairstats.audit.tabulating.groups import GAPS
 from fairstats.core.arrays import Array, ratio
-from fairstats.core.determination import cod
+from fairstats.core.moments import cod
 from fairstats.data.probabilities import ProbableGroups
 from fairstats.data.sources import Chunk, Source, merge_all
 from fairstats.errors import InputError
 from fairstats.groups.flags import flags
 from fairstats.groups.reference import default_reference
 from fairstats.groups.sizes import GroupSizes
-from fairstats.inference.sandwich import ClusterSums
+from fairstats.inference.sandwich import ScoreSums
 
 BLOCK_ROWS = 16_384
 
@@ -110,24 +110,19 @@ def estimate(source: Source, groups: ProbableGroups, second: SecondPass, scale: 
         shares = b * to_weights * weights[:, None]
         return np.hstack([*own, *(shares * (x[:, [at]] - weighted[:, at]) for at in range(len(by_weight)))])
 
-    def by_row(chunk: Chunk) -> Array | None:
-        terms = (influence(b, weights / np.sqrt(counts), values) for _, b, weights, counts, values in blocks(chunk))
-        return merge_all(operator.add, (each.T @ each for each in terms))
+    def score_sums(chunk: Chunk) -> ScoreSums | None:
+        parts = []
+        for rows, b, weights, counts, values in blocks(chunk):
+            clusters = [rows.columns[key] for key in columns.roles.clusters]
+            parts.append(ScoreSums.of(influence(b, weights, values), counts, clusters))
+        return ScoreSums.merge(parts)
 
-    def by_cluster(chunk: Chunk) -> ClusterSums | None:
-        parts = [
-            ClusterSums.of(*rows.columns[key].clusters(), influence(b, weights, values))
-            for rows, b, weights, _, values in blocks(chunk)
-            for key in columns.roles.clusters
-        ]
-        return ClusterSums.merge(*parts) if parts else None
-
-    if clustered := source.reduce(by_cluster, ClusterSums.merge) if columns.roles.clusters else None:
-        units, meat = len(clustered.sums), clustered.sums.T @ clustered.sums
-    else:
-        units, meat = round(found["count"].sum()), np.asarray(source.reduce(by_row))
-    sizes, axes = np.linalg.eigh(meat * units / max(units - (1 if clustered else size), 1))
-    errors, values = (axes * np.sqrt(np.maximum(sizes, 0))).reshape(-1, size, len(meat)), np.c_[slopes, weighted].T
+    summed = source.reduce(score_sums)
+    assert summed is not None
+    meat = summed.meat()
+    units = meat.clusters or meat.count
+    sizes, axes = np.linalg.eigh(meat.products * np.nan_to_num(meat.factor(rank=size), nan=1.0))
+    errors, values = (axes * np.sqrt(np.maximum(sizes, 0))).reshape(-1, size, len(sizes)), np.c_[slopes, weighted].T
     keys = [*((name, True) for name in names), *((name, False) for name in by_weight)]
     figures = {
         key: list(map(LinearisedStatistic, *pair)) for key, *pair in zip(keys, values.tolist(), errors, strict=True)

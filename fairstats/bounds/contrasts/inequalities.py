@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fairstats.bounds.base import Bound, Comparison, Context, Equations, Inequalities
+from fairstats.bounds.base import Bound, Context, Equations, Inequalities, Influence, TableRow
 from fairstats.bounds.contrasts.groups import Groups
 from fairstats.bounds.rows import Rows
 from fairstats.core.arrays import Array, ratio
@@ -17,6 +17,8 @@ from fairstats.errors import InputError, check_flag, check_number
 
 @dataclass(frozen=True)
 class GroupBound(Bound):
+    """A bound that compares groups. `ImpactRatio` says what its settings mean."""
+
     _: KW_ONLY
     on: Any = None
     intersections: bool = False
@@ -35,6 +37,7 @@ class GroupBound(Bound):
             object.__setattr__(self, "on", tuple(on))
 
     def groups(self, context: Context, outcome: float | None = None) -> Groups:
+        """Those that it compares: among everyone, or among the rows with this response."""
         return Groups.of(context, self.on, self.intersections, self.min_share, outcome, ratios=self.lower)
 
 
@@ -47,32 +50,46 @@ class Contrasts(Inequalities):
     def __init__(self, bound: Bound, groups: Groups) -> None:
         pairs = np.arange(len(groups.comparisons))
         turned = pairs[:0] if bound.lower else pairs[groups.named]
-        super().__init__(bound, [groups.comparisons[at] for at in np.r_[pairs, turned]], groups.notes)
-        self.groups, self.named = groups, groups.named[np.r_[pairs, turned]]
-        self.first, self.second = np.r_[groups.first, groups.second[turned]], np.r_[groups.second, groups.first[turned]]
+        order = np.r_[pairs, turned]
+        super().__init__(bound, [groups.comparisons[pair] for pair in order], groups.notes)
+        self.groups = groups
+        self.named = groups.named[order]
+        self.first = np.r_[groups.first, groups.second[turned]]
+        self.second = np.r_[groups.second, groups.first[turned]]
 
     def compare(self, means: Array) -> Array:
-        mine, theirs = means[self.first], means[self.second]
-        return np.where((theirs == 0) & (mine > 0), np.inf, ratio(mine, theirs)) if self.bound.lower else theirs - mine
+        """Each ratio or gap, from the groups' means."""
+        mine = means[self.first]
+        theirs = means[self.second]
+        if not self.bound.lower:
+            return theirs - mine
+        return np.where((theirs == 0) & (mine > 0), np.inf, ratio(mine, theirs))
 
     def contrast(self, limits: Array) -> tuple[Array, Array]:
         """C and c, for which each slack is C @ means + c."""
-        matrix, each = np.zeros((len(self), len(self.groups.sizes))), np.arange(len(self))
-        matrix[each, self.first], matrix[each, self.second] = 1.0, -limits if self.bound.lower else -1.0
+        rows = np.arange(len(self))
+        matrix = np.zeros((len(self), len(self.groups.sizes)))
+        matrix[rows, self.first] = 1.0
+        matrix[rows, self.second] = -limits if self.bound.lower else -1.0
         return matrix, 0 * limits if self.bound.lower else limits
 
-    def shown(self, values: Array) -> list[tuple[Comparison, float, Array]]:
+    def table_rows(self, values: Array) -> list[TableRow]:
         """A row for each group, with its worst comparison. As in an audit, the best-off group is its own reference."""
         by_group: dict[tuple[Any, ...], list[int]] = {}
-        for at, each in enumerate(self.comparisons):
-            by_group.setdefault(each[:2], []).append(at)
-        found, badness = [], np.nan_to_num(-values if self.bound.lower else values, nan=-np.inf)
-        for places in map(np.array, by_group.values()):
-            at, even = places[badness[places].argmax()], float(self.bound.lower)
-            each, value = self.comparisons[at], float(values[at])
-            best_off = not self.named[at] and (value > even if self.bound.lower else value < even)
-            found.append((each._replace(reference=each.group), even, places) if best_off else (each, value, places))
-        return found
+        for position, comparison in enumerate(self.comparisons):
+            by_group.setdefault((comparison.attribute, comparison.group), []).append(position)
+        equality = 1.0 if self.bound.lower else 0.0
+        disadvantage = np.nan_to_num(equality - values if self.bound.lower else values, nan=-np.inf)
+
+        rows = []
+        for positions in map(np.array, by_group.values()):
+            worst = positions[disadvantage[positions].argmax()]
+            comparison = self.comparisons[worst]
+            if not self.named[worst] and disadvantage[worst] < 0 and not np.isnan(values[worst]):
+                rows.append(TableRow(comparison._replace(reference=comparison.group), equality, positions))
+            else:
+                rows.append(TableRow(comparison, float(values[worst]), positions))
+        return rows
 
     def mean_equations(
         self,
@@ -89,19 +106,20 @@ class Contrasts(Inequalities):
         """
         members = self.groups.members
 
-        def terms(rows: Rows, multipliers: Array) -> tuple[Array, Array]:
-            (values, gradients), belongs = row_terms(rows), members(rows, whole=False).T
-            each, pulls = (matrix / shares).T, multipliers @ matrix / shares
-            return (
-                (belongs @ pulls)[:, None] * gradients - belongs @ (pulls[:, None] * jacobian),
-                (belongs @ each) * values[:, None] - belongs @ (each * means[:, None]),
-            )
+        def influence(rows: Rows, multipliers: Array) -> Influence:
+            values, gradients = row_terms(rows)
+            belongs = members(rows, whole=False).T
+            per_member = (matrix / shares).T
+            pulls = multipliers @ matrix / shares
+            on_gradient = (belongs @ pulls)[:, None] * gradients - belongs @ (pulls[:, None] * jacobian)
+            on_equations = (belongs @ per_member) * values[:, None] - belongs @ (per_member * means[:, None])
+            return Influence.dense(on_gradient, on_equations)
 
-        return Equations(matrix @ jacobian, hessian, terms)
+        return Equations(matrix @ jacobian, hessian, influence)
 
 
 def second_derivatives(gradient: Callable[[Array], Array], point: Array, step: float) -> Array:
     """By forward differences."""
     here = gradient(point)
-    found = np.array([(gradient(point + step * axis) - here) / step for axis in np.eye(len(point))])
-    return (found + found.T) / 2
+    differences = np.array([(gradient(point + step * axis) - here) / step for axis in np.eye(len(point))])
+    return (differences + differences.T) / 2

@@ -2,7 +2,7 @@
 
 from fairstats.bounds.cod import CRITERIA, Criterion
 from fairstats.core.arrays import Array
-from fairstats.core.determination import Decomposition
+from fairstats.core.moments import Decomposition
 
 
 @CRITERIA.register

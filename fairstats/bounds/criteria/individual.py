@@ -15,10 +15,9 @@ from fairstats.bounds.cod import CRITERIA, Criterion, OnAttributes
 from fairstats.bounds.decisions import Decision
 from fairstats.bounds.rows import Rows
 from fairstats.core.arrays import Array
-from fairstats.core.determination import Decomposition
-from fairstats.core.moments import Moments
+from fairstats.core.moments import Decomposition, Moments
 from fairstats.data.sources import Chunk
-from fairstats.solvers.restrictions import Quadratic, Restriction
+from fairstats.solvers.restrictions import Quadratic, Restriction, VarianceRatio
 
 
 def pairwise_products(y: Array, columns: Array, weights: Array) -> Array:
@@ -39,10 +38,10 @@ class Pairwise(OnAttributes):
     def summarise(self, rows: Rows) -> tuple[Array, float]:
         """A matrix N for which the sum over pairs is |Nw|², and that sum for the fit without a bound."""
         covered, columns = self.columns(rows)
-        scores, unbounded = rows.z[:, 1:], rows.plain[1:]
-        assert isinstance(self.constraint, Individual)
-        if self.constraint.yardstick is not None:  # its scores are one more column
-            scores = np.c_[scores, self.constraint.yardstick(rows.chunk)]
+        scores, unbounded = rows.z[:, 1:], rows.unbounded[1:]
+        assert isinstance(self.criterion, Individual)
+        if self.criterion.yardstick is not None:  # its scores are one more column
+            scores = np.c_[scores, self.criterion.yardstick(rows.chunk)]
             unbounded = np.eye(scores.shape[1])[-1]
         weights, values = rows.mass[covered], np.c_[columns, scores[covered]]
         if (moments := Moments.of([(values.copy(), weights)])) is None:
@@ -62,7 +61,11 @@ class Pairwise(OnAttributes):
 
     def restrictions(self, summary: tuple[Array, float], limits: Array) -> list[Restriction]:
         matrix, plain = summary
-        return [Quadratic(matrix * (limits[0] < 1), matrix[:0], float(limits[0]), float(np.nan_to_num(plain)))]
+        return [
+            Quadratic(
+                VarianceRatio(matrix * (limits[0] < 1), matrix[:0]), float(limits[0]), float(np.nan_to_num(plain))
+            )
+        ]
 
 
 @CRITERIA.register

@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 
 import numpy as np
+import scipy
 
 from fairstats.bounds.base import Inequalities
 from fairstats.bounds.contrasts.groups import Groups
 from fairstats.bounds.rows import Rows
 from fairstats.core.arrays import Array, split
 from fairstats.errors import TooFewRows
+from fairstats.inference.sandwich import Meat
 
 # An inequality with this many standard deviations to spare is in no danger.
 SAFE = 3.5
@@ -70,16 +72,12 @@ def held_limits(
 
 def mean_covariance(groups: Sequence[Groups], rows: Rows, values: Sequence[Array], clusters: Array | None) -> Array:
     """The sampling covariance of all these groups' means, each of its own value for every row."""
-    from scipy import sparse
-
-    terms = []
-    for each, its in zip(groups, values, strict=True):
-        members, totals = each.members(rows).tocoo(), each.sums(rows, np.ones(len(rows)))
-        residuals = its[members.col] - (each.sums(rows, its) / totals)[members.row]
+    scores = []
+    for of_one_bound, outcome in zip(groups, values, strict=True):
+        members = of_one_bound.members(rows).tocoo()
+        totals = of_one_bound.sums(rows, np.ones(len(rows)))
+        means = of_one_bound.sums(rows, outcome) / totals
+        residuals = outcome[members.col] - means[members.row]
         influence = members.data * residuals * rows.mass[members.col] / totals[members.row]
-        if clusters is None and rows.counts is not None:
-            influence /= np.sqrt(rows.counts[members.col])
-        units = members.col if clusters is None else clusters[members.col]
-        terms.append(sparse.csr_array((influence, (members.row, units)), members.shape))
-    stacked = sparse.vstack(terms)
-    return np.asarray((stacked @ stacked.T).toarray())
+        scores.append(scipy.sparse.csr_array((influence, (members.col, members.row)), members.shape[::-1]))
+    return Meat.of(scipy.sparse.hstack(scores, "csr"), rows.counts, [] if clusters is None else [clusters]).products

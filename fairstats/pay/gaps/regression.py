@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -11,8 +11,16 @@ from fairstats.core.arrays import Array, independent, invert_triangle, triangle
 from fairstats.core.effects import Effects, indicators
 from fairstats.data.clusters import Nesting
 from fairstats.data.columns import Column
-from fairstats.inference.degrees_of_freedom import VarianceSums
-from fairstats.inference.sandwich import FULL_LEVERAGE, LEVERAGE_POWERS, MOST_LEVERAGE, hc1_factor, inflation
+from fairstats.inference.degrees_of_freedom import HeavyClusters, VarianceSums
+from fairstats.inference.sandwich import (
+    LEVERAGE_POWERS,
+    Meat,
+    inflation,
+    most_df,
+    small_sample_factor,
+    sum_by_unit,
+    with_crossing,
+)
 from fairstats.pay.payroll import Controls
 
 
@@ -90,10 +98,7 @@ class Regression:
 
     @cached_property
     def _ways(self) -> list[Array]:
-        """Each row's cluster in each way, and with two ways, in both at once."""
-        ways = self.controls.clusters
-        both = [np.unique(ways[0] * (ways[1].max() + 1) + ways[1], return_inverse=True)[1]] if len(ways) > 1 else []
-        return [*ways, *both]
+        return with_crossing(self.controls.clusters)
 
     @cached_property
     def clusters(self) -> int | None:
@@ -105,7 +110,7 @@ class Regression:
             return np.nan
         nesting = Nesting.of(self.codes, self.sizes, [Column("number", each, True) for each in self.controls.clusters])
         nested = nesting.effects_within(self.effects.levels, self.effects.rank)
-        return hc1_factor(self.count, self.rank, self.clusters, nested) if self.cov_type == "HC1" else 1.0
+        return small_sample_factor(self.count, self.rank, self.clusters, nested) if self.cov_type == "HC1" else 1.0
 
     def errors(self, solution: PayFit) -> Array:
         """The residuals, enlarged as `cov_type` says to stand for the errors."""
@@ -113,23 +118,35 @@ class Regression:
         return np.asarray(solution.residuals * np.sqrt(each * self._factor))
 
     def standard_error(self, influence: Array) -> float:
-        """Of an estimate whose error is the sum of these terms. A two-way overlap that is too large stays in."""
-        sums = [np.bincount(codes, influence) for codes in self._ways] or [influence]
-        squares = [float(each @ each) for each in sums]
-        added = sum(squares[:2])
-        return float(np.sqrt(added - sum(squares[2:]) if added > sum(squares[2:]) else added))
+        """Of an estimate whose error is the sum of these terms, which are made from the `errors`."""
+        return float(Meat.of(influence[:, None], ways=self._ways).standard_errors(factor=1.0)[0])
 
     def df(self, row_weights: Array) -> float:
-        """Satterthwaite's, for that standard error. NaN if too much rests on rows that are fitted all but exactly."""
+        """For that standard error. NaN if too much rests on rows that are fitted all but exactly."""
         if np.isnan(self._factor):
             return np.nan
-        squares, found = row_weights**2, [float(self.count - self.rank if self.clusters is None else self.clusters - 1)]
-        by_cluster = [np.bincount(codes, squares) for codes in self.controls.clusters]
-        most = FULL_LEVERAGE if self.cov_type in LEVERAGE_POWERS else MOST_LEVERAGE
-        for parts, leverage in [(each, each / each.sum()) for each in by_cluster] or [(squares, self.leverage)]:
-            sums = VarianceSums.of(parts[:, None], leverage[:, None], np.ones(len(parts)), self.cov_type, most)
-            found.append(float(sums.df(self._factor)[0]))
-        return float(np.min(found))
+        parts = row_weights[:, None] ** 2
+        ways = [
+            VarianceSums.of_clusters(
+                sum_by_unit(parts, codes), partial(self._cluster_leverages, row_weights, codes), self.cov_type
+            )
+            for codes in self.controls.clusters
+        ]
+        ways = ways or [VarianceSums.of(parts, self.leverage[:, None], self.cov_type)]
+        satterthwaite = [way.df(self._factor)[0] for way in ways]
+        return float(np.min([most_df(self.count, self.rank, self.clusters), *satterthwaite]))
+
+    def _cluster_leverages(self, row_weights: Array, codes: Array, heavy: HeavyClusters) -> dict[int, Array]:
+        """c'Hc / c'c. The hat matrix H is the sum of the projections on the levels and on the columns within them."""
+        leverages = {}
+        for cluster in heavy:
+            rows = np.flatnonzero((codes == cluster) & (self.weights > 0))
+            own = row_weights[rows]
+            by_level = self.d.T @ np.bincount(rows, own, len(codes))
+            on_levels = by_level @ self.effects.solve(by_level[:, None])
+            on_columns = np.sum((own @ self.within[rows] @ self.inverse) ** 2)
+            leverages[cluster] = (on_levels + on_columns) / np.sum(own**2 / self.weights[rows])
+        return leverages
 
     def on_rows(self, rows: Array, groups: Array) -> Regression:
         """Fitted to some of the rows only, with the groups in these columns."""

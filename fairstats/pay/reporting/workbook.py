@@ -42,8 +42,8 @@ def _people(analysis: Analysis, names: Column | None) -> pd.DataFrame:
 
 
 def write(path: PathLike, analysis: Analysis, cautions: Sequence[str], plan: Plan | None, names: Column | None) -> Path:
-    findings = [*findings(analysis), *(plan_findings(plan) if plan else [])]
-    about = [*(("Finding", line) for line in findings), *facts(analysis).pairs]
+    said = [*findings(analysis), *(plan_findings(plan) if plan else [])]
+    about = [*(("Finding", line) for line in said), *facts(analysis).pairs]
     about += [("Note", line) for line in (*notes(analysis, cautions), *LIMITS)]
     tables = {
         "Gaps": analysis.gaps, "Quartiles": analysis.quartiles, "Categories": analysis.categories,

@@ -4,17 +4,17 @@ The search for a model can fit the very people who lie near the cutoff, so a lim
 on others. That shortfall is the fit's optimism. Cross-validation estimates it, and the limits are tightened by it.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from fairstats.bounds.base import System
 from fairstats.bounds.new_rows.forecast import forecast, rate_errors
 from fairstats.bounds.new_rows.margins import badness
 from fairstats.core.arrays import Array, split
-from fairstats.regression.confidence.bootstrap import Resampling
-from fairstats.regression.coordinates import point_of
-from fairstats.regression.fit import BoundedEstimate
-from fairstats.regression.model import Bounded
+from fairstats.regression.confidence.resampling import Resampling
+from fairstats.regression.model import BoundedEstimate, BoundedRegression
 
 # Each fold costs a whole search.
 FOLDS = 3
@@ -22,64 +22,76 @@ FOLDS = 3
 MOST_OPTIMISM = 2.0
 
 
-def out_of_fold(estimator: Bounded, estimate: BoundedEstimate, resampling: Resampling, folds: int) -> Array:
-    """For each inequality, how much worse a fit to the other folds does on a fold than on its own rows."""
-    generator, copies, parts = np.random.default_rng(estimator.options.seed), resampling.copies, estimator.parts
-    weight_of_copy = resampling.block.weights_or_ones / copies[resampling.units]
-    differences = []
-    for left_out in generator.multinomial(copies, [1 / folds] * folds).T:
-        refit = estimator.refitted(estimate, weight_of_copy * (copies - left_out)[resampling.units])
-        if refit is None:
-            continue
-        system, point = refit
-        decision = system.decided(point, estimator.decision)
-        on_own_rows = badness(parts, system.values(point, decision))
-        on_all_rows = badness(parts, estimator.system.values(point, decision))
-        with np.errstate(invalid="ignore"):
-            differences.append(folds * (on_all_rows - on_own_rows))  # the fold is that share of all rows
-    if not differences:
-        return np.zeros(sum(map(len, parts)))
-    return np.nan_to_num(np.mean(differences, axis=0), posinf=0.0, neginf=0.0)
-
-
-def standard_errors_of(estimator: Bounded, estimate: BoundedEstimate, resampling: Resampling) -> list[Array | None]:
-    """Of the values of each bound on decisions."""
-    assert estimator.rows is not None and estimate.decision is not None
-    favoured = estimate.decision.favours(estimator.rows.linear(point_of(estimate)))
-    clusters = resampling.units if resampling.noun == "clusters" else None
-    return rate_errors(estimator.parts, estimator.rows, favoured, clusters)
-
-
-def aimed_at_new_rows(estimator: Bounded, limit: float, method: str) -> BoundedEstimate:
+def aimed_at_new_rows(regression: BoundedRegression, limit: float, method: str) -> BoundedEstimate:
     """If no model meets the tighter limits, this is the nearest that was found. Its forecast then falls short."""
-    asked, resampling, parts = estimator.asked(limit), Resampling.of(estimator), estimator.parts
-    estimate = estimator.solve(asked, asked, method)
-    optimism = [np.zeros(len(part)) for part in parts]
-    if estimate.multipliers.any():
-        optimism = _optimism(estimator, estimate, resampling)
-        for share in (1.0, 0.5):
-            held = [
-                _tightened(limits, share * margin, part.bound.lower) if part.bound.decides else limits
-                for part, limits, margin in zip(parts, asked, optimism, strict=True)
-            ]
-            if all(map(np.array_equal, held, asked)):
-                break
-            if tighter := estimator.useful(asked, held, method):
-                estimate = tighter
-                break
-    errors = standard_errors_of(estimator, estimate, resampling)
-    return replace(estimate, expected=forecast(parts, estimate.values, optimism, errors))
+    parts = regression.parts
+    limits = regression.limits(limit)
+    resampling = Resampling.of(regression.data)
+    estimate = regression.solve(limits, limits, method)
+    if not estimate.multipliers.any():
+        return with_forecast(regression, estimate, resampling, [np.zeros(len(part)) for part in parts])
+
+    optimism = _optimism(regression, estimate, resampling)
+    for share in (1.0, 0.5):
+        training_limits = [
+            _tightened(own, share * margins, part.bound.lower) if part.bound.decides else own
+            for part, own, margins in zip(parts, limits, optimism, strict=True)
+        ]
+        if all(map(np.array_equal, training_limits, limits)):
+            break
+        if (tighter := regression.useful(limits, training_limits, method)) is not None:
+            estimate = tighter
+            break
+    return with_forecast(regression, estimate, resampling, optimism)
 
 
-def _optimism(estimator: Bounded, estimate: BoundedEstimate, resampling: Resampling) -> list[Array]:
+def with_forecast(
+    regression: BoundedRegression, estimate: BoundedEstimate, resampling: Resampling, optimism: Sequence[Array]
+) -> BoundedEstimate:
+    """With what to expect of its bounds on decisions on new rows."""
+    errors = _rate_errors(regression, estimate, resampling)
+    expected = forecast(regression.parts, estimate.standing.values, optimism, errors)
+    return replace(estimate, standing=replace(estimate.standing, expected=expected))
+
+
+def shortfall_on_sample(regression: BoundedRegression, system: System, point: Array) -> Array:
+    """For each inequality, how much worse a fit to reweighted rows does on the sample than on its own `system`."""
+    decision = system.decided(point, regression.decision)
+    on_own_rows = badness(regression.parts, system.values(point, decision))
+    on_sample = badness(regression.parts, regression.system.values(point, decision))
+    with np.errstate(invalid="ignore"):
+        return on_sample - on_own_rows
+
+
+def out_of_fold(regression: BoundedRegression, estimate: BoundedEstimate, resampling: Resampling, folds: int) -> Array:
+    """For each inequality, how much worse a fit to the other folds does on a fold than on its own rows."""
+    generator = np.random.default_rng(regression.options.seed)
+    shortfalls = []
+    for left_out in generator.multinomial(resampling.copies, [1 / folds] * folds).T:
+        refit = regression.refitted(estimate, resampling.weights(resampling.copies - left_out))
+        if refit is not None:
+            shortfalls.append(folds * shortfall_on_sample(regression, *refit))  # the fold is that share of all rows
+    if not shortfalls:
+        return np.zeros(sum(map(len, regression.parts)))
+    return np.nan_to_num(np.mean(shortfalls, axis=0), posinf=0.0, neginf=0.0)
+
+
+def _optimism(regression: BoundedRegression, estimate: BoundedEstimate, resampling: Resampling) -> list[Array]:
     """For each part. Optimism falls with the square root of the rows, and the folds' fits had fewer."""
-    estimated = out_of_fold(estimator, estimate, resampling, FOLDS) * np.sqrt(1 - 1 / FOLDS)
-    by_part = split(estimated, list(map(len, estimator.parts)))
-    errors = standard_errors_of(estimator, estimate, resampling)
+    estimated = out_of_fold(regression, estimate, resampling, FOLDS) * np.sqrt(1 - 1 / FOLDS)
+    by_part = split(estimated, list(map(len, regression.parts)))
     return [
-        np.zeros(len(optimism)) if error is None else np.clip(optimism, 0, MOST_OPTIMISM * np.nan_to_num(error))
-        for optimism, error in zip(by_part, errors, strict=True)
+        np.zeros(len(optimism)) if errors is None else np.clip(optimism, 0, MOST_OPTIMISM * np.nan_to_num(errors))
+        for optimism, errors in zip(by_part, _rate_errors(regression, estimate, resampling), strict=True)
     ]
+
+
+def _rate_errors(
+    regression: BoundedRegression, estimate: BoundedEstimate, resampling: Resampling
+) -> list[Array | None]:
+    assert regression.rows is not None and estimate.decision is not None
+    favoured = estimate.decision.favours(regression.rows.linear(estimate.optimum.point))
+    return rate_errors(regression.parts, regression.rows, favoured, resampling.clusters)
 
 
 def _tightened(limits: Array, margins: Array, lower: bool) -> Array:

@@ -1,4 +1,8 @@
-"""What the bounds that bind add to a fit's estimating equations. Each brings its own `Equations`."""
+"""The estimating equations of a fit under its bounds, and their bread. Each bound that binds brings its `Equations`.
+
+At the optimum the loss's gradient is balanced by multipliers @ the equations' gradients, and the equations hold. Every
+quantity in both is a weighted mean over the rows, so a row's influence is the derivative of the estimate in its weight.
+"""
 
 from __future__ import annotations
 
@@ -8,47 +12,62 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
-from fairstats.bounds.base import Equations
+from fairstats.bounds.base import Equations, Influence
 from fairstats.bounds.rows import Rows
 from fairstats.core.arrays import Array, split
-from fairstats.formula.model_data import Block
+
+NOT_SMOOTH = "There are no standard errors, as this optimum does not change smoothly with the data."
+# Along the bounds, a strict optimum keeps more than this share of the loss's own curvature.
+STRICT = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
-class Binding:
-    """The equations are divided by their gradients' `lengths`, which puts them all in the response's units."""
+class BindingBounds:
+    """The equations are divided by their gradients' `lengths`, which puts them all in the response's units.
 
-    terms: Sequence[Callable[[Rows, Array], tuple[Array, Array]]]
+    `bread` is the inverse Jacobian's rows for the point. Its columns are for the gradient, and then the equations.
+    """
+
+    influences: Sequence[Callable[[Rows, Array], Influence]]
     multipliers: Sequence[Array]
     lengths: Array
-    read: Callable[[Block], Rows]
-    bread: Array | None
+    bread: Array
 
     @classmethod
-    def of(
-        cls, equations: Sequence[Equations], curvature: Array, descent: Array, read: Callable[[Block], Rows]
-    ) -> Binding:
-        """`bread` is the inverse Jacobian's rows for the point, or None unless the optimum is strict."""
-        gradients = np.vstack([each.gradients for each in equations])
-        lengths = np.linalg.norm(gradients, axis=1)
-        longest = [np.linalg.norm(each.gradients, axis=1).max() for each in equations for _ in each.gradients]
-        lengths[lengths <= 1e-11 * np.array(longest)] = np.inf  # an equation that holds whatever the point
-        border = gradients / lengths[:, None]
-        found = np.linalg.lstsq(border.T, descent, rcond=1e-9)[0] / lengths
-        multipliers = split(found, [len(each.gradients) for each in equations])
-        hessian = curvature + sum(each.hessian(its) for each, its in zip(equations, multipliers, strict=True))
-        # A change in the equations moves the point across the bounds, and then along them to balance the gradients.
-        along, across, bread = scipy.linalg.null_space(border, 1e-9), np.linalg.pinv(border, 1e-9), None
-        reduced = along.T @ hessian @ along
-        if not along.size or scipy.linalg.eigvalsh(reduced, along.T @ curvature @ along)[0] > 1e-6:
-            inverse = along @ np.linalg.solve(reduced, along.T)
-            bread = np.c_[inverse, across - inverse @ hessian @ across]
-        return cls([each.terms for each in equations], multipliers, lengths, read, bread)
+    def of(cls, equations: Sequence[Equations], curvature: Array, descent: Array) -> BindingBounds | None:
+        """From the loss's derivatives at the optimum. None unless that is a strict one."""
+        if not equations:
+            return cls([], [], np.empty(0), np.linalg.inv(curvature))
+        lengths = np.concatenate([_lengths(bound.gradients) for bound in equations])
+        normals = np.vstack([bound.gradients for bound in equations]) / lengths[:, None]
+        every_multiplier = np.linalg.lstsq(normals.T, descent, rcond=1e-9)[0] / lengths
+        multipliers = split(every_multiplier, [len(bound.gradients) for bound in equations])
+        hessian = curvature + sum(bound.hessian(own) for bound, own in zip(equations, multipliers, strict=True))
 
-    def scores(self, block: Block) -> Array:
-        """Each row's terms, to be added to the loss's own and continued past them."""
-        rows = self.read(block)
-        gradients, values = zip(
-            *(terms(rows, its) for terms, its in zip(self.terms, self.multipliers, strict=True)), strict=True
+        # A change in the equations moves the point across the bounds, and then along them to balance the gradients.
+        across = np.linalg.pinv(normals, 1e-9)
+        along = scipy.linalg.null_space(normals, 1e-9)
+        try:
+            np.linalg.cholesky(along.T @ (hessian - STRICT * curvature) @ along)
+        except np.linalg.LinAlgError:
+            return None
+        inverse = along @ np.linalg.solve(along.T @ hessian @ along, along.T)
+        bread = np.c_[inverse, across - inverse @ (hessian @ across)]
+        return cls([bound.influence for bound in equations], multipliers, lengths, bread)
+
+    def influence(self, rows: Rows, size: int) -> Influence:
+        """That of all of them together, where the point has this size."""
+        parts = [influence(rows, own) for influence, own in zip(self.influences, self.multipliers, strict=True)]
+        nothing = np.empty((len(rows), 0))
+        return Influence(
+            on_equations=np.hstack([nothing, *(part.on_equations for part in parts)]) / self.lengths,
+            along=sum((part.along for part in parts), np.zeros(len(rows))),
+            factors=np.hstack([nothing, *(part.factors for part in parts)]),
+            loadings=np.vstack([np.empty((0, size)), *(part.loadings for part in parts)]),
         )
-        return np.c_[sum(gradients), np.hstack(values) / self.lengths]
+
+
+def _lengths(gradients: Array) -> Array:
+    """Infinite for an equation that holds whatever the point."""
+    lengths = np.linalg.norm(gradients, axis=1)
+    return np.where(lengths <= 1e-11 * lengths.max(), np.inf, lengths)

@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from fairstats.audit.results import Audit
+from fairstats.bounds.base import BoundStatus
 from fairstats.bounds.cod import Criterion
-from fairstats.bounds.status import BoundStatus
 from fairstats.core.parts import Data
 from fairstats.data.labels import labelled_index
 from fairstats.errors import InputError, check_choice, check_flag

@@ -14,8 +14,8 @@ import pandas as pd
 from fairstats.audit.results import Audit, more_findings, opening, report_blocks
 from fairstats.audit.tables import PLAIN
 from fairstats.audit.text import wording
+from fairstats.bounds.base import BoundStatus
 from fairstats.bounds.cod import Criterion
-from fairstats.bounds.status import BoundStatus
 from fairstats.errors import listing
 from fairstats.files import PathLike
 from fairstats.inference.sandwich import clustered_by

@@ -14,13 +14,13 @@ from fairstats.data.frames import attach, caller_namespace, column_or_extra, is_
 from fairstats.data.variables import conform
 from fairstats.errors import InputError, check_flag, check_integer, check_number
 from fairstats.formula.training.learning import learn
-from fairstats.model import arguments
-from fairstats.model.bound_arguments import with_bounds
+from fairstats.model.options import as_list, read_call, ridge_for, without
 from fairstats.regression.tuning.cv import CVResults, cross_validate
 from fairstats.regression.tuning.fold import CrossValidation
 from fairstats.regression.tuning.splits import splits
 
-DEFAULT_EPS = (0.0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0)
+DEFAULT_GRID = (0.0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0)
+OWN_ARGUMENTS = ("ridge", "gamma", "folds", "repeats", "stratify", "groups", "refit", "n_jobs", "progress")
 
 
 def fair_cv(
@@ -104,68 +104,56 @@ def fair_cv(
     >>> list(cv.table.columns[:5])
     ['eps', 'rmse', 'rmse_se', 'cod', 'cod_se']
     """
+    arguments = without(locals(), *OWN_ARGUMENTS)
     if eps is None and bounds is None:
-        eps = DEFAULT_EPS[1:] if confidence else DEFAULT_EPS
-    ridges = [arguments.ridge_for(value, kernel) for value in arguments.as_list("ridge", ridge)]
-    family = arguments.family_for(family, formula, caller_namespace())
-    options = arguments.regression_options(
-        family, criterion, ridge=ridges[0], method=method, blind=blind, confidence=confidence, kernel=kernel, seed=seed
-    )
-    options, limits = with_bounds(
-        options, eps, several=True, bounds=bounds, legitimate=legitimate, signs=signs, select=select,
-        threshold=threshold, favourable=favourable, reference=reference, missing=missing,
-    )  # fmt: skip
-    if (select is not None or threshold is not None) and not options.decides:
-        raise InputError(
-            "Cross-validation has no use for a decision that no bound is on. Add one, such as ImpactRatio."
-        )
-    if options.reference and not any(each.compares for each in options.bounds):
-        raise InputError("Cross-validation has no use for a reference without a bound that compares groups.")
-    if gamma is not None and options.kernel is None:
-        raise InputError("gamma applies only with a kernel.")
-    kernels = [options.kernel]
-    if options.kernel is not None and gamma is not None:
-        gammas = [check_number("gamma", value, 0, strict=True) for value in arguments.as_list("gamma", gamma)]
-        kernels = [replace(options.kernel, gamma=value) for value in gammas]
-    labelled = isinstance(folds, str) or (is_vector(folds) and len(folds) and np.isscalar(next(iter(folds))))
-    splitting = {"stratify": stratify, "groups": groups, "folds": folds if labelled else None}
+        arguments["eps"] = DEFAULT_GRID[1:] if confidence else DEFAULT_GRID
+    ridges = [ridge_for(value, kernel) for value in as_list("ridge", ridge)]
+    are_labels = isinstance(folds, str) or (is_vector(folds) and len(folds) and np.isscalar(next(iter(folds))))
+    fold_labels = folds if are_labels else None
     # Columns that only define the folds are not predictors.
-    reserved = [value for name, value in splitting.items() if isinstance(value, str) and name != "stratify"]
-    roles = {"weights": weights, "counts": counts, "cluster": cluster, "offset": offset, "exposure": exposure}
-    spec, source, options = arguments.specify_regression(
-        formula,
-        data,
-        sensitive,
-        caller_namespace(),
-        replace(options, ridge=max(ridges)),
-        reserved=reserved,
-        weigh=weigh,
-        legitimate=legitimate,
-        **roles,
-    )
-    if spec.roles.second_cluster is not None:
-        raise InputError("Cross-validation keeps each cluster in one fold, so it takes only one column of clusters.")
-    given = source.whole("Cross-validation")
-    rows = learn(spec, source, missing)
-    kept = spec.roles.usable_rows(given, rows.design.variables)
-    repeated = spec.roles.repeated(chunk := given.take(kept), "Cross-validation")
+    reserved = [name for name in (groups, fold_labels) if isinstance(name, str)]
+    call = read_call(caller_namespace(), "cv", ridge=max(ridges), reserved=reserved, **arguments)
+    kernels = _kernels(call.options.kernel, gamma)
+
+    roles = call.spec.roles
+    given = call.source.whole("Cross-validation")
+    rows = learn(call.spec, call.source, missing)
+    variables = rows.design.variables
+    kept = roles.usable_rows(given, variables)
+    complete = given.take(kept)
+    repeated = roles.repeated(complete, "Cross-validation")
     usable = np.arange(len(given))[kept][repeated]
-    chunk = conform(chunk.take(repeated), rows.design.variables, rows.design.variables)
-    spec = replace(spec, roles=replace(spec.roles, counts=None))
-    columns = _fold_columns(source if data is None else data, splitting)
-    if groups is None and spec.roles.cluster is not None:
-        columns["groups"] = given.columns[spec.roles.cluster]
+
+    splitting = {"stratify": stratify, "groups": groups, "folds": fold_labels}
+    columns = _fold_columns(call.source if data is None else data, splitting)
+    if groups is None and roles.cluster is not None:
+        columns["groups"] = given.columns[roles.cluster]
     codes = {name: _codes(name, column[usable]) for name, column in columns.items()}
-    repeats = check_integer("repeats", repeats, 1)
-    parts = list(splits(folds, repeats, seed, usable, len(given), *map(codes.get, ("stratify", "groups", "folds"))))
+    parts = splits(folds, check_integer("repeats", repeats, 1), seed, usable, len(given), *map(codes.get, splitting))
     task = CrossValidation(
-        spec=spec, design=rows.whole_design, chunk=chunk, options=options, grid=limits or [options.leading.limit],
-        ridges=ridges, kernels=kernels, refit=check_flag("refit", refit), missing=missing,
-    )  # fmt: skip
-    return cross_validate(task, parts, rows, n_jobs, progress)
+        spec=replace(call.spec, roles=replace(roles, counts=None)),  # the rows are repeated instead
+        design=rows.whole_design,
+        chunk=conform(complete.take(repeated), variables, variables),
+        options=call.options,
+        grid=call.limits or [call.options.leading.limit],
+        ridges=ridges,
+        kernels=kernels,
+        refit=check_flag("refit", refit),
+    )
+    return cross_validate(task, list(parts), rows, n_jobs, progress)
+
+
+def _kernels(kernel: Kernel | None, gamma: Any) -> list[Kernel | None]:
+    """One for each `gamma`."""
+    if gamma is None:
+        return [kernel]
+    if kernel is None:
+        raise InputError("gamma applies only with a kernel.")
+    return [replace(kernel, gamma=check_number("gamma", value, 0, strict=True)) for value in as_list("gamma", gamma)]
 
 
 def _fold_columns(data: Any, given: dict[str, Any]) -> dict[str, Column]:
+    """The columns that the arguments name, or that they are."""
     extras: dict[Key, Any] = {}
     names = {argument: name for argument, value in given.items() if (name := column_or_extra(argument, value, extras))}
     columns = attach(open_source(data), names.values(), extras).whole("Cross-validation").columns

@@ -12,10 +12,8 @@ from fairstats.data.frames import caller_namespace, open_source
 from fairstats.data.sources import Source
 from fairstats.errors import InputError
 from fairstats.formula.model_data import TrainingData
-from fairstats.formula.training.one_pass import learn_and_sum
-from fairstats.model.arguments import family_for, regression_options, specify_regression
-from fairstats.model.bound_arguments import with_bounds
-from fairstats.regression.choosing import estimator_for
+from fairstats.model.options import read_call, without
+from fairstats.regression.fitting import regression_of
 from fairstats.regression.tuning.path import PathResults, default_grid, fit_path
 
 DEFAULT_POINTS = 21
@@ -82,35 +80,16 @@ def fair_path(
     >>> bool(fit.audit(favourable="high").groups["impact_ratio"].min() >= 0.8)
     True
     """
-    family = family_for(family, formula, caller_namespace())
-    options = regression_options(
-        family,
-        criterion,
-        ridge=ridge,
-        method="exact",
-        blind=blind,
-        confidence=confidence,
-        kernel=kernel,
-        seed=seed,
-        cov_type=cov_type,
-    )
-    options, limits = with_bounds(
-        options, eps, several=True, bounds=bounds, legitimate=legitimate, signs=signs, select=select,
-        threshold=threshold, favourable=favourable, reference=reference, missing=missing,
-    )  # fmt: skip
-    roles = {"weights": weights, "counts": counts, "cluster": cluster, "offset": offset, "exposure": exposure}
-    spec, source, options = specify_regression(
-        formula, data, sensitive, caller_namespace(), options, legitimate=legitimate, weigh=weigh, **roles
-    )
-    estimator = estimator_for(learn_and_sum(spec, source, missing), options)
-    held_out = None if test is None else _test_source(estimator.data, test, options.reads)
-    if limits is None:
-        limits = default_grid(estimator, DEFAULT_POINTS)
-    return fit_path(estimator, limits, held_out)
+    call = read_call(caller_namespace(), "path", **without(locals(), "test"))
+    regression = regression_of(call)
+    held_out = None if test is None else _test_source(regression.data, test, call.options.reads)
+    return fit_path(regression, call.limits or default_grid(regression, DEFAULT_POINTS), held_out)
 
 
 def _test_source(training: TrainingData, test: Any, also: list[str]) -> Source:
-    names = [*training.whole_design.variables, *also, *replace(training.roles, cluster=None, second_cluster=None).names]
-    for name in (name for name in names if isinstance(name, AddedColumn)):
-        raise InputError(f"With test=, {name} must be the name of a column that both sets of rows have.")
+    roles = replace(training.roles, cluster=None, second_cluster=None)
+    names = [*training.whole_design.variables, *also, *roles.names]
+    for name in names:
+        if isinstance(name, AddedColumn):
+            raise InputError(f"With test=, {name} must be the name of a column that both sets of rows have.")
     return open_source(test).select(names)

@@ -22,15 +22,13 @@ from fairstats.errors import (
 from fairstats.formula.design import Design
 from fairstats.formula.syntax.specification import Specification
 from fairstats.formula.training.learning import learn
+from fairstats.model.cautions import Caution
 from fairstats.model.options import ModelOptions
-from fairstats.regression.choosing import estimator_for
-from fairstats.regression.coordinates import LinearEstimator
-from fairstats.regression.fit import BoundedEstimate
-from fairstats.regression.fitting import Solver
+from fairstats.regression.fitting import Solver, dilution, regression_for
+from fairstats.regression.model import BoundedEstimate, BoundedRegression
 from fairstats.regression.scoring import score_estimates
 from fairstats.regression.tuning.fold_moments import FoldMoments
 from fairstats.regression.tuning.splits import Split
-from fairstats.solvers.quadratic import Estimate
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +39,7 @@ class FoldResult:
     predictions: Array
     failures: list[Exception]
     constant: list[str]
-    cautions: dict[float, str]
+    cautions: dict[float, Caution]
     notes: list[str]
 
 
@@ -55,7 +53,6 @@ class CrossValidation:
     ridges: Sequence[float]
     kernels: Sequence[Kernel | None]
     refit: bool
-    missing: str
     folds: FoldMoments | None = None
 
     @property
@@ -67,18 +64,21 @@ class CrossValidation:
             warnings.simplefilter("ignore", FairstatsWarning)  # the whole data gave these once already
             return self._run(split)
 
-    def _estimator(self, rows: Array, kernel: Kernel | None) -> LinearEstimator:
+    def _regression(self, rows: Array, kernel: Kernel | None) -> BoundedRegression:
         options = replace(self.options, kernel=kernel, ridge=min(self.ridges))
-        if self.folds and (summed := self.folds.estimator(rows, options)):
+        if self.folds and (summed := self.folds.regression(rows, options)):
             return summed
-        learned = learn(self.spec, Memory(self.chunk.take(rows)), self.missing, fold_of=self.design)
-        return estimator_for(learned, options, checked=False)
+        learned = learn(self.spec, Memory(self.chunk.take(rows)), self.options.missing, fold_of=self.design)
+        return regression_for(learned, options, is_fold=True)
 
     def _fits(
-        self, estimator: LinearEstimator, wanted: Sequence[int], failures: list[Exception], calibrated: bool
-    ) -> dict[LinearEstimator, dict[int, Estimate]]:
+        self, regression: BoundedRegression, wanted: Sequence[int], failures: list[Exception], calibrated: bool
+    ) -> dict[BoundedRegression, dict[int, BoundedEstimate]]:
         """The estimates by their positions in the grid, under the estimators that made them."""
-        solver, found = Solver(estimator, self.options.method, calibrated), dict[LinearEstimator, dict[int, Estimate]]()
+        solver, found = (
+            Solver(regression, self.options.method, calibrated),
+            dict[BoundedRegression, dict[int, BoundedEstimate]](),
+        )
         for position in wanted:
             try:
                 maker, estimate = solver.at(self.grid[position])
@@ -88,19 +88,21 @@ class CrossValidation:
                 found.setdefault(maker, {})[position] = estimate
         return found
 
-    def _tune(self, split: Split, failures: list[Exception]) -> dict[int, tuple[Kernel | None, float, LinearEstimator]]:
-        """For each eps, the kernel and ridge with the least validation error, and their estimator."""
+    def _tune(
+        self, split: Split, failures: list[Exception]
+    ) -> dict[int, tuple[Kernel | None, float, BoundedRegression]]:
+        """For each eps, the kernel and ridge with the least validation error, and their regression."""
         inner, validation = np.setdiff1d(split.train, split.validation), Memory(self.chunk.take(split.validation))
         best, least = {}, np.full(len(self.grid), np.inf)
         for kernel in self.kernels:
-            first = self._estimator(inner, kernel)
+            first = self._regression(inner, kernel)
             for ridge in self.ridges:
-                estimator = first.variant(ridge=ridge)
-                for maker, fits in self._fits(estimator, range(len(self.grid)), failures, calibrated=False).items():
-                    table = score_estimates(maker, list(fits.values()), validation, estimator.data.roles).table
+                regression = first.variant(ridge=ridge)
+                for maker, fits in self._fits(regression, range(len(self.grid)), failures, calibrated=False).items():
+                    table = score_estimates(maker, list(fits.values()), validation, regression.data.roles).table
                     for position, error in zip(fits, table[self.options.family.error_name], strict=True):
                         if error < least[position]:
-                            best[position], least[position] = (kernel, ridge, estimator), error
+                            best[position], least[position] = (kernel, ridge, regression), error
         return best
 
     def _run(self, split: Split) -> FoldResult:
@@ -108,29 +110,30 @@ class CrossValidation:
         test = self.folds.tests[split.fold] if self.folds else self.chunk.take(split.test)
         predictions, rows = np.full((len(test), len(self.grid), self.outputs), np.nan), {}
         constant: list[str] = []
-        cautions: dict[float, str] = {}
+        cautions: dict[float, Caution] = {}
         notes: list[str] = []
         try:
-            fitted = dict[LinearEstimator, dict[int, Estimate]]()
-            for estimator, wanted in self._chosen(split, failures).items():
-                fitted |= self._fits(estimator, wanted, failures, calibrated=True)
-            for estimator, fits in fitted.items():
-                notes = [note for part in estimator.parts for note in part.notes]
-                predictor = estimator.predictor(list(fits.values()))
-                found = self.folds.score(estimator, predictor, split.fold) if self.folds else None
-                found = found or score_estimates(estimator, list(fits.values()), Memory(test), estimator.data.roles)
-                features = estimator.data.design.predictors.features
-                constant, diluted = found.constant, estimator.dilution(list(fits.values()))
-                cautions |= {self.grid[at]: its[0] for at, its in zip(fits, diluted, strict=True) if its}
-                means = predictor.means(estimator.options.family, predictor.predict(test, strict=False))
+            fitted = dict[BoundedRegression, dict[int, BoundedEstimate]]()
+            for regression, wanted in self._chosen(split, failures).items():
+                fitted |= self._fits(regression, wanted, failures, calibrated=True)
+            for regression, fits in fitted.items():
+                notes = [note for part in regression.parts for note in part.notes]
+                predictor = regression.predictor(list(fits.values()))
+                found = self.folds.score(regression, predictor, split.fold) if self.folds else None
+                found = found or score_estimates(regression, list(fits.values()), Memory(test), regression.data.roles)
+                features = regression.data.design.predictors.features
+                constant = found.constant
+                limits = [self.grid[position] for position in fits]
+                cautions |= {limits[at]: caution for at, caution in dilution(regression, list(fits.values())).items()}
+                means = predictor.means(regression.options.family, predictor.predict(test, strict=False))
                 places = slice(None) if list(fits) == list(range(len(self.grid))) else list(fits)
                 predictions[:, places] = means.reshape(len(test), len(fits), -1)
                 for (position, estimate), figures in zip(fits.items(), found.table.to_dict("records"), strict=True):
-                    chosen = {"ridge": estimator.options.ridge, **({"gamma": features.gamma} if features else {})}
+                    chosen = {"ridge": regression.options.ridge, **({"gamma": features.gamma} if features else {})}
                     counts = {"n": found.count, "skipped": found.skipped}
-                    own = {"train_cod": estimate.solution.cod}
-                    if isinstance(estimate, BoundedEstimate) and "achieved" in figures:
-                        own["train_achieved"] = estimator.parts[0].worst(estimate.values[0])
+                    own = {"train_cod": estimate.cod}
+                    if "achieved" in figures:
+                        own["train_achieved"] = regression.parts[0].worst(estimate.standing.values[0])
                     rows[position] = {**figures, **own, **chosen, **counts}
         except InputError as error:  # such as a fold whose training rows have one value of the response
             failures.append(error)
@@ -145,14 +148,14 @@ class CrossValidation:
         ]
         return FoldResult(pd.DataFrame(table), predictions, failures, constant, cautions, notes)
 
-    def _chosen(self, split: Split, failures: list[Exception]) -> dict[LinearEstimator, list[int]]:
-        """Each estimator to fit, with the positions of the bounds that it serves."""
+    def _chosen(self, split: Split, failures: list[Exception]) -> dict[BoundedRegression, list[int]]:
+        """Each regression to fit, with the positions of the bounds that it serves."""
         if len(self.kernels) * len(self.ridges) == 1:
             rows = split.train if self.refit else np.setdiff1d(split.train, split.validation)
-            return {self._estimator(rows, self.kernels[0]): list(range(len(self.grid)))}
-        whole = cache(lambda kernel: self._estimator(split.train, kernel))
+            return {self._regression(rows, self.kernels[0]): list(range(len(self.grid)))}
+        whole = cache(lambda kernel: self._regression(split.train, kernel))
         final = cache(lambda kernel, ridge: whole(kernel).variant(ridge=ridge))
-        chosen: dict[LinearEstimator, list[int]] = {}
-        for position, (kernel, ridge, estimator) in self._tune(split, failures).items():
-            chosen.setdefault(final(kernel, ridge) if self.refit else estimator, []).append(position)
+        chosen: dict[BoundedRegression, list[int]] = {}
+        for position, (kernel, ridge, regression) in self._tune(split, failures).items():
+            chosen.setdefault(final(kernel, ridge) if self.refit else regression, []).append(position)
         return chosen

@@ -9,7 +9,8 @@ from functools import reduce
 
 import numpy as np
 
-from fairstats.core.arrays import Array, ratio
+from fairstats.bounds.cod import correlations_with
+from fairstats.core.arrays import Array
 from fairstats.core.moments import Moments
 from fairstats.core.threads import in_threads
 from fairstats.data.roles import RowCounts
@@ -18,9 +19,9 @@ from fairstats.formula.model_data import TrainingData
 from fairstats.model.fit import is_binary
 from fairstats.model.options import ModelOptions
 from fairstats.predictors.linear import LinearPredictor
-from fairstats.regression.coordinates import LinearEstimator
-from fairstats.regression.likelihoods.least_squares import LeastSquares
-from fairstats.regression.scoring import Score
+from fairstats.regression.coordinates import Coordinates
+from fairstats.regression.model import BoundedRegression
+from fairstats.regression.scoring import Score, usual_columns
 from fairstats.regression.tuning.splits import Split
 
 
@@ -49,7 +50,7 @@ class FoldMoments:
             return None
         return cls(replace(data, source=Memory(chunk.take(slice(0)))), labels, tests, moments)
 
-    def estimator(self, rows: Array, options: ModelOptions) -> LeastSquares | None:
+    def regression(self, rows: Array, options: ModelOptions) -> BoundedRegression | None:
         """None unless the rows are whole folds."""
         counts = np.bincount(self.labels[rows], minlength=len(self.tests))
         chosen = [each for each, count in zip(self.moments, counts, strict=True) if count]
@@ -58,26 +59,30 @@ class FoldMoments:
         moments = reduce(operator.add, chosen)
         if (root := moments.root()) is None:
             return None
-        return LeastSquares(replace(self.data, counts=RowCounts(len(rows), len(rows), {}, 0)), options, moments, root)
+        data = replace(self.data, counts=RowCounts(len(rows), len(rows), {}, 0))
+        coordinates = Coordinates(
+            data=data, moments=moments, root=root, ridge=options.ridge, blind=options.blind, has_kernel=False
+        )
+        return BoundedRegression.of(coordinates, options)
 
-    def score(self, estimator: LinearEstimator, predictor: LinearPredictor, fold: int) -> Score | None:
+    def score(self, regression: BoundedRegression, predictor: LinearPredictor, fold: int) -> Score | None:
         """As `score_estimates` gives it on that fold. None for a response of two values, whose AUC needs the rows."""
         design, moments = self.data.design, self.moments[fold]
-        if is_binary(design, estimator.options.family) or estimator.data.design is not design:
+        if is_binary(design, regression.options.family) or regression.data.design is not design:
             return None
-        root, s, read = np.asarray(moments.root()), design.sensitive.width, estimator.read
+        root, s, read = np.asarray(moments.root()), design.sensitive.width, regression.coordinates.read
         scores = root[:, :-1][:, read] @ predictor.coefficients
         centre = (moments.origin[:-1][read] - predictor.centre) + moments.offset[:-1][read]
         errors = ((root[:, -1:] - scores) ** 2).sum(axis=0) + (moments.mean[-1] - predictor.of_centred(centre)) ** 2
-        cods = [estimator.options.constraint.value(np.c_[root[:, :s], each, root[:, -1]], s) for each in scores.T]
-        correlations = ratio(root[:, :s].T @ scores, np.outer(moments.sd[:s], np.linalg.norm(scores, axis=0)), 0.0)
-        return Score(estimator.table(cods, errors, correlations), moments.count, 0, [], [None] * len(cods))
+        cods = [regression.options.criterion.value(np.c_[root[:, :s], each, root[:, -1]], s) for each in scores.T]
+        correlations = correlations_with(root[:, :s], moments.sd[:s], scores)
+        return Score(usual_columns(regression, cods, errors, correlations), moments.count, 0, [], [None] * len(cods))
 
 
 def moments_suffice(data: TrainingData, options: ModelOptions) -> bool:
     """Whether the fit needs nothing else, and every fold that has all the levels would learn this same design."""
     design = data.whole_design
-    special = options.bounds or options.kernel or options.confidence or options.constraint.covers
+    special = not options.has_lone_eps or options.kernel or options.confidence or options.criterion.covers
     if not options.family.least_squares or special or design.absorbed or data.keeps_unknown or data.roles.offsets.names:
         return False
     contrasts = [each for terms in design.terms for sub in terms.subterms for each in sub.contrasts if each is not None]

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -33,30 +32,32 @@ from fairstats.groups.favourable import direction_needed
 from fairstats.model.auditing.fit_audit import sets_cutoff, with_defaults
 from fairstats.model.auditing.rows import AuditData, favourable_options, response_labels
 from fairstats.model.bounding import DRIFT, references
+from fairstats.model.cautions import Caution, ConstantPrediction
 from fairstats.model.fit import Baseline
 from fairstats.model.options import ModelOptions
 from fairstats.model.pickling import NoRows, attempt
 from fairstats.model.text import data_facts, reads_statement
 from fairstats.predictors.base import Predictor
 from fairstats.predictors.classes import ClassChance
-from fairstats.regression.coordinates import CONSTANT, LinearEstimator
-from fairstats.regression.fit import BoundedEstimate
-from fairstats.regression.fitting import Solver, cautions_for, fit_within, small_groups
+from fairstats.regression.confidence.tightening import small_groups
+from fairstats.regression.details import baselines, default_limits
+from fairstats.regression.fitting import Solver, cautions_for, fit_within, general_notes
+from fairstats.regression.model import BoundedEstimate, BoundedRegression
 from fairstats.regression.results.coefficients import flat_params
 from fairstats.regression.results.regression import RegressionResults
 from fairstats.regression.scoring import (
     Score,
-    decisions_of,
-    judged_baselines,
+    bound_columns,
+    cods_with_offset,
     leading_column,
     score,
     score_estimates,
     training_aucs,
+    usual_columns,
 )
 from fairstats.render import plots
 from fairstats.render.blocks import Facts, Notes, Table
 from fairstats.render.summary import Printable, Summary
-from fairstats.solvers.quadratic import Estimate
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -69,16 +70,16 @@ WORST = {"impact_ratio": "Worst impact ratio", "smd": "Worst standardised mean d
 
 @dataclass(frozen=True, eq=False)
 class Stretch:
-    """The part of a path that one estimator fitted: its estimates, by their limits.
+    """The part of a path that one regression fitted: its estimates, by their limits.
 
     A path has several if the plain fit meets its looser limits, or if only some limits bind on the probabilities.
     """
 
-    estimator: LinearEstimator
-    by_limit: dict[float, Estimate]
+    regression: BoundedRegression
+    by_limit: dict[float, BoundedEstimate]
 
     @property
-    def estimates(self) -> list[Estimate]:
+    def estimates(self) -> list[BoundedEstimate]:
         return list(self.by_limit.values())
 
 
@@ -88,82 +89,82 @@ def _joined(stretches: Sequence[Stretch], tables: Sequence[pd.DataFrame]) -> pd.
     return pd.concat(indexed).sort_index().reset_index(drop=True)
 
 
-def default_grid(estimator: LinearEstimator, points: int) -> list[float]:
+def default_grid(regression: BoundedRegression, points: int) -> list[float]:
     """Past the plain fit's own value every limit would give that fit, so the grid ends there."""
-    if estimator.options.prefers_plain:
-        plain = estimator.without_attributes.default_limits(points)
-        leading = estimator.options.leading
+    if regression.options.prefers_plain:
+        plain = default_limits(regression.without_attributes, points)
+        leading = regression.options.leading
         is_joint = isinstance(leading, CoDBound) and leading.attribute is None
         # Reading the attributes, a model can reach 0 where a blind one may not.
         limits = (np.linspace(0, 1, points) ** 2 * plain[-1]).tolist() if is_joint else plain
     else:
-        limits = estimator.default_limits(points)
+        limits = default_limits(regression, points)
     # No sample can promise a CoD of 0.
-    return [limit for limit in sorted(set(limits)) if limit or estimator.options.confidence is None] or [1.0]
+    return [limit for limit in sorted(set(limits)) if limit or regression.options.confidence is None] or [1.0]
 
 
-def fit_path(estimator: LinearEstimator, grid: Sequence[float], test: Source | None) -> PathResults:
-    stretches, name = _stretches(estimator, grid), estimator.options.limit_name
+def fit_path(regression: BoundedRegression, grid: Sequence[float], test: Source | None) -> PathResults:
+    stretches, name = _stretches(regression, grid), regression.options.limit_name
     tables, by_eps = [], {}
     for stretch in stretches:
-        cautions, with_offset = cautions_for(stretch.estimator, stretch.estimates)
+        with_offset = cods_with_offset(stretch.regression, stretch.estimates)
+        cautions = cautions_for(stretch.regression, stretch.estimates, with_offset)
         tables.append(_table(stretch, with_offset, name))
         # That no useful fit has a CoD of exactly 0 is the usual start of a path.
-        for eps, notes in zip(stretch.by_limit, cautions, strict=True):
-            by_eps[eps] = [note for note in notes if eps or note != CONSTANT]
+        for eps, own in zip(stretch.by_limit, cautions, strict=True):
+            by_eps[eps] = [caution for caution in own if eps or not isinstance(caution, ConstantPrediction)]
     table = _joined(stretches, tables)
-    general = dict.fromkeys(note for stretch in stretches for note in stretch.estimator.notes())
-    notes = [f"On this path: {note}" for note in (*general, *small_groups(estimator, grid[0]))]
+    general = dict.fromkeys(note for stretch in stretches for note in general_notes(stretch.regression))
+    notes = [f"On this path: {note}" for note in (*general, *small_groups(regression, grid[0]))]
     notes += notes_by_eps(dict(sorted(by_eps.items())), "On this path", name)
     for note in notes:
         warn(note)
     if test is not None:
-        weighing = estimator.data.roles.measured(test, quiet=True)[0]
-        scores = [score_estimates(stretch.estimator, stretch.estimates, test, weighing) for stretch in stretches]
+        weighing = regression.data.roles.measured(test, quiet=True)[0]
+        scores = [score_estimates(stretch.regression, stretch.estimates, test, weighing) for stretch in stretches]
         _warn_of_rows(scores[0])
         table = table.join(_joined(stretches, [score.table for score in scores]).add_prefix("test_"))
-    return PathResults(estimator, stretches, table, test, (*estimator.data.notes, *notes))
+    return PathResults(regression, stretches, table, test, (*regression.data.notes, *notes))
 
 
-def _table(stretch: Stretch, cods_with_offset: list[float], limit_name: str) -> pd.DataFrame:
-    estimator, estimates = stretch.estimator, stretch.estimates
-    cods, deviances = [each.solution.cod for each in estimates], [each.deviance for each in estimates]
-    table = estimator.table(cods, deviances, estimator.correlations(estimates))
+def _table(stretch: Stretch, with_offset: list[float], limit_name: str) -> pd.DataFrame:
+    regression = stretch.regression
+    estimates = stretch.estimates
+    cods = [estimate.cod for estimate in estimates]
+    deviances = [estimate.optimum.deviance for estimate in estimates]
+    table = usual_columns(regression, cods, deviances, regression.correlations(estimates))
     table.insert(0, limit_name, list(stretch.by_limit))
-    table.insert(3, "binding", [each.solution.certificate.case != "slack" for each in estimates])
-    if cods_with_offset:
-        table["cod_with_offset"] = cods_with_offset
-    if estimator.options.confidence is not None:
-        held = [
-            _tightest(estimator, each) if isinstance(each, BoundedEstimate) else each.solution.eps for each in estimates
-        ]
-        table.insert(1, "bound", held)
+    table.insert(3, "binding", [not estimate.is_slack for estimate in estimates])
+    if with_offset:
+        table["cod_with_offset"] = with_offset
+    if regression.options.confidence is not None:
+        leading = regression.parts[0]
+        table.insert(1, "bound", [leading.tightest(estimate.standing.training_limits[0]) for estimate in estimates])
     figures = pd.DataFrame(
-        [estimator.figures(each.values, each.decision) for each in estimates if isinstance(each, BoundedEstimate)]
+        bound_columns(regression, dict(zip(regression.parts, estimate.standing.values, strict=True)), estimate.decision)
+        for estimate in estimates
     )
     for column in reversed(figures.columns):
         table.insert(table.columns.get_loc("cod"), column, figures[column])
-    if aucs := training_aucs(estimator, estimator.predictor(estimates)):
+    if aucs := training_aucs(regression, regression.predictor(estimates)):
         table["auc"] = aucs
     return table
 
 
-def notes_by_eps(cautions: Mapping[float, Sequence[str]], where: str, name: str) -> list[str]:
-    """Each kind of caution once, with the bounds that it applies to. Its figures are those of the first."""
-    kinds: dict[str, tuple[str, list[float]]] = {}
-    for eps, notes in cautions.items():
-        for note in notes:
-            kinds.setdefault(re.sub(r"[\d.]+", "", note), (note, []))[1].append(float(f"{eps:.3g}"))
-    return [f"{where}, at {name} of {listing(bounds)}: {note}" for note, bounds in kinds.values()]
+def notes_by_eps(cautions: Mapping[float, Sequence[Caution]], where: str, name: str) -> list[str]:
+    """Each kind of caution once, with the limits that it applies to. Its figures are those of the first."""
+    first: dict[Hashable, Caution] = {}
+    limits: dict[Hashable, list[float]] = {}
+    for limit, at_limit in cautions.items():
+        for caution in at_limit:
+            first.setdefault(caution.kind, caution)
+            limits.setdefault(caution.kind, []).append(float(f"{limit:.3g}"))
+    return [f"{where}, at {name} of {listing(limits[kind])}: {caution.text}" for kind, caution in first.items()]
 
 
-def _tightest(estimator: LinearEstimator, estimate: BoundedEstimate) -> float:
-    return float(estimate.held[0].max() if estimator.options.leading.lower else estimate.held[0].min())
-
-
-def _stretches(estimator: LinearEstimator, grid: Sequence[float]) -> list[Stretch]:
+def _stretches(regression: BoundedRegression, grid: Sequence[float]) -> list[Stretch]:
     """Without the limits that cannot be met."""
-    solver, found, failures = Solver(estimator, "exact"), dict[LinearEstimator, Stretch](), dict[float, Exception]()
+    solver, found, failures = Solver(regression, "exact"), dict[BoundedRegression, Stretch](), dict[float, Exception]()
     for limit in grid:
         try:
             maker, estimate = solver.at(limit)
@@ -172,14 +173,14 @@ def _stretches(estimator: LinearEstimator, grid: Sequence[float]) -> list[Stretc
         else:
             found.setdefault(maker, Stretch(maker, {})).by_limit[limit] = estimate
     if not found:
-        raise failures[grid[0 if estimator.options.leading.lower else -1]]
+        raise failures[grid[0 if regression.options.leading.lower else -1]]
     problems = {
         TooFewRows: "The sample is too small to promise {} of {} with that confidence",
         InfeasibleError: "No useful model was found at {} of {}",
     }
     for kind, problem in problems.items():
         if omitted := [float(f"{limit:.3g}") for limit, error in failures.items() if isinstance(error, kind)]:
-            warn(problem.format(estimator.options.limit_name, listing(omitted)) + ", so the path leaves them out.")
+            warn(problem.format(regression.options.limit_name, listing(omitted)) + ", so the path leaves them out.")
     return list(found.values())
 
 
@@ -192,7 +193,7 @@ def _warn_of_rows(found: Score) -> None:
 
 def bound_facts(options: ModelOptions) -> list[tuple[str, str]]:
     """Which bound a table varies, and which it holds fixed."""
-    facts = [("Varied", options.leading.title)] if options.bounds else []
+    facts = [("Varied", options.leading.title)] if not options.has_lone_eps else []
     if fixed := [each.statement for each in options.bounds[1:]]:
         facts.append(("Fixed", "; ".join(fixed)))
     return facts
@@ -209,7 +210,7 @@ def table_by_eps(caption: str, table: pd.DataFrame) -> Table:
 class PathResults(Printable):
     """Fits along the trade-off between fairness and error."""
 
-    _estimator: LinearEstimator
+    _regression: BoundedRegression
     _stretches: Sequence[Stretch]
     _table: pd.DataFrame
     _test: Source | None
@@ -218,7 +219,7 @@ class PathResults(Printable):
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds the table, the coefficients and the summary. It has no rows, so it can fit nothing more."""
         kept = {"_table": self._table, "_summary": self._summary, "_params": attempt(lambda: self._params, NoRows())}
-        return dict.fromkeys(("_estimator", "_stretches", "_test"), NoRows()) | kept
+        return dict.fromkeys(("_regression", "_stretches", "_test"), NoRows()) | kept
 
     @property
     def table(self) -> pd.DataFrame:
@@ -238,7 +239,7 @@ class PathResults(Printable):
     @cached_property
     def _params(self) -> pd.DataFrame:
         tables = [
-            pd.DataFrame([flat_params(stretch.estimator.predictor([estimate])) for estimate in stretch.estimates])
+            pd.DataFrame([flat_params(stretch.regression.predictor([estimate])) for estimate in stretch.estimates])
             for stretch in self._stretches
         ]
         names = max((table.columns for table in tables), key=len)
@@ -260,14 +261,14 @@ class PathResults(Printable):
         >>> round(path.at(0.003).cod, 6)
         0.003
         """
-        options = self._estimator.options
-        return fit_within(self._estimator, check_number(options.limit_name, eps, *options.leading.span))
+        options = self._regression.options
+        return fit_within(self._regression, check_number(options.limit_name, eps, *options.leading.span))
 
     def _audit(self, data: Any, given: dict[str, Any], uses: Collection[str]) -> pd.DataFrame:
         """`uses` names the figures that the caller will show, whose limits a bare table or curve cannot state."""
-        if "impact_ratio" in uses and given.get("favourable") is None and self._estimator.decision is None:
-            design = self._estimator.data.whole_design
-            raise direction_needed("An impact ratio", response_labels(design, self._estimator.options.family))
+        if "impact_ratio" in uses and given.get("favourable") is None and self._regression.decision is None:
+            design = self._regression.data.whole_design
+            raise direction_needed("An impact ratio", response_labels(design, self._regression.options.family))
         first, *others = self._stretches
         tables = [self._judged(first, data, given, uses), *(self._judged(each, data, given, ()) for each in others)]
         return _joined(self._stretches, tables)
@@ -276,27 +277,31 @@ class PathResults(Printable):
         self, stretch: Stretch, data: Any, given: dict[str, Any], uses: Collection[str], plain: Baseline | None = None
     ) -> pd.DataFrame:
         """The stretch's fits, or one `plain` fit. It warns only if the caller `uses` some figures."""
-        estimator, estimates, training = stretch.estimator, stretch.estimates, stretch.estimator.data
-        design, family, decision = training.whole_design, estimator.options.family, estimator.decision
-        also = [*design.reads(design.legitimate.factors), *estimator.options.reads]
+        regression, estimates, training = stretch.regression, stretch.estimates, stretch.regression.data
+        design, family, decision = training.whole_design, regression.options.family, regression.decision
+        also = [*design.reads(design.legitimate.factors), *regression.options.reads]
         audited = AuditData.of(design, training.roles, training, self._test if data is None else data, also)
         if not audited.observed:
             raise InputError(f"Judging a path on other rows needs their response, {design.outcome.name}.")
         judged, chance = audited, None
         if family.outputs > 1:
             chance, given = (
-                ClassChance.of(estimator.predictor(estimates[:1]), given.get("favourable")),
+                ClassChance.of(regression.predictor(estimates[:1]), given.get("favourable")),
                 {**given, "favourable": "high"},
             )
             design, family, audited = chance.design, chance.family, replace(audited, design=chance.design)
-        decisions = [decision and replace(decision, cutoff=plain.cutoff)] if plain else decisions_of(estimates)
+        decisions = (
+            [decision and replace(decision, cutoff=plain.cutoff)]
+            if plain
+            else [estimate.decision for estimate in estimates]
+        )
         thresholds = [each.on_mean(family) for each in decisions if each and not sets_cutoff(given)]
-        given = with_defaults(given, decision, references(design, estimator.options), family, audited)
+        given = with_defaults(given, decision, references(design, regression.options), family, audited)
         options = AuditOptions.of({"intersections": False, **favourable_options(design, family, given)})
         worst = []
         for start in range(0, len(decisions), BATCH):
             batch = slice(start, start + BATCH)
-            predictor = plain.predictor if plain else estimator.predictor(estimates[batch])
+            predictor = plain.predictor if plain else regression.predictor(estimates[batch])
             predictor = chance.like(predictor) if chance else predictor
             names = [f"prediction {position}" for position in range(len(decisions[batch]))]
             source, columns = audited.with_predictions(names, partial(_predict, predictor, family))
@@ -311,10 +316,10 @@ class PathResults(Printable):
             warn(f"{small} Pass min_share=0 to count them among the worst gaps.")
         if uses and training.roles.weights and not audited.roles.weights:
             warn("These rows are unweighted, although the fit was weighted. Give both a weights column.")
-        predictor = plain.predictor if plain else estimator.predictor(estimates)
+        predictor = plain.predictor if plain else regression.predictor(estimates)
         if decision and options.select is not None:
             decisions = [Decision(decision.high, options.select, None)] * len(decisions)
-        scored = score(estimator, predictor, judged.source, judged.roles, decisions)
+        scored = score(regression, predictor, judged.source, judged.roles, decisions)
         if uses:
             _warn_of_rows(scored)
         return pd.concat([scored.table.drop(columns="selected", errors="ignore"), pd.DataFrame(worst)], axis=1)
@@ -391,7 +396,7 @@ class PathResults(Printable):
             best = {name: table[name].max() if name == "impact_ratio" else table[name].min() for name in given}
             reached = ", ".join(f"{name} {value:.3g}" for name, value in best.items())
             raise InputError(f"No fit on this path meets the target. The best on it: {reached}.")
-        errors = table[self._estimator.options.family.error_name]
+        errors = table[self._regression.options.family.error_name]
         chosen, loosest = table.loc[errors[meets].idxmin()], table.loc[errors.idxmin()]
         if "impact_ratio" in given and chosen["selected"] > loosest["selected"] + DRIFT:
             warn(
@@ -421,15 +426,15 @@ class PathResults(Printable):
         >>> path.plot("smd").get_xlabel()
         'Worst standardised mean difference'
         """
-        estimator, family = self._estimator, self._estimator.options.family
-        labels = {"cod": estimator.options.constraint.label, "achieved": estimator.options.leading.title, **WORST}
+        regression, family = self._regression, self._regression.options.family
+        labels = {"cod": regression.options.criterion.label, "achieved": regression.options.leading.title, **WORST}
         check_choice("kind", kind, [*labels, "coefficients"])
-        kind, varied = leading_column(self._table) if kind == "achieved" else kind, estimator.options.limit_name
+        kind, varied = leading_column(self._table) if kind == "achieved" else kind, regression.options.limit_name
         if kind == "coefficients":
             refuse_options(f"plot({kind!r})", data=data, **options)
             sd, classes = (
-                pd.Series(estimator.moments.sd[:-1], estimator.data.design.names),
-                estimator.data.design.outcome.levels or (),
+                pd.Series(regression.coordinates.moments.sd[:-1], regression.data.design.names),
+                regression.data.design.outcome.levels or (),
             )
             sd = pd.concat([sd.add_prefix(f"{label}:") for label in classes]) if family.outputs > 1 else sd
             scaled = (self.params * sd.reindex(self.params.columns)).dropna(axis=1)
@@ -439,17 +444,15 @@ class PathResults(Printable):
         held_out = data is not None or self._test is not None
         curve = self._audit(data, options, [kind])[columns]
         curve.columns = [labels[kind], family.error_label + (" (held out)" if held_out else "")]
-        plain = {
-            each.name: self._judged(self._stretches[0], data, options, (), each) for each in judged_baselines(estimator)
-        }
+        plain = {each.name: self._judged(self._stretches[0], data, options, (), each) for each in baselines(regression)}
         marks = {name: tuple(table[columns].iloc[0]) for name, table in plain.items()}
         return plots.frontier(curve, marks, f"fair fits, by {varied}", ax)
 
     def _reads(self) -> str:
         first = self._stretches[0]
-        statement = reads_statement(first.estimator.predictor(first.estimates))
-        blind = [min(stretch.by_limit) for stretch in self._stretches if stretch.estimator.options.blind]
-        if first.estimator.options.blind or not blind:
+        statement = reads_statement(first.regression.predictor(first.estimates))
+        blind = [min(stretch.by_limit) for stretch in self._stretches if stretch.regression.options.blind]
+        if first.regression.options.blind or not blind:
             return statement
         return f"{statement}, but not from an eps of {min(blind):.4g} on, where the plain fit meets the bound"
 
@@ -467,9 +470,9 @@ class PathResults(Printable):
 
     @cached_property
     def _summary(self) -> Summary:
-        data = self._estimator.data
-        facts = data_facts(data.whole_design, data.counts, data.roles, self._estimator.options.kernel)
-        facts += bound_facts(self._estimator.options)
+        data = self._regression.data
+        facts = data_facts(data.whole_design, data.counts, data.roles, self._regression.options.kernel)
+        facts += bound_facts(self._regression.options)
         hint = Notes(
             [*self._notes, "audit() adds the worst group's gaps, select() picks a fit by them, and at() gives any one."]
         )

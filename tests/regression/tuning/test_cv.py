@@ -203,7 +203,7 @@ def test_what_a_splitter_lacks_is_said(data):
 )
 def test_the_folds_moments_give_what_their_rows_give(options):
     model = {**MODEL, "data": people(900).assign(age=lambda frame: frame.age + 1e6), "eps": [0, 0.05, 1]} | options
-    with patch.object(FoldMoments, "estimator", autospec=True, side_effect=FoldMoments.estimator) as summed:
+    with patch.object(FoldMoments, "regression", autospec=True, side_effect=FoldMoments.regression) as summed:
         found = fs.fair_cv(**model)
     assert summed.called
     with patch("fairstats.regression.tuning.cv.moments_suffice", return_value=False):
