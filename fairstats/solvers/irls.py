@@ -20,7 +20,7 @@ STEP_TOLERANCE = 1e-10
 FLAT = 1e-8
 LOST = 1e-14
 # Where coefficients may be infinite, the iteration ends when a step lowers the mean deviance by less than this.
-SETTLED = 1e-13
+SETTLED = 1e-10
 # A smaller bound is met as a bound of 0 is. That moves the linear predictor by a millionth of its spread at most.
 LEAST_EPS = 1e-12
 
@@ -149,7 +149,8 @@ class Iteration:
                 self.when_flat(np.linalg.eigh(model.curvature)[1][:, 0])
 
             # The feasible set is not convex, so half a step may leave it. A damped P shortens the step inside it.
-            extra = max(damping, LOST * max(unit, most) - least) * np.eye(len(point))
+            floor = LOST * (most if self.when_flat is None else max(unit, most))
+            extra = max(damping, floor - least) * np.eye(len(point))
             if on_bound and rejections:
                 # The model's best point can lie on a far sheet of the bound, where the model is wrong. Resisting only
                 # motion across the bound rules that out, and leaves the steps along it those of Newton's method.

@@ -291,6 +291,11 @@ def cli():
 JOBS = {job.__name__: job for job in (regression, results, tuning, boost, pca, audit, pay, compare, cli)}
 
 
+def _rounded(text):
+    """A number that is a label, such as a path's limit, is shown with all of its digits."""
+    return re.sub(r"\d+\.\d{12,}(e-\d+)?", lambda number: f"{float(number[0]):.9g}", str(text))
+
+
 def differences(then, now, where=""):
     """Numbers are compared on the scale of the largest in their column, or of 1."""
     if isinstance(then, dict) and isinstance(now, dict):
@@ -307,7 +312,7 @@ def differences(then, now, where=""):
         if not (close := np.isclose(now, then, 0, TOLERANCE * scale, equal_nan=True)).all():
             first = int(close.argmin())
             yield f"{where}[{first}]: {then[first]!r} became {now[first]!r}"
-    elif then != now:
+    elif then != now and _rounded(then) != _rounded(now):
         lines = difflib.unified_diff(str(then).splitlines(), str(now).splitlines(), n=0, lineterm="")
         yield "\n    ".join([where, *[line[:200] for line in lines if line[:2] not in ("--", "++", "@@")][:4]])
 
