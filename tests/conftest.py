@@ -7,6 +7,7 @@ import pytest
 from helpers import ROOT, blocks
 
 import fairstats as fs
+from fairstats.bounds.base import BOUNDS
 from fairstats.bounds.cod import CRITERIA
 from fairstats.families.base import FAMILIES
 from fairstats.predictors.base import PREDICTORS
@@ -39,7 +40,7 @@ def dataset(monkeypatch):
 @pytest.fixture
 def registries():
     """Forget any part that a test registers."""
-    with patch.dict(FAMILIES), patch.dict(CRITERIA), patch.dict(PREDICTORS):
+    with patch.dict(FAMILIES), patch.dict(CRITERIA), patch.dict(BOUNDS), patch.dict(PREDICTORS):
         yield
 
 

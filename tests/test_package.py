@@ -7,10 +7,11 @@ import pkgutil
 import re
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
-from helpers import MODEL, people
+from helpers import MODEL, WAGE, people
 
 import fairstats as fs
 from fairstats.errors import Argument
@@ -45,6 +46,25 @@ def test_imports_run_one_way():
             assert LAYERS.index(module[1]) <= LAYERS.index(layer), f"{path} imports {module}"
     for library, owner in (("cvxpy", "solvers/"), ("patsy", "formula/"), ("dask", "data/"), ("narwhals", "data/")):
         assert {path.as_posix().startswith(owner) for path, module in imports() if module[0] == library} == {True}
+
+
+def test_no_class_name_is_defined_twice():
+    trees = [ast.parse(path.read_text("utf-8")) for path in SOURCE.rglob("*.py")]
+    names = Counter(node.name for tree in trees for node in tree.body if isinstance(node, ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1] == []
+
+
+@pytest.mark.parametrize("eps", [0.01, None])
+def test_a_plain_call_passes_through_few_files(eps, wages):
+    """So that a newcomer can follow it. A file for an option is not entered unless the option is used."""
+    fs.fair_ols(WAGE, wages, sensitive="gender", eps=eps)  # imports whatever is imported late
+    files = set()
+    sys.setprofile(lambda frame, event, argument: files.add(frame.f_code.co_filename))
+    try:
+        fs.fair_ols(WAGE, wages, sensitive="gender", eps=eps)
+    finally:
+        sys.setprofile(None)
+    assert 10 < len([name for name in files if name.startswith(str(SOURCE))]) <= 25
 
 
 def test_heavy_libraries_load_only_when_needed():
@@ -92,12 +112,12 @@ def test_docstring_examples(tmp_path, monkeypatch):
 
 def test_no_code_outside_families_names_a_family():
     # An error about exposures suggests one, and the defaults and the migration must. A kernel has a gamma too.
-    allowed = {"api/arguments.py", "api/glm.py", "api/boost.py", "api/search.py", "cli/parser.py", "saving/version1.py"}
-    allowed |= {"cli/commands.py"}  # a command is named after one
+    allowed = {"model/options.py", "regression/fair_glm.py", "boost/fair_boost.py", "compare/fair_search.py"}
+    allowed |= {"saving/version1.py", "regression/model.py"}  # two likelihoods are named after their families
     for path in SOURCE.rglob("*.py"):
         name, nodes = path.relative_to(SOURCE).as_posix(), list(ast.walk(ast.parse(path.read_text("utf-8"))))
         named = any(isinstance(node, ast.Constant) and node.value in set(FAMILIES) - {"gamma"} for node in nodes)
-        assert not named or name in allowed or name.startswith("families/"), name
+        assert not named or name in allowed or name.startswith(("families/", "cli/")), name
 
 
 def test_every_public_method_documents_its_parameters_and_has_an_example():

@@ -391,7 +391,7 @@ def test_bounds_and_decisions(run, mortgages):
     assert (status, out) == (0, f"{fit.summary()}\n")
     assert run("predict", "fit", "loans.csv", "--output", "out.csv")[0] == 0
     assert pd.read_csv("out.csv")["decision"].tolist() == fit.decide(mortgages).tolist()
-    assert "--select 0.7" in run("glm", formula, "loans.csv", "--sensitive", "afam", "--impact-ratio", "0.8")[2]
+    assert "Pass --select to" in run("glm", formula, "loans.csv", "--sensitive", "afam", "--impact-ratio", "0.8")[2]
 
 
 def test_an_eps_for_each_attribute_and_neutral_predictions(run, wages):

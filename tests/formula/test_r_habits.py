@@ -48,7 +48,7 @@ def test_an_offset_in_the_formula(tmp_path):
     same = fs.fair_glm("visits ~ x1", DATA.assign(o=np.log(DATA["years"]) + DATA["x2"] / 10), offset="o", **options)
     assert_allclose([fit.params, fit.bse], [same.params, same.bse])
     assert_allclose(fs.load(fit.save(tmp_path / "model")).predict(DATA), same.predict())
-    with pytest.raises(fs.InputError, match="subtract it"):
+    with pytest.raises(fs.InputError, match="Subtract it"):
         ols("amount ~ x1 + offset(x2)")
 
 

@@ -23,8 +23,8 @@ RATIO = {"bounds": fs.ImpactRatio(0.8, on="sex"), "select": 0.4, "favourable": "
         ({"legitimate": "jobb"}, "Did you mean 'job'"),
         ({"legitimate": "sex"}, "sex"),
         ({"bounds": 0.8}, "such as fs.ImpactRatio"),
-        ({"bounds": fs.ImpactRatio(0.8, on="sex")}, r"select=0.7.*threshold=0.5"),
-        ({**RATIO, "threshold": 0}, "not both"),
+        ({"bounds": fs.ImpactRatio(0.8, on="sex")}, r"select=.*threshold=.*favourable="),
+        ({**RATIO, "threshold": 0}, "select= cannot go with threshold="),
         ({**RATIO, "select": 70}, "select must"),
         ({**RATIO, "select": None, "threshold": 99}, "nobody"),
         ({**RATIO, "favourable": None}, "which end is the good one"),
@@ -39,7 +39,7 @@ RATIO = {"bounds": fs.ImpactRatio(0.8, on="sex"), "select": 0.4, "favourable": "
         ({**RATIO, "bounds": fs.ImpactRatio([0.7, 0.8], on="sex")}, "fair_path"),
         ({**RATIO, "bounds": fs.ImpactRatio(0.8, on="sex", intersections=True)}, "two recorded attributes"),
         ({**RATIO, "bounds": fs.RateGap(0.1, "true_positive", on="sex")}, "response of 0 and 1"),
-        ({"favourable": "low"}, "needs select"),
+        ({"favourable": "low"}, "makes no decision.*Pass select="),
         ({"reference": {"sex": "mm"}}, "Did you mean 'm'"),
     ],
 )
@@ -152,5 +152,5 @@ def test_a_reference_without_a_bound_is_the_audits():
     fit = fs.fair_ols(data=data, reference={"sex": "F"}, **MODEL)
     assert fit.audit().groups["reference"].tolist()[:2] == [True, False]
     assert fit.bse.to_numpy() == pytest.approx(fs.fair_ols(data=data, **MODEL).bse.to_numpy())
-    with pytest.raises(fs.InputError, match="no use for a reference"):
+    with pytest.raises(fs.InputError, match="reference= cannot go with a cross-validation"):
         fs.fair_cv(data=data, reference={"sex": "f"}, **MODEL)

@@ -169,7 +169,7 @@ def test_exposure_on_new_rows():
         ("job ~ x1", {}, "two labels"),
         ("hired ~ x1", {"family": "beta"}, "'binomial'.*'poisson'"),
         ("hired ~ x1", {"family": sm.families.Binomial(sm.families.links.Cauchy())}, "logit link"),
-        ("hired ~ x1", {"exposure": "hours"}, "only to family"),
+        ("hired ~ x1", {"exposure": "hours"}, "other than the log. Use family"),
         ("claims ~ x1", {"family": "poisson", "exposure": "x2"}, "above zero"),
         ("hired ~ x1", {"blind": True, "offset": "age"}, "must not read"),
     ],

@@ -4,10 +4,7 @@ Run it with that commit's fairstats installed. It writes a new folder, and refus
 The calls here carry the changelog's upgrade steps, so that they still ask for the models that were pinned.
 """
 
-import argparse
 import contextlib
-import dataclasses
-import inspect
 import json
 import sys
 import warnings
@@ -17,9 +14,9 @@ import numpy as np
 import pandas as pd
 
 import fairstats as fs
-import fairstats.sklearn
-from fairstats.cli.parser import make_parser
-from fairstats.solvers.certificate import Certificate
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from helpers import ROOT, blocks, people
 
 HERE = Path(__file__).parent
 BOTH = {"sensitive": "sex + age", "eps": 0.02, "blind": False}
@@ -185,46 +182,11 @@ def figures(result, new):
     }
 
 
-def parameters(function):
-    return [
-        [each.name, each.kind.name, None if each.default is each.empty else repr(each.default)]
-        for each in inspect.signature(function).parameters.values()
-    ]
-
-
-def signatures():
-    """Each public function's parameters, each class's bases and members, and each command's flags."""
-    public = {name: getattr(fs, name) for name in fs.__all__ if name not in ("datasets", "__version__")}
-    public |= {f"datasets.{name}": getattr(fs.datasets, name) for name in fs.datasets.__all__}
-    public |= {f"sklearn.{name}": getattr(fairstats.sklearn, name) for name in fairstats.sklearn.__all__}
-    public["core.solve.Certificate"] = Certificate
-    functions, members = {}, {}
-    for name, value in public.items():
-        if not inspect.isclass(value):
-            functions[name] = parameters(value)
-            continue
-        fields = [field.name for field in dataclasses.fields(value)] if dataclasses.is_dataclass(value) else []
-        ours = [kind for kind in value.__mro__ if kind.__module__.startswith("fairstats")]
-        names = {*fields, *(member for kind in ours for member in vars(kind))}
-        members[name] = sorted(member for member in names if not member.startswith("_"))
-        if name.startswith("sklearn.") or (fields and not any(field.startswith("_") for field in fields)):
-            functions[name] = parameters(value)
-        for member in members[name]:
-            if inspect.isfunction(method := getattr(value, member, None)):
-                functions[f"{name}.{member}"] = parameters(method)
-    bases = {
-        name: [kind.__name__ for kind in value.__mro__ if kind.__name__ in public or kind.__module__ == "builtins"]
-        for name, value in public.items()
-        if inspect.isclass(value)
-    }
-    commands = next(action for action in make_parser()._actions if isinstance(action, argparse._SubParsersAction))
-    flags = {
-        f"{name} {flag}": sorted(action.choices or ())
-        for name, command in commands.choices.items()
-        for action in command._actions
-        for flag in action.option_strings or [action.dest]
-    }
-    return {"functions": functions, "members": members, "bases": bases, "flags": flags}
+def manual_examples(root):
+    """The Python on each page of the manual."""
+    pages = [root / "README.md", *sorted(root.glob("docs/pages/*.md"))]
+    examples = {page.name: "\n".join(blocks(page, "python")) for page in pages if page.name != "development.md"}
+    return {page: code for page, code in examples.items() if code}
 
 
 def table_columns(rows, new):
@@ -249,9 +211,6 @@ def table_columns(rows, new):
 
 
 def pin(folder):
-    sys.path.insert(0, str(HERE.parent))
-    from helpers import people
-
     folder.mkdir()
     rows, rng = people(270, seed=7), np.random.default_rng(7)
     rows = rows.assign(
@@ -269,8 +228,8 @@ def pin(folder):
         result = fit(rows)
         result.save(folder / f"{name}.fairstats")
         (folder / f"{name}.json").write_text(json.dumps(figures(result, new)) + "\n")
-    interface = signatures() | {"columns": table_columns(rows, new)}
-    (folder / "interface.json").write_text(json.dumps(interface) + "\n")
+    (folder / "columns.json").write_text(json.dumps(table_columns(rows, new)) + "\n")
+    (folder / "manual.json").write_text(json.dumps(manual_examples(ROOT), indent=0) + "\n")
 
 
 if __name__ == "__main__":

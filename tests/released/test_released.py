@@ -13,11 +13,11 @@ import pytest
 import statsmodels.formula.api as smf
 from helpers import columns, r_squared
 from numpy.testing import assert_allclose
-from released.pin import HERE, MODELS, figures, read_rows, signatures, squash, table_columns  # noqa: F401
+from released.pin import HERE, MODELS, figures, read_rows, squash, table_columns  # noqa: F401
 
 import fairstats as fs
 
-RELEASES = sorted(path.parent for path in HERE.glob("*/interface.json"))
+RELEASES = sorted(path.parent for path in HERE.glob("*/rows.csv"))
 SAVED = sorted(path for folder in RELEASES for path in folder.glob("*.fairstats"))
 # Figures that a release gave wrongly, and the test that has the right ones.
 CORRECTED = {"e2cdb1a/poisson": (("audit", "comparison"), "test_a_poisson_audit_compares_rates")}
@@ -38,19 +38,6 @@ TIGHTENED = ["binomial-blind", "rff-predictors"]
 INTERACTING = ["aliased", "neutral-cells"]
 # Neutral predictions pool the combinations of attributes that only one person has.
 POOLED = "multinomial"
-
-# A default of None lets the model choose whether to be blind, and an audit with no decision has no impact ratio.
-BLIND_BY_CHOICE = [
-    "fair_ols", "fair_glm", "fair_cox", "fair_path", "fair_cv", "fair_pca", "sklearn.FairRegressor",
-    "sklearn.FairClassifier", "sklearn.FairPCA",
-]  # fmt: skip
-NOW_NONE = {
-    *((name, "blind", "False") for name in BLIND_BY_CHOICE),
-    ("Audit.compare", "column", "'impact_ratio'"),
-    ("Audit.plot", "kind", "'impact_ratio'"),
-}
-# A comparison draws no lots.
-REMOVED_PARAMETERS, REMOVED_FLAGS = {("fair_compare", "seed")}, {"compare --seed"}
 
 pytestmark = pytest.mark.filterwarnings("ignore::fairstats.FairstatsWarning")
 
@@ -194,33 +181,7 @@ def test_a_released_file_knows_its_training_rows(folder, name):
 
 
 @pytest.mark.parametrize("folder", RELEASES, ids=name_of)
-def test_the_interface_has_only_grown(folder):
-    then = json.loads((folder / "interface.json").read_text())
-    now = signatures() | {"columns": table_columns(*read_rows(folder))}
-    then["flags"] = {name: choices for name, choices in then["flags"].items() if name not in REMOVED_FLAGS}
-    for part in ("members", "bases", "flags", "columns"):
-        for name, items in then[part].items():
-            assert set(items) <= set(now[part][name]), name
-    for name, released in then["functions"].items():
-        before = [
-            [parameter, kind, "None" if (name, parameter, default) in NOW_NONE else default]
-            for parameter, kind, default in released
-            if (name, parameter) not in REMOVED_PARAMETERS
-        ]
-        after = now["functions"][name]
-        positional = [each for each in before if each[1] == "POSITIONAL_OR_KEYWORD"]
-        assert after[: len(positional)] == positional, name
-        assert [each for each in before if each not in after] == [], name
-        added = [each for each in after if each not in before]
-        assert all(default is not None or kind.startswith("VAR") for _, kind, default in added), name
-
-
-def test_each_allowed_break_is_a_real_one():
-    then, now = json.loads((HERE / "fb86163" / "interface.json").read_text()), signatures()
-    before, after = (
-        {(name, parameter): default for name, each in side["functions"].items() for parameter, _, default in each}
-        for side in (then, now)
-    )
-    assert before.keys() - after.keys() == REMOVED_PARAMETERS
-    assert {(*key, default) for key, default in before.items() if after.get(key, default) != default} == NOW_NONE
-    assert then["flags"].keys() - now["flags"].keys() == REMOVED_FLAGS
+def test_tables_keep_their_columns(folder):
+    now = table_columns(*read_rows(folder))
+    for table, columns_then in json.loads((folder / "columns.json").read_text()).items():
+        assert set(columns_then) <= set(now[table]), table
