@@ -1,4 +1,4 @@
-"""`CustomBound`."""
+"""`CustomBound`: a bound on the caller's own function of the predictions."""
 
 from __future__ import annotations
 
@@ -53,13 +53,16 @@ class CustomBound(Bound):
     name: str = "Custom bound"
     columns: Any = ()
 
-    kind, label, span = "custom", "Custom bound", (-sys.float_info.max, sys.float_info.max)
+    kind = "custom"
+    label = "Custom bound"
+    span = (-sys.float_info.max, sys.float_info.max)
 
     def __post_init__(self) -> None:
         if not callable(self.function) or not isinstance(self.name, str):
             raise InputError('CustomBound takes a limit and then a function, as in CustomBound(0.1, f, name="Gap").')
         super().__post_init__()
-        object.__setattr__(self, "columns", (self.columns,) if isinstance(self.columns, str) else tuple(self.columns))
+        columns = (self.columns,) if isinstance(self.columns, str) else tuple(self.columns)
+        object.__setattr__(self, "columns", columns)
 
     @property
     def title(self) -> str:
@@ -82,7 +85,7 @@ class CustomBound(Bound):
         return "the caller's own function of the predictions"
 
     def inequalities(self, context: Context) -> Inequalities:
-        return Custom(self, context)
+        return CustomInequality(self, context)
 
     def to_data(self) -> Data:
         return {"kind": self.kind, "name": self.name}
@@ -96,22 +99,32 @@ def _not_saved(*arguments: Any) -> float:
     raise InputError("A custom bound's function is not saved with the model.")
 
 
+def _frame(rows: Rows) -> pd.DataFrame:
+    """The rows' own columns, as the caller's function takes them."""
+    return pd.DataFrame({str(name): _series(column) for name, column in rows.chunk.columns.items()})
+
+
 def _series(column: Column) -> pd.Series:
+    """With NaN where a value is missing."""
     known = np.flatnonzero(~column.missing())
     return column[known].series().set_axis(known).reindex(range(len(column)))
 
 
-class Custom(Smooth):
+class CustomInequality(Smooth):
+    """The one inequality of a `CustomBound`: its function is at most its limit."""
+
     def __init__(self, bound: CustomBound, context: Context) -> None:
         super().__init__(bound, [Comparison()])
-        self.function, self.family = bound.function, context.family
+        self.function = bound.function
+        self.family = context.family
 
     def _value(self, rows: Rows, linear: Array) -> float:
-        frame = rows.once(
-            "frame", lambda: pd.DataFrame({str(name): _series(each) for name, each in rows.chunk.columns.items()})
-        )
+        """The caller's function at this linear predictor. It is given copies, in case it changes its arguments."""
+        frame = rows.once("frame", lambda: _frame(rows))
+        predictions = self.family.mean(linear.copy())
+        weights = rows.mass / rows.mass.mean()
         try:
-            value = self.function(self.family.mean(linear.copy()), frame.copy(deep=False), rows.mass / rows.mass.mean())
+            value = self.function(predictions, frame.copy(deep=False), weights)
         except KeyError as error:
             raise InputError(f"{self.bound.title} reads {error}, which its rows lack. Name it in columns=.") from error
         if np.ndim(value) or not isinstance(value, int | float | np.number):
@@ -122,19 +135,28 @@ class Custom(Smooth):
         return np.array([self._value(summary, summary.linear(point))])
 
     def slack(self, rows: Rows, point: Array, limits: Array, decision: Decision | None) -> Array:
+        """A point where the function is NaN counts as far outside."""
         return np.nan_to_num(limits - self.values(rows, point, None), nan=-1e300)
 
     def _gradient(self, rows: Rows, point: Array) -> Array:
-        linear, step = rows.linear(point), 1e-5 * (np.linalg.norm(rows.unbounded[1:]) or 1.0)
-        changes = [self._value(rows, linear + step * z) - self._value(rows, linear - step * z) for z in rows.z.T]
+        """By central differences, with a step in proportion to the coefficients of the fit without bounds."""
+        linear = rows.linear(point)
+        scale = np.linalg.norm(rows.unbounded[1:]) or 1.0
+        step = 1e-5 * scale
+        changes = [
+            self._value(rows, linear + step * column) - self._value(rows, linear - step * column) for column in rows.z.T
+        ]
         if not np.isfinite(changes).all():
             raise InputError(f"The function of {self.bound.title} gives a value that is not finite.")
         return np.array(changes) / (2 * step)
 
     def smoothed(self, rows: Rows, anchor: Array, limits: Array) -> Slack:
-        return lambda point: (self.slack(rows, point, limits, None), -self._gradient(rows, point)[None])
+        def slack(point: Array) -> tuple[Array, Array]:
+            return self.slack(rows, point, limits, None), -self._gradient(rows, point)[None]
+
+        return slack
 
     def grain(self, rows: Rows) -> Array:
-        return np.array(
-            [1e-9 * np.linalg.norm(self._gradient(rows, rows.unbounded)) * np.linalg.norm(rows.unbounded[1:])]
-        )
+        """What the function can change by, when the coefficients without bounds change by a billionth."""
+        steepness = np.linalg.norm(self._gradient(rows, rows.unbounded))
+        return np.array([1e-9 * steepness * np.linalg.norm(rows.unbounded[1:])])

@@ -28,17 +28,18 @@ class Decision:
 
     @property
     def sign(self) -> float:
+        """Times this, a higher linear predictor is the more favourable."""
         return 1.0 if self.high else -1.0
 
     def on_mean(self, family: Family, cutoff: float | None = None) -> float:
         """Its cutoff, or another model's under the same rule, on the scale of the predicted mean."""
-        return (
-            self.threshold
-            if self.threshold is not None
-            else float(family.mean(np.array(self.cutoff if cutoff is None else cutoff)))
-        )
+        if self.threshold is not None:
+            return self.threshold
+        linear = self.cutoff if cutoff is None else cutoff
+        return float(family.mean(np.array(linear)))
 
     def favours(self, linear: Array) -> Array:
+        """Which rows get the favourable decision."""
         assert self.cutoff is not None
         return Cutoff(self.cutoff, self.high).passes(linear)
 
@@ -47,5 +48,7 @@ class Decision:
         rule = self
         if self.cutoff is None:
             assert self.select is not None
-            rule = replace(self, cutoff=rows.ranked(point).keeping_ties(self.select, self.high).value)
-        return replace(rule, selected=rows.average(rule.favours(rows.linear(point))))
+            cutoff = rows.ranked(point).keeping_ties(self.select, self.high)
+            rule = replace(self, cutoff=cutoff.value)
+        favoured = rule.favours(rows.linear(point))
+        return replace(rule, selected=rows.average(favoured))

@@ -25,9 +25,13 @@ LEEWAY = 1e-7
 
 @dataclass(frozen=True)
 class MeanProbability(Bound):
+    """A bound that a fit adds for its own sake, beside one on the probabilities."""
+
     limit: float = 0.0
 
-    kind, label, span = "calibration", "Mean error of the probabilities", (0.0, 0.0)
+    kind = "calibration"
+    label = "Mean error of the probabilities"
+    span = (0.0, 0.0)
 
     @property
     def listed(self) -> bool:
@@ -58,40 +62,47 @@ class MeanError(Smooth):
         return self.link.inverse(linear) - rows.y, self.link.slope(linear)
 
     def _sums(self, point: Array, rows: Rows) -> Array:
+        """The total weight, and then the weighted sums of the errors and of their gradients."""
         errors, slopes = self._errors(point, rows)
         return np.r_[rows.mass.sum(), rows.mass @ errors, (rows.mass * slopes) @ rows.z]
 
-    def _mean(self, rows: AllRows, point: Array) -> tuple[float, Array]:
+    def _mean_error(self, rows: AllRows, point: Array) -> tuple[float, Array]:
         """The mean error, and its gradient in the point."""
         sums = rows.over(partial(self._sums, point))
-        return sums[1] / sums[0], sums[2:] / sums[0]
+        weight = sums[0]
+        return sums[1] / weight, sums[2:] / weight
 
     def values(self, summary: AllRows, point: Array, decision: Decision | None) -> Array:
-        error = self._mean(summary, point)[0]
+        error, _ = self._mean_error(summary, point)
         return np.array([error, -error])
 
-    def _slack(self, rows: AllRows, point: Array) -> tuple[Array, Array]:
-        error, gradient = self._mean(rows, point)
+    def _slack_and_jacobian(self, rows: AllRows, point: Array) -> tuple[Array, Array]:
+        error, gradient = self._mean_error(rows, point)
         return np.array([LEEWAY - error, LEEWAY + error]), np.array([-gradient, gradient])
 
     def slack(self, rows: AllRows, point: Array, limits: Array, decision: Decision | None) -> Array:
-        return self._slack(rows, point)[0]
+        return self._slack_and_jacobian(rows, point)[0]
 
     def smoothed(self, rows: AllRows, anchor: Array, limits: Array) -> Slack:
-        return partial(self._slack, rows)
+        return partial(self._slack_and_jacobian, rows)
 
     def grain(self, rows: AllRows) -> Array:
         return np.full(2, LEEWAY / 10)
 
     def equations(self, summary: AllRows, point: Array, limits: Array, binding: Array) -> Equations:
         """Whichever side binds, the equation is that the mean error is 0."""
-        gradient = self._mean(summary, point)[1]
+
+        def gradient_at(nearby: Array) -> Array:
+            return self._mean_error(summary, nearby)[1]
 
         def hessian(multipliers: Array) -> Array:
-            return multipliers[0] * second_derivatives(lambda near: self._mean(summary, near)[1], point, 1e-6)
+            return multipliers[0] * second_derivatives(gradient_at, point, 1e-6)
 
+        gradient = gradient_at(point)
         return Equations(gradient[None], hessian, partial(self._influence, point, gradient))
 
     def _influence(self, point: Array, gradient: Array, rows: Rows, multipliers: Array) -> Influence:
+        """A row's influence on a mean is its own term less that mean, which for the errors is 0."""
         errors, slopes = self._errors(point, rows)
-        return Influence.dense(multipliers[0] * (slopes[:, None] * rows.z - gradient), errors[:, None])
+        on_gradient = multipliers[0] * (slopes[:, None] * rows.z - gradient)
+        return Influence.dense(on_gradient, errors[:, None])

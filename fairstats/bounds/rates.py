@@ -18,6 +18,8 @@ from fairstats.core.parts import Data
 from fairstats.errors import InputError, check_choice
 
 RATES = {"selection": "Selection", "true_positive": "True positive", "false_positive": "False positive"}
+# The rise in the share selected by which a derivative in that share is taken.
+SHARE_STEP = 1e-5
 
 
 @BOUNDS.register
@@ -49,7 +51,9 @@ class ImpactRatio(GroupBound):
     (True, 0.8)
     """
 
-    kind, label, decides = "impact_ratio", "Impact ratio", True
+    kind = "impact_ratio"
+    label = "Impact ratio"
+    decides = True
 
     @property
     def lower(self) -> bool:
@@ -59,7 +63,7 @@ class ImpactRatio(GroupBound):
         return "each group's rate of favourable decisions, over its reference group's"
 
     def inequalities(self, context: Context) -> Inequalities:
-        return Rates(self, self.groups(context), context)
+        return RateContrasts(self, self.groups(context), context)
 
 
 @BOUNDS.register
@@ -89,7 +93,9 @@ class RateGap(GroupBound):
 
     rate: str = "selection"
 
-    kind, label, decides = "rate_gap", "Rate gap", True
+    kind = "rate_gap"
+    label = "Rate gap"
+    decides = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -100,21 +106,24 @@ class RateGap(GroupBound):
         return f"{RATES[self.rate]} rate gap"
 
     def describe(self, scores: str, attributes: str) -> str:
-        among = {"true_positive": "favourable", "false_positive": "unfavourable"}.get(self.rate)
-        whom = f", among those whose outcome was {among}" if among else ""
-        return f"gap between groups' rates of favourable decisions{whom}"
+        gap = "gap between groups' rates of favourable decisions"
+        if self.rate == "selection":
+            return gap
+        outcome = "favourable" if self.rate == "true_positive" else "unfavourable"
+        return f"{gap}, among those whose outcome was {outcome}"
 
     def inequalities(self, context: Context) -> Inequalities:
         assert context.decision is not None
         if self.rate == "selection":
-            return Rates(self, self.groups(context), context)
-        if context.over(lambda rows: int(((rows.y != 0) & (rows.y != 1)).sum())):
+            return RateContrasts(self, self.groups(context), context)
+        if context.over(_count_non_binary):
             raise InputError(
                 f"A {RATES[self.rate].lower()} rate needs a response of 0 and 1, or of two labels, but "
                 f"{context.design.outcome.name!r} has other values."
             )
-        outcome = float(context.decision.high == (self.rate == "true_positive"))
-        return Rates(self, self.groups(context, outcome), context)
+        favourable = 1.0 if context.decision.high else 0.0
+        outcome = favourable if self.rate == "true_positive" else 1.0 - favourable
+        return RateContrasts(self, self.groups(context, outcome), context)
 
     def to_data(self) -> Data:
         return {"kind": self.kind, "rate": self.rate}
@@ -124,7 +133,17 @@ class RateGap(GroupBound):
         return cls(data["limit"], data["rate"])
 
 
-class Rates(Contrasts, Smooth):
+def _count_non_binary(rows: Rows) -> int:
+    return int(((rows.y != 0) & (rows.y != 1)).sum())
+
+
+class RateContrasts(Contrasts, Smooth):
+    """Ratios or gaps between groups' rates of favourable decisions.
+
+    A rate is a count, and so a step function of the point. Values and slacks come from the counts, and every gradient
+    from the smoothed decisions.
+    """
+
     counted = True
 
     def __init__(self, bound: Bound, groups: Groups, context: Context) -> None:
@@ -132,83 +151,106 @@ class Rates(Contrasts, Smooth):
         assert context.decision is not None
         self.decision = context.decision
 
-    def _weights(self, rows: Rows) -> Array:
-        return self.groups.sums(rows, np.ones(len(rows)))
-
     def _rates(self, rows: Rows, point: Array, decision: Decision | None) -> Array:
+        """Each group's counted rate. The `decision` has its cutoff."""
         assert decision is not None
-        return ratio(self.groups.sums(rows, decision.favours(rows.linear(point)).astype(float)), self._weights(rows))
+        favoured = decision.favours(rows.linear(point))
+        return self.groups.means(rows, favoured.astype(float))
 
     def values(self, summary: Rows, point: Array, decision: Decision | None) -> Array:
         return self.compare(self._rates(summary, point, decision))
 
     def slack(self, rows: Rows, point: Array, limits: Array, decision: Decision | None) -> Array:
+        """In rates, as `contrast` has it: a ratio's excess over its limit is multiplied by the reference's rate."""
         rates = self._rates(rows, point, decision)
-        values = self.compare(rates)
         # From the value itself, so that no rounding lets a slack of zero show as a value just past its limit.
-        return np.nan_to_num(
-            (np.minimum(values, 1e6) - limits) * rates[self.second] if self.bound.lower else limits - values
-        )
+        values = self.compare(rates)
+        if not self.bound.lower:
+            return np.nan_to_num(limits - values)
+        finite_ratios = np.minimum(values, 1e6)
+        return np.nan_to_num((finite_ratios - limits) * rates[self.second])
 
     def loosening(self, rows: Rows, point: Array, decision: Decision | None) -> Array | float:
-        return self._rates(rows, point, decision)[self.second] if self.bound.lower else 1.0
+        if not self.bound.lower:
+            return 1.0
+        return self._rates(rows, point, decision)[self.second]
 
     def grain(self, rows: Rows) -> Array:
+        """One row of the smaller of the two groups."""
         return 1 / np.minimum(self.groups.sizes[self.first], self.groups.sizes[self.second])
 
-    def _jacobian(self, smoothing: Smoothing, soft: SmoothedDecisions, weights: Array) -> Array:
-        """Of the groups' smoothed rates."""
-        sums = self.groups.column_sums(smoothing.rows, soft.slopes)
-        spread = self.groups.sums(smoothing.rows, soft.slopes * soft.u)
-        found = smoothing.sign * sums - np.outer(sums[:, 0], soft.moving) - np.outer(spread, smoothing.widening)
-        return ratio(found, soft.width * weights[:, None], 0.0)
+    def _jacobian(self, smoothing: Smoothing, decisions: SmoothedDecisions, totals: Array) -> Array:
+        """(groups, 1 + k): the gradients of the smoothed rates, of groups whose weights have these `totals`.
+
+        Each is the group's mean of sigmoid'(u) ∇u. The three terms of ∇u, which `smoothing` derives, are summed apart.
+        """
+        slopes_times_z = self.groups.column_sums(smoothing.rows, decisions.slopes)
+        slopes_alone = slopes_times_z[:, 0]  # the first column of z is ones
+        slopes_times_u = self.groups.sums(smoothing.rows, decisions.slopes * decisions.u)
+        through_scores = smoothing.sign * slopes_times_z
+        through_cutoff = np.outer(slopes_alone, decisions.cutoff_gradient)
+        through_bandwidth = np.outer(slopes_times_u, smoothing.bandwidth_gradient)
+        return ratio(through_scores - through_cutoff - through_bandwidth, decisions.bandwidth * totals[:, None], 0.0)
 
     def smoothed(self, rows: Rows, anchor: Array, limits: Array) -> Slack:
-        smoothing, weights, (matrix, constant) = (
-            Smoothing.at(rows, anchor, self.decision),
-            self._weights(rows),
-            self.contrast(limits),
-        )
+        smoothing = Smoothing.around(rows, anchor, self.decision)
+        totals = self.groups.totals(rows)
+        matrix, constant = self.contrast(limits)
 
         def slack(point: Array) -> tuple[Array, Array]:
-            soft = smoothing.soften(point)
-            rates = ratio(self.groups.sums(rows, soft.favoured), weights, 0.0)
-            return matrix @ rates + constant, matrix @ self._jacobian(smoothing, soft, weights)
+            decisions = smoothing.decisions(point)
+            rates = ratio(self.groups.sums(rows, decisions.favoured), totals, 0.0)
+            return matrix @ rates + constant, matrix @ self._jacobian(smoothing, decisions, totals)
 
         return slack
 
     def equations(self, summary: Rows, point: Array, limits: Array, binding: Array) -> Equations:
         """The counted rates meet the limits, while the smoothed ones' gradients balance the loss's."""
-        rows, matrix, weights = summary, self.contrast(limits)[0][binding], self._weights(summary)
-        smoothing, rule = Smoothing.at(rows, point, self.decision), self.decision.fixed(rows, point)
-        soft = smoothing.soften(point)
-        jacobian = self._jacobian(smoothing, soft, weights)
+        rows = summary
+        matrix = self.contrast(limits)[0][binding]
+        totals = self.groups.totals(rows)
+        rule = self.decision.fixed(rows, point)
+        smoothing = Smoothing.around(rows, point, self.decision)
+        decisions = smoothing.decisions(point)
+        jacobian = self._jacobian(smoothing, decisions, totals)
 
-        def row_terms(some: Rows) -> tuple[Array, Array]:
-            return rule.favours(some.linear(point)).astype(float), smoothing.row_gradients(some, point, soft)
+        def row_terms(block: Rows) -> tuple[Array, Array]:
+            favoured = rule.favours(block.linear(point)).astype(float)
+            return favoured, smoothing.row_gradients(block, point, decisions)
 
         def hessian(multipliers: Array) -> Array:
-            def gradient(at: Array) -> Array:
-                return multipliers @ matrix @ self._jacobian(smoothing, smoothing.soften(at), weights)
+            def gradient(nearby: Array) -> Array:
+                return multipliers @ matrix @ self._jacobian(smoothing, smoothing.decisions(nearby), totals)
 
-            return second_derivatives(gradient, point, 1e-4 * smoothing.width)
+            return second_derivatives(gradient, point, 1e-4 * smoothing.bandwidth)
 
-        shares, rates = weights / rows.mass.sum(), self._rates(rows, point, rule)
-        fixed = self.mean_equations(matrix, shares, rates, jacobian, row_terms, hessian)
+        at_fixed_cutoff = self.mean_equations(
+            matrix=matrix,
+            shares=totals / rows.mass.sum(),
+            means=self._rates(rows, point, rule),
+            jacobian=jacobian,
+            row_terms=row_terms,
+            hessian=hessian,
+        )
         if self.decision.select is None:
-            return fixed
-        # A favoured row takes the place of one at the cutoff. These are the changes as the share selected grows.
-        on_slack = matrix @ (self.groups.sums(rows, soft.slopes) / weights) / rows.average(soft.slopes)
-        on_gradients = matrix @ (self._jacobian(smoothing, smoothing.soften(point, 1e-5), weights) - jacobian) / 1e-5
+            return at_fixed_cutoff
 
-        def influence(some: Rows, multipliers: Array) -> Influence:
-            at_fixed_cutoff = fixed.influence(some, multipliers)
-            favoured, gradients = row_terms(some)
+        # The derivatives of the equations, and of their gradients, in the share selected.
+        mean_slopes = self.groups.sums(rows, decisions.slopes) / totals
+        equations_by_share = matrix @ mean_slopes / rows.average(decisions.slopes)
+        with_more_selected = self._jacobian(smoothing, smoothing.decisions(point, SHARE_STEP), totals)
+        gradients_by_share = matrix @ (with_more_selected - jacobian) / SHARE_STEP
+
+        def influence(block: Rows, multipliers: Array) -> Influence:
+            """A favoured row also takes the place of one at the cutoff, which lowers the share left for the others."""
+            direct = at_fixed_cutoff.influence(block, multipliers)
+            favoured, gradients = row_terms(block)
             displaced = favoured - rule.selected
-            through_cutoff = (multipliers @ on_slack) * gradients + np.outer(displaced, multipliers @ on_gradients)
+            through_cutoff = (multipliers @ equations_by_share) * gradients
+            through_cutoff += np.outer(displaced, multipliers @ gradients_by_share)
             return Influence.dense(
-                at_fixed_cutoff.on_gradient(some.z) - through_cutoff,
-                at_fixed_cutoff.on_equations - np.outer(displaced, on_slack),
+                direct.on_gradient(block.z) - through_cutoff,
+                direct.on_equations - np.outer(displaced, equations_by_share),
             )
 
-        return replace(fixed, influence=influence)
+        return replace(at_fixed_cutoff, influence=influence)

@@ -16,23 +16,31 @@ from fairstats.errors import InputError, unknown_name
 from fairstats.families.base import Family
 from fairstats.solvers.restrictions import Linear, Restriction
 
+# The ways to write a sign, each with whether it is the positive one.
 SPELLINGS = {"+": True, "positive": True, 1: True, "-": False, "−": False, "negative": False, -1: False}
 
 
 @BOUNDS.register
 @dataclass(frozen=True)
 class Sign(Bound):
-    """`name` is a coefficient's, or a term's for all of its coefficients. A sign `by_default` is the plain fit's."""
+    """A bound that keeps coefficients on one side of zero.
+
+    `name` is a coefficient's, or a term's for all of its coefficients. A sign `by_default` is the plain fit's.
+    """
 
     name: str
     positive: bool
     by_default: bool = False
 
-    kind, label, span = "sign", "Sign", (0.0, 0.0)
+    kind = "sign"
+    label = "Sign"
+    span = (0.0, 0.0)
 
     @classmethod
     def of(cls, name: str, sign: Any) -> Sign:
-        if not isinstance(sign, str | int | np.integer) or isinstance(sign, bool) or sign not in SPELLINGS:
+        """From a sign as the caller wrote it."""
+        is_text_or_integer = isinstance(sign, str | int | np.integer) and not isinstance(sign, bool)
+        if not is_text_or_integer or sign not in SPELLINGS:
             raise InputError(f'The sign of {name!r} must be "+", "-" or "free", not {sign!r}.')
         return cls(0.0, name, SPELLINGS[sign])
 
@@ -62,11 +70,12 @@ class Sign(Bound):
         design = context.design
         owners = design.owners(design.sensitive) + design.owners(design.predictors)
         term_of = dict(zip(design.names, owners, strict=True))
-        known = context.coefficients
-        names = [name for name in known if self.name in (name, term_of[name])]
+        coefficients = context.coefficients
+        names = [name for name in coefficients if self.name in (name, term_of[name])]
         if not names:
-            raise unknown_name("a term of the model", self.name, dict.fromkeys([*map(term_of.get, known), *known]))
-        return Signs(self, names, np.array([known[name] for name in names]))
+            terms = [term_of[name] for name in coefficients]
+            raise unknown_name("a term of the model", self.name, dict.fromkeys([*terms, *coefficients]))
+        return Signs(self, names, np.array([coefficients[name] for name in names]))
 
     def to_data(self) -> Data:
         return {"kind": self.kind, "name": self.name, "positive": self.positive}
@@ -77,7 +86,7 @@ class Sign(Bound):
 
 
 class Signs(Exact):
-    """The coefficients are `matrix` @ w. They need nothing of the rows, so the summary is 0."""
+    """An inequality for each of the coefficients `matrix` @ w. They need nothing of the rows, so the summary is 0."""
 
     held_out = False
 
@@ -104,8 +113,12 @@ class Signs(Exact):
         size = len(point)
 
         def no_influence(rows: Rows, multipliers: Array) -> Influence:
-            zeros = np.zeros((len(rows), len(multipliers)))
-            return Influence(zeros, zeros[:, 0], zeros[:, :0], np.zeros((0, size)))
+            return Influence(
+                on_equations=np.zeros((len(rows), len(multipliers))),
+                along=np.zeros(len(rows)),
+                factors=np.zeros((len(rows), 0)),
+                loadings=np.zeros((0, size)),
+            )
 
-        gradients = np.pad(self.matrix[binding], ((0, 0), (1, 0)))
+        gradients = np.pad(self.matrix[binding], ((0, 0), (1, 0)))  # 0 in the intercept
         return Equations(gradients, lambda multipliers: np.zeros((size, size)), no_influence)

@@ -16,6 +16,8 @@ MAX_CELLS = 10_000
 
 
 class Labelled(Protocol):
+    """An attribute with a name, and a label for each of its groups."""
+
     @property
     def name(self) -> Any: ...
 
@@ -28,7 +30,7 @@ A = TypeVar("A", bound=Labelled)
 
 @dataclass(frozen=True, eq=False)
 class Cells(Generic[A]):
-    """One attribute, or the intersection of several."""
+    """The groups of one attribute, or of the intersection of several. The last attribute's label changes fastest."""
 
     parts: tuple[A, ...]
 
@@ -37,25 +39,37 @@ class Cells(Generic[A]):
         return ":".join(str(part.name) for part in self.parts)
 
     @property
+    def label_counts(self) -> list[int]:
+        """How many labels each attribute has."""
+        return [len(part.labels) for part in self.parts]
+
+    @property
     def size(self) -> int:
-        return math.prod(len(part.labels) for part in self.parts)
+        """The number of cells."""
+        return math.prod(self.label_counts)
 
     def label(self, cell: int) -> Label:
-        places = np.unravel_index(cell, [len(part.labels) for part in self.parts])
-        labels = tuple(part.labels[place] for part, place in zip(self.parts, places, strict=True))
-        return labels[0] if len(labels) == 1 else group_label(labels)
+        positions = np.unravel_index(cell, self.label_counts)
+        labels = tuple(part.labels[position] for part, position in zip(self.parts, positions, strict=True))
+        return _cell_label(labels)
 
     @property
     def labels(self) -> list[Label]:
-        cells = itertools.product(*(part.labels for part in self.parts))
-        return [cell[0] if len(cell) == 1 else group_label(cell) for cell in cells]
+        combinations = itertools.product(*(part.labels for part in self.parts))
+        return [_cell_label(labels) for labels in combinations]
 
     def find(self, group: Any) -> int:
         """The cell that a caller means by this name."""
-        if (position := position_of(group, self.labels)) is not None:
+        position = position_of(group, self.labels)
+        if position is not None:
             return position
         if is_refusal(group_label(group)):
             raise InputError(
                 f"{group!r} counts as unknown, so it is not a group of {self.name!r}. Relabel it to use it."
             )
         raise unknown_name(f"a group of {self.name!r}", group, self.labels)
+
+
+def _cell_label(labels: tuple[Label, ...]) -> Label:
+    """From a label for each attribute. A single attribute's label keeps its type."""
+    return labels[0] if len(labels) == 1 else group_label(labels)

@@ -25,6 +25,7 @@ class Cutoff:
     tie_end: float = np.nan
 
     def passes(self, scores: Array) -> Array:
+        """Which scores are favoured outright."""
         return scores > self.value if self.high else scores < self.value
 
     def tied(self, scores: Array) -> Array:
@@ -44,7 +45,8 @@ class Cutoff:
         """The scores at which `favours` changes."""
         if not self.tie_share:
             return [self.value]
-        return [self.value, self.tie_end, float(np.nextafter(self.tie_end, -np.inf if self.high else np.inf))]
+        past_the_tie = np.nextafter(self.tie_end, -np.inf if self.high else np.inf)
+        return [self.value, self.tie_end, float(past_the_tie)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,9 +69,10 @@ class RankedScores:
 
     def quantiles(self, shares: Array | list[float]) -> Array:
         """For each share, the least score that at least that share of the weight does not pass."""
-        shares = np.asarray(shares) * (1 - 1e-12)
+        shares = np.asarray(shares) * (1 - 1e-12)  # so that rounding does not carry a share on to the next score
         if self.cumulative is None:
-            return self.scores[np.maximum(np.ceil(shares * len(self.scores)).astype(int) - 1, 0)]
+            ranks = np.ceil(shares * len(self.scores)).astype(int)
+            return self.scores[np.maximum(ranks - 1, 0)]
         return self.scores[np.searchsorted(self.cumulative, shares * self.cumulative[-1])]
 
     def keeping_ties(self, share: float, high: bool) -> Cutoff:
@@ -81,9 +84,11 @@ class RankedScores:
         start, stop, margin = self._tie_at(share_below)
         places = [place for place in (stop, start) if 0 < place < len(self.scores)]
         if not places:  # everyone has one score, and nobody is past it
-            return Cutoff(float(self.scores[0] + (1 if high else -1) * max(margin, 1e-9)), high)
-        place = min(places, key=lambda place: abs(self._share_before(place) - share_below))
-        return Cutoff(float(self.scores[place - 1] + self.scores[place]) / 2, high)
+            clearance = max(margin, 1e-9)
+            value = self.scores[0] + clearance if high else self.scores[0] - clearance
+            return Cutoff(float(value), high)
+        nearest = min(places, key=lambda place: abs(self._share_before(place) - share_below))
+        return Cutoff(float(self.scores[nearest - 1] + self.scores[nearest]) / 2, high)
 
     def splitting_ties(self, share: float, high: bool) -> Cutoff:
         """The cutoff that favours this share. People who tie at it are all favoured in the same proportion.
@@ -92,15 +97,18 @@ class RankedScores:
         """
         share_below = 1 - share if high else share
         start, stop, _ = self._tie_at(share_below)
-        before, through = self._share_before(start), self._share_before(stop)
-        part_below = (share_below - before) / (through - before)
-        several = stop - start > 1 or (self.shared is not None and self.shared[start])
-        if not several or not 1e-9 < part_below < 1 - 1e-9:
+        share_before_tie = self._share_before(start)
+        share_through_tie = self._share_before(stop)
+        part_below = (share_below - share_before_tie) / (share_through_tie - share_before_tie)
+        several_people = stop - start > 1 or (self.shared is not None and self.shared[start])
+        falls_inside = 1e-9 < part_below < 1 - 1e-9
+        if not (several_people and falls_inside):
             return self.keeping_ties(share, high)
-        lowest, highest = float(self.scores[start]), float(self.scores[stop - 1])
+        lowest = float(self.scores[start])
+        highest = float(self.scores[stop - 1])
         if high:
-            return Cutoff(highest, high, 1 - part_below, lowest)
-        return Cutoff(lowest, high, part_below, highest)
+            return Cutoff(highest, high, tie_share=1 - part_below, tie_end=lowest)
+        return Cutoff(lowest, high, tie_share=part_below, tie_end=highest)
 
     def _tie_at(self, share_below: float) -> tuple[int, int, float]:
         """Where the scores that tie with this quantile start and stop, and how far from it they may lie."""
@@ -111,6 +119,7 @@ class RankedScores:
         return int(start), int(stop), float(margin)
 
     def _share_before(self, place: int) -> float:
+        """The share of the weight that the scores before this place have."""
         if self.cumulative is None:
             return place / len(self.scores)
         return float(self.cumulative[place - 1] / self.cumulative[-1]) if place else 0.0

@@ -13,6 +13,7 @@ ENDS = ("high", "low")
 
 
 def is_several(favourable: Any) -> bool:
+    """Whether it is a collection of labels, and not one label or an end."""
     return isinstance(favourable, list | tuple | set | frozenset | np.ndarray)
 
 
@@ -54,4 +55,5 @@ def high_is_good(
 
 
 def end(high: bool) -> str:
+    """The name of the good end."""
     return "high" if high else "low"

@@ -9,12 +9,12 @@ from fairstats.core.arrays import Array
 
 
 def below(ratio: Any, limit: Any) -> Any:
-    """Strictly, and not by rounding alone: 600 in 1,000 against 750 is four fifths."""
+    """Whether a ratio is under a limit, and not by rounding alone: 600 in 1,000 against 750 is four fifths."""
     return ratio < limit * (1 - 1e-12)
 
 
 def flags(table: Mapping[str, Array], ratio_limit: float, level: float) -> Array:
-    """From an audit's columns. The test is the one that allows for how many groups were compared."""
+    """Which groups are flagged, from an audit's columns. The test allows for how many groups were compared."""
     ratio = table["impact_ratio"]
     too_low = below(ratio, ratio_limit)
     # Above the limit's inverse, it is the reference that is at a disadvantage.

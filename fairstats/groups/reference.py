@@ -12,8 +12,10 @@ from fairstats.groups.sizes import GroupSizes
 
 
 def check_attributes(named: Mapping[str, Any], attributes: Collection[str]) -> None:
-    if strays := [name for name in named if name not in attributes]:
-        raise InputError(f"reference names {listing(strays)}, but the attributes are {listing(attributes, 12)}.")
+    """Refuse a reference that is named for anything but one of the attributes."""
+    unknown = [name for name in named if name not in attributes]
+    if unknown:
+        raise InputError(f"reference names {listing(unknown)}, but the attributes are {listing(attributes, 12)}.")
 
 
 def named_reference(cells: Cells[Any], named: Mapping[str, Any]) -> int | None:
@@ -27,21 +29,24 @@ def named_reference(cells: Cells[Any], named: Mapping[str, Any]) -> int | None:
 
 def agreeing_cells(cells: Cells[Any], named: Mapping[str, Any]) -> Array:
     """For each cell of an intersection, whether it lies within every reference that was named for its attributes."""
-    positions = np.unravel_index(np.arange(cells.size), [len(part.labels) for part in cells.parts])
+    positions = np.unravel_index(np.arange(cells.size), cells.label_counts)
     agrees = np.ones(cells.size, dtype=bool)
     for part, position in zip(cells.parts, positions, strict=True):
         if part.name in named:
-            agrees &= position == Cells((part,)).find(named[part.name])
+            reference = Cells((part,)).find(named[part.name])
+            agrees &= position == reference
     return agrees
 
 
 def best_off(merit: Array, eligible: Array) -> int | None:
     """The eligible group with the most merit, such as the highest favourable rate."""
-    return int(np.where(eligible, merit, -np.inf).argmax()) if eligible.any() else None
+    if not eligible.any():
+        return None
+    return int(np.where(eligible, merit, -np.inf).argmax())
 
 
 def default_reference(sizes: GroupSizes, merit: Array | None, preferred: Array | None = None) -> int | None:
-    """Without a `merit`, nobody can be called better off, so it is the largest group.
+    """The best off of the large groups. Without a `merit` nobody can be called better off, so it is the largest.
 
     It is one of the `preferred` groups, if any of those is large enough.
     """

@@ -34,6 +34,7 @@ def is_refusal(label: Label) -> bool:
 
 
 def _is_wording(text: str) -> bool:
+    """Whether its words, without their punctuation, are one of the usual wordings."""
     words = " ".join(re.findall(r"\w+", text.replace("_", " ")))
     return _WORDINGS.fullmatch(words) is not None
 
@@ -42,7 +43,8 @@ def split_refusals(labels: Iterable[Label]) -> tuple[tuple[Label, ...], tuple[La
     """The labels that are groups, and then the refusals."""
     labels = tuple(labels)
     refusals = tuple(filter(is_refusal, labels))
-    return tuple(label for label in labels if label not in refusals), refusals
+    groups = tuple(label for label in labels if label not in refusals)
+    return groups, refusals
 
 
 def refusals_note(attribute: str, refusals: Iterable[Label]) -> str:

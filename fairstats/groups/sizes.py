@@ -29,14 +29,17 @@ class GroupSizes:
 
     @property
     def tested(self) -> Array:
+        """Whether an audit tests it."""
         return self.has_share | (self.rows >= TESTED_ROWS)
 
     @property
     def bounded_by_share(self) -> Array:
+        """Whether a bound covers it for its share of the weight."""
         return self.has_share & (self.rows >= FEWEST_BOUNDED)
 
     @property
     def bounded(self) -> Array:
+        """Whether a bound covers it, for its share or for its number of rows."""
         return self.bounded_by_share | (self.rows >= BOUNDED_ROWS)
 
     @property

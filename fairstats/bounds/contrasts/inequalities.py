@@ -30,11 +30,12 @@ class GroupBound(Bound):
         super().__post_init__()
         check_flag("intersections", self.intersections)
         check_number("min_share", self.min_share, 0, 1)
-        on = [self.on] if isinstance(self.on, str) else self.on
-        if on is not None:
-            if not isinstance(on, list | tuple) or not on or not all(isinstance(name, str) for name in on):
-                raise InputError(f'on must name one attribute or several, as in on=["race", "sex"], not {self.on!r}.')
-            object.__setattr__(self, "on", tuple(on))
+        if self.on is None:
+            return
+        names = [self.on] if isinstance(self.on, str) else self.on
+        if not isinstance(names, list | tuple) or not names or not all(isinstance(name, str) for name in names):
+            raise InputError(f'on must name one attribute or several, as in on=["race", "sex"], not {self.on!r}.')
+        object.__setattr__(self, "on", tuple(names))
 
     def groups(self, context: Context, outcome: float | None = None) -> Groups:
         """Those that it compares: among everyone, or among the rows with this response."""
@@ -45,33 +46,44 @@ class Contrasts(Inequalities):
     """A bound with a lower limit is on the ratio of a group's mean to its reference's. Any other is on the gap.
 
     A gap to a named reference is bounded both ways, by two inequalities. Without one, every ordered pair has its own.
+
+    Attributes
+    ----------
+    first, second : for each inequality, the numbers of the group that may not fall behind, and of the other
+    named : for each inequality, whether the caller chose the reference
     """
 
     def __init__(self, bound: Bound, groups: Groups) -> None:
         pairs = np.arange(len(groups.comparisons))
-        turned = pairs[:0] if bound.lower else pairs[groups.named]
-        order = np.r_[pairs, turned]
-        super().__init__(bound, [groups.comparisons[pair] for pair in order], groups.notes)
+        reversed_pairs = pairs[:0] if bound.lower else pairs[groups.named]
+        pair_of_inequality = np.r_[pairs, reversed_pairs]
+        super().__init__(bound, [groups.comparisons[pair] for pair in pair_of_inequality], groups.notes)
         self.groups = groups
-        self.named = groups.named[order]
-        self.first = np.r_[groups.first, groups.second[turned]]
-        self.second = np.r_[groups.second, groups.first[turned]]
+        self.named = groups.named[pair_of_inequality]
+        self.first = np.r_[groups.first, groups.second[reversed_pairs]]
+        self.second = np.r_[groups.second, groups.first[reversed_pairs]]
 
     def compare(self, means: Array) -> Array:
-        """Each ratio or gap, from the groups' means."""
-        mine = means[self.first]
-        theirs = means[self.second]
+        """Each ratio, first / second, or each gap, second - first, from the groups' means."""
+        first = means[self.first]
+        second = means[self.second]
         if not self.bound.lower:
-            return theirs - mine
-        return np.where((theirs == 0) & (mine > 0), np.inf, ratio(mine, theirs))
+            return second - first
+        return np.where((second == 0) & (first > 0), np.inf, ratio(first, second))
 
     def contrast(self, limits: Array) -> tuple[Array, Array]:
-        """C and c, for which each slack is C @ means + c."""
-        rows = np.arange(len(self))
+        """C and c, for which the slacks are C @ means + c.
+
+        A ratio's slack is first - limit * second, and a gap's is first - second + limit.
+        """
+        inequalities = np.arange(len(self))
         matrix = np.zeros((len(self), len(self.groups.sizes)))
-        matrix[rows, self.first] = 1.0
-        matrix[rows, self.second] = -limits if self.bound.lower else -1.0
-        return matrix, 0 * limits if self.bound.lower else limits
+        matrix[inequalities, self.first] = 1.0
+        if self.bound.lower:
+            matrix[inequalities, self.second] = -limits
+            return matrix, np.zeros_like(limits)
+        matrix[inequalities, self.second] = -1.0
+        return matrix, limits
 
     def table_rows(self, values: Array) -> list[TableRow]:
         """A row for each group, with its worst comparison. As in an audit, the best-off group is its own reference."""
@@ -85,7 +97,8 @@ class Contrasts(Inequalities):
         for positions in map(np.array, by_group.values()):
             worst = positions[disadvantage[positions].argmax()]
             comparison = self.comparisons[worst]
-            if not self.named[worst] and disadvantage[worst] < 0 and not np.isnan(values[worst]):
+            is_best_off = disadvantage[worst] < 0 and not np.isnan(values[worst])
+            if is_best_off and not self.named[worst]:
                 rows.append(TableRow(comparison._replace(reference=comparison.group), equality, positions))
             else:
                 rows.append(TableRow(comparison, float(values[worst]), positions))
@@ -93,6 +106,7 @@ class Contrasts(Inequalities):
 
     def mean_equations(
         self,
+        *,
         matrix: Array,
         shares: Array,
         means: Array,
@@ -100,26 +114,28 @@ class Contrasts(Inequalities):
         row_terms: Callable[[Rows], tuple[Array, Array]],
         hessian: Callable[[Array], Array],
     ) -> Equations:
-        """For the contrasts in `matrix`, of groups that have these `shares` of all rows.
+        """The equations for the contrasts in `matrix`, of groups that have these `shares` of all rows.
 
-        `row_terms` gives each row's value and its gradient, whose means by group are `means` and `jacobian`.
+        `row_terms` gives each row's value and its gradient, whose means by group are `means` and `jacobian`. A row's
+        influence on its group's mean of either is its own term less that mean, over the group's share.
         """
         members = self.groups.members
 
         def influence(rows: Rows, multipliers: Array) -> Influence:
             values, gradients = row_terms(rows)
             belongs = members(rows, whole=False).T
-            per_member = (matrix / shares).T
-            pulls = multipliers @ matrix / shares
-            on_gradient = (belongs @ pulls)[:, None] * gradients - belongs @ (pulls[:, None] * jacobian)
-            on_equations = (belongs @ per_member) * values[:, None] - belongs @ (per_member * means[:, None])
+            # What a member of each group counts for: in each equation, and in their sum under the multipliers.
+            in_equations = (matrix / shares).T
+            in_sum = multipliers @ matrix / shares
+            on_gradient = (belongs @ in_sum)[:, None] * gradients - belongs @ (in_sum[:, None] * jacobian)
+            on_equations = (belongs @ in_equations) * values[:, None] - belongs @ (in_equations * means[:, None])
             return Influence.dense(on_gradient, on_equations)
 
         return Equations(matrix @ jacobian, hessian, influence)
 
 
 def second_derivatives(gradient: Callable[[Array], Array], point: Array, step: float) -> Array:
-    """By forward differences."""
-    here = gradient(point)
-    differences = np.array([(gradient(point + step * axis) - here) / step for axis in np.eye(len(point))])
+    """A function's Hessian, by forward differences of its `gradient`, made symmetric."""
+    at_point = gradient(point)
+    differences = np.array([(gradient(point + step * axis) - at_point) / step for axis in np.eye(len(point))])
     return (differences + differences.T) / 2

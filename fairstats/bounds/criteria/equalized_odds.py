@@ -7,11 +7,15 @@ from fairstats.core.moments import Decomposition
 
 @CRITERIA.register
 class EqualizedOdds(Criterion):
-    kind, label = "equalized_odds", "Partial CoD given the response"
+    """The attributes explain little of the variance that the response leaves in the scores."""
+
+    kind = "equalized_odds"
+    label = "Partial CoD given the response"
     among = "people with the same outcome"
 
     def decompose(self, root: Array, n_sensitive: int) -> Decomposition:
-        return Decomposition.of(root, n_sensitive, given=[root.shape[1] - 1])
+        response = root.shape[1] - 1
+        return Decomposition.of(root, n_sensitive, given=[response])
 
     def describe(self, scores: str, attributes: str) -> str:
         return f"partial R-squared of the {scores} on the {attributes}, given the response (equalized odds)"

@@ -5,7 +5,10 @@ from fairstats.bounds.cod import CRITERIA, Criterion
 
 @CRITERIA.register
 class Parity(Criterion):
-    kind, label = "parity", "CoD"
+    """Statistical parity: the attributes explain little of the scores' variance."""
+
+    kind = "parity"
+    label = "CoD"
 
     def describe(self, scores: str, attributes: str) -> str:
         return f"R-squared of the {scores} on the {attributes} (CoD)"

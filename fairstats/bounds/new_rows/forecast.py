@@ -18,22 +18,23 @@ def rate_errors(
     parts: Sequence[Inequalities], rows: Rows, favoured: Array, clusters: Array | None
 ) -> list[Array | None]:
     """For each part that is on decisions, the standard errors of its ratios or gaps. None for any other."""
-    return [
-        _errors(part, rows, favoured.astype(float), clusters)
-        if isinstance(part, Contrasts) and part.bound.decides
-        else None
-        for part in parts
-    ]
+    errors: list[Array | None] = []
+    for part in parts:
+        if isinstance(part, Contrasts) and part.bound.decides:
+            errors.append(_standard_errors(part, rows, favoured.astype(float), clusters))
+        else:
+            errors.append(None)
+    return errors
 
 
-def _errors(part: Contrasts, rows: Rows, favoured: Array, clusters: Array | None) -> Array:
+def _standard_errors(part: Contrasts, rows: Rows, favoured: Array, clusters: Array | None) -> Array:
     """By the delta method. A ratio R of two rates varies as the first less R times the second, over the second."""
-    groups = part.groups
-    rates = ratio(groups.sums(rows, favoured), groups.sums(rows, np.ones(len(rows))))
-    covariance = mean_covariance([groups], rows, [favoured], clusters)
+    rates = part.groups.means(rows, favoured)
+    covariance = mean_covariance([part.groups], rows, [favoured], clusters)
     values = np.nan_to_num(part.compare(rates), posinf=0.0)
-    contrasts = part.contrast(values)[0]
-    errors = np.sqrt(np.maximum((contrasts @ covariance * contrasts).sum(axis=1), 0))
+    contrasts, _ = part.contrast(values)
+    variances = (contrasts @ covariance * contrasts).sum(axis=1)
+    errors = np.sqrt(np.maximum(variances, 0))
     return ratio(errors, rates[part.second]) if part.bound.lower else errors
 
 
@@ -48,6 +49,8 @@ def forecast(
             continue
         expected = achieved - allowance if part.bound.lower else achieved + allowance
         half_width = scipy.special.ndtri((1 + LEVEL) / 2) * error
-        ends = np.array([expected, expected - half_width, expected + half_width])
-        forecasts.append(np.maximum(ends, 0) if part.bound.lower else ends)
+        with_interval = np.array([expected, expected - half_width, expected + half_width])
+        if part.bound.lower:  # a ratio of rates cannot be negative
+            with_interval = np.maximum(with_interval, 0)
+        forecasts.append(with_interval)
     return forecasts
