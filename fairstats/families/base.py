@@ -72,10 +72,11 @@ class Family(Part):
         return np.empty(0)
 
     def with_labels(self, labels: Sequence[Label]) -> Self:
-        """For a response that has these."""
+        """The family for a response that has these labels."""
         return self
 
     def with_trials(self) -> Self:
+        """For a response of successes and failures, which only a binomial family takes."""
         raise InputError(
             advice(
                 "cbind() counts successes and failures, so it needs {}, or another link for that.", family="binomial"
@@ -88,12 +89,12 @@ class Family(Part):
 
     @property
     def name(self) -> str:
-        """With any settings."""
+        """Its kind, with any settings."""
         return self.kind
 
     @classmethod
     def like(cls, family: Any) -> Self:
-        """With the settings of statsmodels' object for it."""
+        """The family with the settings of statsmodels' object for it."""
         return cls()
 
     def valid(self, y: Array) -> Array:
@@ -131,18 +132,21 @@ class Family(Part):
 
     def variance(self, linear: Array) -> Array:
         """Of the response, at a dispersion of 1. It is the mean's slope squared over the expected information."""
-        return np.asarray(self.link.slope(linear) ** 2 / self.derivatives(self.mean(linear), linear)[1])
+        _, expected_information = self.derivatives(self.mean(linear), linear)
+        return np.asarray(self.link.slope(linear) ** 2 / expected_information)
 
     def slopes(self, linear: Array) -> Array:
         """(rows, outputs, outputs): each mean's derivative in each of the scores (rows, outputs)."""
         return self.link.slope(linear)[:, :, None]
 
     def residuals(self, kind: str, y: Array, linear: Array) -> Array:
-        """Of one of the `RESIDUALS`, for one trial."""
+        """Each row's residual of a kind among `RESIDUALS`, for one trial."""
         raw = y - self.mean(linear)
+        if kind == "response":
+            return raw
         if kind == "deviance":
             return np.asarray(np.sign(raw) * np.sqrt(np.maximum(self.deviance(y, linear), 0)))
-        return raw if kind == "response" else raw / np.sqrt(self.variance(linear))
+        return raw / np.sqrt(self.variance(linear))
 
     def rising(self, y: Array) -> Array:
         """The way in which each row's likelihood rises without end as its linear predictor moves: 1, -1 or 0."""
@@ -156,6 +160,7 @@ class Family(Part):
         return np.full(len(y), np.nan)
 
     def mean(self, linear: Array) -> Array:
+        """The expected response."""
         return self.link.inverse(linear)
 
     def error(self, deviance: Any) -> Any:
@@ -166,27 +171,26 @@ class Family(Part):
         """The intercept of the fit that has nothing else but the offset, and its mean deviance."""
 
         def mean_deviance(intercept: float) -> float:
-            return float(np.average(self.deviance(y, np.broadcast_to(intercept + offset, y.shape)), weights=weights))
+            linear = np.broadcast_to(intercept + offset, y.shape)
+            return float(np.average(self.deviance(y, linear), weights=weights))
 
-        pooled = np.average(self.link.pooled(np.broadcast_to(offset, y.shape)), weights=weights)
-        intercept = self.link.intercept(float(np.average(y, weights=weights)), float(pooled))
-        if np.ndim(offset) and not self.least_squares:
+        mean_response = float(np.average(y, weights=weights))
+        mean_offset = float(np.average(self.link.pooled(np.broadcast_to(offset, y.shape)), weights=weights))
+        intercept = self.link.intercept(mean_response, mean_offset)
+        if np.ndim(offset) and not self.least_squares:  # where offsets differ, the link's intercept is only a start
             intercept = float(scipy.optimize.minimize_scalar(mean_deviance, (intercept - 0.1, intercept)).x)
         return intercept, mean_deviance(intercept)
 
     def check(self, name: str, y: Array, rows: Any = None) -> None:
-        """`rows` has their labels."""
-        if (wrong := ~self.valid(y)).any():
-            where = "" if rows is None else f", in the rows {listing(rows[wrong], 3)}"
-            others = [
-                kind for kind, each in glm_families().items() if each().response == "number" and each().valid(y).all()
-            ]
-            fitting = f"These would fit: {', '.join(others)}, or" if others else "Use"
-            raise InputError(
-                f"The {self.kind} response {name!r} {self.support}, but has "
-                f"{listing(np.unique(y[wrong]).tolist(), 3)}{where}. "
-                f"{fitting} fair_ols."
-            )
+        """Refuse a response with values that cannot occur. `rows` has the rows' labels."""
+        invalid = ~self.valid(y)
+        if not invalid.any():
+            return
+        values = listing(np.unique(y[invalid]).tolist(), 3)
+        where = "" if rows is None else f", in the rows {listing(rows[invalid], 3)}"
+        others = _families_that_fit(y)
+        remedy = f"These would fit: {', '.join(others)}, or fair_ols." if others else "Use fair_ols."
+        raise InputError(f"The {self.kind} response {name!r} {self.support}, but has {values}{where}. {remedy}")
 
 
 class NuisanceFamily(Family):
@@ -206,10 +210,17 @@ class NuisanceFamily(Family):
 
     @abstractmethod
     def shape_derivatives(self, y: Array, linear: Array, weights: Array) -> tuple[Array, Array, Array]:
-        """Of the log-likelihood: each row's first derivatives in the shape (rows, m); minus those of the first
-        derivative in the linear predictor (rows, m); and minus the weighted sum of the second ones (m, m)."""
+        """The log-likelihood's derivatives in the m parameters of the shape.
+
+        Returns
+        -------
+        first : (rows, m), each row's first derivatives
+        cross : (rows, m), minus each row's second derivatives in the shape and the linear predictor
+        second : (m, m), minus the weighted sum of the second derivatives in the shape
+        """
 
     def cautions(self) -> list[str]:
+        """What to warn of, once the shape is fitted."""
         return []
 
 
@@ -217,28 +228,53 @@ FAMILIES: Registry[Family] = Registry()
 
 
 def glm_families() -> dict[str, type[Family]]:
+    """All but least squares, by name."""
     return {name: family for name, family in FAMILIES.items() if not family.least_squares}
 
 
 def tree_families() -> dict[str, type[Family]]:
+    """Those that boosted trees can fit, by name."""
     return {name: family for name, family in FAMILIES.items() if family().simple}
+
+
+def _families_that_fit(y: Array) -> list[str]:
+    """The names of the GLM families for a numeric response that could have all of these values."""
+    names = []
+    for name, family_class in glm_families().items():
+        family = family_class()
+        if family.response == "number" and family.valid(y).all():
+            names.append(name)
+    return names
 
 
 def as_family(family: Any, families: Mapping[str, type[Family]] | None = None) -> Family:
     """From its name, or from statsmodels' object for it. It must be among `families`, or else be a GLM's."""
-    families = glm_families() if families is None else families
     if isinstance(family, Family):
         return family
-    if isinstance(family, type) or not hasattr(family, "link"):
-        check_choice("family", family, families)
-        return families[family]()
-    name, link = type(family).__name__.lower(), type(family.link).__name__.lower()
-    alike = [each for kind, each in FAMILIES.items() if (each.statsmodels or kind) == name]
-    for found in (each.like(family) for each in alike if each.link.name == link):
-        if found.kind in families or (found.simple and not found.least_squares):
-            return found
-    if links := " or ".join(f"the {each.link.name} link" for each in alike if not each.least_squares):
-        raise InputError(f"The {name} family takes {links}, and not the {link} link. Pass it with link=.")
+    if families is None:
+        families = glm_families()
+    if hasattr(family, "link") and not isinstance(family, type):
+        return _from_statsmodels(family, families)
+    check_choice("family", family, families)
+    return families[family]()
+
+
+def _from_statsmodels(theirs: Any, families: Mapping[str, type[Family]]) -> Family:
+    """The family that has the distribution and the link of statsmodels' object, going by their classes' names."""
+    name = type(theirs).__name__.lower()
+    link = type(theirs.link).__name__.lower()
+    candidates = [candidate for kind, candidate in FAMILIES.items() if (candidate.statsmodels or kind) == name]
+    for candidate in candidates:
+        if candidate.link.name != link:
+            continue
+        family = candidate.like(theirs)
+        # Its settings can make it simple, as a fixed alpha does the negative binomial.
+        if family.kind in families or (family.simple and not family.least_squares):
+            return family
+
+    links = [f"the {candidate.link.name} link" for candidate in candidates if not candidate.least_squares]
+    if links:
+        raise InputError(f"The {name} family takes {' or '.join(links)}, and not the {link} link. Pass it with link=.")
     raise InputError(
         f"family must be one of {listing(families, 20)}, or statsmodels' object for one. For a Gaussian, use fair_ols."
     )

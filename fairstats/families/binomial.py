@@ -16,6 +16,11 @@ from fairstats.families.links import Link, Logit
 EPSILON = np.finfo(float).eps
 
 
+def _entropy(y: Array) -> Array:
+    """Of one trial that succeeds with the chance y. It is minus the log-likelihood of a perfect fit."""
+    return np.asarray(scipy.special.entr(y) + scipy.special.entr(1 - y))
+
+
 @FAMILIES.register
 @dataclass(frozen=True)
 class Binomial(Family):
@@ -23,10 +28,12 @@ class Binomial(Family):
 
     trials: bool = False
 
-    kind, title = "binomial", "logistic regression"
+    kind = "binomial"
+    title = "logistic regression"
     link: ClassVar[Link] = Logit()
     support = "must be 0 or 1, True or False, or two labels; or be cbind(successes, failures), with neither negative"
-    predicts, statsmodels = "probabilities", "binomial"
+    predicts = "probabilities"
+    statsmodels = "binomial"
     ratio: ClassVar[str | None] = "odds"
 
     @property
@@ -40,32 +47,35 @@ class Binomial(Family):
         return (y >= 0) & (y <= 1) if self.trials else (y == 0) | (y == 1)
 
     def log_chance(self, happened: Array | bool, linear: Array) -> Array:
-        """Of a success, or else of a failure."""
-        against = np.where(happened, -linear, linear)
-        return -np.maximum(against, 0) - np.log1p(np.exp(-np.abs(against)))
+        """The log of the chance of a success where one `happened`, and else of a failure. It cannot overflow."""
+        log_odds_against = np.where(happened, -linear, linear)
+        return -np.maximum(log_odds_against, 0) - np.log1p(np.exp(-np.abs(log_odds_against)))
 
     def deviance(self, y: Array, linear: Array) -> Array:
         if not self.trials:
             return -2 * self.log_chance(y > 0, linear)
-        fitted = y * self.log_chance(True, linear) + (1 - y) * self.log_chance(False, linear)
-        return -2 * (scipy.special.entr(y) + scipy.special.entr(1 - y) + fitted)
+        log_likelihood = y * self.log_chance(True, linear) + (1 - y) * self.log_chance(False, linear)
+        return -2 * (_entropy(y) + log_likelihood)
 
     def derivatives(self, y: Array, linear: Array) -> tuple[Array, Array]:
         mean = self.mean(linear)
-        inside = np.clip(mean, EPSILON, 1 - EPSILON)
-        return y - mean, inside * (1 - inside)
+        clipped = np.clip(mean, EPSILON, 1 - EPSILON)  # so that no row's information is 0
+        return y - mean, clipped * (1 - clipped)
 
     def variance(self, linear: Array) -> Array:
+        """p (1 - p), by logarithms, which keep their digits where p is near 1."""
         return np.exp(self.log_chance(True, linear) + self.log_chance(False, linear))
 
     def rising(self, y: Array) -> Array:
-        return (y == 1) * 1.0 - (y == 0)
+        return (y == 1).astype(float) - (y == 0)
 
     def saturated(self, y: Array, precision: Array | float = 1.0) -> Array:
         if not self.trials:
             return np.zeros(len(y))
-        ways = -np.log1p(precision) - scipy.special.betaln(precision * y + 1, precision * (1 - y) + 1)
-        return np.asarray(ways - precision * (scipy.special.entr(y) + scipy.special.entr(1 - y)))
+        successes = precision * y
+        failures = precision * (1 - y)
+        log_binomial_coefficient = -np.log1p(precision) - scipy.special.betaln(successes + 1, failures + 1)
+        return np.asarray(log_binomial_coefficient - precision * _entropy(y))
 
     def to_data(self) -> Data:
         return {"kind": self.kind, "trials": self.trials}

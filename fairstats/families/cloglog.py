@@ -12,10 +12,13 @@ from fairstats.families.links import THOUSANDFOLD, Link
 
 
 def _hazard(linear: Array) -> Array:
+    """exp(linear), kept positive and finite."""
     return np.exp(np.clip(linear, -700, 700))
 
 
 class LogLog(Link):
+    """The complementary log-log link, log(-log(1 - p))."""
+
     name = "cloglog"
 
     def inverse(self, linear: Array) -> Array:
@@ -28,12 +31,18 @@ class LogLog(Link):
         return float(np.log(-np.log1p(-mean)) - offset)
 
     def responsive(self, intercept: float) -> tuple[float, float]:
+        """To within a thousandth of 0 or 1."""
         return -THOUSANDFOLD - max(intercept, 0), np.log(THOUSANDFOLD) - min(intercept, 0)
 
 
 @FAMILIES.register
 class ComplementaryLogLog(Binomial):
-    kind, title, link, ratio = "cloglog", "complementary log-log regression", LogLog(), "hazard"
+    """The chance of a success is 1 - exp(-hazard), and the linear predictor is the log of the hazard."""
+
+    kind = "cloglog"
+    title = "complementary log-log regression"
+    link = LogLog()
+    ratio = "hazard"
 
     def log_chance(self, happened: Array | bool, linear: Array) -> Array:
         hazard = _hazard(linear)
@@ -41,5 +50,8 @@ class ComplementaryLogLog(Binomial):
 
     def derivatives(self, y: Array, linear: Array) -> tuple[Array, Array]:
         hazard = _hazard(linear)
-        up = 1 / scipy.special.exprel(hazard)
-        return y * up - (1 - y) * hazard, np.maximum(y * up * (up + hazard - 1) + (1 - y) * hazard, EPSILON)
+        # A success's log chance has the derivative hazard / (exp(hazard) - 1), and a failure's has -hazard.
+        success_slope = 1 / scipy.special.exprel(hazard)
+        slope = y * success_slope - (1 - y) * hazard
+        information = y * success_slope * (success_slope + hazard - 1) + (1 - y) * hazard
+        return slope, np.maximum(information, EPSILON)

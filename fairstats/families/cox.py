@@ -1,7 +1,11 @@
 """Cox's proportional hazards, with Efron's handling of ties.
 
 The response is the time of an event, or minus the time of censoring. Each event is set against those still at risk.
-Of d events at one time, the l-th is set against them less l / d of each of the d.
+Of d events at one time, the l-th is set against them less l / d of each of the d, for l from 0 to d - 1.
+
+A row's risk is the exponential of its linear predictor. With R the weighted sum of the risks that an event is set
+against, and m the mean weight of the events at its time, the log partial likelihood is the weighted sum of the events'
+linear predictors, less the sum over events of m log R. The baseline hazard rises by m / R at each event.
 """
 
 from __future__ import annotations
@@ -23,106 +27,162 @@ from fairstats.families.poisson import Poisson
 
 
 class RiskSets:
-    """Who is at risk at each time of an event. Weights are scaled to a mean of 1 for each person."""
+    """Who is at risk at each time of an event. Weights are scaled to a mean of 1 for each person.
+
+    A row with a count stands for that many people, and so for that many events.
+
+    Attributes
+    ----------
+    event : for each row, whether it had one
+    people : the number that the rows stand for
+    times : those at which there is an event, in order
+    times_at_risk : for each row, at how many of the times it is at risk. An event is at the last of those
+    ties : for each time, its number of events, d
+    time_of_event, fraction, mass : for each event, its position among the times, its l / d, and its m
+    """
 
     def __init__(self, y: Array, weights: Array, counts: Array | None) -> None:
-        counts, self.event, rows = np.ones(len(y)) if counts is None else counts, y > 0, np.arange(len(y))
+        if counts is None:
+            counts = np.ones(len(y))
+        self.event = y > 0
         self.people = counts.sum()
-        self.weights, self.times = weights * (self.people / weights.sum()), np.unique(y[self.event])
-        # A row is at risk at so many of the times. An event is at the last of those.
-        self.reached = np.searchsorted(self.times, np.abs(y), side="right")
-        self._last = scipy.sparse.csr_array((self.weights, (self.reached, rows)), (len(self.times) + 1, len(y)))[1:]
-        self._tied = self._last.multiply(self.event).tocsr()
-        self.ties = np.bincount(self.reached[self.event] - 1, counts[self.event], len(self.times)).astype(int)
+        self.weights = weights * (self.people / weights.sum())
+        self.times = np.unique(y[self.event])
+        self.times_at_risk = np.searchsorted(self.times, np.abs(y), side="right")
+
+        # Sparse matrices (times, rows), with each row's weight at its last time at risk. The second has only events.
+        entries = (self.times_at_risk, np.arange(len(y)))
+        self._leaving = scipy.sparse.csr_array((self.weights, entries), (len(self.times) + 1, len(y)))[1:]
+        self._failing = self._leaving.multiply(self.event).tocsr()
+
+        self.ties = np.bincount(self.times_at_risk[self.event] - 1, counts[self.event], len(self.times)).astype(int)
         if self.ties.sum() > max(MAX_REPEATED, len(y)):
             raise InputError(
                 f"Efron's method takes each event in turn, so the counts may come to {MAX_REPEATED:,} events."
             )
-        self._starts, self.time = np.cumsum(self.ties) - self.ties, np.repeat(np.arange(len(self.times)), self.ties)
-        self.fraction = (np.arange(len(self.time)) - self._starts[self.time]) / self.ties[self.time]
-        self.mass = (self._tied.sum(axis=1) / self.ties)[self.time]
+        self._first_events = np.cumsum(self.ties) - self.ties
+        self.time_of_event = np.repeat(np.arange(len(self.times)), self.ties)
+        place_in_tie = np.arange(self.n_events) - self._first_events[self.time_of_event]
+        self.fraction = place_in_tie / self.ties[self.time_of_event]
+        self.mass = (self._failing.sum(axis=1) / self.ties)[self.time_of_event]
 
-    def sums(self, values: Array) -> Array:
+    @property
+    def n_events(self) -> int:
+        return len(self.time_of_event)
+
+    def risk_set_sums(self, values: Array) -> Array:
         """For each event, the weighted sums of values (rows, k) over those that it is set against."""
-        at_risk = np.cumsum((self._last @ values)[::-1], axis=0)[::-1]
-        if len(self.time) == len(self.times):
+        at_risk = np.cumsum((self._leaving @ values)[::-1], axis=0)[::-1]
+        if self.n_events == len(self.times):  # no events are tied
             return at_risk
-        return np.asarray(at_risk[self.time] - self.fraction[:, None] * (self._tied @ values)[self.time])
+        tied = self._failing @ values
+        return np.asarray(at_risk[self.time_of_event] - self.fraction[:, None] * tied[self.time_of_event])
 
-    def by_time(self, values: Array) -> Array:
-        """Sums over the events (events, k) at each time, after a first row of zeros."""
-        sums = np.add.reduceat(values, self._starts) if len(self.times) else values
+    def sums_by_time(self, values: Array) -> Array:
+        """The sums of values (events, k) over the events at each time, after a first row of zeros."""
+        sums = np.add.reduceat(values, self._first_events) if len(self.times) else values
         return np.vstack([np.zeros(values.shape[1]), sums])
 
-    def exposed(self, values: Array) -> Array:
+    def sums_at_own_event(self, values: Array) -> Array:
+        """For each row, the sums of values (events, k) over the events at the time of its own. 0 if it is censored."""
+        return np.asarray(self.sums_by_time(values)[self.times_at_risk * self.event])
+
+    def sums_while_at_risk(self, values: Array) -> Array:
         """For each row, the sums of values (events, k) over the events, as far as it is set against each."""
-        own = self.by_time(self.fraction[:, None] * values)[self.reached * self.event]
-        return np.asarray(np.cumsum(self.by_time(values), axis=0)[self.reached] - own)
+        spared = self.sums_at_own_event(self.fraction[:, None] * values)
+        cumulative = np.cumsum(self.sums_by_time(values), axis=0)
+        return np.asarray(cumulative[self.times_at_risk] - spared)
 
 
 @dataclass(frozen=True, eq=False)
 class PartialLikelihood:
-    """At one linear predictor, for each person on average."""
+    """Cox's partial likelihood at one linear predictor, for each person on average.
+
+    Risks are measured against the highest, so that none overflows. The likelihood does not depend on their unit.
+    """
 
     sets: RiskSets
     linear: Array
 
+    @property
+    def _log_risks(self) -> Array:
+        return np.asarray(self.linear - self.linear.max(initial=-np.inf))
+
     @cached_property
     def _risks(self) -> Array:
-        return np.exp(self.linear - self.linear.max(initial=-np.inf))
+        return np.exp(self._log_risks)
 
     @cached_property
-    def _totals(self) -> Array:
-        return self.sets.sums(self._risks[:, None])
+    def _total_risks(self) -> Array:
+        """(events, 1): R."""
+        return self.sets.risk_set_sums(self._risks[:, None])
 
     @cached_property
-    def _steps(self) -> Array:
-        """Of the baseline hazard, at each event."""
-        return np.asarray(self.sets.mass[:, None] / self._totals)
+    def _hazard_steps(self) -> Array:
+        """(events, 1): m / R, by which the baseline hazard rises."""
+        return np.asarray(self.sets.mass[:, None] / self._total_risks)
 
     @property
     def deviance(self) -> float:
+        """Minus twice the log partial likelihood."""
         sets = self.sets
-        own = (sets.weights * sets.event) @ (self.linear - self.linear.max(initial=-np.inf))
-        return float(2 * (sets.mass @ np.log(self._totals[:, 0]) - own) / sets.people)
+        of_events = (sets.weights * sets.event) @ self._log_risks
+        of_risk_sets = sets.mass @ np.log(self._total_risks[:, 0])
+        return float(2 * (of_risk_sets - of_events) / sets.people)
+
+    @property
+    def _cumulative_hazards(self) -> Array:
+        """For each row, the hazard that a unit of risk meets in the time that the row was at risk."""
+        return self.sets.sums_while_at_risk(self._hazard_steps)[:, 0]
 
     @cached_property
     def expected(self) -> Array:
         """Each row's expected number of events in the time that it was at risk."""
-        return np.asarray(self._risks * self.sets.exposed(self._steps)[:, 0])
+        return np.asarray(self._risks * self._cumulative_hazards)
 
-    def _means(self, z: Array) -> Array:
-        return np.asarray(self.sets.sums(z * self._risks[:, None]) / self._totals)
+    def _risk_set_means(self, z: Array) -> Array:
+        """For each event, the mean of z among those that it is set against, weighted by their risks."""
+        return np.asarray(self.sets.risk_set_sums(z * self._risks[:, None]) / self._total_risks)
 
     def derivatives(self, z: Array) -> tuple[Array, Array]:
-        """The gradient in the coefficients of z, and minus the Hessian."""
+        """The gradient in the coefficients of z, and minus the Hessian.
+
+        The first is the weighted sum of z times the martingale residual. The second is the sum over events of m times
+        the covariance of z in the risk set. Its second moments are summed by row, where they come to expected * zz'.
+        """
         sets = self.sets
-        means, scaled = self._means(z) * np.sqrt(sets.mass)[:, None], z * np.sqrt(sets.weights * self.expected)[:, None]
-        return (sets.weights * (sets.event - self.expected)) @ z / sets.people, (
-            scaled.T @ scaled - means.T @ means
-        ) / sets.people
+        gradient = (sets.weights * (sets.event - self.expected)) @ z
+        scaled_means = self._risk_set_means(z) * np.sqrt(sets.mass)[:, None]
+        scaled_z = z * np.sqrt(sets.weights * self.expected)[:, None]
+        information = scaled_z.T @ scaled_z - scaled_means.T @ scaled_means
+        return gradient / sets.people, information / sets.people
 
     def by_time(self, z: Array) -> tuple[Array, Array, Array]:
         """What a row's score takes from its time alone, since z is measured from each risk set's mean.
 
         That is its hazard for a unit of risk, the mean z at its own event, and the sum of the means times the hazard.
         """
-        sets, means = self.sets, self._means(z)
-        own = sets.by_time(means / sets.ties[sets.time, None])[sets.reached * sets.event]
-        return sets.exposed(self._steps)[:, 0], own, sets.exposed(self._steps * means)
+        sets = self.sets
+        means = self._risk_set_means(z)
+        mean_at_own_event = sets.sums_at_own_event(means / sets.ties[sets.time_of_event, None])
+        means_times_hazard = sets.sums_while_at_risk(self._hazard_steps * means)
+        return self._cumulative_hazards, mean_at_own_event, means_times_hazard
 
     def baseline(self, last: float) -> Cox:
-        """Where the linear predictor is 0."""
-        sets, steps = self.sets, self._steps * np.exp(-self.linear.max())
-        hazard, spared = (sets.by_time(each)[1:, 0] for each in (steps, steps * sets.fraction[:, None]))
-        return Cox(sets.times, np.cumsum(hazard), spared, last, len(sets.time))
+        """The family, with the hazard of a row whose linear predictor is 0. `last` is the last time seen."""
+        sets = self.sets
+        steps = self._hazard_steps * np.exp(-self.linear.max())
+        hazard = sets.sums_by_time(steps)[1:, 0]
+        spared = sets.sums_by_time(steps * sets.fraction[:, None])[1:, 0]
+        return Cox(sets.times, np.cumsum(hazard), spared, last, sets.n_events)
 
 
 @FAMILIES.register
 @dataclass(frozen=True, eq=False)
 class Cox(Family):
-    """Once fitted, it has the baseline's cumulative `hazard` at the `times` of events, and the `last` time seen.
+    """Times to an event, some of them censored.
 
+    Once fitted, it has the baseline's cumulative `hazard` at the `times` of events, and the `last` time seen.
     Tied events are each `spared` a part of their own time's hazard.
     """
 
@@ -132,8 +192,11 @@ class Cox(Family):
     last: float = 0.0
     events: int = 0
 
-    kind, title, link = "cox", "Cox regression", Log()
-    predicts, ratio = "relative hazards", "hazard"
+    kind = "cox"
+    title = "Cox regression"
+    link = Log()
+    predicts = "relative hazards"
+    ratio = "hazard"
     response = "time"
     simple = False
     likelihood = "cox"
@@ -144,25 +207,33 @@ class Cox(Family):
     def residuals(self, kind: str, y: Array, linear: Array) -> Array:
         """They are those of the number of events, as a Poisson count."""
         with np.errstate(divide="ignore", invalid="ignore"):
-            found = Poisson().residuals(kind, (y > 0) * 1.0, np.log(expected := self.derivatives(y, linear)[1]))
-        return np.where((expected == 0) & (y <= 0), 0.0, np.where(np.isnan(y), np.nan, found))
+            _, expected = self.derivatives(y, linear)
+            residuals = Poisson().residuals(kind, (y > 0).astype(float), np.log(expected))
+        residuals = np.where(np.isnan(y), np.nan, residuals)
+        censored_before_any_event = (expected == 0) & (y <= 0)
+        return np.where(censored_before_any_event, 0.0, residuals)
 
     def total_deviance(self, y: Array, linear: Array, weights: Array, counts: Array | None) -> float:
-        return (
-            PartialLikelihood(RiskSets(y, weights, counts), linear).deviance * float(weights.sum()) if len(y) else 0.0
-        )
+        if not len(y):
+            return 0.0
+        likelihood = PartialLikelihood(RiskSets(y, weights, counts), linear)
+        return likelihood.deviance * float(weights.sum())
 
     def deviance(self, y: Array, linear: Array) -> Array:
         raise InputError("A Cox model's deviance belongs to all of the rows together, and not to any one.")
 
     def derivatives(self, y: Array, linear: Array) -> tuple[Array, Array]:
         """The martingale residual and the expected number of events, under the fitted baseline."""
-        at = np.minimum(np.searchsorted(self.times, y), len(self.times) - 1)
-        expected = (self.cumulative(np.abs(y)) - self.spared[at] * (self.times[at] == y)) * self.mean(linear)
+        position = np.minimum(np.searchsorted(self.times, y), len(self.times) - 1)
+        spared = self.spared[position] * (self.times[position] == y)
+        expected = (self.cumulative(np.abs(y)) - spared) * self.mean(linear)
         return (y > 0) - expected, expected
 
     def cumulative(self, times: Array) -> Array:
-        return np.asarray(np.r_[0.0, self.hazard][np.searchsorted(self.times, np.maximum(times, 1e-300), side="right")])
+        """The baseline's cumulative hazard, just after each of these times."""
+        # An event at time 0 is stored at a tiny positive time, as its sign must tell it from censoring.
+        times_passed = np.searchsorted(self.times, np.maximum(times, 1e-300), side="right")
+        return np.asarray(np.r_[0.0, self.hazard][times_passed])
 
     def saturated(self, y: Array, precision: Array | float = 1.0) -> Array:
         return np.zeros(len(y))
@@ -179,6 +250,9 @@ class Cox(Family):
 
     @classmethod
     def from_data(cls, data: Data, **shared: Any) -> Self:
-        arrays = data["times"], data["hazard"], data["spared"]
-        check_shapes(*((each, (max(len(arrays[0]), 1),)) for each in arrays))
-        return cls(*arrays, data["last"], data["events"])
+        times = data["times"]
+        hazard = data["hazard"]
+        spared = data["spared"]
+        shape = (max(len(times), 1),)
+        check_shapes((times, shape), (hazard, shape), (spared, shape))
+        return cls(times, hazard, spared, data["last"], data["events"])

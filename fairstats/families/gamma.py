@@ -10,18 +10,25 @@ from fairstats.families.links import Log
 
 @FAMILIES.register
 class Gamma(Family):
-    kind, title, link = "gamma", "gamma regression", Log()
-    support, ratio, dispersed = "must be above zero", "rate", True
+    """The variance is proportional to the square of the mean."""
+
+    kind = "gamma"
+    title = "gamma regression"
+    link = Log()
+    support = "must be above zero"
+    ratio = "rate"
+    dispersed = True
 
     def valid(self, y: Array) -> Array:
         return y > 0
 
     def deviance(self, y: Array, linear: Array) -> Array:
-        return 2 * (y * self.mean(-linear) - 1 - np.log(y) + linear)
+        y_over_mean = y * self.mean(-linear)
+        return 2 * (y_over_mean - 1 - np.log(y) + linear)
 
     def derivatives(self, y: Array, linear: Array) -> tuple[Array, Array]:
-        relative = y * self.mean(-linear)
-        return relative - 1, relative
+        y_over_mean = y * self.mean(-linear)
+        return y_over_mean - 1, y_over_mean
 
     def saturated(self, y: Array, precision: Array | float = 1.0) -> Array:
         return np.asarray(precision * (np.log(precision) - 1) - scipy.special.gammaln(precision) - np.log(y))

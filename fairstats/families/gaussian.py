@@ -9,10 +9,18 @@ from fairstats.families.links import Link
 
 @FAMILIES.register
 class Gaussian(Family):
-    kind, title, link = "gaussian", "least squares", Link()
-    least_squares, dispersed = True, True
-    predicts, score_name = "scores", "prediction"
-    error_name, error_label, error_power = "rmse", "RMSE", 0.5
+    """The deviance is the squared error."""
+
+    kind = "gaussian"
+    title = "least squares"
+    link = Link()
+    least_squares = True
+    dispersed = True
+    predicts = "scores"
+    score_name = "prediction"
+    error_name = "rmse"
+    error_label = "RMSE"
+    error_power = 0.5
     cov_type = "HC1"
     likelihood = "least_squares"
 

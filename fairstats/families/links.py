@@ -7,6 +7,7 @@ import scipy
 
 from fairstats.core.arrays import Array
 
+# The change in a logarithm that multiplies by a thousand.
 THOUSANDFOLD = np.log(1000)
 
 
@@ -16,6 +17,7 @@ class Link:
     name: ClassVar[str] = "identity"
 
     def inverse(self, linear: Array) -> Array:
+        """The mean that each linear predictor gives."""
         return linear
 
     def slope(self, linear: Array) -> Array:
@@ -24,14 +26,15 @@ class Link:
 
     def of(self, mean: float) -> float | None:
         """The linear predictor that gives this mean, found from `inverse` alone. None if there is none."""
+
+        def excess(linear: float) -> Array:
+            return self.inverse(np.array(linear)) - mean
+
+        # The bracket widens until it holds the mean.
         for reach in 4.0 ** np.arange(0, 500, 2):
             low, high = self.inverse(np.array([-reach, reach]))
             if low < mean < high:
-                return float(
-                    scipy.optimize.bisect(
-                        lambda at: self.inverse(np.array(at)) - mean, -reach, reach, xtol=1e-300, maxiter=3000
-                    )
-                )
+                return float(scipy.optimize.bisect(excess, -reach, reach, xtol=1e-300, maxiter=3000))
         return None
 
     def pooled(self, offset: Array) -> Array:
@@ -48,6 +51,8 @@ class Link:
 
 
 class Logit(Link):
+    """The log of the odds."""
+
     name = "logit"
 
     def inverse(self, linear: Array) -> Array:
@@ -66,6 +71,8 @@ class Logit(Link):
 
 
 class Log(Link):
+    """The log of the mean."""
+
     name = "log"
 
     def inverse(self, linear: Array) -> Array:

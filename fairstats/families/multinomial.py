@@ -26,8 +26,12 @@ class Multinomial(Family):
 
     classes: int = 3
 
-    kind, title, link = "multinomial", "multinomial regression", Link()
-    predicts, score_name, ratio = "probabilities", "centred linear predictors", "odds"
+    kind = "multinomial"
+    title = "multinomial regression"
+    link = Link()
+    predicts = "probabilities"
+    score_name = "centred linear predictors"
+    ratio = "odds"
     response = "classes"
     simple = False
     likelihood = "multinomial"
@@ -45,6 +49,7 @@ class Multinomial(Family):
         return np.asarray(scipy.linalg.helmert(self.classes))
 
     def mean(self, linear: Array) -> Array:
+        """(rows, classes): the chances, which are the softmax of the scores."""
         odds = np.exp(linear - linear.max(axis=1, keepdims=True))
         return np.asarray(odds / odds.sum(axis=1, keepdims=True))
 
@@ -55,13 +60,16 @@ class Multinomial(Family):
         return np.asarray(chances[:, :, None] * (np.eye(self.classes) - chances[:, None]))
 
     def deviance(self, y: Array, linear: Array) -> Array:
-        linear = linear - linear.max(axis=1, keepdims=True)
-        return np.asarray(2 * (np.log(np.exp(linear).sum(axis=1)) - linear[np.arange(len(y)), np.rint(y).astype(int)]))
+        shifted = linear - linear.max(axis=1, keepdims=True)  # so that no exponential overflows
+        observed_class = np.rint(y).astype(int)
+        log_total = np.log(np.exp(shifted).sum(axis=1))
+        return np.asarray(2 * (log_total - shifted[np.arange(len(y)), observed_class]))
 
     def derivatives(self, y: Array, linear: Array) -> tuple[Array, Array]:
         """The first derivatives (rows, classes), and the chances p. Minus the second derivatives are diag(p) - pp'."""
         chances = self.mean(linear)
-        return (np.rint(y)[:, None] == np.arange(self.classes)) - chances, chances
+        indicators = np.rint(y)[:, None] == np.arange(self.classes)
+        return indicators - chances, chances
 
     def saturated(self, y: Array, precision: Array | float = 1.0) -> Array:
         return np.zeros(len(y))

@@ -1,4 +1,11 @@
-"""Ordered labels, by proportional odds: a row is at or below a level with the chance logistic(threshold - score)."""
+"""Ordered labels, by proportional odds: a row is at or below a level with the chance logistic(threshold - score).
+
+Let F be the logistic function, and a and b the thresholds above and below a row's level, each less its score. The
+level's chance is F(a) - F(b), which is F(a) F(-b) (1 - exp(b - a)). The product loses no digits to cancellation, and
+its last factor depends only on the level's width, a - b. So the log-likelihood is a sum of three terms:
+
+    log F(a) + log F(-b) + log(1 - exp(-width)).
+"""
 
 from __future__ import annotations
 
@@ -29,72 +36,99 @@ class Ordinal(NuisanceFamily):
 
     thresholds: tuple[float, ...] = (0.0, 1.0)
 
-    kind, title, link = "ordinal", "ordinal regression", Link()
-    predicts, ratio = "expected levels", "odds"
+    kind = "ordinal"
+    title = "ordinal regression"
+    link = Link()
+    predicts = "expected levels"
+    ratio = "odds"
     response = "ordered"
 
     def with_labels(self, labels: Sequence[Label]) -> Self:
-        return replace(self, thresholds=tuple(map(float, range(len(labels) - 1))))
+        return replace(self, thresholds=tuple(float(position) for position in range(len(labels) - 1)))
 
     @property
     def shape(self) -> Array:
+        """The thresholds after the first."""
         return np.array(self.thresholds[1:])
 
     def moved(self, step: Array) -> Self:
-        """No gap between thresholds shrinks to under a tenth."""
-        gaps, change = np.diff(self.thresholds), np.diff(np.r_[0.0, step])
-        share = min(1.0, float((0.9 * gaps / np.maximum(-change, 1e-300)).min()))
-        return replace(self, thresholds=(0.0, *(self.shape + share * step).tolist()))
-
-    def _ends(self, y: Array, linear: Array) -> tuple[Array, Array, Array]:
-        """Each row's level, and its upper and lower threshold less its score."""
-        level, cuts = np.rint(y).astype(int), np.array([-FAR, *self.thresholds, FAR])
-        return level, cuts[level + 1] - linear, cuts[level] - linear
+        """The step is shortened until no gap between thresholds shrinks to under a tenth."""
+        gaps = np.diff(self.thresholds)
+        shrinkage = np.maximum(-np.diff(np.r_[0.0, step]), 1e-300)
+        step_length = min(1.0, float((0.9 * gaps / shrinkage).min()))
+        shape = self.shape + step_length * step
+        return replace(self, thresholds=(0.0, *shape.tolist()))
 
     @property
-    def _widths(self) -> Array:
-        return np.diff([-FAR, *self.thresholds, FAR])
+    def _edges(self) -> Array:
+        """The thresholds, with the infinite ones. Level j lies between edges j and j + 1."""
+        return np.array([-FAR, *self.thresholds, FAR])
+
+    def _intervals(self, y: Array, linear: Array) -> tuple[Array, Array, Array]:
+        """Each row's level, and its a and b: the upper and the lower threshold, less its score."""
+        level = np.rint(y).astype(int)
+        edges = self._edges
+        return level, edges[level + 1] - linear, edges[level] - linear
+
+    def _tails(self, y: Array, linear: Array) -> tuple[Array, Array, Array]:
+        """Each row's level, and its chances of a level above that, F(-a), and of one below, F(b)."""
+        level, upper, lower = self._intervals(y, linear)
+        return level, scipy.special.expit(-upper), scipy.special.expit(lower)
 
     def chances(self, linear: Array) -> Array:
-        """(rows, levels)."""
-        return np.diff(scipy.special.expit(np.array(self.thresholds) - linear[:, None]), prepend=0.0, append=1.0)
+        """(rows, levels): each row's chance of each level."""
+        at_or_below = scipy.special.expit(np.array(self.thresholds) - linear[:, None])
+        return np.diff(at_or_below, prepend=0.0, append=1.0)
 
     def mean(self, linear: Array) -> Array:
-        return np.asarray(sum(scipy.special.expit(linear - cut) for cut in self.thresholds))
+        """The expected position, which is the sum of the chances of being above each threshold."""
+        return np.asarray(sum(scipy.special.expit(linear - threshold) for threshold in self.thresholds))
 
     def deviance(self, y: Array, linear: Array) -> Array:
-        level, upper, lower = self._ends(y, linear)
-        return -2 * (
-            scipy.special.log_expit(upper) + scipy.special.log_expit(-lower) + np.log(-np.expm1(-self._widths))[level]
-        )
+        level, upper, lower = self._intervals(y, linear)
+        width_terms = np.log(-np.expm1(-np.diff(self._edges)))
+        return -2 * (scipy.special.log_expit(upper) + scipy.special.log_expit(-lower) + width_terms[level])
 
     def derivatives(self, y: Array, linear: Array) -> tuple[Array, Array]:
-        _, upper, lower = self._ends(y, linear)
-        above, below = scipy.special.expit(-upper), scipy.special.expit(lower)
-        return below - above, np.maximum(above * (1 - above) + below * (1 - below), 1e-16)
+        _, above, below = self._tails(y, linear)
+        information = above * (1 - above) + below * (1 - below)
+        return below - above, np.maximum(information, 1e-16)
 
     def shape_derivatives(self, y: Array, linear: Array, weights: Array) -> tuple[Array, Array, Array]:
-        (level, upper, lower), size, rows = self._ends(y, linear), len(self.thresholds) + 2, np.arange(len(y))
-        above, below, narrow = (
-            scipy.special.expit(-upper),
-            scipy.special.expit(lower),
-            1 / np.expm1(np.minimum(self._widths, 700)),
-        )
-        first, cross = np.zeros((2, len(y), size))
-        first[rows, level + 1], first[rows, level] = above + narrow[level], -below - narrow[level]
-        cross[rows, level + 1], cross[rows, level] = -above * (1 - above), -below * (1 - below)
-        steps = np.diff(np.eye(size), axis=0)
-        second = (
-            np.diag(-weights @ cross)
-            + (steps.T * (np.bincount(level, weights, size - 1) * narrow * (1 + narrow))) @ steps
-        )
-        return first[:, 2:-1], cross[:, 2:-1], second[2:-1, 2:-1]
+        """A row has derivatives in the two edges of its level only.
+
+        The width's term has the derivative g = 1 / (exp(width) - 1), and the second derivative -g (1 + g).
+        """
+        level, above, below = self._tails(y, linear)
+        n_edges = len(self.thresholds) + 2
+        rows = np.arange(len(y))
+        width_slopes = 1 / np.expm1(np.minimum(np.diff(self._edges), 700))  # past 700 it would overflow
+
+        first = np.zeros((len(y), n_edges))
+        first[rows, level + 1] = above + width_slopes[level]
+        first[rows, level] = -below - width_slopes[level]
+
+        cross = np.zeros((len(y), n_edges))
+        cross[rows, level + 1] = -above * (1 - above)
+        cross[rows, level] = -below * (1 - below)
+
+        # The first two terms depend on an edge less the score, so their curvature in that edge is minus `cross`.
+        from_tails = np.diag(-weights @ cross)
+        edges_to_widths = np.diff(np.eye(n_edges), axis=0)
+        width_curvatures = np.bincount(level, weights, n_edges - 1) * width_slopes * (1 + width_slopes)
+        second = from_tails + (edges_to_widths.T * width_curvatures) @ edges_to_widths
+
+        free = slice(2, -1)  # neither the infinite edges, nor the threshold that is fixed at 0
+        return first[:, free], cross[:, free], second[free, free]
 
     def variance(self, linear: Array) -> Array:
-        return np.asarray(self.chances(linear) @ np.arange(len(self.thresholds) + 1) ** 2 - self.mean(linear) ** 2)
+        positions = np.arange(len(self.thresholds) + 1)
+        return np.asarray(self.chances(linear) @ positions**2 - self.mean(linear) ** 2)
 
     def rising(self, y: Array) -> Array:
-        return (y == len(self.thresholds)) * 1.0 - (y == 0)
+        is_highest = y == len(self.thresholds)
+        is_lowest = y == 0
+        return is_highest.astype(float) - is_lowest
 
     def saturated(self, y: Array, precision: Array | float = 1.0) -> Array:
         return np.zeros(len(y))
@@ -104,6 +138,7 @@ class Ordinal(NuisanceFamily):
 
     @classmethod
     def from_data(cls, data: Data, **shared: Any) -> Self:
-        if len(data["thresholds"]) < 2 or not (np.diff(data["thresholds"]) > 0).all():
+        thresholds = data["thresholds"]
+        if len(thresholds) < 2 or not (np.diff(thresholds) > 0).all():
             raise ValueError("the thresholds must rise")
-        return cls(tuple(data["thresholds"]))
+        return cls(tuple(thresholds))

@@ -10,15 +10,22 @@ from fairstats.families.links import Log
 
 @FAMILIES.register
 class Poisson(Family):
-    kind, title, link = "poisson", "Poisson regression", Log()
+    """Counts or rates, whose variance is their mean."""
+
+    kind = "poisson"
+    title = "Poisson regression"
+    link = Log()
     support = "must not be negative"
-    predicts, ratio, by_rate = "expected counts", "rate", True
+    predicts = "expected counts"
+    ratio = "rate"
+    by_rate = True
 
     def valid(self, y: Array) -> Array:
         return y >= 0
 
     def deviance(self, y: Array, linear: Array) -> Array:
-        return 2 * (y * (np.log(np.where(y > 0, y, 1.0)) - linear - 1) + self.mean(linear))
+        log_y = np.log(np.where(y > 0, y, 1.0))  # y log y is 0 at 0
+        return 2 * (y * (log_y - linear - 1) + self.mean(linear))
 
     def derivatives(self, y: Array, linear: Array) -> tuple[Array, Array]:
         mean = self.mean(linear)

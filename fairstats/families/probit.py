@@ -15,6 +15,8 @@ TAIL = 3.09
 
 
 class NormalQuantile(Link):
+    """The probit link, whose inverse is the normal distribution function Φ."""
+
     name = "probit"
 
     def inverse(self, linear: Array) -> Array:
@@ -30,22 +32,31 @@ class NormalQuantile(Link):
         return -TAIL - max(intercept, 0), TAIL - min(intercept, 0)
 
 
-def _mills(linear: Array) -> tuple[Array, Array]:
-    """The first derivative of log Φ, and minus its second."""
-    ratio = np.sqrt(2 / np.pi) / scipy.special.erfcx(-linear / np.sqrt(2))
-    return ratio, np.clip(ratio * (ratio + linear), EPSILON, 1.0)
+def _log_cdf_derivatives(linear: Array) -> tuple[Array, Array]:
+    """The first derivative of log Φ, which is the inverse Mills ratio φ / Φ, and minus its second."""
+    inverse_mills = np.sqrt(2 / np.pi) / scipy.special.erfcx(-linear / np.sqrt(2))
+    return inverse_mills, np.clip(inverse_mills * (inverse_mills + linear), EPSILON, 1.0)
 
 
 @FAMILIES.register
 class Probit(Binomial):
-    kind, title, link, ratio = "probit", "probit regression", NormalQuantile(), None
+    """The chance of a success is Φ(linear), and that of a failure Φ(-linear)."""
+
+    kind = "probit"
+    title = "probit regression"
+    link = NormalQuantile()
+    ratio = None
 
     def log_chance(self, happened: Array | bool, linear: Array) -> Array:
         return np.asarray(scipy.special.log_ndtr(np.where(happened, linear, -linear)))
 
     def derivatives(self, y: Array, linear: Array) -> tuple[Array, Array]:
         if not self.trials:
-            slope, information = _mills((sign := 2 * y - 1) * linear)
+            sign = 2 * y - 1
+            slope, information = _log_cdf_derivatives(sign * linear)
             return sign * slope, information
-        (up, bend_up), (down, bend_down) = _mills(linear), _mills(-linear)
-        return y * up - (1 - y) * down, y * bend_up + (1 - y) * bend_down
+        success_slope, success_information = _log_cdf_derivatives(linear)
+        failure_slope, failure_information = _log_cdf_derivatives(-linear)
+        slope = y * success_slope - (1 - y) * failure_slope
+        information = y * success_information + (1 - y) * failure_information
+        return slope, information

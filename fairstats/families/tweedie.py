@@ -19,8 +19,12 @@ class Tweedie(Family):
 
     power: float = 1.5
 
-    kind, title, link = "tweedie", "Tweedie regression", Log()
-    support, ratio, dispersed = "must not be negative", "rate", True
+    kind = "tweedie"
+    title = "Tweedie regression"
+    link = Log()
+    support = "must not be negative"
+    ratio = "rate"
+    dispersed = True
 
     def __post_init__(self) -> None:
         check_number("Tweedie's var_power", self.power, 1, 2, strict=True)
@@ -40,12 +44,17 @@ class Tweedie(Family):
         return y >= 0
 
     def deviance(self, y: Array, linear: Array) -> Array:
-        a, b = 1 - self.power, 2 - self.power
+        """With a = 1 - power and b = 2 - power, the log-likelihood is y mean^a / a - mean^b / b."""
+        a = 1 - self.power
+        b = 2 - self.power
         return 2 * (y**b / (a * b) - y * self.mean(a * linear) / a + self.mean(b * linear) / b)
 
     def derivatives(self, y: Array, linear: Array) -> tuple[Array, Array]:
-        a, b = 1 - self.power, 2 - self.power
-        observed, expected = y * self.mean(a * linear), self.mean(b * linear)
+        a = 1 - self.power
+        b = 2 - self.power
+        # The response and its mean, each times mean^a.
+        observed = y * self.mean(a * linear)
+        expected = self.mean(b * linear)
         return observed - expected, b * expected - a * observed
 
     def rising(self, y: Array) -> Array:
