@@ -2,6 +2,7 @@
 
 import difflib
 import importlib
+import inspect
 import math
 import numbers
 import os
@@ -9,7 +10,6 @@ import sys
 import warnings
 from collections.abc import Collection, Hashable, Iterable
 from dataclasses import dataclass
-from types import FrameType
 from typing import Any, Self
 
 
@@ -21,8 +21,9 @@ class Argument:
     value: object = ""
 
     def __str__(self) -> str:
-        quoted = self.value and isinstance(self.value, str)
-        return f'{self.name}="{self.value}"' if quoted else f"{self.name}={self.value}"
+        if isinstance(self.value, str) and self.value:
+            return f'{self.name}="{self.value}"'
+        return f"{self.name}={self.value}"
 
 
 class Message(str):
@@ -32,20 +33,28 @@ class Message(str):
 
     def __new__(cls, *parts: str | Argument) -> Self:
         message = super().__new__(cls, "".join(map(str, parts)))
-        message.parts = [each for part in parts for each in (part.parts if isinstance(part, Message) else [part])]
+        message.parts = []
+        for part in parts:
+            if isinstance(part, Message):
+                message.parts.extend(part.parts)
+            else:
+                message.parts.append(part)
         return message
 
 
 def advice(template: str, **arguments: object) -> Message:
     """Text with an argument in place of each {}. The template is the package's own, and never holds a user's text."""
-    first, *rest = template.split("{}")
-    named = zip(arguments.items(), rest, strict=True)
-    return Message(first, *(part for (name, value), text in named for part in (Argument(name, value), text)))
+    opening, *texts = template.split("{}")
+    parts: list[str | Argument] = [opening]
+    for (name, value), text_after in zip(arguments.items(), texts, strict=True):
+        parts += [Argument(name, value), text_after]
+    return Message(*parts)
 
 
 def just_above(least: float) -> float:
     """The next number of three digits, for a message that gives the least value that works."""
-    step = 10 ** (math.floor(math.log10(max(least, 1e-12))) - 2)
+    exponent = math.floor(math.log10(max(least, 1e-12)))
+    step = 10 ** (exponent - 2)
     return float(f"{(least // step + 1) * step:.3g}")
 
 
@@ -103,10 +112,11 @@ class FairstatsWarning(UserWarning):
 def warn(message: str) -> None:
     """Warn, pointing at the first caller outside the package."""
     package = os.path.dirname(__file__) + os.sep
-    frame: FrameType | None = sys._getframe()
+    frame = inspect.currentframe()
     depth = 1
     while frame is not None and frame.f_code.co_filename.startswith(package):
-        frame, depth = frame.f_back, depth + 1
+        frame = frame.f_back
+        depth += 1
     warnings.warn(message, FairstatsWarning, stacklevel=depth)
 
 
@@ -115,8 +125,9 @@ def require(module: str, extra: str, purpose: str) -> Any:
     try:
         return importlib.import_module(module)
     except ImportError as error:
+        package = module.partition(".")[0]
         raise MissingExtraError(
-            f'{purpose} needs {module.partition(".")[0]}. Install it with: pip install "fairstats[{extra}]" '
+            f'{purpose} needs {package}. Install it with: pip install "fairstats[{extra}]" '
             f'(in a clone: pip install ".[{extra}]")'
         ) from error
 
@@ -132,7 +143,8 @@ def unknown_column(name: str, columns: Collection[str]) -> InputError:
     """The error for a column that is not there, with the nearest name."""
     folded = {column.strip().casefold(): column for column in columns}
     problem = f"There is no column {name!r} in the data."
-    if near := difflib.get_close_matches(name.strip().casefold(), folded, n=1):
+    near = difflib.get_close_matches(name.strip().casefold(), folded, n=1)
+    if near:
         return InputError(f"{problem} Did you mean {folded[near[0]]!r}?")
     return UnknownColumnError(f"{problem} Its columns are {listing(columns, 8) or 'none'}.")
 
@@ -160,14 +172,22 @@ def check_flag(name: str, value: object) -> bool:
 
 def check_number(name: str, value: Any, low: float, high: float = sys.float_info.max, *, strict: bool = False) -> float:
     """Return a real number within [low, high], or within (low, high) when `strict`."""
-    real = isinstance(value, numbers.Real) and not isinstance(value, bool)
-    if not real or not (low < value < high if strict else low <= value <= high):
-        if high >= sys.float_info.max:
-            limits = "" if low <= -sys.float_info.max else f" {'above' if strict else 'of at least'} {low:g}"
-        else:
-            limits = f" {'strictly ' if strict else ''}between {low:g} and {high:g}"
-        raise InputError(f"{name} must be a number{limits}, not {value!r}.")
-    return float(value)
+    is_real = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if is_real:
+        is_within = low < value < high if strict else low <= value <= high
+        if is_within:
+            return float(value)
+    raise InputError(f"{name} must be {_number_within(low, high, strict)}, not {value!r}.")
+
+
+def _number_within(low: float, high: float, strict: bool) -> str:
+    """The range in words. An end at the largest float, or past it, is no limit."""
+    if high < sys.float_info.max:
+        between = "strictly between" if strict else "between"
+        return f"a number {between} {low:g} and {high:g}"
+    if low > -sys.float_info.max:
+        return f"a number above {low:g}" if strict else f"a number of at least {low:g}"
+    return "a number"
 
 
 def check_integer(name: str, value: Any, low: int) -> int:
@@ -179,5 +199,6 @@ def check_integer(name: str, value: Any, low: int) -> int:
 
 def refuse_options(call: str, /, **given: object) -> None:
     """For options that another kind of the same call takes, and that this one would ignore."""
-    if idle := [name for name, value in given.items() if value is not None]:
-        raise InputError(f"{call} does not take {listing(idle)}.")
+    ignored = [name for name, value in given.items() if value is not None]
+    if ignored:
+        raise InputError(f"{call} does not take {listing(ignored)}.")

@@ -1,1 +1,1 @@
-"""Moments, the CoD and small linear algebra. Arrays only."""
+"""Moments, the CoD, small linear algebra and other tools that work on arrays alone."""

@@ -13,7 +13,12 @@ from fairstats.errors import InputError
 
 Array = NDArray[Any]
 
+# The most rows, and columns, that a square matrix may have.
 MAX_SIDE = 10_000
+# A column is aliased when the earlier ones leave less than this share of its standard deviation,
+RESIDUAL_SHARE = 1e-9
+# or when rounding in the data could account for more than this share of what they leave.
+NOISE_SHARE = 1e-3
 
 
 def check_side(side: int, what: str, remedy: str = "") -> None:
@@ -27,8 +32,9 @@ def check_side(side: int, what: str, remedy: str = "") -> None:
 
 def check_shapes(*pairs: tuple[Array, tuple[int, ...]]) -> None:
     """For arrays that were read from a file, each with the shape that it must have."""
-    if not all(array.shape == shape and np.isfinite(array).all() for array, shape in pairs):
-        raise ValueError("an array has the wrong shape, or is not finite")
+    for array, shape in pairs:
+        if array.shape != shape or not np.isfinite(array).all():
+            raise ValueError("an array has the wrong shape, or is not finite")
 
 
 def triangle(matrix: Array) -> Array:
@@ -55,7 +61,8 @@ def whitener(covariance: Array) -> Array:
 
 def ratio(top: Any, bottom: Any, otherwise: float = np.nan) -> Array:
     """top / bottom, and `otherwise` where the bottom is not positive."""
-    top, bottom = np.asarray(top, dtype=float), np.asarray(bottom, dtype=float)
+    top = np.asarray(top, dtype=float)
+    bottom = np.asarray(bottom, dtype=float)
     out = np.empty(np.broadcast(top, bottom).shape)
     out.fill(otherwise)
     return np.divide(top, bottom, out=out, where=bottom > 0)
@@ -66,33 +73,38 @@ def runs(vectors: Sequence[Array]) -> Iterator[Array]:
 
     A frame keeps like columns in one array, which is far quicker to read whole than a column at a time.
     """
-    for _, alike in groupby(vectors, lambda vector: (id(vector.base), vector.dtype, vector.strides)):
+    for _, alike in groupby(vectors, _layout):
         group = list(alike)
         if len(group) > len(group[0]) * 2:  # copying these is quicker than finding where each lies
             yield np.array(group)
-            continue
-        if len(group) < 3 or group[0].base is None:
+        elif len(group) < 3 or group[0].base is None:
             yield from (vector[None] for vector in group)
-            continue
-        steps = np.diff([vector.ctypes.data for vector in group]).tolist()
-        start = 0
-        while start < len(group):
-            first, stop, step = group[start], start + 1, steps[min(start, len(steps) - 1)]
-            while stop < len(group) and steps[stop - 1] == step:
-                stop += 1
-            yield as_strided(first, (stop - start, len(first)), (step, first.strides[0]), writeable=False)
-            start = stop
+        else:
+            yield from _evenly_spaced(group)
+
+
+def _layout(vector: Array) -> tuple[Any, ...]:
+    """What vectors must share to be read as rows of one array."""
+    return id(vector.base), vector.dtype, vector.strides
+
+
+def _evenly_spaced(vectors: list[Array]) -> Iterator[Array]:
+    """For views of one array: a read-only view of each run of them that lies at even steps in memory."""
+    steps = np.diff([vector.ctypes.data for vector in vectors]).tolist()
+    start = 0
+    while start < len(vectors):
+        first = vectors[start]
+        step = steps[min(start, len(steps) - 1)]
+        stop = start + 1
+        while stop < len(vectors) and steps[stop - 1] == step:
+            stop += 1
+        yield as_strided(first, (stop - start, len(first)), (step, first.strides[0]), writeable=False)
+        start = stop
 
 
 def split(values: Array, lengths: Sequence[int]) -> list[Array]:
-    """Into consecutive pieces of these lengths."""
+    """The values in consecutive pieces of these lengths."""
     return np.split(values, np.cumsum(lengths)[:-1]) if lengths else []
-
-
-# A column is aliased when the earlier ones leave less than this share of its standard deviation,
-RESIDUAL_SHARE = 1e-9
-# or when rounding in the data could account for more than this share of what they leave.
-NOISE_SHARE = 1e-3
 
 
 def independent(root: Array, sizes: Array) -> Array:
@@ -102,16 +114,28 @@ def independent(root: Array, sizes: Array) -> Array:
     """
     kept = np.arange(root.shape[1])
     floor = np.maximum(RESIDUAL_SHARE * np.linalg.norm(root, axis=0), 1e-13 * sizes)
-    upper, rotation = root, np.eye(len(root))
+    upper = root
+    rotation = np.eye(len(root))
     while len(kept):
-        suspect = np.abs(np.diag(upper)) <= floor[kept]
-        if not suspect.any():
-            inverse = invert_triangle(upper[: len(kept)])
-            suspect = np.finfo(float).eps * np.linalg.norm(sizes[kept, None] * inverse, axis=0) > NOISE_SHARE
-            if not suspect.any():
-                break
-        first = int(suspect.argmax())
+        aliased = _aliased(upper, floor[kept], sizes[kept])
+        if not aliased.any():
+            break
+        # Only the first is dropped, as the later ones are then judged without it.
+        first = int(aliased.argmax())
         kept = np.delete(kept, first)
         if len(kept):
             rotation, upper = qr_delete(rotation, upper, first, which="col", check_finite=False)
     return kept
+
+
+def _aliased(upper: Array, floor: Array, sizes: Array) -> Array:
+    """Which columns of a triangular root have a residual at or under their `floor`.
+
+    If none has, it is those whose residual the rounding in the data could account for too much of.
+    """
+    too_small = np.abs(np.diag(upper)) <= floor
+    if too_small.any():
+        return too_small
+    inverse = invert_triangle(upper[: len(sizes)])
+    noise_shares = np.finfo(float).eps * np.linalg.norm(sizes[:, None] * inverse, axis=0)
+    return noise_shares > NOISE_SHARE

@@ -3,6 +3,10 @@
 D is the (rows, levels) matrix of every factor's indicators side by side, and W holds the rows' weights. The effects e
 of a column x solve D'WD e = D'Wx. The factor with the most levels has a diagonal block, so it is eliminated exactly.
 What is left is solved directly if it is small, and else by conjugate gradients.
+
+With the largest factor's levels first, write D'WD as [[A, B], [B', C]] and D'Wx as [a, c]. A is diagonal. The other
+factors' effects solve (C - B'A⁻¹B) e = c - B'A⁻¹a, whose matrix is the Schur complement. The largest factor's effects
+are then A⁻¹(a - Be).
 """
 
 from __future__ import annotations
@@ -21,15 +25,19 @@ from fairstats.errors import ConvergenceError
 DIRECT_LEVELS = 2_500
 # A level that the others leave less than this share of is determined by them.
 RANK_TOLERANCE = 1e-10
+# The most entries of a dense block that the leverages hold at once.
 CELLS = 2_000_000
 
 
 def indicators(codes: Sequence[Array], sizes: Sequence[int], weights: Array | None = None) -> Any:
     """D as a sparse matrix, or WD. `codes` has each row's position among the levels of each factor."""
-    rows, starts = len(codes[0]), np.cumsum([0, *sizes[:-1]])
-    values = np.ones(rows * len(sizes)) if weights is None else np.repeat(weights, len(sizes))
-    columns = (np.column_stack(codes) + starts).ravel()
-    return scipy.sparse.csr_array((values, columns, np.arange(rows + 1) * len(sizes)), (rows, sum(sizes)))
+    n_rows = len(codes[0])
+    n_factors = len(sizes)
+    first_levels = np.cumsum([0, *sizes[:-1]])
+    values = np.ones(n_rows * n_factors) if weights is None else np.repeat(weights, n_factors)
+    columns = (np.column_stack(codes) + first_levels).ravel()
+    row_starts = np.arange(n_rows + 1) * n_factors
+    return scipy.sparse.csr_array((values, columns, row_starts), (n_rows, sum(sizes)))
 
 
 class Effects:
@@ -43,88 +51,145 @@ class Effects:
     """
 
     def __init__(self, products: Any, sizes: Sequence[int]) -> None:
-        self.levels = [slice(*ends) for ends in itertools.pairwise(np.cumsum([0, *sizes]).tolist())]
-        products, self._totals = products.tocsr(), products.diagonal()
-        self._order = np.argsort([-size for size in sizes], kind="stable").tolist()
-        self._first = self.levels[self._order[0]]
-        self._inverse = ratio(1.0, self._totals[self._first], 0.0)
-        self._others = self._unpinned(products)
-        self._cross, self._own = products[self._first][:, self._others], products[self._others][:, self._others]
-        self._root: Array | None = None
-        if 0 < len(self._others) <= DIRECT_LEVELS:
-            self._factorise()
-        self.rank = int(np.count_nonzero(self._inverse)) + len(self._others)
+        boundaries = np.cumsum([0, *sizes]).tolist()
+        self.levels = [slice(start, stop) for start, stop in itertools.pairwise(boundaries)]
+        self._level_weights = products.diagonal()
+        products = products.tocsr()
 
-    def _unpinned(self, products: Any) -> Array:
-        """The later factors' levels, less one in each set that no row links with the rest of an earlier factor."""
-        kept = []
-        for place, factor in enumerate(self._order[1:], 1):
-            own, pinned = self.levels[factor], np.empty(0, dtype=int)
-            for earlier in self._order[:place]:
-                links = products[own][:, self.levels[earlier]] > 0
-                graph = scipy.sparse.block_array([[None, links], [links.T, None]])
-                sets = scipy.sparse.csgraph.connected_components(graph, directed=False)[1][: own.stop - own.start]
-                heaviest = np.argsort(-self._totals[own], kind="stable")
-                pinned = max(pinned, heaviest[np.unique(sets[heaviest], return_index=True)[1]], key=len)
-            kept.append(np.delete(np.arange(own.start, own.stop), pinned))
-        return np.concatenate([np.empty(0, dtype=int), *kept])
+        self._factors_by_size = np.argsort([-size for size in sizes], kind="stable").tolist()
+        # The levels that are eliminated, which are the largest factor's, and the free levels of the others.
+        self._largest = self.levels[self._factors_by_size[0]]
+        self._free = self._free_levels(products)
+        self._a_inverse = ratio(1.0, self._level_weights[self._largest], 0.0)
+        self._b = products[self._largest][:, self._free]
+        self._c = products[self._free][:, self._free]
+
+        self._complement_root: Array | None = None
+        if 0 < len(self._free) <= DIRECT_LEVELS:
+            self._factorise()
+        self.rank = int(np.count_nonzero(self._a_inverse)) + len(self._free)
+
+    def _free_levels(self, products: Any) -> Array:
+        """The smaller factors' levels, less those that are pinned at 0.
+
+        Each factor is set against every larger one, and takes the longest of those lists of levels to pin.
+        """
+        free = [np.empty(0, dtype=int)]
+        for place in range(1, len(self.levels)):
+            levels = self.levels[self._factors_by_size[place]]
+            candidates = [
+                self._pinned_levels(products, levels, self.levels[larger]) for larger in self._factors_by_size[:place]
+            ]
+            pinned = max(candidates, key=len)
+            free.append(np.delete(np.arange(levels.start, levels.stop), pinned))
+        return np.concatenate(free)
+
+    def _pinned_levels(self, products: Any, levels: slice, other_levels: slice) -> Array:
+        """Positions among one factor's `levels`: the heaviest in each set that rows link through another factor.
+
+        Within such a set, a constant can move from one factor's effects to the other's, so one effect is not free.
+        """
+        links = products[levels][:, other_levels] > 0
+        graph = scipy.sparse.block_array([[None, links], [links.T, None]])
+        _, components = scipy.sparse.csgraph.connected_components(graph, directed=False)
+        heaviest_first = np.argsort(-self._level_weights[levels], kind="stable")
+        _, first_in_component = np.unique(components[heaviest_first], return_index=True)
+        return heaviest_first[first_in_component]
+
+    def _level_means(self) -> Any:
+        """A⁻¹B, as a sparse matrix: the means of the free levels' indicators in each level of the largest factor."""
+        return self._b.multiply(self._a_inverse[:, None]).tocsr()
 
     def _factorise(self) -> None:
-        """A Cholesky root of the Schur complement. Its pivoting finds any level that is still determined."""
-        complement = (self._own - self._cross.T @ self._cross.multiply(self._inverse[:, None]).tocsr()).toarray()
-        scale = np.sqrt(self._totals[self._others])
+        """Take a Cholesky root of the Schur complement. Its pivoting finds any level that is still determined."""
+        complement = (self._c - self._b.T @ self._level_means()).toarray()
+        scale = np.sqrt(self._level_weights[self._free])
         root, pivots, rank, _ = scipy.linalg.lapack.dpstrf(complement / np.outer(scale, scale), RANK_TOLERANCE)
-        kept = pivots[:rank] - 1
-        self._others, self._cross = self._others[kept], self._cross[:, kept]
-        self._root = np.triu(root[:rank, :rank]) * scale[kept]
+        kept = pivots[:rank] - 1  # LAPACK counts from 1
+        self._free = self._free[kept]
+        self._b = self._b[:, kept]
+        self._complement_root = np.triu(root[:rank, :rank]) * scale[kept]
 
     def solve(self, sums: Array) -> Array:
         """The effects (levels, columns), from D'Wx."""
-        effects, first = np.zeros(sums.shape), sums[self._first] * self._inverse[:, None]
-        if len(self._others):
-            left = sums[self._others] - self._cross.T @ first
-            if self._root is not None:
-                effects[self._others] = scipy.linalg.cho_solve((self._root, False), left)
-            else:
-                sizes = np.sqrt(ratio(1.0, self._totals, 0.0) @ sums**2)
-                effects[self._others] = np.column_stack(list(map(self._iterate, left.T, sizes)))
-        effects[self._first] = first - (self._cross @ effects[self._others]) * self._inverse[:, None]
+        effects = np.zeros(sums.shape)
+        means = sums[self._largest] * self._a_inverse[:, None]
+        if len(self._free):
+            right_sides = sums[self._free] - self._b.T @ means
+            effects[self._free] = self._solve_complement(right_sides, sums)
+        effects[self._largest] = means - (self._b @ effects[self._free]) * self._a_inverse[:, None]
         return effects
 
-    def _iterate(self, left: Array, size: float) -> Array:
-        scale, back = self._totals[self._others] ** -0.5, self._cross.T
+    def _solve_complement(self, right_sides: Array, sums: Array) -> Array:
+        """The free levels' effects. An iteration's tolerance is in proportion to the size of its column's `sums`."""
+        if self._complement_root is not None:
+            return np.asarray(scipy.linalg.cho_solve((self._complement_root, False), right_sides))
+        sizes = np.sqrt(ratio(1.0, self._level_weights, 0.0) @ sums**2)
+        solutions = [
+            self._conjugate_gradients(right_side, 1e-13 * size)
+            for right_side, size in zip(right_sides.T, sizes, strict=True)
+        ]
+        return np.column_stack(solutions)
 
-        def times(vector: Array) -> Array:
+    def _conjugate_gradients(self, right_side: Array, tolerance: float) -> Array:
+        """Solve the complement's equations for one column, with each level scaled to a weight of 1."""
+        scale = self._level_weights[self._free] ** -0.5
+        b_transposed = self._b.T
+        size = len(right_side)
+
+        def times_complement(vector: Array) -> Array:
             vector = vector * scale
-            return np.asarray(scale * (self._own @ vector - back @ (self._inverse * (self._cross @ vector))))
+            return np.asarray(scale * (self._c @ vector - b_transposed @ (self._a_inverse * (self._b @ vector))))
 
-        matrix = scipy.sparse.linalg.LinearOperator((len(left), len(left)), times, dtype=float)
-        found, failed = scipy.sparse.linalg.cg(matrix, left * scale, rtol=0, atol=1e-13 * size, maxiter=5 * len(left))
+        complement = scipy.sparse.linalg.LinearOperator((size, size), times_complement, dtype=float)
+        solution, failed = scipy.sparse.linalg.cg(
+            complement, right_side * scale, rtol=0, atol=tolerance, maxiter=5 * size
+        )
         if failed:
             raise ConvergenceError("The absorbed factors' effects did not settle, as too few rows link their levels.")
-        return np.asarray(found * scale)
+        return np.asarray(solution * scale)
 
     def leverage(self, codes: Sequence[Array]) -> Array:
         """d'(D'WD)⁻¹d for each row d of D. Without a direct solution, it is what a balanced table would give."""
-        first = codes[self._order[0]]
-        found = self._inverse[first]
-        places = [codes[factor] + self.levels[factor].start for factor in self._order[1:]]
-        if not len(self._others):
-            return found
-        if self._root is None:
-            overall = 1 / self._totals[self._first].sum()
-            return found + sum(ratio(1.0, self._totals[each], overall) - overall for each in places)
-        # With T the complement's inverse, the later factors add v'Tv. Here v is the row's indicators of them, less
-        # their means in its level of the first factor. A last row and column of zeros stand for the pinned levels.
-        inverse = np.pad(scipy.linalg.cho_solve((self._root, False), np.eye(len(self._others))), (0, 1))
-        position = np.full(len(self._totals), len(self._others))
-        position[self._others] = np.arange(len(self._others))
-        places = [position[each] for each in places]
-        found = found + sum(inverse[one, other] for one in places for other in places)
-        means, step = self._cross.multiply(self._inverse[:, None]).tocsr(), max(CELLS // len(inverse), 1)
-        for start in range(0, len(self._inverse), step):
-            some, rows = means[start : start + step], np.flatnonzero(first // step == start // step)
-            product, level = some @ inverse[:-1], first[rows] - start
-            found[rows] += some.multiply(product[:, :-1]).sum(axis=1)[level]
-            found[rows] -= 2 * sum(product[level, each[rows]] for each in places)
-        return found
+        largest, *smaller = self._factors_by_size
+        if not len(self._free):
+            return self._a_inverse[codes[largest]]
+        other_levels = [codes[factor] + self.levels[factor].start for factor in smaller]
+        if self._complement_root is None:
+            return self._balanced_leverage(codes[largest], other_levels)
+        return self._exact_leverage(codes[largest], other_levels)
+
+    def _balanced_leverage(self, largest_level: Array, other_levels: list[Array]) -> Array:
+        """Each factor after the largest adds one over the weight of the row's level, less one over the whole weight."""
+        of_intercept = 1 / self._level_weights[self._largest].sum()
+        added = sum(ratio(1.0, self._level_weights[level], of_intercept) - of_intercept for level in other_levels)
+        return self._a_inverse[largest_level] + added
+
+    def _exact_leverage(self, largest_level: Array, other_levels: list[Array]) -> Array:
+        """With T the complement's inverse, the smaller factors add (v - m)'T(v - m) to the largest one's leverage.
+
+        Here v is the row's indicators of the free levels, and m their means in its level of the largest factor.
+        """
+        n_free = len(self._free)
+        # A last row and column of zeros stand for the pinned levels.
+        inverse = np.pad(scipy.linalg.cho_solve((self._complement_root, False), np.eye(n_free)), (0, 1))
+        position_of_level = np.full(len(self._level_weights), n_free)
+        position_of_level[self._free] = np.arange(n_free)
+        positions = [position_of_level[level] for level in other_levels]
+
+        v_t_v = sum(inverse[one, other] for one in positions for other in positions)
+        leverage = self._a_inverse[largest_level] + v_t_v
+
+        # m'T is dense, so it is formed for a block of the largest factor's levels at a time.
+        means = self._level_means()
+        block_size = max(CELLS // len(inverse), 1)
+        for start in range(0, len(self._a_inverse), block_size):
+            block_means = means[start : start + block_size]
+            rows = np.flatnonzero(largest_level // block_size == start // block_size)
+            level_in_block = largest_level[rows] - start
+            m_t = block_means @ inverse[:-1]
+            m_t_m = block_means.multiply(m_t[:, :-1]).sum(axis=1)
+            m_t_v = sum(m_t[level_in_block, position[rows]] for position in positions)
+            leverage[rows] += m_t_m[level_in_block]
+            leverage[rows] -= 2 * m_t_v
+        return leverage

@@ -10,6 +10,9 @@ from fairstats.core.arrays import Array, ratio
 from fairstats.errors import InputError, check_choice, check_integer, check_number, require
 
 FEATURES_PER_COLUMN = 10
+# Directions of the sensitive kernel features with less of their variance than this are left out:
+# the first stage would fit them with huge coefficients, and new rows would get wild predictions.
+FEATURE_SHARE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,7 @@ class Kernel:
 
 
 def as_kernel(kernel: Kernel | str | None) -> Kernel | None:
+    """Read `kernel=`, which may give just the kind."""
     if isinstance(kernel, str):
         return Kernel(kernel)
     if kernel is not None and not isinstance(kernel, Kernel):
@@ -89,7 +93,8 @@ class Features:
     ) -> Features:
         """Nyström features if there are `landmarks`, which are unstandardised rows; else Fourier features."""
         approximations = require("sklearn.kernel_approximation", "sklearn", "A kernel")
-        gamma = float(gamma or 1 / max(int(np.count_nonzero(sd)), 1))
+        n_varying = int(np.count_nonzero(sd))
+        gamma = float(gamma or 1 / max(n_varying, 1))
         scale = ratio(1.0, sd, 0.0)
         if landmarks is None:
             sampler = approximations.RBFSampler(gamma=gamma, n_components=count, random_state=seed % 2**32)
@@ -101,21 +106,20 @@ class Features:
         landmarks = (landmarks - mean) * scale
         values, vectors = np.linalg.eigh(rbf_kernel(landmarks, gamma=gamma))
         kept = values > 1e-8 * values[-1]
-        return cls(mean, scale, gamma, landmarks.T, vectors[:, kept] / np.sqrt(values[kept]) @ vectors[:, kept].T)
+        inverse_root = vectors[:, kept] / np.sqrt(values[kept]) @ vectors[:, kept].T
+        return cls(mean, scale, gamma, landmarks.T, inverse_root)
 
     @property
     def width(self) -> int:
+        """The number of features."""
         return int(self.anchors.shape[1])
 
     def __call__(self, columns: Array) -> Array:
-        standard = (columns - self.mean) * self.scale
-        products = standard @ self.anchors
-        if self.mixing.ndim == 1:
+        """(rows, features), whose inner products approximate the kernel."""
+        standardised = (columns - self.mean) * self.scale
+        products = standardised @ self.anchors
+        is_fourier = self.mixing.ndim == 1
+        if is_fourier:
             return np.sqrt(2 / self.width) * np.cos(products + self.mixing)
-        distances = (standard**2).sum(axis=1)[:, None] - 2 * products + (self.anchors**2).sum(axis=0)
-        return np.exp(-self.gamma * np.maximum(distances, 0)) @ self.mixing
-
-
-# Directions of the sensitive kernel features with less of their variance than this are left out:
-# the first stage would fit them with huge coefficients, and new rows would get wild predictions.
-FEATURE_SHARE = 1e-3
+        squared_distances = (standardised**2).sum(axis=1)[:, None] - 2 * products + (self.anchors**2).sum(axis=0)
+        return np.exp(-self.gamma * np.maximum(squared_distances, 0)) @ self.mixing

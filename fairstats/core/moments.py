@@ -19,6 +19,7 @@ from fairstats.errors import InputError
 
 # Cross-products lose about this factor of the 16 digits. Past it the rows are read again by QR.
 MAX_INFLATION = 3e4
+# A rough mean is that of so many rows.
 ROUGH_ROWS = 128
 
 
@@ -26,7 +27,8 @@ def rough_mean(values: Array, weights: Array | None) -> Array:
     """A point among the first rows to measure from. It is exact for a column that is constant."""
     first = values[:ROUGH_ROWS]
     mean = np.average(first, axis=0, weights=None if weights is None else weights[:ROUGH_ROWS])
-    return np.where((first == first[0]).all(axis=0), first[0], mean)
+    is_constant = (first == first[0]).all(axis=0)
+    return np.where(is_constant, first[0], mean)
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,38 +52,47 @@ class Moments:
     ) -> Moments | None:
         """Reduce (values, weights) blocks, overwriting the values. None if there are no rows.
 
-        `shift` is a `rough_mean` that has been taken off the values already.
+        `shift` is a `rough_mean` that has been taken off the values already. If `factored`, the root comes from a QR
+        decomposition of [1, values], whose first row has the means and whose other rows are centred by them.
         """
-        count, weight = 0, 0.0
+        count = 0
+        weight = 0.0
         origin = sums = products = np.empty(0)
         for values, weights in blocks:
             if not len(values):
                 continue
             if not count:
                 origin = rough_mean(values, weights) if shift is None else shift
-                side = len(origin) + factored
-                sums, products = np.zeros(len(origin)), np.zeros((0 if factored else side, side))
+                width = len(origin)
+                sums = np.zeros(width)
+                products = np.zeros((0, 1 + width) if factored else (width, width))
             if shift is None:
                 values -= origin
-            roots = np.ones(len(values)) if weights is None else np.sqrt(weights)
-            if weights is not None:
-                values *= roots[:, None]
-            count, weight = count + len(values), weight + float(roots @ roots)
+            if weights is None:
+                root_weights = np.ones(len(values))
+            else:
+                root_weights = np.sqrt(weights)
+                values *= root_weights[:, None]
+            count += len(values)
+            weight += float(root_weights @ root_weights)
             if factored:
-                products = triangle(np.block([[products], [roots[:, None], values]]))
-                continue
-            with np.errstate(over="ignore", invalid="ignore"):
-                sums += roots @ values
-                products += values.T @ values
+                products = triangle(np.block([[products], [root_weights[:, None], values]]))
+            else:
+                with np.errstate(over="ignore", invalid="ignore"):  # an overflow is refused below
+                    sums += root_weights @ values
+                    products += values.T @ values
         if not count:
             return None
         if not np.isfinite(products).all():
             raise InputError("Some values are so large that their squares overflow. Express them in larger units.")
         if factored:
-            return cls(count, weight, origin, products[0, 1:] / products[0, 0], products[1:, 1:], True)
-        return cls(count, weight, origin, sums / weight, products - np.outer(sums, sums / weight))
+            offset = products[0, 1:] / products[0, 0]
+            return cls(count, weight, origin, offset, products[1:, 1:], factored=True)
+        offset = sums / weight
+        return cls(count, weight, origin, offset, products - np.outer(sums, offset))
 
     def __add__(self, other: Moments) -> Moments:
+        """The moments of both sets of rows: the sums of squares within each, plus that between their means."""
         weight = self.weight + other.weight
         gap = (other.origin - self.origin) + (other.offset - self.offset)
         between = gap * np.sqrt(self.weight * (other.weight / weight))
@@ -124,13 +135,16 @@ class Moments:
             upper = np.linalg.cholesky(self.covariance / np.outer(sd, sd)).T
         except np.linalg.LinAlgError:
             return None
-        return upper * sd if dpocon(upper, 1.0)[0] * MAX_INFLATION > 1 else None
+        reciprocal_condition, _ = dpocon(upper, 1.0)
+        return upper * sd if reciprocal_condition * MAX_INFLATION > 1 else None
 
     def rough_root(self) -> Array:
         """Some R with R'R the covariance, whatever its rank. Directions that vary only by rounding are left out."""
         scale = ratio(1.0, self.sd, 0.0)
         values, vectors = np.linalg.eigh(self.covariance * np.outer(scale, scale))
-        return (vectors * np.sqrt(np.where(values > 1e-13 * values.max(initial=1.0), values, 0.0))).T * self.sd
+        beyond_rounding = values > 1e-13 * values.max(initial=1.0)
+        variances = np.where(beyond_rounding, values, 0.0)
+        return (vectors * np.sqrt(variances)).T * self.sd
 
     def correlation(self, first: Array, second: Array) -> Array:
         """Correlations (first, second); 0 where either column is constant."""
@@ -161,18 +175,21 @@ class Decomposition:
     def of(cls, root: Array, on: int, given: Sequence[int] = ()) -> Decomposition:
         """For the R² on the first `on` columns of `root`; the partial R² if those at some positions are `given`."""
         columns = np.array([*given, *range(on)], dtype=int)
-        bases, upper = np.eye(len(root), len(columns)), root[: len(columns), columns]
-        if np.tril(root[:, columns], -1).any():  # a fit's own root is triangular already
+        if np.tril(root[:, columns], -1).any():
             bases, upper = np.linalg.qr(root[:, columns])
-        if len(upper) < len(columns) or (upper.diagonal() ** 2 <= RESIDUAL_SHARE**2 * (upper**2).sum(axis=0)).any():
-            columns = columns[upper.any(axis=0)]
-            columns = columns[independent(triangle(root[:, columns]), np.zeros(len(columns)))]
+        else:  # a fit's own root is triangular already
+            bases = np.eye(len(root), len(columns))
+            upper = root[: len(columns), columns]
+        if _is_singular(upper):
+            varying = columns[upper.any(axis=0)]
+            columns = varying[independent(triangle(root[:, varying]), np.zeros(len(varying)))]
             bases, upper = np.linalg.qr(root[:, columns])
         # A QR decomposition may turn any column round. With a positive diagonal, the bases depend on the data alone.
         signs = np.where(upper.diagonal() < 0, -1.0, 1.0)
-        bases, upper = bases * signs, upper * signs[:, None]
-        count = sum(column in given for column in columns.tolist())
-        return cls(bases[:, :count], bases[:, count:], columns, upper)
+        bases = bases * signs
+        upper = upper * signs[:, None]
+        n_given = sum(column in given for column in columns.tolist())
+        return cls(bases[:, :n_given], bases[:, n_given:], columns, upper)
 
     def coordinates(self, rows: Array) -> Array:
         """(g + r, rows): centred rows of data on both bases."""
@@ -193,8 +210,19 @@ class Decomposition:
 
     def cod(self, scores: Array) -> Array:
         """The CoD of each of the scores (m, k)."""
-        explained, total = ((part**2).sum(axis=0) for part in self.split(scores))
-        return np.array(list(map(cod, explained, total, 1e-13 * (scores**2).sum(axis=0))))
+        explained, total = self.split(scores)
+        explained_variances = (explained**2).sum(axis=0)
+        total_variances = (total**2).sum(axis=0)
+        negligible = 1e-13 * (scores**2).sum(axis=0)
+        return np.array(list(map(cod, explained_variances, total_variances, negligible)))
+
+
+def _is_singular(upper: Array) -> bool:
+    """Whether any column of a triangular root is all but determined by the earlier ones."""
+    n_rows, n_columns = upper.shape
+    if n_rows < n_columns:
+        return True
+    return bool((upper.diagonal() ** 2 <= RESIDUAL_SHARE**2 * (upper**2).sum(axis=0)).any())
 
 
 def cod_on_first(root: Array, count: int) -> Array:

@@ -1,4 +1,4 @@
-"""What families, constraints and predictors share: each kind has a name, by which it is chosen and saved."""
+"""What families, bounds and predictors share: each kind has a name, by which it is chosen and saved."""
 
 from abc import ABC
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ Data = Mapping[str, Any]
 
 
 class Part(ABC):
-    """A part with settings or fitted values of its own overrides both methods."""
+    """A piece of a model that is saved by its `kind`. One with settings or fitted values overrides both methods."""
 
     kind: ClassVar[str]
 
@@ -29,5 +29,6 @@ class Registry(dict[str, type[P]]):
     """The kinds of one part, by name."""
 
     def register(self, part: type[P]) -> type[P]:
+        """A class decorator, which files the class under its kind."""
         self[part.kind] = part
         return part

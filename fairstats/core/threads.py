@@ -22,6 +22,7 @@ _busy = threading.Lock()
 
 @cache
 def _blas() -> Any:
+    """The controller of the BLAS libraries that are loaded."""
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas")
@@ -29,13 +30,16 @@ def _blas() -> Any:
 
 def thread_count() -> int:
     """As many as BLAS may use, so that OMP_NUM_THREADS, threadpoolctl, joblib and Dask limit both alike."""
-    allowed = [each.num_threads for each in _blas().lib_controllers] or [os.cpu_count() or 1]
+    allowed = [library.num_threads for library in _blas().lib_controllers]
+    if not allowed:
+        allowed = [os.cpu_count() or 1]
     return min(MOST_THREADS, *allowed)
 
 
 def in_threads(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
-    """The results in order, or the error of the first item that has one."""
-    if len(items) < 2 or (count := thread_count()) < 2 or not _busy.acquire(blocking=False):
+    """Apply the function to each item. It gives the results in order, or the error of the first item that has one."""
+    count = thread_count() if len(items) > 1 else 1
+    if count < 2 or not _busy.acquire(blocking=False):
         return list(map(function, items))
     try:
         context = copy_context()  # it holds numpy's errstate

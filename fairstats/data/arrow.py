@@ -16,30 +16,40 @@ def data_columns(schema: Any) -> list[str]:
 
 def pandas_types(schema: Any) -> dict[str, str]:
     """Each column's type in pandas, if pandas wrote the table."""
-    return {
-        each.get("field_name"): each.get("pandas_type") for each in (schema.pandas_metadata or {}).get("columns", [])
-    }
+    columns = _pandas_metadata(schema).get("columns", [])
+    return {column.get("field_name"): column.get("pandas_type") for column in columns}
 
 
 def restored(series: pd.Series, field: Any, pandas_type: str | None) -> pd.Series:
     """A column with the categories that its writer had, and in their order where that was kept."""
+    was_categorical = pandas_type == "categorical"
     if not isinstance(series.dtype, pd.CategoricalDtype):  # Parquet keeps a dictionary of text only
-        return series.astype("category") if pandas_type == "categorical" else series
-    if any(b"ENUM" in key + value for key, value in (field.metadata or {}).items()):
+        return series.astype("category") if was_categorical else series
+    metadata = field.metadata or {}
+    if any(b"ENUM" in key + value for key, value in metadata.items()):
         return series.cat.as_ordered()  # an older Polars says so only here
-    return series if pandas_type == "categorical" else sorted_unless_ordered(series)
+    return series if was_categorical else sorted_unless_ordered(series)
+
+
+def _pandas_metadata(schema: Any) -> dict[str, Any]:
+    """It is empty unless pandas wrote the table."""
+    return schema.pandas_metadata or {}
 
 
 def _index_entries(schema: Any) -> list[Any]:
-    return list((schema.pandas_metadata or {}).get("index_columns", []))
+    """For each level of the index, the name of the column that holds it, or a dict that describes a range."""
+    return list(_pandas_metadata(schema).get("index_columns", []))
 
 
 def stored_index(schemas: Sequence[Any], rows: int) -> list[str] | pd.RangeIndex:
     """The index that pandas left with some tables: the columns that hold it in all, or a range. Else rows count up."""
     entries = _index_entries(schemas[0])
-    if entries and all(entry in schema.names for schema in schemas for entry in entries):
+    if not entries:
+        return pd.RangeIndex(rows)
+    if all(entry in schema.names for schema in schemas for entry in entries):
         return entries
-    if entries and isinstance(first := entries[0], dict):
+    first = entries[0]
+    if isinstance(first, dict):
         index = pd.RangeIndex(first["start"], first["stop"], first["step"], name=first["name"])
         if len(index) == rows:
             return index
@@ -51,4 +61,6 @@ def index_of(table: Any, stored: list[str] | pd.RangeIndex, start: int = 0) -> p
     if not isinstance(stored, list):
         return stored[start : start + len(table)]
     index = table.select(stored).to_pandas(ignore_metadata=True).set_index(stored).index
-    return index.set_names([None if name.startswith("__index_level_") else name for name in stored])
+    # pandas makes up a column's name for a level that has none.
+    names = [None if name.startswith("__index_level_") else name for name in stored]
+    return index.set_names(names)

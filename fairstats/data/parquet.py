@@ -22,6 +22,11 @@ from fairstats.data.sources import CHUNK_CELLS, CHUNK_ROWS, Chunk, Sequential, T
 from fairstats.errors import InputError, listing, require
 from fairstats.files import PathLike, is_url
 
+# What a folder is named for a missing value.
+MISSING_KEY = "__HIVE_DEFAULT_PARTITION__"
+# A chunk has at least so many rows, however wide they are.
+LEAST_CHUNK_ROWS = 2048
+
 
 class RowGroup(NamedTuple):
     """Rows that a file stores together. `start` is the position of the first among all the files' rows."""
@@ -32,27 +37,26 @@ class RowGroup(NamedTuple):
 
 
 class Parquet(Sequential):
-    """Files are read in the order of their names. Only `map` needs the rows' labels, and reads them.
+    """The rows of one Parquet file or several. Files are read in the order of their names.
 
-    `folders` holds the columns that are in the folders' names alone, with a value for each file.
+    Attributes
+    ----------
+    fragments : pyarrow's handle on each file
+    rows : their number, in all of the files
+    types : each column's type in pandas, if pandas wrote the files
+    folders : the columns that are in the folders' names alone, with a value for each file
+    index : the columns that hold the rows' labels, or their range
+    stamps : each file's size and time of change, when it was opened
+    labelled : whether chunks have the rows' labels. Only `map` needs them, and reads them
     """
 
     labelled = False
 
     def __init__(self, path: PathLike) -> None:
-        arrow, datasets, systems = (
-            require(f"pyarrow{part}", "parquet", "Reading Parquet") for part in ("", ".dataset", ".fs")
-        )
-        layout = datasets.ParquetFileFormat(default_fragment_scan_options=datasets.ParquetFragmentScanOptions(
-            pre_buffer=False, use_buffered_stream=True, buffer_size=1 << 20,
-        ))  # fmt: skip
+        arrow = _require("pyarrow")
         try:
-            self.system, self.path = systems.LocalFileSystem(), Path(path).expanduser().resolve().as_posix()
-            if is_url(path):
-                self.system, self.path = systems.FileSystem.from_uri(path)
-            if self.system.get_file_info(self.path).type == systems.FileType.NotFound:
-                raise InputError(f"There is no file or folder {str(path)!r}.")
-            dataset = datasets.dataset(self.path, format=layout, filesystem=self.system)
+            self.system, self.path = _locate(path)
+            dataset = _open_dataset(self.system, self.path)
             self.fragments = list(dataset.get_fragments())
             # The first file alone may have a column that is all null, or integer where later ones are not.
             schemas = [dataset.schema, *(fragment.physical_schema for fragment in self.fragments)]
@@ -64,18 +68,20 @@ class Parquet(Sequential):
                 "Read other formats with pandas and pass the frame."
             ) from error
         self.types = pandas_types(self.schema)
-        keys = pd.DataFrame(
-            [_keys(each.path.removeprefix(self.path.rstrip("/"))) for each in self.fragments], dtype=object
-        )
-        self.folders = {
-            name: _typed(keys[name], self.types.get(name)) for name in keys if name not in self.schema.names
-        }
+        self.folders = self._folder_columns()
         self.names = [*data_columns(self.schema), *self.folders]
         self.index = stored_index(schemas, self.rows)
         self.stamps = self._stamps()
 
+    def _folder_columns(self) -> dict[Any, Any]:
+        root = self.path.rstrip("/")
+        keys_by_file = [_folder_keys(fragment.path.removeprefix(root)) for fragment in self.fragments]
+        keys = pd.DataFrame(keys_by_file, dtype=object)
+        return {name: _typed(keys[name], self.types.get(name)) for name in keys if name not in self.schema.names}
+
     def _stamps(self) -> list[tuple[int | None, int | None]]:
-        return [(info.size, info.mtime_ns) for info in self.system.get_file_info([at.path for at in self.fragments])]
+        paths = [fragment.path for fragment in self.fragments]
+        return [(info.size, info.mtime_ns) for info in self.system.get_file_info(paths)]
 
     def verify(self) -> None:
         if self._stamps() != self.stamps:
@@ -100,30 +106,42 @@ class Parquet(Sequential):
         reader.labelled = True
         return Sequential.map(reader, compute, columns)
 
-    def _frame(self, table: Any, files: Array, names: Sequence[Any], **options: Any) -> pd.DataFrame:
-        """`files` says which file each row came from."""
+    def _frame(self, table: Any, files: Array, names: Sequence[Any], verbatim: bool = False) -> pd.DataFrame:
+        """These columns of an Arrow table, or of the folders' names. `files` says which file each row came from."""
         stored = table.select([name for name in names if name not in self.folders])
-        frame = stored.to_pandas(split_blocks=True, date_as_object=False, ignore_metadata=True, **options)
-        frame = frame if stored.num_columns else pd.DataFrame(index=pd.RangeIndex(len(files)))
-        for field in stored.schema:
-            if not options and (
-                str(field.type).startswith("dictionary") or self.types.get(field.name) == "categorical"
-            ):
-                frame[field.name] = restored(frame[field.name], field, self.types.get(field.name))
-        return frame.assign(**{name: self.folders[name].take(files) for name in names if name in self.folders})
+        if stored.num_columns:
+            frame = stored.to_pandas(
+                split_blocks=True,
+                date_as_object=False,
+                ignore_metadata=True,
+                types_mapper=pd.ArrowDtype if verbatim else None,
+            )
+        else:
+            frame = pd.DataFrame(index=pd.RangeIndex(len(files)))
+        if not verbatim:
+            self._restore_categories(frame, stored.schema)
+        from_folders = {name: self.folders[name].take(files) for name in names if name in self.folders}
+        return frame.assign(**from_folders)
+
+    def _restore_categories(self, frame: pd.DataFrame, schema: Any) -> None:
+        from pyarrow.types import is_dictionary
+
+        for field in schema:
+            pandas_type = self.types.get(field.name)
+            if is_dictionary(field.type) or pandas_type == "categorical":
+                frame[field.name] = restored(frame[field.name], field, pandas_type)
 
     def read(self, verbatim: bool) -> pd.DataFrame:
         """Every row, with any stored index as columns. `verbatim` keeps Arrow's types, which lose nothing."""
         import pyarrow
 
         tables = [fragment.to_table(self.schema) for fragment in self.fragments]
-        files = np.repeat(np.arange(len(tables)), list(map(len, tables)))
-        table = pyarrow.concat_tables(tables or [self.schema.empty_table()])
-        names = [*(self.index if isinstance(self.index, list) else []), *self.names]
-        return self._frame(table, files, names, **({"types_mapper": pd.ArrowDtype} if verbatim else {}))
+        files = np.repeat(np.arange(len(tables)), [len(table) for table in tables])
+        whole = pyarrow.concat_tables(tables) if tables else self.schema.empty_table()
+        return self._frame(whole, files, [*_index_columns(self.index), *self.names], verbatim)
 
     def chunks(self) -> Iterator[Chunk]:
-        with self._bar() as bar:
+        with self._progress_bar() as bar:
             for group in self._row_groups():
                 yield from self._chunks_of(group, bar)
         if not self.rows:
@@ -133,16 +151,22 @@ class Parquet(Sequential):
         """Threads take a row group each. They go in rounds, so that few summaries wait to be merged."""
         if not self.rows:
             return super().reduce(summarise, merge)
-        with self._bar() as bar:
+        with self._progress_bar() as bar:
 
             def of_group(group: RowGroup) -> T | None:
                 return merge_all(merge, map(summarise, self._chunks_of(group, bar)))
 
-            groups = self._row_groups()
-            rounds = iter(lambda: list(islice(groups, 2 * thread_count())), [])
-            return merge_all(merge, chain.from_iterable(in_threads(of_group, some) for some in rounds))
+            summaries = chain.from_iterable(in_threads(of_group, groups) for groups in self._rounds())
+            return merge_all(merge, summaries)
 
-    def _bar(self) -> Any:
+    def _rounds(self) -> Iterator[list[RowGroup]]:
+        """The row groups, two for each thread at a time."""
+        remaining = self._row_groups()
+        while groups := list(islice(remaining, 2 * thread_count())):
+            yield groups
+
+    def _progress_bar(self) -> Any:
+        """A progress bar, which shows only if reading takes over a second."""
         from tqdm import tqdm
 
         return tqdm(total=self.rows, desc=Path(self.path).name, unit=" rows", unit_scale=True, delay=1, leave=False)
@@ -158,11 +182,12 @@ class Parquet(Sequential):
                     start += group.row_groups[0].num_rows
 
     def _chunks_of(self, group: RowGroup, bar: Any) -> Iterator[Chunk]:
-        size, start = min(max(CHUNK_CELLS // len(self.names), 2048), CHUNK_ROWS), group.start
+        size = min(max(CHUNK_CELLS // len(self.names), LEAST_CHUNK_ROWS), CHUNK_ROWS)
         index = self.index if self.labelled else pd.RangeIndex(self.rows)
-        names = [name for name in self.names if name not in self.folders] + (index if isinstance(index, list) else [])
+        stored_names = [name for name in self.names if name not in self.folders] + _index_columns(index)
+        start = group.start
         with _reading(group.fragment):
-            for batch in group.fragment.to_batches(self.schema, names, batch_size=size, batch_readahead=1):
+            for batch in group.fragment.to_batches(self.schema, stored_names, batch_size=size, batch_readahead=1):
                 frame = self._frame(batch, np.full(len(batch), group.file), self.names)
                 frame.index = index_of(batch, index, start)
                 start += len(frame)
@@ -170,8 +195,39 @@ class Parquet(Sequential):
                 bar.update(len(frame))
 
 
+def _require(module: str) -> Any:
+    return require(module, "parquet", "Reading Parquet")
+
+
+def _locate(path: PathLike) -> tuple[Any, str]:
+    """pyarrow's file system for a path or a URL, and the path within that."""
+    systems = _require("pyarrow.fs")
+    if is_url(path):
+        system, location = systems.FileSystem.from_uri(path)
+    else:
+        system = systems.LocalFileSystem()
+        location = Path(path).expanduser().resolve().as_posix()
+    if system.get_file_info(location).type == systems.FileType.NotFound:
+        raise InputError(f"There is no file or folder {str(path)!r}.")
+    return system, location
+
+
+def _open_dataset(system: Any, path: str) -> Any:
+    """Its files are read through a small buffer, and not a whole row group at once."""
+    datasets = _require("pyarrow.dataset")
+    options = datasets.ParquetFragmentScanOptions(pre_buffer=False, use_buffered_stream=True, buffer_size=1 << 20)
+    file_format = datasets.ParquetFileFormat(default_fragment_scan_options=options)
+    return datasets.dataset(path, format=file_format, filesystem=system)
+
+
+def _index_columns(index: list[str] | pd.RangeIndex) -> list[str]:
+    """The columns that hold a stored index. A range needs none."""
+    return index if isinstance(index, list) else []
+
+
 @contextmanager
 def _reading(fragment: Any) -> Iterator[None]:
+    """Turn pyarrow's errors into one that names the file."""
     import pyarrow
 
     try:
@@ -180,20 +236,29 @@ def _reading(fragment: Any) -> Iterator[None]:
         raise InputError(f"{fragment.path} is damaged: {str(error).splitlines()[0]}") from error
 
 
-def _keys(path: str) -> dict[str, str | None]:
+def _folder_keys(path: str) -> dict[str, str | None]:
     """The name=value folders on a file's path. pyarrow's own reading of them takes "01" for 1 and "true" for text."""
-    pairs = (map(unquote, folder.split("=", 1)) for folder in path.split("/")[:-1] if "=" in folder)
-    return {name: None if text == "__HIVE_DEFAULT_PARTITION__" else text for name, text in pairs}
+    keys: dict[str, str | None] = {}
+    for folder in path.split("/")[:-1]:
+        if "=" in folder:
+            name, text = map(unquote, folder.split("=", 1))
+            keys[name] = None if text == MISSING_KEY else text
+    return keys
 
 
 def _typed(texts: pd.Series, pandas_type: str | None) -> Any:
-    """True and False, or else a category: of numbers if each folder's name is a number's own spelling."""
-    known = texts.dropna().unique().tolist()
-    labels = dict(zip(known, known, strict=True))
+    """A column from folders' names.
+
+    It is True and False, or else a category: of numbers if each folder's name is a number's own spelling. What pandas
+    wrote as text stays text.
+    """
+    distinct = texts.dropna().unique().tolist()
+    labels = distinct
     if pandas_type not in ("unicode", "object"):
-        if {text.lower() for text in known} <= {"true", "false"}:
+        if {text.lower() for text in distinct} <= {"true", "false"}:
             return texts.str.lower().map({"true": True, "false": False}).astype("boolean").array
-        numbers = pd.to_numeric(known, errors="coerce").tolist()
-        if all(text in (str(number), str(label_of(number))) for text, number in zip(known, numbers, strict=True)):
-            labels = dict(zip(known, map(label_of, numbers), strict=True))
-    return pd.Categorical(texts.map(labels), in_order(labels.values()))
+        numbers = pd.to_numeric(distinct, errors="coerce").tolist()
+        if all(text in (str(number), str(label_of(number))) for text, number in zip(distinct, numbers, strict=True)):
+            labels = [label_of(number) for number in numbers]
+    label_of_text = dict(zip(distinct, labels, strict=True))
+    return pd.Categorical(texts.map(label_of_text), in_order(labels))
