@@ -2,218 +2,197 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy
 
-from fairstats.audit.reading.grouping import Grouping, groupings
+from fairstats.audit.reading.grouping import Grouping
 from fairstats.core.arrays import Array, ratio
-from fairstats.data.columns import Label
 from fairstats.data.labels import labelled_index
-from fairstats.errors import InputError, advice
 from fairstats.groups.flags import below
-from fairstats.groups.reference import best_off, check_attributes
-from fairstats.groups.sizes import GroupSizes
+from fairstats.pay.employees import ExpectedPay, employee_table
 from fairstats.pay.gaps import raw
-from fairstats.pay.gaps.comparisons import GapAnalysis, GapOptions, PayModel
-from fairstats.pay.payroll import REASONS, Payroll
-from fairstats.pay.reading import UNKNOWN
+from fairstats.pay.gaps.comparisons import GroupComparison, GroupGap
+from fairstats.pay.gaps.decomposition import pooled_decomposition
+from fairstats.pay.gaps.model import PayModel
+from fairstats.pay.options import GapOptions
+from fairstats.pay.payroll import REASONS, UNKNOWN, Payroll
+from fairstats.pay.references import is_intersection
 
-MOST_GROUPS = 200
-# Unless one is named, the reference is the best-paid group of those with this share of the people.
-REFERENCE_SHARE = 0.1
-CATEGORY_COLUMNS = ("adjusted_gap", "adjusted_gap_low", "adjusted_gap_high", "coef", "se")
-
-
-def references(payroll: Payroll, named: Mapping[str, Any], intersections: Any) -> dict[Grouping, int]:
-    """Each attribute and intersection, with its reference's code. An intersection takes its attributes' own."""
-    found, every = dict[Grouping, int](), groupings(payroll.attributes, intersections)
-    check_attributes(named, [grouping.name for grouping in every])
-    for grouping in every:
-        codes, weights = grouping.codes(payroll.codes)[payroll.paid], payroll.weights[payroll.paid]
-        sizes = np.bincount(codes, weights, grouping.size + 1)[:-1]
-        if (count := np.count_nonzero(sizes)) > MOST_GROUPS:
-            raise InputError(
-                f"{grouping.name!r} has {count:,} groups, past the limit of {MOST_GROUPS}. ",
-                advice("Merge some, or pass {}.", intersections=False) if grouping.parts[1:] else "Merge some.",
-            )
-        if grouping.name in named:
-            found[grouping] = grouping.find(named[grouping.name])
-            if not sizes[found[grouping]]:
-                raise InputError(f"Nobody in the reference {named[grouping.name]!r} has pay above zero.")
-        elif grouping.parts[1:]:
-            own = {each.name: np.array([code]) for each, code in found.items()}
-            found[grouping] = int(grouping.codes(own)[0])
-        else:
-            means = ratio(np.bincount(codes, weights * payroll.pay[payroll.paid], grouping.size + 1)[:-1], sizes, 0.0)
-            # In a small payroll the better-paid group may be a handful, so only the share counts here.
-            eligible = GroupSizes(sizes, sizes, REFERENCE_SHARE).has_share | (sizes == sizes.max())
-            found[grouping] = best_off(means, eligible) or 0
-    return found
-
-
-def _table(keys: Sequence[tuple[Any, ...]], parts: Sequence[Mapping[str, Array]], *more: str) -> pd.DataFrame:
-    columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    return pd.DataFrame(columns, labelled_index(list(keys), *more))
+# The adjusted gap and the ends of its interval.
+INTERVAL_COLUMNS = ("adjusted_gap", "adjusted_gap_low", "adjusted_gap_high")
+# The adjusted figures that are given for a category of worker.
+CATEGORY_COLUMNS = (*INTERVAL_COLUMNS, "coef", "se")
 
 
 @dataclass(frozen=True, eq=False)
-class Analysis:
+class PayAnalysis:
+    """A payroll's gaps. `references` has each attribute and then each intersection, with its reference's code."""
+
     payroll: Payroll
     references: dict[Grouping, int]
     options: GapOptions
 
     @property
-    def _singles(self) -> dict[Grouping, int]:
-        return {grouping: code for grouping, code in self.references.items() if len(grouping.parts) == 1}
+    def _attribute_references(self) -> dict[Grouping, int]:
+        return {grouping: code for grouping, code in self.references.items() if not is_intersection(grouping)}
 
-    def _model(self, references: Mapping[Grouping, int]) -> PayModel | None:
-        return PayModel.of(self.payroll, references, self.options.cov_type) if self.payroll.modelled.any() else None
+    def _fit(self, references: Mapping[Grouping, int]) -> PayModel | None:
+        if not self.payroll.modelled.any():  # as in a category whose people all lack a control
+            return None
+        return PayModel.of(self.payroll, references, self.options.cov_type)
 
     @cached_property
     def model(self) -> PayModel | None:
-        """One regression has all of the attributes."""
-        return self._model(self._singles)
+        """The one regression that has all of the attributes."""
+        return self._fit(self._attribute_references)
+
+    def _model_for(self, grouping: Grouping) -> PayModel | None:
+        """An intersection's regression has its cells in place of its attributes."""
+        if not is_intersection(grouping):
+            return self.model
+        other_attributes = {
+            other: code for other, code in self._attribute_references.items() if other.parts[0] not in grouping.parts
+        }
+        return self._fit({grouping: self.references[grouping], **other_attributes})
 
     @cached_property
-    def comparisons(self) -> list[GapAnalysis]:
-        """An intersection's regression has its cells in place of its attributes."""
-        found = []
-        for grouping, reference in self.references.items():
-            model = self.model
-            if grouping.parts[1:]:
-                others = {each: code for each, code in self._singles.items() if each.parts[0] not in grouping.parts}
-                model = self._model({grouping: reference, **others})
-            codes = np.unique(np.r_[grouping.codes(self.payroll.codes), reference])
-            groups = codes[codes < grouping.size].tolist()
-            found.append(GapAnalysis(self.payroll, grouping, groups, reference, self.options, model))
-        return found
+    def comparisons(self) -> list[GroupComparison]:
+        """One for each attribute, and then one for each intersection."""
+        return [
+            GroupComparison.of(self.payroll, grouping, reference, self.options, self._model_for(grouping))
+            for grouping, reference in self.references.items()
+        ]
 
     @property
-    def singles(self) -> list[GapAnalysis]:
+    def attribute_comparisons(self) -> list[GroupComparison]:
+        """The comparisons that are not of intersections."""
         return self.comparisons[: len(self.payroll.attributes)]
 
-    @property
-    def keys(self) -> list[tuple[str, Label]]:
-        return [key for each in self.comparisons for key in each.keys]
+    @cached_property
+    def adjusted_gaps(self) -> list[GroupGap]:
+        """Of every group that has one."""
+        return [gap for comparison in self.comparisons for gap in comparison.adjusted_gaps()]
 
-    def estimated(self) -> Iterator[tuple[tuple[str, Label], GapAnalysis, int]]:
-        """Each group that has an adjusted gap, with its comparison and its position there."""
-        for each in self.comparisons:
-            yield from ((key, each, at) for at, key in enumerate(each.keys) if not np.isnan(each.estimates[0, at]))
+    def _by_group(self, pieces: Sequence[Mapping[str, Array]]) -> pd.DataFrame:
+        """A table by (attribute, group), from each comparison's columns."""
+        keys = [key for comparison in self.comparisons for key in comparison.keys]
+        return _stack(keys, pieces)
 
     @cached_property
     def gaps(self) -> pd.DataFrame:
-        tolerance = self.options.tolerance
-        parts = [
-            each.raw | each.adjusted | each.test(tolerance) | each.variable | each.marks for each in self.comparisons
+        pieces = [
+            comparison.raw
+            | comparison.adjusted
+            | comparison.test(self.options.tolerance)
+            | comparison.variable_pay
+            | comparison.marks
+            for comparison in self.comparisons
         ]
-        return _table(self.keys, parts)
+        return self._by_group(pieces)
 
     def test(self, tolerance: float) -> pd.DataFrame:
-        table = self.gaps[list(CATEGORY_COLUMNS[:3])].assign(tolerance=tolerance)
-        tests = _table(self.keys, [each.test(tolerance) for each in self.comparisons])
-        return table.assign(**{name: values.to_numpy() for name, values in tests.items()})[
-            ~self.gaps["reference"].to_numpy()
-        ]
+        """The adjusted gaps of all groups but the references, with their tests against a tolerance."""
+        tests = self._by_group([comparison.test(tolerance) for comparison in self.comparisons])
+        table = self.gaps[list(INTERVAL_COLUMNS)].assign(
+            tolerance=tolerance,
+            verdict=tests["verdict"].to_numpy(),
+            p_exceeds=tests["p_exceeds"].to_numpy(),
+        )
+        return table[~self.gaps["reference"].to_numpy()]
 
     @cached_property
     def categories(self) -> pd.DataFrame | None:
-        """Each is analysed by itself, for each attribute, against the same references."""
-        if (category := self.payroll.category) is None:
+        """Each category of worker is analysed by itself, for each attribute, against the same references."""
+        category = self.payroll.category
+        if category is None:
             return None
-        keys, parts = [], []
-        by_category = np.split(np.argsort(category, kind="stable"), np.cumsum(np.bincount(category)))
-        for label, rows in zip(self.payroll.categories, by_category, strict=False):
-            for each in Analysis(self.payroll.take(rows), self._singles, self.options).comparisons:
-                part = each.raw | {name: each.adjusted[name] for name in CATEGORY_COLUMNS} | each.variable | each.marks
-                gaps = np.abs([values for name, values in part.items() if name.endswith("mean_gap")])
-                parts.append(part | {"flag": (~below(gaps, self.options.limit) & ~np.isnan(gaps)).any(axis=0)})
-                keys += [(*key, label) for key in each.keys]
-        return _table(keys, parts, "category").reorder_levels(["category", "attribute", "group"])
+        ends = np.cumsum(np.bincount(category))
+        rows_by_category = np.split(np.argsort(category, kind="stable"), ends[:-1])
+
+        keys = []
+        pieces = []
+        for label, rows in zip(self.payroll.categories, rows_by_category, strict=True):
+            within_category = PayAnalysis(self.payroll.take(rows), self._attribute_references, self.options)
+            for comparison in within_category.comparisons:
+                keys += [(*key, label) for key in comparison.keys]
+                pieces.append(_category_columns(comparison))
+        return _stack(keys, pieces, "category").reorder_levels(["category", "attribute", "group"])
 
     @cached_property
     def quartiles(self) -> pd.DataFrame:
-        payroll, paid, parts = self.payroll, self.payroll.paid, []
-        inside = np.zeros((len(paid), 4))
-        inside[paid] = raw.quartile_parts(payroll.pay[paid], payroll.weights[paid])
-        for each in self.singles:
-            members = each.members(paid)
-            counts = np.array([inside[rows].sum(axis=0) for rows in members])
-            mass = np.array([payroll.weights[rows] @ inside[rows] for rows in members])
-            shown = np.where(each.marks["small"][:, None], np.nan, 1.0)
-            parts.append({"n": (counts * shown).ravel(), "share": (ratio(mass, mass.sum(axis=0)) * shown).ravel()})
-        keys = [(*key, quartile) for each in self.singles for key in each.keys for quartile in raw.QUARTILES]
-        return _table(keys, parts, "quartile")
+        """Each group's number of people, and share of the weight, in each quarter of the staff."""
+        payroll = self.payroll
+        paid = payroll.paid
+        membership = np.zeros((len(paid), len(raw.QUARTILES)))
+        membership[paid] = raw.quartile_membership(payroll.pay[paid], payroll.weights[paid])
+
+        keys = []
+        pieces = []
+        for comparison in self.attribute_comparisons:
+            rows_by_group = comparison.rows_by_group(paid)
+            counts = np.array([membership[rows].sum(axis=0) for rows in rows_by_group])
+            weights = np.array([payroll.weights[rows] @ membership[rows] for rows in rows_by_group])
+            shares = ratio(weights, weights.sum(axis=0))
+            held_back = comparison.marks["small"]
+            counts[held_back] = np.nan
+            shares[held_back] = np.nan
+            keys += [(*key, quartile) for key in comparison.keys for quartile in raw.QUARTILES]
+            pieces.append({"n": counts.ravel(), "share": shares.ravel()})
+        return _stack(keys, pieces, "quartile")
 
     @cached_property
     def excluded(self) -> pd.DataFrame:
-        keys, rows = [], []
-        for each in self.singles:
-            for key, code in zip(
-                [*each.keys, (each.grouping.name, UNKNOWN)], [*each.groups, each.grouping.size], strict=True
-            ):
-                if (own := each.codes == code).any():
+        """Each group's number of rows, and how many of them are left out for each reason."""
+        keys = []
+        counts = []
+        for comparison in self.attribute_comparisons:
+            grouping = comparison.grouping
+            group_keys = dict(zip(comparison.groups, comparison.keys, strict=True))
+            group_keys[grouping.size] = (grouping.name, UNKNOWN)
+            for code, key in group_keys.items():
+                reasons = self.payroll.left_out[comparison.codes == code]
+                if len(reasons):
+                    by_reason = np.bincount(reasons[reasons >= 0], minlength=len(REASONS))
                     keys.append(key)
-                    rows.append([own.sum(), *np.bincount(self.payroll.left_out[own] + 1, None, len(REASONS) + 1)[1:]])
-        return pd.DataFrame(rows, labelled_index(keys), ["n", *(reason.replace(" ", "_") for reason in REASONS)])
-
-    def decomposition(self, pooled: bool) -> tuple[pd.DataFrame, dict[tuple[str, Label], int]]:
-        """With the unexplained part, and how many of each group are left out."""
-        keys, rows, left_out, terms = [], [], {}, [*self.payroll.terms, *self.payroll.codes]
-        for key, each, at in self.estimated():
-            parts, left_out[key] = each.decomposition(at, terms, pooled)
-            if not parts:
-                continue
-            contribution, se = np.array(list(parts.values())).T
-            half = scipy.special.stdtrit(each.estimates[2, at], (1 + self.options.level) / 2) * se
-            # In percent the parts cannot add up exactly and in any order, so all are converted at one rate.
-            rest, whole = contribution[-1], contribution.sum()
-            step = whole - rest if abs(whole - rest) > 1e-8 else 1e-8
-            shares = contribution * float(each.as_gap(rest + step) - each.as_gap(rest)) / step
-            shares[-1] = each.adjusted["adjusted_gap"][at] if pooled else each.as_gap(rest)
-            keys += [(*key, term) for term in parts]
-            rows += list(np.column_stack([contribution, se, contribution - half, contribution + half, shares]))
-        names = ["contribution", "se", "contribution_low", "contribution_high", "explained_gap"]
-        empty = pd.MultiIndex.from_tuples([], names=["attribute", "group", "term"])
-        return pd.DataFrame(rows, labelled_index(keys, "term") if keys else empty, names, float), left_out
+                    counts.append([len(reasons), *by_reason])
+        names = ["n", *(reason.replace(" ", "_") for reason in REASONS)]
+        return pd.DataFrame(counts, labelled_index(keys), names)
 
     @cached_property
-    def pooled(self) -> pd.DataFrame:
-        return self.decomposition(True)[0]
+    def decomposition(self) -> pd.DataFrame:
+        """What explains each adjusted gap by the regression on everyone, and then what is unexplained."""
+        return pooled_decomposition(self.adjusted_gaps)
 
     @cached_property
-    def expected(self) -> tuple[Array, Array, int]:
-        """On the regression's rows and scale: the fit as if everyone were of the references, the standard deviation
-        of a person's pay about that, and its degrees of freedom."""
+    def expected(self) -> ExpectedPay:
         assert self.model is not None
-        regression, solution, groups = self.model.regression, self.model.solution, list(self.model.columns.values())
-        shift = np.zeros_like(regression.z)
-        shift[:, groups] = regression.z[:, groups] > 0
-        df = regression.count - regression.rank
-        variance = ratio(regression.weights @ solution.residuals**2, df) * (1 + regression.prediction_variance(shift))
-        return self.payroll.response - solution.residuals - shift @ solution.coefficients, np.sqrt(variance), df
+        return ExpectedPay.of(self.payroll, self.model)
 
     @cached_property
     def employees(self) -> pd.DataFrame:
-        payroll, (fitted, sd, df) = self.payroll, self.expected
-        half, figures = (
-            scipy.special.stdtrit(df, (1 + self.options.level) / 2) * sd,
-            np.full((4, len(payroll.pay)), np.nan),
-        )
-        ends = np.array([fitted, fitted - half, fitted + half])
-        z = ratio(payroll.response - fitted, np.maximum(sd, 1e-9 * np.abs(fitted)))
-        figures[:, payroll.modelled] = np.vstack([np.exp(ends) if payroll.logs else ends, z])
-        table = dict(zip(("expected", "expected_low", "expected_high", "z"), figures, strict=True))
-        table = {"pay": payroll.pay, **table, "shortfall": table["expected"] - payroll.pay}
-        table["flag"] = payroll.pay < table["expected_low"] * (1 - 1e-9)
-        table["excluded"] = pd.Categorical.from_codes(payroll.left_out, REASONS)
-        return pd.DataFrame(table, payroll.index)
+        return employee_table(self.payroll, self.expected, self.options.level)
 
-    def paying(self, raises: Array) -> Analysis:
-        return replace(self, payroll=replace(self.payroll, pay=self.payroll.pay + raises))
+    def after_raises(self, raises: Array) -> PayAnalysis:
+        """The same analysis, with this much money added to each row's pay."""
+        payroll = replace(self.payroll, pay=self.payroll.pay + raises)
+        return replace(self, payroll=payroll)
+
+
+def _stack(keys: Sequence[tuple[Any, ...]], pieces: Sequence[Mapping[str, Array]], *more_levels: str) -> pd.DataFrame:
+    """One table from pieces that have the same columns. Its index is attribute, group and any more levels."""
+    columns = {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
+    return pd.DataFrame(columns, labelled_index(list(keys), *more_levels))
+
+
+def _category_columns(comparison: GroupComparison) -> dict[str, Array]:
+    """A group is flagged if its gap in mean pay or in mean variable pay reaches the limit, in either direction."""
+    adjusted = {name: comparison.adjusted[name] for name in CATEGORY_COLUMNS}
+    columns = comparison.raw | adjusted | comparison.variable_pay | comparison.marks
+    sizes = np.abs([columns[name] for name in ("mean_gap", "variable_mean_gap") if name in columns])
+    reaches_limit = ~below(sizes, comparison.options.limit) & ~np.isnan(sizes)
+    return columns | {"flag": reaches_limit.any(axis=0)}

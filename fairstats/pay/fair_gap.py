@@ -1,4 +1,4 @@
-"""`fair_gap`."""
+"""`fair_gap`: from its arguments to a payroll, and from that to its analysis."""
 
 from __future__ import annotations
 
@@ -16,10 +16,11 @@ from fairstats.formula.syntax import parsing
 from fairstats.formula.syntax.rewriting import LOGARITHMS, dotted
 from fairstats.formula.syntax.specification import specify
 from fairstats.inference.sandwich import LEVERAGE_POWERS
-from fairstats.pay.analysis import Analysis, references
-from fairstats.pay.cautions import cautions
-from fairstats.pay.gaps.comparisons import GapOptions
+from fairstats.pay.analysis import PayAnalysis
+from fairstats.pay.cautions import gap_cautions
+from fairstats.pay.options import GapOptions
 from fairstats.pay.reading import read_payroll
+from fairstats.pay.references import choose_references
 from fairstats.pay.results import GapResults
 
 
@@ -91,41 +92,67 @@ def fair_gap(
     [0.21, 0.2]
     """
     AuditOptions(reference=reference, bins=bins, level=level)  # checks them
+    _check_cov_type(cov_type, cluster)
+    options = GapOptions(
+        min_size=check_integer("min_size", min_size, 1),
+        limit=check_number("limit", limit, 0, 1, strict=True),
+        tolerance=check_number("tolerance", tolerance, 0, 0.9),
+        level=level,
+        cov_type=cov_type or "HC3",
+    )
+    left, right = parsing.sides(formula)
+    if not (left and right):
+        raise InputError(
+            f'The formula needs pay and controls, as in "np.log(pay) ~ grade", not {formula!r}. For none, write ~ 1.'
+        )
+
+    data = snapshot(data)
+    source = open_source(data)
+    column_names = [str(name) for name in source.names]
+    parsing.check_unambiguous(left, column_names)
+    pay_code, in_logs = _pay_code(left)
+    extras: dict[Key, Any] = {}
+    category_keys = by_columns(by, column_names, extras)
+    variable_key = column_or_extra("variable", variable, extras)
+    spec, formula_source = specify(
+        f"{pay_code} ~ {right}",
+        source,
+        sensitive,
+        caller_namespace(),
+        response=True,
+        blind=False,
+        absorbs=True,
+        reserved=[variable] if isinstance(variable, str) else [],
+        weights=weights,
+        cluster=cluster,
+    )
+    if spec.roles.offset is not None:
+        raise InputError("A pay analysis takes no offset(). For pay by the hour, write np.log(pay / hours).")
+
+    chunk = formula_source.whole("fair_gap")
+    other_keys = [*category_keys, variable_key] if variable_key else category_keys
+    if other_keys:
+        chunk = chunk.replacing(attach(source, other_keys, extras).whole("fair_gap").columns)
+    spec = replace(spec, formula=formula)
+    payroll = read_payroll(spec, chunk, in_logs=in_logs, by=category_keys, variable=variable_key, bins=bins)
+
+    if cov_type is None and (spec.absorbed or cluster is not None):
+        options = replace(options, cov_type="HC1")
+    references = choose_references(payroll, reference or {}, intersections)
+    analysis = PayAnalysis(payroll, references, options)
+    cautions = gap_cautions(analysis)
+    for caution in cautions:
+        warn(caution)
+    return GapResults(analysis, tuple(cautions), data)
+
+
+def _check_cov_type(cov_type: str | None, cluster: Any) -> None:
     if cov_type is not None:
         check_choice("cov_type", cov_type, ("HC0", "HC1", *LEVERAGE_POWERS))
     if cluster is not None and cov_type in LEVERAGE_POWERS:
         raise InputError(
             advice("{} treats rows as independent, so it cannot go with {}.", cov_type=cov_type, cluster="")
         )
-    options = GapOptions(
-        min_size=check_integer("min_size", min_size, 1), limit=check_number("limit", limit, 0, 1, strict=True),
-        tolerance=check_number("tolerance", tolerance, 0, 0.9), level=level, cov_type=cov_type or "HC3",
-    )  # fmt: skip
-    left, right = parsing.sides(formula)
-    if not (left and right):
-        raise InputError(
-            f'The formula needs pay and controls, as in "np.log(pay) ~ grade", not {formula!r}. For none, write ~ 1.'
-        )
-    source, extras = open_source(data := snapshot(data)), dict[Key, Any]()
-    parsing.check_unambiguous(left, map(str, source.names))
-    (pay, logs), categories = _pay_code(left), by_columns(by, list(map(str, source.names)), extras)
-    bonus = column_or_extra("variable", variable, extras)
-    spec, used = specify(
-        f"{pay} ~ {right}", source, sensitive, caller_namespace(), response=True, blind=False, absorbs=True,
-        reserved=[variable] if isinstance(variable, str) else [], weights=weights, cluster=cluster,
-    )  # fmt: skip
-    if spec.roles.offset is not None:
-        raise InputError("A pay analysis takes no offset(). For pay by the hour, write np.log(pay / hours).")
-    chunk = used.whole("fair_gap")
-    if others := [*categories, *filter(None, [bonus])]:
-        chunk = chunk.replacing(attach(source, others, extras).whole("fair_gap").columns)
-    payroll = read_payroll(replace(spec, formula=formula), chunk, logs=logs, by=categories, variable=bonus, bins=bins)
-    if cov_type is None and (spec.absorbed or cluster is not None):
-        options = replace(options, cov_type="HC1")
-    analysis = Analysis(payroll, references(payroll, reference or {}, intersections), options)
-    for note in (notes := cautions(analysis)):
-        warn(note)
-    return GapResults(analysis, tuple(notes), data)
 
 
 def _pay_code(left: str) -> tuple[str, bool]:
@@ -134,11 +161,19 @@ def _pay_code(left: str) -> tuple[str, bool]:
         tree = ast.parse(parsing.response_code(left), mode="eval").body
     except SyntaxError:
         return left, False  # reading the formula says what is wrong
-    logs = isinstance(tree, ast.Call) and dotted(tree.func) in LOGARITHMS and len(tree.args) == 1
-    pay = tree.args[0] if isinstance(tree, ast.Call) and logs else tree
-    if any(dotted(node.func) not in ("I", "Q") for node in ast.walk(pay) if isinstance(node, ast.Call)):
+
+    if isinstance(tree, ast.Call) and dotted(tree.func) in LOGARITHMS and len(tree.args) == 1:
+        _check_not_transformed(tree.args[0], left)
+        return ast.unparse(tree.args[0]), True
+    _check_not_transformed(tree, left)
+    return left, False
+
+
+def _check_not_transformed(pay: ast.expr, left: str) -> None:
+    """Pay may be arithmetic on columns, but no function of them, as it must be money."""
+    functions = [dotted(node.func) for node in ast.walk(pay) if isinstance(node, ast.Call)]
+    if any(function not in ("I", "Q") for function in functions):
         raise InputError(
             f"The left side must be pay or its logarithm, as in np.log(pay) or np.log(salary / hours), not {left}. "
             "Make any other measure of pay a column first."
         )
-    return ast.unparse(pay) if logs else left, logs

@@ -13,7 +13,10 @@ from fairstats.data.columns import Label
 
 # Why a row is left out. The last is left out of the regression only.
 REASONS = ("missing pay", "zero pay", "negative pay", "no weight", "missing control")
-USED, MISSING_CONTROL = -1, len(REASONS) - 1
+MISSING_PAY, ZERO_PAY, NEGATIVE_PAY, NO_WEIGHT, MISSING_CONTROL = range(len(REASONS))
+USED = -1
+# The label of people whose group or category is not known.
+UNKNOWN = "(unknown)"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -22,52 +25,57 @@ class Controls:
 
     Attributes
     ----------
-    columns, owners : (rows, k), and the term that each column belongs to
+    columns : (rows, k)
+    column_terms : the term that each column belongs to
     absorbed : for each factor that has no columns, each row's position among its levels
     variables : each column of the data behind these, as floats if it is a number, and else as such positions
     clusters : each row's position among the clusters, for each way of clustering
     """
 
     columns: Array
-    owners: list[str]
+    column_terms: list[str]
     absorbed: dict[str, Array]
     variables: dict[str, Array]
     clusters: list[Array]
 
     def take(self, rows: Array) -> Controls:
-        def recoded(codes: Array) -> Array:
+        """On some of the rows. The levels and clusters that occur there are numbered afresh."""
+
+        def renumbered(codes: Array) -> Array:
             return np.unique(codes[rows], return_inverse=True)[1]
 
         return Controls(
-            columns=self.columns[rows], owners=self.owners, clusters=list(map(recoded, self.clusters)),
-            absorbed={name: recoded(codes) for name, codes in self.absorbed.items()},
+            columns=self.columns[rows],
+            column_terms=self.column_terms,
+            absorbed={name: renumbered(codes) for name, codes in self.absorbed.items()},
             variables={name: values[rows] for name, values in self.variables.items()},
-        )  # fmt: skip
+            clusters=[renumbered(codes) for codes in self.clusters],
+        )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Payroll:
-    """Arrays have an entry for each row that was given.
+    """The people in a pay analysis. Arrays have an entry for each row that was given.
 
     Attributes
     ----------
-    logs : whether the regression is of log pay
+    in_logs : whether the regression is of log pay
     left_out : a position among `REASONS`, or `USED`
     codes : for each attribute, a position among its labels, or -1 if that is unknown
-    variable : the bonus or other variable pay, with 0 for none
+    variable_pay : the bonus or other variable pay, with 0 for none
     category : a position among the `categories`
     terms : the controls' names, in the formula's order
-    facts : how it was asked for, as labelled values
+    facts : how the analysis was asked for, as labelled values
     """
 
     index: pd.Index
     pay: Array
-    logs: bool
+    in_logs: bool
     left_out: Array
     weights: Array
     attributes: list[Attribute]
     codes: dict[str, Array]
-    variable: Array | None
+    variable_pay: Array | None
     category: Array | None
     categories: list[Label]
     controls: Controls
@@ -77,22 +85,32 @@ class Payroll:
 
     @property
     def modelled(self) -> Array:
+        """Which rows are in the regression."""
         return self.left_out == USED
 
     @property
     def paid(self) -> Array:
-        """The rows of the raw figures."""
+        """Which rows are in the raw figures."""
         return self.modelled | (self.left_out == MISSING_CONTROL)
 
     @property
     def response(self) -> Array:
-        return np.log(self.pay[self.modelled]) if self.logs else self.pay[self.modelled]
+        """Pay or its logarithm, on the rows of the regression."""
+        pay = self.pay[self.modelled]
+        return np.log(pay) if self.in_logs else pay
 
     def take(self, rows: Array) -> Payroll:
-        """`rows` are rising positions."""
-        within = np.searchsorted(np.flatnonzero(self.modelled), rows[self.left_out[rows] == USED])
+        """Some of the people, without categories. `rows` are rising positions."""
+        modelled_rows = rows[self.left_out[rows] == USED]
+        regression_rows = np.searchsorted(np.flatnonzero(self.modelled), modelled_rows)
         return replace(
-            self, index=self.index[rows], pay=self.pay[rows], left_out=self.left_out[rows], weights=self.weights[rows],
-            codes={name: codes[rows] for name, codes in self.codes.items()}, category=None,
-            variable=None if self.variable is None else self.variable[rows], controls=self.controls.take(within),
-        )  # fmt: skip
+            self,
+            index=self.index[rows],
+            pay=self.pay[rows],
+            left_out=self.left_out[rows],
+            weights=self.weights[rows],
+            codes={name: codes[rows] for name, codes in self.codes.items()},
+            variable_pay=None if self.variable_pay is None else self.variable_pay[rows],
+            category=None,
+            controls=self.controls.take(regression_rows),
+        )

@@ -21,97 +21,147 @@ from fairstats.data.sources import Chunk, Memory
 from fairstats.data.summaries import CODED, ColumnSummary
 from fairstats.data.variables import check_finite
 from fairstats.errors import InputError, advice, listing, warn
-from fairstats.formula.design import Design, Terms
+from fairstats.formula.design import Design, Subterm, Terms
 from fairstats.formula.model_data import ModelFrame
 from fairstats.formula.syntax.specification import ParsedFactor, Specification, variables_of
 from fairstats.formula.training.learning import learn
 from fairstats.groups.refusals import refusals_note
-from fairstats.pay.payroll import MISSING_CONTROL, USED, Controls, Payroll
+from fairstats.pay.payroll import (
+    MISSING_CONTROL,
+    MISSING_PAY,
+    NEGATIVE_PAY,
+    NO_WEIGHT,
+    UNKNOWN,
+    USED,
+    ZERO_PAY,
+    Controls,
+    Payroll,
+)
 
 # A control with more levels than this is absorbed, which changes no figure.
 MOST_INDICATORS = 30
-UNKNOWN = "(unknown)"
+# Pay looks like a logarithm if its name says so and it is always below this.
+LARGEST_LOG_PAY = 25
 
 
 def read_payroll(
-    spec: Specification, chunk: Chunk, *, logs: bool, by: Sequence[Key], variable: Key | None, bins: Any
+    spec: Specification,
+    chunk: Chunk,
+    *,
+    in_logs: bool,
+    by: Sequence[Key],
+    variable: Key | None,
+    bins: Mapping[str, Any] | None,
 ) -> Payroll:
-    """The response of `spec` is pay itself."""
+    """The response of `spec` is pay itself, even if the regression is `in_logs`."""
     if not len(chunk):
         raise InputError("The data has no rows.")
-    (response,), roles, notes = spec.response[0], spec.roles, list[str]()
-    pay, weights = _pay(response, chunk), np.zeros(len(chunk))
-    weighed = roles.weighing.usable_rows(chunk, ())
-    weights[weighed] = 1.0 if roles.weights is None else roles.weights_of(chunk, weighed)
-    left_out = np.select([np.isnan(pay), pay == 0, pay < 0, weights == 0], [0, 1, 2, 3], MISSING_CONTROL)
-    if not len(paid := np.flatnonzero(left_out == MISSING_CONTROL)):
-        raise InputError(f"No row has {response.name} above zero{' and a weight' * bool(roles.weights)}.")
-    if not logs and re.search(r"(?i)(^|[^a-z])(log|ln)", response.name) and pay[paid].max() < 25:
+    (response,) = spec.response[0]
+    pay = _read_pay(response, chunk)
+    weights = _read_weights(spec.roles, chunk)
+
+    # Everyone who is paid counts as missing a control until the regression has taken them.
+    left_out = np.select(
+        [np.isnan(pay), pay == 0, pay < 0, weights == 0],
+        [MISSING_PAY, ZERO_PAY, NEGATIVE_PAY, NO_WEIGHT],
+        MISSING_CONTROL,
+    )
+    paid = np.flatnonzero(left_out == MISSING_CONTROL)
+    if not len(paid):
+        and_weight = " and a weight" if spec.roles.weights else ""
+        raise InputError(f"No row has {response.name} above zero{and_weight}.")
+
+    notes = []
+    if not in_logs and _looks_like_logarithm(response.name, pay[paid]):
         notes.append(f"{response.name} looks like a logarithm, but is taken as money. Give the pay, inside np.log().")
-    attributes = _attributes(spec, chunk, bins)
-    notes += [refusals_note(each.name, each.refusals) for each in attributes if each.refusals]
-    data = learn(replace(spec, sensitive=[], absorbs=False), Memory(chunk.take(paid)))
-    frame = data.read(data.source.whole("fair_gap"))
+    attributes = _read_attributes(spec, chunk, bins)
+    notes += [refusals_note(attribute.name, attribute.refusals) for attribute in attributes if attribute.refusals]
+
+    training = learn(replace(spec, sensitive=[], absorbs=False), Memory(chunk.take(paid)))
+    frame = training.read(training.source.whole("fair_gap"))
     left_out[paid[frame.kept]] = USED
-    bonus = None if variable is None else _variable_pay(variable, chunk, notes)
-    category, categories = _categories(by, chunk) if by else (None, [])
+
+    variable_pay = None
+    if variable is not None:
+        variable_pay, about_blanks = _read_variable_pay(variable, chunk)
+        notes += about_blanks
+    category, categories = _read_categories(by, chunk)
     for note in notes:
         warn(note)
-    design, facts = data.design, {"Formula": spec.formula, "Pay": response.name}
-    facts |= {"Absorbed": design.describe_absorbed(), "Categories": ", ".join(map(str, by))}
-    facts |= {"Variable pay": str(variable or ""), "Weights": str(roles.weights or "")}
-    facts["Clusters"] = " and ".join(map(str, roles.clusters))
-    terms = [":".join(factor.name for factor in term) for term in spec.predictors]
-    controls = _controls(design, frame, roles)
+
+    controls = _read_controls(training.design, frame, spec.roles)
     return Payroll(
-        index=chunk.index, pay=pay, logs=logs, left_out=left_out, weights=weights / weights.max(),
-        attributes=attributes, codes={each.name: each.codes(chunk) for each in attributes}, variable=bonus,
-        category=category, categories=categories, controls=controls, notes=(*data.notes, *notes),
-        terms=_in_order([*controls.owners, *controls.absorbed], terms, len(spec.absorbed)),
-        facts={label: text for label, text in facts.items() if text},
-    )  # fmt: skip
+        index=chunk.index,
+        pay=pay,
+        in_logs=in_logs,
+        left_out=left_out,
+        weights=weights / weights.max(),
+        attributes=attributes,
+        codes={attribute.name: attribute.codes(chunk) for attribute in attributes},
+        variable_pay=variable_pay,
+        category=category,
+        categories=categories,
+        controls=controls,
+        terms=_terms_as_written(controls, spec),
+        facts=_facts(spec, training.design, by, variable),
+        notes=(*training.notes, *notes),
+    )
 
 
-def _in_order(names: list[str], terms: list[str], absorbed: int) -> list[str]:
-    """As they were written. patsy may turn an interaction's factors round."""
-    written = [sorted(term.split(":")) for term in (*terms[absorbed:], *terms[:absorbed])]
-    places = {name: written.index(key) if (key := sorted(name.split(":"))) in written else len(terms) for name in names}
-    return sorted(places, key=places.__getitem__)
-
-
-def amounts(name: Key, column: Column) -> Array:
+def _amounts(name: Key, column: Column) -> Array:
     """Money, with NaN where it is missing."""
+    if column.kind == "text":
+        check_not_numbers(name, column.counts())
     if column.kind != "number":
-        if column.kind == "text":
-            check_not_numbers(name, column.counts())
         raise InputError(f"{name!r} must hold amounts of money, but has values such as {listing(column.counts(), 3)}.")
     check_finite(name, column)
     return column.values.astype(float)
 
 
-def _pay(response: ParsedFactor, chunk: Chunk) -> Array:
-    """A salary over no hours counts as missing."""
+def _read_pay(response: ParsedFactor, chunk: Chunk) -> Array:
+    """With NaN where it is missing. A salary over no hours counts as missing."""
     if response.expression is None:
-        return amounts(str(response.column), chunk.columns[str(response.column)])
-    pay, rows = np.full(len(chunk), np.nan), chunk.complete(response.variables)
-    values = np.asarray(response.expression.run(chunk.take(rows)))
-    if values.dtype.kind not in "iuf" or values.shape != pay[rows].shape:
+        name = str(response.column)
+        return _amounts(name, chunk.columns[name])
+
+    pay = np.full(len(chunk), np.nan)
+    complete = chunk.complete(response.variables)
+    values = np.asarray(response.expression.run(chunk.take(complete)))
+    if values.dtype.kind not in "iuf" or values.shape != pay[complete].shape:
         raise InputError(f"The pay, {response.name}, must be one number for each row.")
-    pay[rows] = values
+    pay[complete] = values
     return np.where(np.isfinite(pay), pay, np.nan)
 
 
-def _variable_pay(name: Key, chunk: Chunk, notes: list[str]) -> Array:
-    values = amounts(name, chunk.columns[name])
+def _looks_like_logarithm(name: str, pay: Array) -> bool:
+    is_named_so = re.search(r"(?i)(^|[^a-z])(log|ln)", name) is not None
+    return is_named_so and pay.max() < LARGEST_LOG_PAY
+
+
+def _read_weights(roles: Roles, chunk: Chunk) -> Array:
+    """With 0 where a weight is missing."""
+    weights = np.zeros(len(chunk))
+    usable = roles.weighing.usable_rows(chunk, ())
+    weights[usable] = 1.0 if roles.weights is None else roles.weights_of(chunk, usable)
+    return weights
+
+
+def _read_variable_pay(name: Key, chunk: Chunk) -> tuple[Array, list[str]]:
+    """With 0 where it is blank, and a note if it ever is."""
+    values = _amounts(name, chunk.columns[name])
     if (values < 0).any():
         raise InputError(f"{name!r} is negative in the rows {listing(chunk.index[values < 0])}. Mend them, or put 0.")
-    if blank := int(np.isnan(values).sum()):
-        notes.append(f"{name!r} is blank for {blank:,} people, who count as getting none. If that is so, put 0.")
-    return np.nan_to_num(values)
+    notes = []
+    blanks = int(np.isnan(values).sum())
+    if blanks:
+        notes.append(f"{name!r} is blank for {blanks:,} people, who count as getting none. If that is so, put 0.")
+    return np.nan_to_num(values), notes
 
 
-def _attributes(spec: Specification, chunk: Chunk, bins: Mapping[str, Any] | None) -> list[Attribute]:
-    factors, names = [factor for term in spec.sensitive for factor in term], variables_of(spec.sensitive)
+def _read_attributes(spec: Specification, chunk: Chunk, bins: Mapping[str, Any] | None) -> list[Attribute]:
+    """The sensitive attributes, grouped as an audit groups them."""
+    factors = [factor for term in spec.sensitive for factor in term]
+    names = variables_of(spec.sensitive)
     if spec.probabilities:
         raise InputError(
             "A pay analysis plans raises for people, so it needs their recorded groups, and takes no Probabilities."
@@ -120,48 +170,111 @@ def _attributes(spec: Specification, chunk: Chunk, bins: Mapping[str, Any] | Non
         raise InputError(
             advice("A gap's sensitive attributes must be columns. Group a number with {}.", bins={"age": [40]})
         )
-    if read := sorted(set(names).intersection(variables_of(spec.predictors))):
+    among_controls = sorted(set(names).intersection(variables_of(spec.predictors)))
+    if among_controls:
         raise InputError(
-            f"A control reads {listing(read)}, so there would be no one gap to report. ",
+            f"A control reads {listing(among_controls)}, so there would be no one gap to report. ",
             advice("For the gap in each job or site, use {}.", by=""),
         )
+
     columns = AuditColumns([], names, coded=[str(factor.column) for factor in factors if factor.coding])
     attributes = running.scan(Memory(chunk), columns, AuditOptions(bins=bins))[1]
-    for attribute in (each for each in attributes if len(each.labels) < 2):
-        raise InputError(f"The sensitive attribute {attribute.name!r} has only one value, {attribute.labels[0]!r}.")
+    for attribute in attributes:
+        if len(attribute.labels) < 2:
+            raise InputError(f"The sensitive attribute {attribute.name!r} has only one value, {attribute.labels[0]!r}.")
     return attributes
 
 
-def _categories(by: Sequence[Key], chunk: Chunk) -> tuple[Array, list[Label]]:
-    """Only those that occur. Rows that lack one make a last category of their own."""
+def _read_categories(by: Sequence[Key], chunk: Chunk) -> tuple[Array | None, list[Label]]:
+    """Each row's position among the categories that occur, and their labels. Rows that lack one make a last one."""
+    if not by:
+        return None, []
     parts = []
     for name in by:
-        if not len(known := chunk.columns[name][~chunk.columns[name].missing()]):
+        column = chunk.columns[name]
+        known = column[~column.missing()]
+        if not len(known):
             raise InputError(f"{name!r} is missing in every row.")
         parts.append(labelled(ColumnSummary.of(name, CODED, known)))
+
     grouping = Grouping(tuple(parts))
-    present, codes = np.unique(grouping.codes({each.name: each.codes(chunk) for each in parts}), return_inverse=True)
-    return codes, [grouping.label(code) if code < grouping.size else UNKNOWN for code in present.tolist()]
+    cells = grouping.codes({part.name: part.codes(chunk) for part in parts})
+    occurring, positions = np.unique(cells, return_inverse=True)
+    labels = [grouping.label(code) if code < grouping.size else UNKNOWN for code in occurring.tolist()]
+    return positions, labels
 
 
-def _controls(design: Design, frame: ModelFrame, roles: Roles) -> Controls:
+def _read_controls(design: Design, frame: ModelFrame, roles: Roles) -> Controls:
     """In the order of their names, so that the formula's order decides nothing where controls coincide."""
-    absorbed, others = {}, []
-    for at, subterm in enumerate(design.predictors.subterms):
-        factor = design.factors[subterm.factors[0]]
-        many = len(subterm.factors) == 1 and MOST_INDICATORS < len(factor.levels or ()) == len(subterm.names) + 1
-        if many or at < len(design.absorbed):
-            absorbed[factor.name] = frame.values[subterm.factors[0]]
+    absorbed = {}
+    with_columns = []
+    for position, subterm in enumerate(design.predictors.subterms):
+        is_after_bar = position < len(design.absorbed)
+        if is_after_bar or _has_many_indicators(design, subterm):
+            factor = subterm.factors[0]
+            absorbed[design.factors[factor].name] = frame.values[factor]
         else:
-            others.append(subterm)
-    terms = Terms(tuple(sorted(others, key=lambda subterm: subterm.names)))
-    coded, variables = {each.column for each in design.factors if each.levels is not None}, {}
-    for name in design.reads(design.predictors.factors):
-        column = frame.chunk.columns[name]
-        number = column.kind == "number" and name not in coded
-        variables[name] = column.values.astype(float) if number else column.clusters()[0]
+            with_columns.append(subterm)
+
+    terms = Terms(tuple(sorted(with_columns, key=lambda subterm: subterm.names)))
     return Controls(
-        columns=next(frame.blocks([terms], whole=True)).values, owners=design.owners(terms),
-        absorbed=dict(sorted(absorbed.items())), variables=variables,
+        columns=next(frame.blocks([terms], whole=True)).values,
+        column_terms=design.owners(terms),
+        absorbed=dict(sorted(absorbed.items())),
+        variables=_control_variables(design, frame.chunk),
         clusters=[frame.chunk.columns[key].clusters()[0] for key in roles.clusters],
-    )  # fmt: skip
+    )
+
+
+def _has_many_indicators(design: Design, subterm: Subterm) -> bool:
+    """Whether it is one factor of many levels, with a column for every level but one."""
+    if len(subterm.factors) != 1:
+        return False
+    levels = len(design.factors[subterm.factors[0]].levels or ())
+    return levels > MOST_INDICATORS and len(subterm.names) == levels - 1
+
+
+def _control_variables(design: Design, chunk: Chunk) -> dict[str, Array]:
+    """Each column of the data that a control reads: as floats if it is a number, and else as positions among levels."""
+    categorical = {factor.column for factor in design.factors if factor.levels is not None}
+    variables = {}
+    for name in design.reads(design.predictors.factors):
+        column = chunk.columns[name]
+        if column.kind == "number" and name not in categorical:
+            variables[name] = column.values.astype(float)
+        else:
+            variables[name] = column.clusters()[0]
+    return variables
+
+
+def _terms_as_written(controls: Controls, spec: Specification) -> list[str]:
+    """The controls' names in the formula's order. patsy may turn an interaction's factors round."""
+
+    def sorted_factors(term: str) -> list[str]:
+        return sorted(term.split(":"))
+
+    # The specification has the factors after the bar first.
+    terms = [":".join(factor.name for factor in term) for term in spec.predictors]
+    after_bar = terms[: len(spec.absorbed)]
+    before_bar = terms[len(spec.absorbed) :]
+    written = [sorted_factors(term) for term in (*before_bar, *after_bar)]
+
+    def place(term: str) -> int:
+        factors = sorted_factors(term)
+        return written.index(factors) if factors in written else len(written)
+
+    return sorted(dict.fromkeys([*controls.column_terms, *controls.absorbed]), key=place)
+
+
+def _facts(spec: Specification, design: Design, by: Sequence[Key], variable: Key | None) -> dict[str, str]:
+    """What a summary says of the call. What was not given is left out."""
+    facts = {
+        "Formula": spec.formula,
+        "Pay": spec.response[0][0].name,
+        "Absorbed": design.describe_absorbed(),
+        "Categories": ", ".join(map(str, by)),
+        "Variable pay": str(variable or ""),
+        "Weights": str(spec.roles.weights or ""),
+        "Clusters": " and ".join(map(str, spec.roles.clusters)),
+    }
+    return {label: text for label, text in facts.items() if text}

@@ -13,14 +13,17 @@ import pandas as pd
 from fairstats.errors import InputError, advice, check_choice, check_number, refuse_options, warn
 from fairstats.files import PathLike
 from fairstats.model.pickling import NoRows
-from fairstats.pay.analysis import Analysis
-from fairstats.pay.cautions import cautions
-from fairstats.pay.gaps.decomposition import UNEXPLAINED
-from fairstats.pay.raises import planning
-from fairstats.pay.raises.planning import Plan
-from fairstats.pay.reporting.figures import costs, gaps, quartiles, waterfall
-from fairstats.pay.reporting.text import findings, plan_summary, report, summary
-from fairstats.pay.reporting.workbook import write
+from fairstats.pay.analysis import PayAnalysis
+from fairstats.pay.cautions import gap_cautions
+from fairstats.pay.gaps.decomposition import UNEXPLAINED, reference_decomposition
+from fairstats.pay.raises.allocation import Allocation, allocate
+from fairstats.pay.raises.arguments import column_of, planner_for
+from fairstats.pay.reporting import figures
+from fairstats.pay.reporting.findings import gap_findings
+from fairstats.pay.reporting.plans import plan_summary
+from fairstats.pay.reporting.report import write_pay_report
+from fairstats.pay.reporting.summary import gap_summary
+from fairstats.pay.reporting.workbook import write_pay_workbook
 from fairstats.render.summary import Printable, Summary
 
 if TYPE_CHECKING:
@@ -31,25 +34,24 @@ if TYPE_CHECKING:
 class GapResults(Printable):
     """A pay analysis. Every gap is a share of the reference's pay, and is positive when the group is paid less."""
 
-    _analysis: Analysis
+    _analysis: PayAnalysis
     _cautions: tuple[str, ...]
     _data: Any
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds the tables and the summary, and nothing about any one person."""
-        tables = {
-            name: getattr(self._analysis, name) for name in ("gaps", "pooled", "quartiles", "categories", "excluded")
-        }
+        table_names = ("gaps", "decomposition", "quartiles", "categories", "excluded")
+        tables = {name: getattr(self._analysis, name) for name in table_names}
         kept = {name: getattr(self, name) for name in ("_cautions", "nobs", "_findings", "_summary")}
         return {"_analysis": NoRows(**tables), "_data": NoRows(), **kept}
 
     @cached_property
     def _findings(self) -> list[str]:
-        return findings(self._analysis)
+        return gap_findings(self._analysis)
 
     @cached_property
     def _summary(self) -> Summary:
-        return summary(self._analysis, self._cautions)
+        return gap_summary(self._analysis, self._cautions)
 
     @cached_property
     def nobs(self) -> int:
@@ -64,7 +66,7 @@ class GapResults(Printable):
     @property
     def decomposition(self) -> pd.DataFrame:
         """By (attribute, group, term): each control's `contribution`. They add up to `raw_coef` less `coef`."""
-        table = self._analysis.pooled
+        table = self._analysis.decomposition
         return table[table.index.get_level_values("term") != UNEXPLAINED].copy()
 
     @property
@@ -78,7 +80,8 @@ class GapResults(Printable):
     @property
     def categories(self) -> pd.DataFrame:
         """By (category, attribute, group): the gaps within each category of `by`. `flag` marks those past the limit."""
-        if (table := self._analysis.categories) is None:
+        table = self._analysis.categories
+        if table is None:
             raise InputError(advice("There are no categories of worker. Name their column with {}.", by=""))
         return table.copy()
 
@@ -134,9 +137,10 @@ class GapResults(Printable):
         """
         check_choice("coefficients", coefficients, ("pooled", "reference"))
         if coefficients == "pooled":
-            return self._analysis.pooled.copy()
-        table, left_out = self._analysis.decomposition(pooled=False)
-        if counts := [f"{count:,} with {name} {group}" for (name, group), count in left_out.items() if count]:
+            return self._analysis.decomposition.copy()
+        table, left_out = reference_decomposition(self._analysis.adjusted_gaps)
+        counts = [f"{count:,} with {attribute} {group}" for (attribute, group), count in left_out.items() if count]
+        if counts:
             warn(f"Left out, as nobody in the reference has controls like theirs: {', '.join(counts)}.")
         return table
 
@@ -187,11 +191,13 @@ class GapResults(Printable):
         >>> round(float(plan.after.gaps.loc[("gender", "female"), "adjusted_gap"]), 6)
         0.05
         """
-        planner = planning.planner(self._analysis, self._data, cap, eligible, groups, anyone, measure)
-        plan = planning.plan(planner, rule, target, budget)
-        for note in plan.cautions:
-            warn(note)
-        return RaisePlan(plan, self)
+        planner = planner_for(
+            self._analysis, self._data, cap=cap, eligible=eligible, groups=groups, anyone=anyone, measure=measure
+        )
+        allocation = allocate(planner, rule, target, budget)
+        for caution in allocation.cautions:
+            warn(caution)
+        return RaisePlan(allocation, self)
 
     def summary(self) -> Summary:
         """The findings and all tables, as text, HTML or LaTeX.
@@ -227,16 +233,22 @@ class GapResults(Printable):
         """
         check_choice("kind", kind, ("decomposition", "gaps", "quartiles", "costs"))
         if kind == "decomposition":
-            return waterfall(self._analysis, attribute, group, ax)
-        refuse_options(f"plot({kind!r})", group=group, attribute=None if kind == "quartiles" else attribute)
+            return figures.plot_waterfall(self._analysis, attribute, group, ax)
+        if kind == "quartiles":
+            refuse_options(f"plot({kind!r})", group=group)
+            return figures.plot_quartiles(self._analysis, attribute, ax)
+        refuse_options(f"plot({kind!r})", group=group, attribute=attribute)
         if kind == "costs":
-            return costs(planning.planner(self._analysis, self._data), None, ax)
-        return gaps(self._analysis, ax) if kind == "gaps" else quartiles(self._analysis, attribute, ax)
+            return figures.plot_costs(planner_for(self._analysis, self._data), None, ax)
+        return figures.plot_gaps(self._analysis, ax)
 
-    def _own(self, plan: RaisePlan | None) -> Plan | None:
-        if plan is not None and not (isinstance(plan, RaisePlan) and plan.before._analysis is self._analysis):
+    def _allocation_of(self, plan: RaisePlan | None) -> Allocation | None:
+        """What is inside a plan, which must have been made from this analysis."""
+        if plan is None:
+            return None
+        if not isinstance(plan, RaisePlan) or plan.before._analysis is not self._analysis:
             raise InputError("plan must come from this analysis, by its raises().")
-        return None if plan is None else plan._plan
+        return plan._allocation
 
     def report(self, path: PathLike, *, plan: RaisePlan | None = None, title: str = "Pay gaps") -> Path:
         """Write one self-contained HTML page, for a reader who is no statistician. It names nobody.
@@ -257,7 +269,7 @@ class GapResults(Printable):
         >>> gap.report("pay.html").name
         'pay.html'
         """
-        return report(path, title, self._analysis, self._cautions, self._own(plan))
+        return write_pay_report(path, title, self._analysis, self._cautions, self._allocation_of(plan))
 
     def to_excel(self, path: PathLike, *, plan: RaisePlan | None = None, identify: Any = None) -> Path:
         """Write a workbook with a sheet for each table.
@@ -278,45 +290,46 @@ class GapResults(Printable):
         >>> gap.to_excel("pay.xlsx", plan=gap.raises(0.05)).name
         'pay.xlsx'
         """
-        names = None if identify is None else planning.column_of(self._data, "identify", identify)
-        return write(path, self._analysis, self._cautions, self._own(plan), names)
+        names = None if identify is None else column_of(self._data, "identify", identify)
+        return write_pay_workbook(path, self._analysis, self._cautions, self._allocation_of(plan), names)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class RaisePlan(Printable):
     """Raises that close some gaps. Made by `GapResults.raises`; `before` is the analysis that it was made from."""
 
-    _plan: Plan
+    _allocation: Allocation
     before: GapResults
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds the cost, the summary and both analyses' tables, but nobody's raise."""
         kept = {name: getattr(self, name) for name in ("before", "after", "_summary")}
-        return {"_plan": NoRows(cost=self.cost), **kept}
+        return {"_allocation": NoRows(cost=self.cost), **kept}
 
     @cached_property
     def _summary(self) -> Summary:
-        return plan_summary(self._plan)
+        return plan_summary(self._allocation)
 
     @property
     def raises(self) -> pd.Series:
         """Each row's raise, in the units of pay."""
-        return pd.Series(self._plan.raises, self._plan.after.payroll.index, name="raise", copy=True)
+        return pd.Series(self._allocation.raises, self._allocation.after.payroll.index, name="raise", copy=True)
 
     @property
     def cost(self) -> float:
         """The sum of the raises."""
-        return self._plan.cost
+        return self._allocation.cost
 
     @cached_property
     def after(self) -> GapResults:
         """The whole analysis, on the new pay."""
-        return GapResults(self._plan.after, tuple(cautions(self._plan.after)), self.before._data)
+        analysis = self._allocation.after
+        return GapResults(analysis, tuple(gap_cautions(analysis)), self.before._data)
 
     @property
     def costs(self) -> pd.DataFrame:
         """For all three rules under this plan's caps: the `cost` of leaving ever smaller a widest `gap`."""
-        return self._plan.planner.curves.copy()
+        return self._allocation.planner.cost_curves.copy()
 
     def summary(self) -> Summary:
         """The cost, and each gap before and after.
@@ -345,4 +358,4 @@ class RaisePlan(Printable):
         >>> gap.raises(0.05).plot().get_ylabel()
         'Cost of the raises'
         """
-        return costs(self._plan.planner, self._plan, ax)
+        return figures.plot_costs(self._allocation.planner, self._allocation, ax)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,47 +12,32 @@ import scipy
 from fairstats.audit.reading.grouping import Grouping
 from fairstats.core.arrays import Array, ratio
 from fairstats.data.columns import Label
-from fairstats.pay.gaps import raw
-from fairstats.pay.gaps.decomposition import UNEXPLAINED, decompose, predictable
-from fairstats.pay.gaps.regression import PayFit, Regression
+from fairstats.pay.gaps.model import PayModel
+from fairstats.pay.gaps.raw import GroupAverages, relative_gap
+from fairstats.pay.options import GapOptions
 from fairstats.pay.payroll import Payroll
+from fairstats.pay.references import is_intersection
 
-
-@dataclass(frozen=True, kw_only=True)
-class GapOptions:
-    """See `fair_gap`."""
-
-    min_size: int
-    limit: float
-    tolerance: float
-    level: float
-    cov_type: str
+# The name of an attribute or intersection, and the label of one of its groups.
+GroupKey = tuple[str, Label]
 
 
 @dataclass(frozen=True, eq=False)
-class PayModel:
-    """A regression in which each (attribute, code) but a reference has one of the `columns`."""
+class GroupCoefficients:
+    """Each group's coefficient, standard error and degrees of freedom. They are NaN where it has no adjusted gap."""
 
-    regression: Regression
-    solution: PayFit
-    columns: dict[tuple[str, int], int]
-
-    @classmethod
-    def of(cls, payroll: Payroll, references: Mapping[Grouping, int], cov_type: str) -> PayModel:
-        """People whose attribute is unknown are a group of their own, so that they count for the other attributes."""
-        rows, members = payroll.modelled, dict[tuple[str, int], Array]()
-        for grouping, reference in references.items():
-            codes = grouping.codes(payroll.codes)[rows]
-            members |= {(grouping.name, code): codes == code for code in np.unique(codes).tolist() if code != reference}
-        groups = np.array(list(members.values())).reshape(-1, rows.sum()).T
-        regression = Regression(payroll.controls, groups, payroll.weights[rows], cov_type)
-        columns = {key: at for at, key in enumerate(members, len(payroll.controls.owners))}
-        return cls(regression, regression.solve(payroll.response), columns)
+    coef: Array
+    se: Array
+    df: Array
 
 
 @dataclass(frozen=True, eq=False)
-class GapAnalysis:
-    """Arrays have an entry for each of the `groups`, which are codes of the grouping and include the `reference`."""
+class GroupComparison:
+    """The groups of one attribute or intersection, each set against the reference.
+
+    `groups` and `reference` are codes of the grouping, and the first include the second. Arrays have an entry for each
+    of the groups, and a `position` is a place among them. A dict of arrays holds columns of `GapResults.gaps`.
+    """
 
     payroll: Payroll
     grouping: Grouping
@@ -62,136 +46,255 @@ class GapAnalysis:
     options: GapOptions
     model: PayModel | None
 
+    @classmethod
+    def of(
+        cls, payroll: Payroll, grouping: Grouping, reference: int, options: GapOptions, model: PayModel | None
+    ) -> GroupComparison:
+        """Of the known groups that occur, and of the reference even if it does not."""
+        codes = np.unique(np.r_[grouping.codes(payroll.codes), reference])
+        groups = codes[codes < grouping.size].tolist()
+        return cls(payroll, grouping, groups, reference, options, model)
+
+    @property
+    def name(self) -> str:
+        return self.grouping.name
+
+    @property
+    def is_intersection(self) -> bool:
+        return is_intersection(self.grouping)
+
     @cached_property
     def codes(self) -> Array:
+        """The group of each row that was given."""
         return self.grouping.codes(self.payroll.codes)
 
-    @property
-    def keys(self) -> list[tuple[str, Label]]:
-        return [(self.grouping.name, self.grouping.label(code)) for code in self.groups]
+    @cached_property
+    def keys(self) -> list[GroupKey]:
+        return [(self.name, self.grouping.label(code)) for code in self.groups]
 
     @property
-    def position(self) -> int:
-        """The reference's, among the groups."""
+    def reference_position(self) -> int:
         return self.groups.index(self.reference)
 
-    def members(self, among: Array) -> list[Array]:
+    @property
+    def reference_label(self) -> Label:
+        return self.grouping.label(self.reference)
+
+    def rows_by_group(self, among: Array) -> list[Array]:
+        """Each group's rows, of those in a mask."""
         return [np.flatnonzero(among & (self.codes == code)) for code in self.groups]
 
-    def modelled(self, at: int) -> Array:
+    def in_group(self, position: int) -> Array:
         """Which rows of the regression are in a group."""
-        return np.asarray(self.codes[self.payroll.modelled] == self.groups[at])
+        return np.asarray(self.codes[self.payroll.modelled] == self.groups[position])
 
-    def _averages(self, amounts: Array, among: Array) -> tuple[Array, Array, Array]:
-        counts, *found = raw.averages(amounts, self.payroll.weights, self.members(among))
-        means, medians = np.where(counts >= self.options.min_size, found, np.nan)
-        return counts, means, medians
+    def _averages(self, amounts: Array, among: Array) -> GroupAverages:
+        return GroupAverages.of(amounts, self.payroll.weights, self.rows_by_group(among), self.options.min_size)
 
     @cached_property
     def raw(self) -> dict[str, Array]:
-        counts, means, medians = self._averages(self.payroll.pay, self.payroll.paid)
-        gaps = {"mean_gap": raw.gap(means, self.position), "median_gap": raw.gap(medians, self.position)}
-        return {"n": counts, "mean": means, "median": medians, **gaps}
+        """Mean and median pay, and the gaps in them."""
+        pay = self._averages(self.payroll.pay, self.payroll.paid)
+        return {
+            "n": pay.counts,
+            "mean": pay.means,
+            "median": pay.medians,
+            "mean_gap": relative_gap(pay.means, self.reference_position),
+            "median_gap": relative_gap(pay.medians, self.reference_position),
+        }
 
     @property
-    def variable(self) -> dict[str, Array]:
+    def variable_pay(self) -> dict[str, Array]:
         """The gaps are among those who get any. Someone without ordinary pay may still have had a bonus."""
-        if (amounts := self.payroll.variable) is None:
+        amounts = self.payroll.variable_pay
+        if amounts is None:
             return {}
-        counts, means, medians = self._averages(amounts, (amounts > 0) & (self.payroll.weights > 0))
+        gets_any = amounts > 0
+        has_weight = self.payroll.weights > 0
+        received = self._averages(amounts, gets_any & has_weight)
         return {
-            "variable_n": counts, "variable_share": self._averages(amounts > 0, self.payroll.weights > 0)[1],
-            "variable_mean_gap": raw.gap(means, self.position), "variable_median_gap": raw.gap(medians, self.position),
-        }  # fmt: skip
-
-    @cached_property
-    def in_model(self) -> tuple[Array, Array, Array]:
-        """Each group's count in the regression, its mean pay there, and its mean response."""
-        counts, means, _ = self._averages(self.payroll.pay, rows := self.payroll.modelled)
-        response = np.zeros(len(rows))
-        response[rows] = self.payroll.response
-        return counts, means, self._averages(response, rows)[1]
-
-    def column(self, at: int) -> int | None:
-        """A group's in the regression, if the group is large enough to publish and the data settles its gap."""
-        if self.model is None or self.in_model[0][[at, self.position]].min() < self.options.min_size:
-            return None
-        column = self.model.columns.get((self.grouping.name, self.groups[at]))
-        return column if column is not None and self.model.regression.determined[column] else None
-
-    def row_weights(self, at: int) -> Array:
-        """How far each row's response moves a group's coefficient."""
-        assert self.model is not None
-        return self.model.regression.of_coefficient(self.model.columns[self.grouping.name, self.groups[at]])
-
-    @cached_property
-    def estimates(self) -> Array:
-        """(3, groups): the coefficients, their standard errors and their degrees of freedom."""
-        found = np.full((3, len(self.groups)), np.nan)
-        for at in range(len(self.groups)):
-            if self.model is not None and (column := self.column(at)) is not None:
-                regression, solution = self.model.regression, self.model.solution
-                row_weights = self.row_weights(at)
-                if not np.isnan(df := regression.df(row_weights)):
-                    se = regression.standard_error(row_weights * regression.errors(solution))
-                    found[:, at] = solution.coefficients[column], se, df
-        return found
-
-    def as_gap(self, coefficient: Any) -> Array:
-        return np.asarray(
-            -np.expm1(coefficient) if self.payroll.logs else -coefficient / self.in_model[1][self.position]
-        )
-
-    def as_coefficient(self, gap: float) -> float:
-        return float(np.log1p(-gap) if self.payroll.logs else -gap * self.in_model[1][self.position])
-
-    @cached_property
-    def adjusted(self) -> dict[str, Array]:
-        (coef, se, df), (counts, means, responses), logs = self.estimates, self.in_model, self.payroll.logs
-        half = scipy.special.stdtrit(df, (1 + self.options.level) / 2) * se
-        # exp(c) is too large on average, by the factor exp(v / 2) (Kennedy, 1981).
-        ends = {"": coef - logs * se**2 / 2, "_low": coef + half, "_high": coef - half}
-        table = {f"adjusted_gap{end}": self.as_gap(value) for end, value in ends.items()}
-        table |= {f"adjusted_amount{end}": means * np.expm1(-value) if logs else -value for end, value in ends.items()}
-        table |= {"coef": coef.copy(), "se": se, "coef_low": coef - half, "coef_high": coef + half, "df": df}
-        table["p_value"] = 2 * scipy.special.stdtr(df, -_z(np.abs(coef), se))
-        if counts[self.position] >= self.options.min_size:
-            for name in ("adjusted_gap", "adjusted_amount", "coef"):
-                table[name][self.position] = 0.0
-        return table | {"raw_coef": responses - responses[self.position], "n_adjusted": counts}
-
-    def test(self, tolerance: float) -> dict[str, Array]:
-        """Two one-sided tests: that the gap is past the tolerance in its own direction, and that it is inside it."""
-        (coef, se, df), alpha = self.estimates, 1 - self.options.level
-        past = np.fmax(self.as_coefficient(tolerance) - coef, coef - self.as_coefficient(-tolerance))
-        p = scipy.special.stdtr(df, -_z(past, se))
-        verdict = np.select([p < alpha, p > 1 - alpha, p >= 0], ["exceeds", "within", "unclear"], "")
-        return {"verdict": verdict.astype(object), "p_exceeds": p}
+            "variable_n": received.counts,
+            "variable_share": self._averages(gets_any, has_weight).means,
+            "variable_mean_gap": relative_gap(received.means, self.reference_position),
+            "variable_median_gap": relative_gap(received.medians, self.reference_position),
+        }
 
     @property
     def marks(self) -> dict[str, Array]:
-        return {"reference": np.array(self.groups) == self.reference, "small": self.raw["n"] < self.options.min_size}
+        """Which group is the reference, and which are too small to publish."""
+        return {
+            "reference": np.array(self.groups) == self.reference,
+            "small": self.raw["n"] < self.options.min_size,
+        }
 
-    def decomposition(self, at: int, terms: Sequence[str], pooled: bool) -> tuple[dict[str, tuple[float, float]], int]:
-        """A group's, by those of the `terms` that it has, and how many of the group it leaves out."""
-        assert self.model is not None
-        model, y, name = self.model, self.payroll.response, self.grouping.name
-        regression, solution, weights = model.regression, model.solution, model.regression.weights
-        group, reference, left_out = self.modelled(at), self.modelled(self.position), 0
-        others = {column: attribute for (attribute, _), column in model.columns.items() if pooled or attribute != name}
-        owners = [*self.payroll.controls.owners, *("" if each == name else each for each in others.values())]
-        if not pooled:
-            regression = regression.on_rows(reference, np.array(list(others), dtype=int))
-            solution, priced = regression.solve(y), predictable(regression)
-            group, left_out = group & priced, int((group & ~priced).sum())
-            if group.sum() < self.options.min_size:
-                return {}, left_out
-        found = decompose(regression, solution, owners, y, weights * group, weights * reference)
-        if pooled:
-            found[UNEXPLAINED] = self.estimates[0, at], self.estimates[1, at]
-        return {term: found[term] for term in (*terms, UNEXPLAINED) if term in found}, left_out
+    @cached_property
+    def modelled_pay(self) -> GroupAverages:
+        """Of the people who are in the regression."""
+        return self._averages(self.payroll.pay, self.payroll.modelled)
+
+    def _raw_coefficients(self) -> Array:
+        """What the coefficients would be without controls: each group's mean response, less the reference's."""
+        modelled = self.payroll.modelled
+        response = np.zeros(len(modelled))
+        response[modelled] = self.payroll.response
+        means = self._averages(response, modelled).means
+        return np.asarray(means - means[self.reference_position])
+
+    def column(self, position: int) -> int | None:
+        """A group's column in the regression, if the group is large enough to publish and the data settles its gap."""
+        counts = self.modelled_pay.counts
+        if self.model is None or min(counts[position], counts[self.reference_position]) < self.options.min_size:
+            return None
+        column = self.model.group_columns.get((self.name, self.groups[position]))
+        if column is None or not self.model.regression.identified[column]:
+            return None
+        return column
+
+    @cached_property
+    def coefficients(self) -> GroupCoefficients:
+        coef, se, df = np.full((3, len(self.groups)), np.nan)
+        for position in range(len(self.groups)):
+            column = self.column(position)
+            if self.model is None or column is None:
+                continue
+            regression = self.model.regression
+            row_weights = regression.coefficient_row_weights(column)
+            df[position] = regression.df(row_weights)
+            if not np.isnan(df[position]):
+                coef[position] = self.model.fit.coefficients[column]
+                se[position] = regression.standard_error(row_weights * regression.adjusted_residuals(self.model.fit))
+        return GroupCoefficients(coef, se, df)
+
+    def has_adjusted_gap(self, position: int) -> bool:
+        """The reference has none."""
+        return not np.isnan(self.coefficients.coef[position])
+
+    def adjusted_gaps(self) -> list[GroupGap]:
+        """Of the groups that have one."""
+        return [GroupGap(self, position) for position in range(len(self.groups)) if self.has_adjusted_gap(position)]
+
+    def as_gap(self, coefficient: Any) -> Array:
+        """How much less a group with this coefficient is paid, as a share of the reference's pay."""
+        if self.payroll.in_logs:
+            return np.asarray(-np.expm1(coefficient))
+        return np.asarray(-coefficient / self.modelled_pay.means[self.reference_position])
+
+    def _as_coefficient(self, gap: float) -> float:
+        """The inverse of `as_gap`."""
+        if self.payroll.in_logs:
+            return float(np.log1p(-gap))
+        return float(-gap * self.modelled_pay.means[self.reference_position])
+
+    def _as_amounts(self, coefficients: Array) -> Array:
+        """The money by which each group's mean pay would rise if its coefficient were 0."""
+        if self.payroll.in_logs:
+            return np.asarray(self.modelled_pay.means * np.expm1(-coefficients))
+        return -coefficients
+
+    @cached_property
+    def adjusted(self) -> dict[str, Array]:
+        """The adjusted gaps as shares, in money and as coefficients, with their t intervals."""
+        coef = self.coefficients.coef
+        se = self.coefficients.se
+        df = self.coefficients.df
+        half_width = scipy.special.stdtrit(df, (1 + self.options.level) / 2) * se
+        low = coef - half_width
+        high = coef + half_width
+        # exp(c) is too large on average, by the factor exp(v / 2) (Kennedy, 1981).
+        corrected = coef - se**2 / 2 if self.payroll.in_logs else coef
+
+        # A gap falls as its coefficient rises, so the ends of the interval change places.
+        columns = {
+            "adjusted_gap": self.as_gap(corrected),
+            "adjusted_gap_low": self.as_gap(high),
+            "adjusted_gap_high": self.as_gap(low),
+            "adjusted_amount": self._as_amounts(corrected),
+            "adjusted_amount_low": self._as_amounts(high),
+            "adjusted_amount_high": self._as_amounts(low),
+            "coef": coef.copy(),
+            "se": se,
+            "coef_low": low,
+            "coef_high": high,
+            "df": df,
+            "p_value": 2 * scipy.special.stdtr(df, -_t_statistic(np.abs(coef), se)),
+            "raw_coef": self._raw_coefficients(),
+            "n_adjusted": self.modelled_pay.counts,
+        }
+        if self.modelled_pay.counts[self.reference_position] >= self.options.min_size:
+            for name in ("adjusted_gap", "adjusted_amount", "coef"):
+                columns[name][self.reference_position] = 0.0
+        return columns
+
+    def test(self, tolerance: float) -> dict[str, Array]:
+        """Two one-sided tests: that the gap is past the tolerance in its own direction, and that it is inside it."""
+        estimates = self.coefficients
+        lowest_tolerated = self._as_coefficient(tolerance)
+        highest_tolerated = self._as_coefficient(-tolerance)
+        excess = np.fmax(lowest_tolerated - estimates.coef, estimates.coef - highest_tolerated)
+        p_exceeds = scipy.special.stdtr(estimates.df, -_t_statistic(excess, estimates.se))
+
+        alpha = 1 - self.options.level
+        verdict = np.select(
+            [p_exceeds < alpha, p_exceeds > 1 - alpha, ~np.isnan(p_exceeds)],
+            ["exceeds", "within", "unclear"],
+            "",
+        )
+        return {"verdict": verdict.astype(object), "p_exceeds": p_exceeds}
 
 
-def _z(distance: Array, se: Array) -> Array:
+@dataclass(frozen=True, eq=False)
+class GroupGap:
+    """One group that has an adjusted gap: its entries in a comparison's arrays."""
+
+    comparison: GroupComparison
+    position: int
+
+    @property
+    def key(self) -> GroupKey:
+        return self.comparison.keys[self.position]
+
+    @property
+    def attribute(self) -> str:
+        """The name of its attribute or intersection."""
+        return self.comparison.name
+
+    @property
+    def label(self) -> Label:
+        return self.key[1]
+
+    @property
+    def model(self) -> PayModel:
+        assert self.comparison.model is not None
+        return self.comparison.model
+
+    @property
+    def column(self) -> int:
+        """The group's, in the regression."""
+        return self.model.group_columns[self.attribute, self.comparison.groups[self.position]]
+
+    @property
+    def in_group(self) -> Array:
+        """Which rows of the regression are in the group."""
+        return self.comparison.in_group(self.position)
+
+    @property
+    def in_reference(self) -> Array:
+        """Which rows of the regression are in its reference."""
+        return self.comparison.in_group(self.comparison.reference_position)
+
+    def raw(self, name: str) -> float:
+        """One of its raw figures, such as "mean_gap"."""
+        return float(self.comparison.raw[name][self.position])
+
+    def adjusted(self, name: str) -> float:
+        """One of its adjusted figures, such as "adjusted_gap" or "se"."""
+        return float(self.comparison.adjusted[name][self.position])
+
+    def verdict(self, tolerance: float) -> str:
+        """Whether it "exceeds" the tolerance, is "within" it, or that is "unclear"."""
+        return str(self.comparison.test(tolerance)["verdict"][self.position])
+
+
+def _t_statistic(distance: Array, se: Array) -> Array:
     """Pay that a scale fixes exactly has no error, and a distance that is only rounding is none."""
     return ratio(distance, np.maximum(se, 1e-10))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from fairstats.core.arrays import Array, ratio
@@ -10,23 +12,52 @@ from fairstats.core.arrays import Array, ratio
 MOST_SEPARATION = 0.6
 # or if this share of the group has no counterpart.
 MOST_UNMATCHED = 0.5
-BINS = 20
+MOST_BINS = 20
 
 
-def separation(values: Array, group: Array, reference: Array) -> tuple[float, float]:
-    """The R² of membership on the control's levels or bins, and the share of the group that has no counterpart.
+@dataclass(frozen=True)
+class Overlap:
+    """The common support of a group and its reference in one control.
 
-    `values` are floats for a number, and else positions among levels. The other two are masks of rows.
+    Attributes
+    ----------
+    separation : the R² of membership on the control's levels, or on its bins if it is a number
+    unmatched : the share of the group at a level that the reference lacks, or outside the reference's range
     """
-    mine, theirs = values[group], values[reference]
-    if values.dtype.kind == "f":
-        unmatched = (mine < theirs.min()) | (mine > theirs.max())
-        both = np.r_[mine, theirs]
-        edges = np.unique(np.quantile(both, np.linspace(0, 1, min(BINS, len(both) // 10 + 2) + 1), method="lower"))
-        mine, theirs = np.searchsorted(edges, mine), np.searchsorted(edges, theirs)
-    else:
-        unmatched = ~np.isin(mine, theirs)
-    size = max(mine.max(), theirs.max()) + 1
-    ones, zeros = np.bincount(mine, minlength=size), np.bincount(theirs, minlength=size)
-    left = ratio(ones * zeros, ones + zeros, 0.0).sum() / (len(mine) * len(theirs) / (len(mine) + len(theirs)))
-    return float(1 - left), float(unmatched.mean())
+
+    separation: float
+    unmatched: float
+
+    @classmethod
+    def of(cls, values: Array, in_group: Array, in_reference: Array) -> Overlap:
+        """`values` are floats for a number, and else positions among levels. The other two are masks of rows."""
+        group = values[in_group]
+        reference = values[in_reference]
+        if values.dtype.kind == "f":
+            is_unmatched = (group < reference.min()) | (group > reference.max())
+            edges = _quantile_edges(np.r_[group, reference])
+            group = np.searchsorted(edges, group)
+            reference = np.searchsorted(edges, reference)
+        else:
+            is_unmatched = ~np.isin(group, reference)
+        return cls(_membership_r_squared(group, reference), float(is_unmatched.mean()))
+
+    @property
+    def is_slight(self) -> bool:
+        return self.separation > MOST_SEPARATION or self.unmatched > MOST_UNMATCHED
+
+
+def _quantile_edges(values: Array) -> Array:
+    """Of bins with equal numbers of people: about ten in each, until there would be too many bins."""
+    bins = min(MOST_BINS, len(values) // 10 + 2)
+    return np.unique(np.quantile(values, np.linspace(0, 1, bins + 1), method="lower"))
+
+
+def _membership_r_squared(group: Array, reference: Array) -> float:
+    """From each person's level. An indicator with a ones and b zeros has the sum of squares ab / (a + b)."""
+    levels = max(group.max(), reference.max()) + 1
+    ones = np.bincount(group, minlength=levels)
+    zeros = np.bincount(reference, minlength=levels)
+    within_levels = ratio(ones * zeros, ones + zeros, 0.0).sum()
+    total = len(group) * len(reference) / (len(group) + len(reference))
+    return float(1 - within_levels / total)

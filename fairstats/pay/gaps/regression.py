@@ -26,128 +26,181 @@ from fairstats.pay.payroll import Controls
 
 @dataclass(frozen=True, eq=False)
 class PayFit:
-    """`coefficients` are 0 where a column is aliased."""
+    """The estimates for one response. `coefficients` are 0 where a column is aliased; `effects` are the levels'."""
 
     coefficients: Array
     effects: Array
     residuals: Array
 
 
-class Regression:
-    """The design Z is the controls' columns and then `groups`, beside the absorbed factors' indicators D.
+class PayRegression:
+    """A weighted least squares problem, factorised once so that it can be solved for any response.
 
-    Without such factors, D is a column of ones. A row of weight 0 takes no part in the fit, but has a residual.
+    The design Z is the controls' columns and then `groups`, centred, beside the absorbed factors' indicators D. Without
+    such factors, D is a column of ones. By the Frisch-Waugh-Lovell theorem, Z's coefficients are those of a regression
+    on what D leaves of it. A row of weight 0 takes no part in the fit, but has a residual.
 
     Attributes
     ----------
-    within : Z less its fit to D, which is D times `on_levels`
-    inverse : (k, kept), such that inverse @ inverse.T is the inverse of within' W within. Aliased columns have zeros
-    determined : for each column, whether the data settles its coefficient
+    count : the number of rows that have weight. The `weights` W add up to it
+    level_codes, level_counts : for each factor of D, each row's level, and the number of levels
+    z_on_levels : the coefficients of Z on D
+    within : Z less its fit to D
+    inverse_root : (k, kept), whose product with its transpose inverts within' W within. Aliased columns have zeros
+    aliased : the columns that D and the other columns determine
+    identified : for each column, whether the data settles its coefficient
     """
 
     def __init__(self, controls: Controls, groups: Array, weights: Array, cov_type: str) -> None:
-        self.controls, self.cov_type, self.count = controls, cov_type, int(np.count_nonzero(weights))
-        self.weights = weights = weights * self.count / weights.sum()
-        self.codes = list(controls.absorbed.values()) or [np.zeros(len(weights), dtype=int)]
-        self.sizes = [int(codes.max()) + 1 for codes in self.codes]
-        self.d, self._weighted = indicators(self.codes, self.sizes), indicators(self.codes, self.sizes, weights)
-        self.effects = Effects(self._weighted.T @ self.d, self.sizes)
+        self.controls = controls
+        self.cov_type = cov_type
+        self.count = int(np.count_nonzero(weights))
+        self.weights = weights * self.count / weights.sum()
+
+        self.level_codes = list(controls.absorbed.values()) or [np.zeros(len(weights), dtype=int)]
+        self.level_counts = [int(codes.max()) + 1 for codes in self.level_codes]
+        self.d = indicators(self.level_codes, self.level_counts)
+        self._weighted_d = indicators(self.level_codes, self.level_counts, self.weights)
+        self.effects = Effects(self._weighted_d.T @ self.d, self.level_counts)
+
         self.z = np.hstack([controls.columns, groups], dtype=float)
-        self.z -= (mean := weights @ self.z / self.count)
-        self.on_levels = self.effects.solve(self._weighted.T @ self.z)
-        self.within = self.z - self.d @ self.on_levels
-        root = triangle(self.within * np.sqrt(weights / self.count)[:, None])
+        mean = self.weights @ self.z / self.count
+        self.z -= mean
+        sd = np.sqrt(self.weights @ self.z**2 / self.count)
+        self.z_on_levels = self.effects.solve(self._weighted_d.T @ self.z)
+        self.within = self.z - self.d @ self.z_on_levels
+
+        root = triangle(self.within * np.sqrt(self.weights / self.count)[:, None])
         # What the factors leave of a column counts as nothing below 1e-8 of the column's own standard deviation.
-        sd = np.sqrt(weights @ self.z**2 / self.count)
-        self.kept = independent(root, np.maximum(np.abs(mean), 1e5 * sd))
-        self.inverse = np.zeros((len(root), len(self.kept)))
-        self.inverse[self.kept] = invert_triangle(triangle(root[:, self.kept])) / np.sqrt(self.count)
-        self.aliased = np.setdiff1d(np.arange(len(root)), self.kept)
-        uses = self.count * self.inverse @ ((root @ self.inverse).T @ root[:, self.aliased])
-        self.determined = (np.abs(uses) * sd[:, None] <= 1e-6 * sd[self.aliased] + 1e-12 * sd[:, None]).all(axis=1)
-        self.determined[self.aliased] = False
-        self.rank = self.effects.rank + len(self.kept)
+        kept = independent(root, np.maximum(np.abs(mean), 1e5 * sd))
+        self.inverse_root = np.zeros((len(root), len(kept)))
+        self.inverse_root[kept] = invert_triangle(triangle(root[:, kept])) / np.sqrt(self.count)
+        self.rank = self.effects.rank + len(kept)
+        self.aliased = np.setdiff1d(np.arange(len(root)), kept)
+        self.identified = self._identified_columns(root, sd)
+
+    def _identified_columns(self, root: Array, sd: Array) -> Array:
+        """A coefficient is identified if its column is not aliased, and plays no part in making up one that is."""
+        aliased_on_kept = self.count * self.inverse_root @ ((root @ self.inverse_root).T @ root[:, self.aliased])
+        contributions = np.abs(aliased_on_kept) * sd[:, None]
+        is_negligible = contributions <= 1e-6 * sd[self.aliased] + 1e-12 * sd[:, None]
+        identified = np.asarray(is_negligible.all(axis=1))
+        identified[self.aliased] = False
+        return identified
+
+    @property
+    def has_confounded_levels(self) -> bool:
+        """Whether D's rank is short by more than the one constant that all of its factors share."""
+        full_rank = sum(self.level_counts) - len(self.level_counts) + 1
+        return self.effects.rank < full_rank
+
+    def restricted_to(self, rows: Array, group_columns: Array) -> PayRegression:
+        """Fitted only to the rows in a mask, and with only these of the groups' columns."""
+        return PayRegression(self.controls, self.z[:, group_columns], self.weights * rows, self.cov_type)
 
     def solve(self, y: Array) -> PayFit:
-        effects = self.effects.solve(self._weighted.T @ y[:, None])[:, 0]
-        y = y - self.d @ effects
-        coefficients = self.inverse @ ((self.weights * y) @ self.within @ self.inverse)
-        return PayFit(coefficients, effects - self.on_levels @ coefficients, y - self.within @ coefficients)
+        y_on_levels = self.effects.solve(self._weighted_d.T @ y[:, None])[:, 0]
+        y_within = y - self.d @ y_on_levels
+        coefficients = self.inverse_root @ ((self.weights * y_within) @ self.within @ self.inverse_root)
+        return PayFit(
+            coefficients=coefficients,
+            effects=y_on_levels - self.z_on_levels @ coefficients,
+            residuals=y_within - self.within @ coefficients,
+        )
 
-    def row_weights(self, on_columns: Array, on_levels: Array | None = None) -> Array:
-        """The a for which a'y is the estimate of on_columns' coefficients + on_levels' effects."""
-        if on_levels is None:
-            return np.asarray(self.weights * (self.within @ (self.inverse @ (on_columns @ self.inverse))))
-        own = self.d @ self.effects.solve(on_levels[:, None])[:, 0]
-        return np.asarray(self.weights * own + self.row_weights(on_columns - on_levels @ self.on_levels))
+    def row_weights(self, column_contrast: Array, level_contrast: Array | None = None) -> Array:
+        """The a for which a'y is the estimate of column_contrast' coefficients + level_contrast' effects."""
+        if level_contrast is None:
+            direction = self.inverse_root @ (column_contrast @ self.inverse_root)
+            return np.asarray(self.weights * (self.within @ direction))
+        through_levels = self.weights * (self.d @ self.effects.solve(level_contrast[:, None])[:, 0])
+        through_columns = self.row_weights(column_contrast - level_contrast @ self.z_on_levels)
+        return np.asarray(through_levels + through_columns)
 
-    def of_coefficient(self, column: int) -> Array:
-        return self.row_weights(np.eye(1, len(self.inverse), column)[0])
+    def coefficient_row_weights(self, column: int) -> Array:
+        """The a for which a'y is one column's coefficient."""
+        contrast = np.zeros(len(self.inverse_root))
+        contrast[column] = 1.0
+        return self.row_weights(contrast)
 
     @cached_property
     def _level_leverage(self) -> Array:
-        return self.effects.leverage(self.codes)
+        return self.effects.leverage(self.level_codes)
 
     def prediction_variance(self, shift: Array | float = 0.0) -> Array:
         """Of each row's fitted value if its columns were less `shift`, in units of the errors' variance."""
-        return np.asarray(self._level_leverage + (((self.within - shift) @ self.inverse) ** 2).sum(axis=1))
+        from_columns = (((self.within - shift) @ self.inverse_root) ** 2).sum(axis=1)
+        return np.asarray(self._level_leverage + from_columns)
 
     @cached_property
     def leverage(self) -> Array:
+        """The diagonal of the hat matrix."""
         return np.minimum(self.weights * self.prediction_variance(), 1.0)
 
     @cached_property
-    def _ways(self) -> list[Array]:
+    def _cluster_ways(self) -> list[Array]:
         return with_crossing(self.controls.clusters)
 
     @cached_property
-    def clusters(self) -> int | None:
-        return min((int(codes.max()) + 1 for codes in self._ways), default=None)
+    def _cluster_count(self) -> int | None:
+        """In the way of clustering that has fewest, if there is any."""
+        return min((int(codes.max()) + 1 for codes in self._cluster_ways), default=None)
 
     @cached_property
-    def _factor(self) -> float:
-        if self.count <= self.rank or self.clusters == 1:
+    def _small_sample_factor(self) -> float:
+        """What variances are multiplied by. NaN if nothing is left to estimate them from."""
+        if self.count <= self.rank or self._cluster_count == 1:
             return np.nan
-        nesting = Nesting.of(self.codes, self.sizes, [Column("number", each, True) for each in self.controls.clusters])
+        if self.cov_type != "HC1":
+            return 1.0
+        clusters = [Column("number", codes, True) for codes in self.controls.clusters]
+        nesting = Nesting.of(self.level_codes, self.level_counts, clusters)
         nested = nesting.effects_within(self.effects.levels, self.effects.rank)
-        return small_sample_factor(self.count, self.rank, self.clusters, nested) if self.cov_type == "HC1" else 1.0
+        return float(small_sample_factor(self.count, self.rank, self._cluster_count, nested))
 
-    def errors(self, solution: PayFit) -> Array:
+    def adjusted_residuals(self, fit: PayFit) -> Array:
         """The residuals, enlarged as `cov_type` says to stand for the errors."""
-        each = inflation(self.leverage, self.cov_type) if self.cov_type in LEVERAGE_POWERS else 1.0
-        return np.asarray(solution.residuals * np.sqrt(each * self._factor))
+        for_leverage = inflation(self.leverage, self.cov_type) if self.cov_type in LEVERAGE_POWERS else 1.0
+        return np.asarray(fit.residuals * np.sqrt(for_leverage * self._small_sample_factor))
 
     def standard_error(self, influence: Array) -> float:
-        """Of an estimate whose error is the sum of these terms, which are made from the `errors`."""
-        return float(Meat.of(influence[:, None], ways=self._ways).standard_errors(factor=1.0)[0])
+        """Of an estimate whose error is the sum of these terms, which are made from the `adjusted_residuals`."""
+        meat = Meat.of(influence[:, None], ways=self._cluster_ways)
+        return float(meat.standard_errors(factor=1.0)[0])
 
     def df(self, row_weights: Array) -> float:
-        """For that standard error. NaN if too much rests on rows that are fitted all but exactly."""
-        if np.isnan(self._factor):
+        """Satterthwaite's degrees of freedom for the standard error of the estimate that has these row weights.
+
+        With two ways of clustering they are the fewer. NaN if too much rests on rows that are fitted all but exactly.
+        """
+        if np.isnan(self._small_sample_factor):
             return np.nan
-        parts = row_weights[:, None] ** 2
-        ways = [
-            VarianceSums.of_clusters(
-                sum_by_unit(parts, codes), partial(self._cluster_leverages, row_weights, codes), self.cov_type
-            )
-            for codes in self.controls.clusters
-        ]
-        ways = ways or [VarianceSums.of(parts, self.leverage[:, None], self.cov_type)]
-        satterthwaite = [way.df(self._factor)[0] for way in ways]
-        return float(np.min([most_df(self.count, self.rank, self.clusters), *satterthwaite]))
+        variance_by_row = row_weights[:, None] ** 2
+        if self.controls.clusters:
+            sums_by_way = [
+                VarianceSums.of_clusters(
+                    sum_by_unit(variance_by_row, codes),
+                    partial(self._cluster_leverages, row_weights, codes),
+                    self.cov_type,
+                )
+                for codes in self.controls.clusters
+            ]
+        else:
+            sums_by_way = [VarianceSums.of(variance_by_row, self.leverage[:, None], self.cov_type)]
+        satterthwaite = [sums.df(self._small_sample_factor)[0] for sums in sums_by_way]
+        return float(np.min([most_df(self.count, self.rank, self._cluster_count), *satterthwaite]))
 
     def _cluster_leverages(self, row_weights: Array, codes: Array, heavy: HeavyClusters) -> dict[int, Array]:
-        """c'Hc / c'c. The hat matrix H is the sum of the projections on the levels and on the columns within them."""
+        """c'Hc / c'c, where c is the row weights inside one cluster.
+
+        The hat matrix H is the sum of the projections on the levels and on the columns within them.
+        """
         leverages = {}
         for cluster in heavy:
             rows = np.flatnonzero((codes == cluster) & (self.weights > 0))
-            own = row_weights[rows]
-            by_level = self.d.T @ np.bincount(rows, own, len(codes))
-            on_levels = by_level @ self.effects.solve(by_level[:, None])
-            on_columns = np.sum((own @ self.within[rows] @ self.inverse) ** 2)
-            leverages[cluster] = (on_levels + on_columns) / np.sum(own**2 / self.weights[rows])
+            c = row_weights[rows]
+            sums_by_level = self.d.T @ np.bincount(rows, c, len(codes))
+            on_levels = sums_by_level @ self.effects.solve(sums_by_level[:, None])
+            on_columns = np.sum((c @ self.within[rows] @ self.inverse_root) ** 2)
+            leverages[cluster] = (on_levels + on_columns) / np.sum(c**2 / self.weights[rows])
         return leverages
-
-    def on_rows(self, rows: Array, groups: Array) -> Regression:
-        """Fitted to some of the rows only, with the groups in these columns."""
-        return Regression(self.controls, self.z[:, groups], self.weights * rows, self.cov_type)

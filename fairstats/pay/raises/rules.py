@@ -1,17 +1,18 @@
 """Raises that move some coefficients far enough. A raise x is in logs, and costs pay times (exp(x) - 1).
 
-Raising row i by x moves group j's coefficient by effects[j, i] x. Under each rule, all raises follow from one number
-for each group. That number is 0, or else just large enough for its group, and the groups are set in turn.
+Raising person i by x moves group j's coefficient by effects[j, i] x. Under each rule, all raises follow from one
+parameter for each group. That parameter is 0, or else just large enough for its group, and the groups are set in turn.
 """
 
 from __future__ import annotations
 
+import math
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from typing import Any, ClassVar
 
 import numpy as np
@@ -20,107 +21,143 @@ import scipy
 from fairstats.core.arrays import Array
 from fairstats.errors import SolverError
 
-SWEEPS, TOLERANCE = 2_000, 1e-11
+MOST_SWEEPS = 2_000
+# The raises have settled when a sweep over the groups moves no coefficient by this much.
+TOLERANCE = 1e-11
 # cvxpy solves the cheapest plan on at most this many people. Its multipliers are then polished on all of them.
 PROGRAM_ROWS = 2_000
+# Needs that can be exceeded by less than this leave no room to spare.
+LEAST_SLACK = 1e-7
+
+EVERYONE = slice(None)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Candidates:
+class EligibleEmployees:
     """The people who may get a raise.
 
     Attributes
     ----------
-    effects, members : (groups, people)
-    most : the largest raise that each may get
+    effects : (groups, people), how far a raise of 1 in logs moves each group's coefficient
+    membership : (groups, people), who is in each group
+    caps : the largest raise that each may get, in logs
     shortfall : how far each is below their expected pay, in logs
     """
 
     effects: Array
-    members: Array
+    membership: Array
     pay: Array
-    most: Array
+    caps: Array
     shortfall: Array
 
 
-class Rule(ABC):
-    """A person's raise follows from a level: the groups' numbers times their `loadings`, joined by `combine`.
+class AllocationRule(ABC):
+    """A way to share out raises.
 
-    The rule remembers its last solution, to start the next one from.
+    A person's raise follows from a level: the groups' `parameters` times the person's `loadings`, joined by `combine`.
+    The rule remembers its last parameters, to start the next solution from.
     """
 
     title: ClassVar[str]
     combine: ClassVar[np.ufunc] = np.add
 
-    def __init__(self, people: Candidates) -> None:
-        self.people, self.numbers = people, np.zeros(len(people.effects))
-        self.loadings = people.members.astype(float)
-        # Past this number nothing changes.
-        self.highest = float(np.ptp(people.shortfall) + people.most.max())
+    def __init__(self, people: EligibleEmployees) -> None:
+        self.people = people
+        self.parameters = np.zeros(len(people.effects))
+        self.loadings = people.membership.astype(float)
+        # Past this, a larger parameter changes nothing.
+        self.largest_parameter = float(np.ptp(people.shortfall) + people.caps.max())
 
     @abstractmethod
-    def uncapped(self, rows: Array | slice) -> Callable[[Array], Array]:
-        """Some people's raises, from their levels."""
+    def raise_function(self, rows: Array | slice) -> Callable[[Array], Array]:
+        """From some people's levels to their raises, before those are kept between 0 and the caps."""
 
-    def _level(self, numbers: Array) -> Array:
-        return np.asarray(self.combine.reduce(numbers[:, None] * self.loadings))
+    def _levels(self, parameters: Array) -> Array:
+        return np.asarray(self.combine.reduce(parameters[:, None] * self.loadings))
 
-    def solve(self, need: Array) -> Array:
-        """Raises that move each coefficient by its `need`. A group that cannot get there gets all that it can."""
-        moved = np.full(len(need), np.inf)
-        for _ in range(SWEEPS):
-            for group in range(len(need)):
-                self.numbers[group] = self._settle(group, need[group])
-            raises = np.clip(self.uncapped(slice(None))(self._level(self.numbers)), 0, self.people.most)
-            before, moved = moved, self.people.effects @ raises
-            if len(need) == 1 or np.abs(moved - before).max() < TOLERANCE:
+    def _raises(self, levels: Array) -> Array:
+        return np.clip(self.raise_function(EVERYONE)(levels), 0, self.people.caps)
+
+    def solve(self, needs: Array) -> Array:
+        """Raises that move each coefficient by its need. A group that cannot get there gets all that it can."""
+        last_moves = np.full(len(needs), np.inf)
+        for _ in range(MOST_SWEEPS):
+            for group, need in enumerate(needs):
+                self.parameters[group] = self._least_parameter(group, need)
+            raises = self._raises(self._levels(self.parameters))
+            moves = self.people.effects @ raises
+            if len(needs) == 1 or np.abs(moves - last_moves).max() < TOLERANCE:
                 return raises
+            last_moves = moves
         raise SolverError("The raises for these groups did not settle. Close fewer gaps at once, or try another rule.")
 
-    def _settle(self, group: int, need: float) -> float:
-        people, rows, last = self.people, np.flatnonzero(self.loadings[group]), self.numbers[group]
-        others = self._level(np.where(np.arange(len(self.numbers)) == group, 0.0, self.numbers))
-        without = np.clip(self.uncapped(slice(None))(others), 0, people.most)
-        if (short := need - people.effects[group] @ without) <= 0:
+    def _least_parameter(self, group: int, need: float) -> float:
+        """The one that just meets a group's need, with the other groups' parameters as they are."""
+        other_parameters = self.parameters.copy()
+        other_parameters[group] = 0.0
+        base_levels = self._levels(other_parameters)
+        base_raises = self._raises(base_levels)
+        unmet = need - self.people.effects[group] @ base_raises
+        if unmet <= 0:
             return 0.0
-        arrays = people.effects[group], self.loadings[group], others, without, people.most
-        (effects, loadings, others, without, most), uncapped = (each[rows] for each in arrays), self.uncapped(rows)
+
+        # Only the people who load on this group change during the search.
+        rows = np.flatnonzero(self.loadings[group])
+        effects = self.people.effects[group][rows]
+        loadings = self.loadings[group][rows]
+        caps = self.people.caps[rows]
+        base_levels = base_levels[rows]
+        base_raises = base_raises[rows]
+        raise_at = self.raise_function(rows)
 
         @cache
-        def excess(number: float) -> float:
-            return float(
-                effects @ (np.clip(uncapped(self.combine(others, number * loadings)), 0, most) - without) - short
-            )
+        def surplus(parameter: float) -> float:
+            levels = self.combine(base_levels, parameter * loadings)
+            raises = np.clip(raise_at(levels), 0, caps)
+            return float(effects @ (raises - base_raises) - unmet)
 
-        low, high = 0.0, min(1.01 * last or 0.1, self.highest)
-        while excess(high) < 0:
-            if high >= self.highest:
-                return self.highest
-            low, high = high, min(3 * high, self.highest)
-        low = 0.99 * last if low < 0.99 * last and excess(0.99 * last) < 0 else low
-        return float(scipy.optimize.brentq(excess, low, high, xtol=1e-13))
+        return _root_near(surplus, self.parameters[group], self.largest_parameter)
 
 
-class Underpaid(Rule):
+def _root_near(function: Callable[[float], float], guess: float, largest: float) -> float:
+    """Where a function that is negative at 0 reaches 0, or `largest` if it does not. A `guess` of 0 is none."""
+    low = 0.0
+    high = min(1.01 * guess if guess else 0.1, largest)
+    while function(high) < 0:
+        if high >= largest:
+            return largest
+        low = high
+        high = min(3 * high, largest)
+
+    just_below_guess = 0.99 * guess
+    if low < just_below_guess and function(just_below_guess) < 0:
+        low = just_below_guess
+    return float(scipy.optimize.brentq(function, low, high, xtol=1e-13))
+
+
+class UnderpaidFirst(AllocationRule):
     """Each group has a floor, as a share of expected pay. Everyone below a floor of theirs is lifted to it."""
 
-    title, combine = "the underpaid first", np.maximum
+    title = "the underpaid first"
+    combine = np.maximum
 
-    def uncapped(self, rows: Array | slice) -> Callable[[Array], Array]:
-        return partial(np.add, self.people.shortfall[rows] - self.people.shortfall.max())
+    def raise_function(self, rows: Array | slice) -> Callable[[Array], Array]:
+        # At level 0 the floor is where the most underpaid person stands.
+        above_lowest = self.people.shortfall.max() - self.people.shortfall[rows]
+        return lambda levels: levels - above_lowest
 
 
-class Uniform(Rule):
+class UniformPercentage(AllocationRule):
     """Each group has one percentage. Someone in two groups gets both."""
 
     title = "one percentage for each group"
 
-    def uncapped(self, rows: Array | slice) -> Callable[[Array], Array]:
-        return lambda level: level
+    def raise_function(self, rows: Array | slice) -> Callable[[Array], Array]:
+        return lambda levels: levels
 
 
-class LeastCost(Rule):
-    """The convex program of Anderson et al. (2019). The numbers are its multipliers, in units of `_unit`.
+class LeastCost(AllocationRule):
+    """The convex program of Anderson et al. (2019). The parameters are its multipliers, in `_multiplier_units`.
 
     A raise goes on until its marginal cost, pay times exp(x), is what it is worth at those prices. Setting the
     multipliers in turn climbs the concave dual, so where they settle the plan is the cheapest.
@@ -128,50 +165,63 @@ class LeastCost(Rule):
 
     title = "least cost"
 
-    def __init__(self, people: Candidates) -> None:
+    def __init__(self, people: EligibleEmployees) -> None:
         super().__init__(people)
-        self._unit = people.pay.mean() / np.abs(people.effects).max(axis=1, initial=1e-300)
-        self.loadings, self.highest = people.effects * self._unit[:, None] / people.pay, 1e12
+        self._multiplier_units = people.pay.mean() / np.abs(people.effects).max(axis=1, initial=1e-300)
+        self.loadings = people.effects * self._multiplier_units[:, None] / people.pay
+        self.largest_parameter = 1e12
         # Needs up to any of these can all be met. The first is what raising everyone in the groups does.
-        self._met = [people.effects @ (people.most * people.members.any(axis=0)) - 1e-7]
+        full_raises = people.caps * people.membership.any(axis=0)
+        self._attainable = [people.effects @ full_raises - LEAST_SLACK]
 
-    def uncapped(self, rows: Array | slice) -> Callable[[Array], Array]:
-        return lambda level: np.log(np.maximum(level, 1.0))
+    def raise_function(self, rows: Array | slice) -> Callable[[Array], Array]:
+        return lambda levels: np.log(np.maximum(levels, 1.0))
 
-    def solve(self, need: Array) -> Array:
-        if len(need) > 1 and not any((need <= met).all() for met in self._met):  # the groups' needs may conflict
-            spare, nearest = self._nearest(need)
-            self._met.append(need + spare - 1e-7)
-            if spare < 1e-7:  # with no room to spare, no multipliers are finite
-                return nearest
-        if not 0 < self.numbers.max() < 1e3:
-            self.numbers = self._program(need)
-        return super().solve(need)
+    def solve(self, needs: Array) -> Array:
+        may_conflict = len(needs) > 1 and not any((needs <= attainable).all() for attainable in self._attainable)
+        if may_conflict:
+            slack, raises = self._most_slack(needs)
+            self._attainable.append(needs + slack - LEAST_SLACK)
+            if slack < LEAST_SLACK:  # with no room to spare, no multipliers are finite
+                return raises
 
-    def _program(self, need: Array) -> Array:
-        """The multipliers, from evenly spaced people who stand for all. Zeros if those cannot meet the need."""
+        has_warm_start = 0 < self.parameters.max() < 1e3
+        if not has_warm_start:
+            self.parameters = self._approximate_multipliers(needs)
+        return super().solve(needs)
+
+    def _approximate_multipliers(self, needs: Array) -> Array:
+        """From people evenly spaced in the order of pay, who stand for all. Zeros if those cannot meet the needs."""
         import cvxpy as cp
 
         people = self.people
-        some = np.argsort(people.pay)[:: -(-len(people.pay) // PROGRAM_ROWS)]
-        x, effects = cp.Variable(len(some), nonneg=True), people.effects[:, some] * len(people.pay) / len(some)
-        enough = effects @ x >= need
-        cost = people.pay[some] / people.pay.mean() @ cp.exp(x) / len(some)
-        solved = _solved(cp.Problem(cp.Minimize(cost), [enough, x <= people.most[some]]))
-        return np.maximum(enough.dual_value, 0) * people.pay.sum() / self._unit if solved else 0 * need
+        spacing = math.ceil(len(people.pay) / PROGRAM_ROWS)
+        sample = np.argsort(people.pay)[::spacing]
+        effects = people.effects[:, sample] * len(people.pay) / len(sample)
 
-    def _nearest(self, need: Array) -> tuple[float, Array]:
+        raises = cp.Variable(len(sample), nonneg=True)
+        meets_needs = effects @ raises >= needs
+        cost = people.pay[sample] / people.pay.mean() @ cp.exp(raises) / len(sample)
+        problem = cp.Problem(cp.Minimize(cost), [meets_needs, raises <= people.caps[sample]])
+        if not _try_to_solve(problem):
+            return np.zeros(len(needs))
+        return np.asarray(np.maximum(meets_needs.dual_value, 0) * people.pay.sum() / self._multiplier_units)
+
+    def _most_slack(self, needs: Array) -> tuple[float, Array]:
         """The most by which every need can be exceeded at once, and raises that do it."""
         import cvxpy as cp
 
-        people, spare = self.people, cp.Variable()
-        x = cp.Variable(len(people.pay), nonneg=True)
-        if not _solved(cp.Problem(cp.Maximize(spare), [people.effects @ x >= need + spare, x <= people.most])):
+        people = self.people
+        slack = cp.Variable()
+        raises = cp.Variable(len(people.pay), nonneg=True)
+        problem = cp.Problem(cp.Maximize(slack), [people.effects @ raises >= needs + slack, raises <= people.caps])
+        if not _try_to_solve(problem):
             raise SolverError("cvxpy could not find how far these raises can go. Try another rule.")
-        return float(np.asarray(spare.value)), np.clip(np.asarray(x.value), 0, people.most)
+        return float(np.asarray(slack.value)), np.clip(np.asarray(raises.value), 0, people.caps)
 
 
-def _solved(problem: Any) -> bool:
+def _try_to_solve(problem: Any) -> bool:
+    """Whether cvxpy found a solution."""
     import cvxpy as cp
 
     with warnings.catch_warnings(), suppress(cp.SolverError):
@@ -180,4 +230,8 @@ def _solved(problem: Any) -> bool:
     return problem.status in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE)
 
 
-RULES: dict[str, type[Rule]] = {"underpaid": Underpaid, "least_cost": LeastCost, "uniform": Uniform}
+RULES: dict[str, type[AllocationRule]] = {
+    "underpaid": UnderpaidFirst,
+    "least_cost": LeastCost,
+    "uniform": UniformPercentage,
+}

@@ -9,100 +9,103 @@ import pandas as pd
 
 from fairstats.data.labels import position_of
 from fairstats.errors import InputError, unknown_name
-from fairstats.pay.analysis import Analysis
-from fairstats.pay.gaps.comparisons import GapAnalysis
-from fairstats.pay.gaps.raw import QUARTILES
-from fairstats.pay.raises.planner import Group, Planner
-from fairstats.pay.raises.planning import Plan
+from fairstats.pay.analysis import PayAnalysis
+from fairstats.pay.gaps.comparisons import GroupComparison, GroupGap
+from fairstats.pay.raises.allocation import Allocation
+from fairstats.pay.raises.planner import RaisePlanner
 from fairstats.pay.raises.rules import RULES
+from fairstats.pay.reporting.extracts import explained_by_term, quartile_shares, widest_clear_gap
 from fairstats.render import bars
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_STEPS = 10
-AVERAGING = "(spread of pay within groups)"
 
 
-def widest(analysis: Analysis, attribute: str | None = None) -> Group | None:
-    """An attribute's group whose adjusted gap is surely widest. The default is the first attribute that has one."""
-    found = list(analysis.estimated())
-    attribute = attribute or next((key[0] for key, *_ in found), None)
-
-    def surely(group: Group) -> float:
-        low, high = (group[1].adjusted[f"adjusted_gap_{end}"][group[2]] for end in ("low", "high"))
-        return float(max(low, -high))
-
-    return max((each for each in found if each[0][0] == attribute), key=surely, default=None)
+def plot_waterfall(analysis: PayAnalysis, attribute: str | None, label: Any, ax: Axes | None) -> Axes:
+    """From a group's gap in mean pay to its adjusted gap, a control at a time."""
+    gap = _gap_to_explain(analysis, attribute, label)
+    start = ("Gap in mean pay", gap.raw("mean_gap"))
+    axis_label = f"How much less {gap.label} is paid than {gap.comparison.reference_label}, in percent"
+    return bars.waterfall(start, _waterfall_steps(analysis, gap), "Adjusted gap", axis_label, ax)
 
 
-def explained(analysis: Analysis, group: Group) -> pd.Series:
-    """Each term's part of a group's gap, as a share of the reference's pay."""
-    table = analysis.pooled
-    own = [key[:2] == group[0] for key in table.index]
-    return table["explained_gap"][own].droplevel([0, 1]).iloc[:-1]
+def _gap_to_explain(analysis: PayAnalysis, attribute: str | None, label: Any) -> GroupGap:
+    """That of the group which is named, or else the widest that is clear."""
+    gaps = analysis.adjusted_gaps
+    if attribute is not None:
+        gaps = _named_comparison(analysis.comparisons, attribute).adjusted_gaps()
+
+    if label is None:
+        widest = widest_clear_gap(analysis, attribute)
+        if widest is None:
+            raise InputError("There is no adjusted gap to explain. The summary says why.")
+        return widest
+
+    labels = [gap.label for gap in gaps]
+    position = position_of(label, labels)
+    if position is None:
+        raise unknown_name("a group with an adjusted gap", label, labels)
+    return gaps[position]
 
 
-def _comparison(found: list[GapAnalysis], attribute: str | None) -> GapAnalysis:
-    by_name = {each.grouping.name: each for each in found}
-    if attribute is not None and attribute not in by_name:
-        raise unknown_name("an attribute", attribute, by_name)
-    return found[0] if attribute is None else by_name[attribute]
-
-
-def waterfall(analysis: Analysis, attribute: str | None, label: Any, ax: Axes | None) -> Axes:
-    name, chosen = _comparison(analysis.comparisons, attribute).grouping.name, widest(analysis, attribute)
-    if label is not None:
-        own = [each for each in analysis.estimated() if attribute is None or each[0][0] == name]
-        if (at := position_of(label, labels := [key[1] for key, *_ in own])) is None:
-            raise unknown_name("a group with an adjusted gap", label, labels)
-        chosen = own[at]
-    if chosen is None:
-        raise InputError("There is no adjusted gap to explain. The summary says why.")
-    (_, group), each, at = chosen
-    parts, start = explained(analysis, chosen), float(each.raw["mean_gap"][at])
-    steps = -parts.iloc[np.argsort(-parts.abs().to_numpy(), kind="stable")]
+def _waterfall_steps(analysis: PayAnalysis, gap: GroupGap) -> pd.Series:
+    """What allowing for each term does to the gap, the largest first, and then whatever they leave over."""
+    explained = explained_by_term(analysis, gap)
+    largest_first = np.argsort(-explained.abs().to_numpy(), kind="stable")
+    steps = -explained.iloc[largest_first]
     if len(steps) > MOST_STEPS:
-        steps = pd.concat([steps[: MOST_STEPS - 1], pd.Series({"(other controls)": steps[MOST_STEPS - 1 :].sum()})])
-    if abs(rest := each.adjusted["adjusted_gap"][at] - start - steps.sum()) > 1e-9:
-        steps[
-            AVERAGING
-            if each.payroll.logs and each.payroll.modelled.sum() == each.payroll.paid.sum()
-            else "(spread of pay, and missing controls)"
-        ] = rest
-    axis = f"How much less {group} is paid than {each.keys[each.position][1]}, in percent"
-    return bars.waterfall(("Gap in mean pay", start), steps, "Adjusted gap", axis, ax)
+        others = pd.Series({"(other controls)": steps[MOST_STEPS - 1 :].sum()})
+        steps = pd.concat([steps[: MOST_STEPS - 1], others])
+
+    remainder = gap.adjusted("adjusted_gap") - gap.raw("mean_gap") - steps.sum()
+    if abs(remainder) > 1e-9:
+        payroll = analysis.payroll
+        if payroll.in_logs and payroll.modelled.sum() == payroll.paid.sum():
+            steps["(spread of pay within groups)"] = remainder
+        else:
+            steps["(spread of pay, and missing controls)"] = remainder
+    return steps
 
 
-def gaps(analysis: Analysis, ax: Axes | None) -> Axes:
+def _named_comparison(comparisons: list[GroupComparison], attribute: str) -> GroupComparison:
+    by_name = {comparison.name: comparison for comparison in comparisons}
+    if attribute not in by_name:
+        raise unknown_name("an attribute", attribute, by_name)
+    return by_name[attribute]
+
+
+def plot_gaps(analysis: PayAnalysis, ax: Axes | None) -> Axes:
+    """Each group's gap in mean pay beside its adjusted gap."""
     table = analysis.gaps[analysis.gaps["mean_gap"].notna() & ~analysis.gaps["reference"]]
     if table.empty:
         raise InputError("No two groups are large enough to be compared.")
-    names = {
+    legend = {
         "mean_gap": "gap in mean pay",
         "adjusted_gap": f"adjusted gap, with {100 * analysis.options.level:g}% interval",
     }
-    table = table[[*names, "adjusted_gap_low", "adjusted_gap_high"]].rename(columns=names)
+    table = table[[*legend, "adjusted_gap_low", "adjusted_gap_high"]].rename(columns=legend)
     return bars.before_and_after(table, "How much less the group is paid than its reference, in percent", ax)
 
 
-def quartile_shares(analysis: Analysis, each: GapAnalysis) -> pd.DataFrame:
-    """(groups, quartiles)."""
-    own = analysis.quartiles.index.get_level_values(0) == each.grouping.name
-    labels = pd.Index([label for _, label in each.keys], dtype=object)
-    return pd.DataFrame(analysis.quartiles["share"][own].to_numpy().reshape(-1, 4), labels, list(QUARTILES))
+def plot_quartiles(analysis: PayAnalysis, attribute: str | None, ax: Axes | None) -> Axes:
+    """The make-up of each quarter of the staff, by one attribute. The default is the first."""
+    comparisons = analysis.attribute_comparisons
+    comparison = comparisons[0] if attribute is None else _named_comparison(comparisons, attribute)
+    shares = quartile_shares(analysis, comparison).dropna(how="all")
+    best_paid_first = shares.T[::-1].rename(index="{} quarter".format)
+    return bars.stacked(best_paid_first, "Share of the people in that quarter, in percent", ax)
 
 
-def quartiles(analysis: Analysis, attribute: str | None, ax: Axes | None) -> Axes:
-    shares = quartile_shares(analysis, _comparison(analysis.singles, attribute)).dropna(how="all").T[::-1]
-    return bars.stacked(shares.rename(index="{} quarter".format), "Share of the people in that quarter, in percent", ax)
-
-
-def costs(planner: Planner, plan: Plan | None, ax: Axes | None) -> Axes:
-    if not planner.possible:
+def plot_costs(planner: RaisePlanner, allocation: Allocation | None, ax: Axes | None) -> Axes:
+    """Each rule's cost against the gap that it leaves, with a mark for a plan if there is one."""
+    if not planner.can_raise:
         raise InputError("Nobody who may get a raise is in a group that is paid less, so there are no costs to draw.")
-    left = "Adjusted gap" if len(planner.groups) == 1 else "Widest adjusted gap"
-    names = [f"{left} that is left, in {'percent' if planner.kennedy else 'log points'}", "Cost of the raises"]
-    by_rule = planner.curves.groupby("rule", sort=False)[["gap", "cost"]]
-    curves = {RULES[rule].title: curve.set_axis(names, axis=1) for rule, curve in by_rule}
-    return bars.costs(curves, None if plan is None else (plan.widest, plan.cost), ax)
+    gap_name = "Adjusted gap" if len(planner.gaps) == 1 else "Widest adjusted gap"
+    unit = "percent" if planner.in_percent else "log points"
+    axis_labels = [f"{gap_name} that is left, in {unit}", "Cost of the raises"]
+    by_rule = planner.cost_curves.groupby("rule", sort=False)[["gap", "cost"]]
+    curves = {RULES[rule].title: curve.set_axis(axis_labels, axis=1) for rule, curve in by_rule}
+    mark = None if allocation is None else (allocation.widest_gap, allocation.cost)
+    return bars.costs(curves, mark, ax)

@@ -1,0 +1,81 @@
+"""What a reader is told of how a pay analysis was made: its data and model, its notes and its limits."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from fairstats.pay.analysis import PayAnalysis
+from fairstats.render.blocks import Facts, in_words, percent
+
+LIMITS_OF_ADJUSTMENT = (
+    "These are statistics, not legal findings. An adjusted gap may have a lawful cause that the data does not record, "
+    "and the lack of one does not show that each person is paid fairly.",
+    "A control may itself carry bias. If one group is passed over for promotion, allowing for grade or job hides that, "
+    "and counts it as explained.",
+)
+ALL_LIMITS = (
+    *LIMITS_OF_ADJUSTMENT,
+    "Pay is taken as given. The EU and UK rules each say who counts and what goes into hourly and variable pay.",
+)
+
+
+def method_facts(analysis: PayAnalysis) -> Facts:
+    """The call, the references, the numbers of people, the fit and the intervals, as labelled values."""
+    payroll = analysis.payroll
+    options = analysis.options
+    references = "; ".join(
+        f"{comparison.name}: {comparison.reference_label}" for comparison in analysis.attribute_comparisons
+    )
+    people = (
+        f"{len(payroll.pay):,} given, {payroll.paid.sum():,} in the raw gaps, "
+        f"{payroll.modelled.sum():,} in the adjusted ones"
+    )
+    response = "log pay" if payroll.in_logs else "pay"
+    return Facts(
+        [
+            *payroll.facts.items(),
+            ("Reference", references),
+            ("People", people),
+            ("Model", f"accounts for {percent(_r_squared(analysis), 0)} of the differences in {response} (R-squared)"),
+            ("Intervals", f"{100 * options.level:g}%, from robust ({options.cov_type}) errors and the t distribution"),
+        ]
+    )
+
+
+def _r_squared(analysis: PayAnalysis) -> float:
+    """NaN if everyone has the same pay."""
+    assert analysis.model is not None
+    y = analysis.payroll.response
+    weights = analysis.model.regression.weights
+    total = weights @ (y - np.average(y, weights=weights)) ** 2
+    if not total:
+        return np.nan
+    return float(1 - weights @ analysis.model.fit.residuals**2 / total)
+
+
+def method_notes(analysis: PayAnalysis) -> list[str]:
+    """What was noticed in the data, and how to read the tables."""
+    assert analysis.model is not None
+    payroll = analysis.payroll
+    notes = list(payroll.notes)
+    for attribute, codes in payroll.codes.items():
+        unknown = int((codes[payroll.paid] < 0).sum())
+        if unknown:
+            notes.append(f"{attribute} is unknown for {unknown:,} of the people. They are in none of its groups.")
+
+    if analysis.model.regression.has_confounded_levels:
+        notes.append(
+            f"Some levels of {in_words(payroll.controls.absorbed)} occur only together. What those explain is credited "
+            "to the factor with more levels."
+        )
+
+    tables = [table for table in (analysis.gaps, analysis.categories) if table is not None]
+    if any(table["mean_gap"].isna().any() for table in tables):
+        min_size = analysis.options.min_size
+        notes.append(f"A figure is held back if the group or its reference has under {min_size} people.")
+
+    notes.append(
+        "A negative gap means that the group is paid more. People on one pay who straddle two quartiles are shared "
+        "between them, each group in the same proportion."
+    )
+    return notes
