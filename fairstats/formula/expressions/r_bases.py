@@ -10,33 +10,47 @@ import numpy as np
 from fairstats.core.arrays import Array
 
 MOST_DEGREE = 30
+CUBIC = 3
 
 
 def learn_polynomials(x: Array, degree: Any = 1, *, raw: Any = False) -> dict[str, Any]:
-    """The recurrence p' = (x - a) p - b p_before of orthogonal polynomials, each scaled to length 1 on these rows."""
+    """The three-term recurrence of orthogonal polynomials, each scaled to length 1 on these rows.
+
+    It is lengths[k + 1] p[k + 1] = (x - centres[k]) p[k] - lengths[k] p[k - 1]. Raw powers have no lengths.
+    """
     if x.ndim != 1 or not isinstance(degree, int) or not 0 < degree <= MOST_DEGREE:
         raise ValueError(f"poly() takes one column and a degree from 1 to {MOST_DEGREE}")
     if raw:
         return {"centres": np.zeros(degree), "lengths": None}
     if len(np.unique(x)) <= degree:
         raise ValueError("the degree must be less than the number of distinct values")
-    centres, lengths = [], [np.sqrt(len(x))]
-    before, latest = 0 * x, np.ones(len(x)) / lengths[0]
+
+    centres = []
+    lengths = [np.sqrt(len(x))]
+    previous = 0 * x
+    current = np.ones(len(x)) / lengths[0]
     for _ in range(degree):
-        centres.append(x @ latest**2)
-        new = (x - centres[-1]) * latest - lengths[-1] * before
-        lengths.append(np.linalg.norm(new))
-        before, latest = latest, new / lengths[-1]
+        centre = x @ current**2
+        unscaled = (x - centre) * current - lengths[-1] * previous
+        centres.append(centre)
+        lengths.append(np.linalg.norm(unscaled))
+        previous = current
+        current = unscaled / lengths[-1]
     return {"centres": np.array(centres), "lengths": np.array(lengths)}
 
 
 def polynomials(x: Array, state: Mapping[str, Any]) -> Array:
-    centres, lengths = state["centres"][:MOST_DEGREE], state["lengths"]
+    """A column for each degree from 1 up, by the recurrence that was learned."""
+    centres = state["centres"][:MOST_DEGREE]
+    lengths = state["lengths"]
     if lengths is None:
         return np.asarray(x[:, None] ** np.arange(1, len(centres) + 1))
+
+    # The recurrence starts from zero and a constant, which are not part of the basis.
     columns = [0 * x, np.ones(len(x)) / lengths[0]]
-    for at, centre in enumerate(centres):
-        columns.append(((x - centre) * columns[-1] - lengths[at] * columns[-2]) / lengths[at + 1])
+    for degree, centre in enumerate(centres):
+        unscaled = (x - centre) * columns[-1] - lengths[degree] * columns[-2]
+        columns.append(unscaled / lengths[degree + 1])
     return np.column_stack(columns[2:])
 
 
@@ -46,16 +60,26 @@ def learn_natural_spline(x: Array, df: Any = None, knots: Any = None, *, boundar
 
     low, high = (x.min(), x.max()) if boundary_knots is None else np.sort(boundary_knots)
     if knots is None:
-        if not isinstance(df, int | None) or (df is not None and df < 1):
-            raise ValueError("df must be a whole number of at least 1")
-        knots = np.quantile(x[(x >= low) & (x <= high)], np.arange(1, df or 1) / (df or 1))
+        knots = _quantile_knots(x[(x >= low) & (x <= high)], df)
     elif df is not None:
         raise ValueError("ns() takes df or knots, but not both")
-    if not (np.diff(inner := np.r_[low, np.sort(np.ravel(knots)), high]) > 0).all():
+    distinct_knots = np.r_[low, np.sort(np.ravel(knots)), high]
+    if not (np.diff(distinct_knots) > 0).all():
         raise ValueError(
             "its knots must differ, and lie inside the boundary knots. Give it knots=[...], or a smaller df"
         )
-    every = np.r_[[low] * 3, inner, [high] * 3].astype(float)
-    bends = BSpline(every, np.eye(len(every) - 4), 3)([low, high], nu=2)[:, 1:]
-    straight = np.linalg.qr(bends.T, mode="complete")[0][:, 2:]
-    return {"knots": every, "degree": 3, "include_intercept": False, "constraints": straight}
+
+    all_knots = np.r_[[low] * CUBIC, distinct_knots, [high] * CUBIC].astype(float)
+    basis = BSpline(all_knots, np.eye(len(all_knots) - CUBIC - 1), CUBIC)
+    second_derivatives = basis([low, high], nu=2)[:, 1:]
+    null_space = np.linalg.qr(second_derivatives.T, mode="complete")[0][:, 2:]
+    return {"knots": all_knots, "degree": CUBIC, "include_intercept": False, "constraints": null_space}
+
+
+def _quantile_knots(x: Array, df: Any) -> Array:
+    """The inner knots that give a natural spline `df` columns. The default is none, for one column."""
+    if df is None:
+        df = 1
+    if not isinstance(df, int) or df < 1:
+        raise ValueError("df must be a whole number of at least 1")
+    return np.asarray(np.quantile(x, np.arange(1, df) / df))

@@ -11,11 +11,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import patsy
 
 from fairstats.core.arrays import Array, check_side
 from fairstats.core.moments import Moments
-from fairstats.formula.expressions import r_bases
+from fairstats.formula.expressions import patsy_splines, r_bases
 
 MOMENT_BASED = ("center", "standardize", "scale")
 FROM_R = ("scale", "poly", "ns")
@@ -24,52 +23,48 @@ NAMES = (*MOMENT_BASED, "bs", "cr", "cc", "te", "poly", "ns")
 
 @dataclass(frozen=True, eq=False)
 class Transform:
+    """One of the functions in `NAMES`, with the `state` that it learned. It is called as the formula calls it."""
+
     name: str
     state: Mapping[str, Any]
 
     def __call__(self, *args: Any, **options: Any) -> Array:
         if self.name in MOMENT_BASED:
-            options = {"rescale": self.name != "center", **options} if len(args) < 3 else options
+            if len(args) < 3:  # the third is `rescale`
+                options.setdefault("rescale", self.name != "center")
             return self._standardize(*args, **options)
         if self.name == "poly":
             return r_bases.polynomials(np.asarray(args[0], dtype=float), self.state)
         if self.name == "ns":
-            return np.asarray(self._b_spline(np.asarray(args[0], dtype=float)) @ self.state["constraints"])
-        sizes = (
-            [math.prod(np.shape(each)[1:]) for each in args] if self.name == "te" else [len(self.state["knots"]) // 2]
-        )
-        check_side(math.prod(sizes), f"The spline {self.name}()")
-        if self.name == "bs":
-            return self._b_spline(np.asarray(args[0], dtype=float))
-        knots, constraints = self.state["knots"], self.state["constraints"]
+            b_splines = patsy_splines.b_spline(np.asarray(args[0], dtype=float), self.state)
+            return np.asarray(b_splines @ self.state["constraints"])
         if self.name == "te":
-            return np.asarray(patsy.te(*map(np.asarray, args), constraints=constraints))
-        return np.asarray(
-            getattr(patsy, self.name)(np.asarray(args[0]), None, knots[1:-1], *knots[[0, -1]], constraints)
-        )
+            columns = math.prod(math.prod(np.shape(basis)[1:]) for basis in args)
+            check_side(columns, "The spline te()")
+            return patsy_splines.tensor_product(args, self.state["constraints"])
+
+        knots = self.state["knots"]
+        check_side(len(knots) // 2, f"The spline {self.name}()")
+        if self.name == "bs":
+            return patsy_splines.b_spline(np.asarray(args[0], dtype=float), self.state)
+        return patsy_splines.cubic_regression_spline(self.name, args[0], knots, self.state["constraints"])
 
     def _standardize(self, x: Any, center: bool = True, rescale: bool = True, ddof: int = 0) -> Array:
-        values, count = np.asarray(x, dtype=float), self.state["count"]
+        """By the training rows' mean and standard deviation. A column that was constant there is not rescaled."""
+        values = np.asarray(x, dtype=float)
+        count = self.state["count"]
         sd = self.state["sd"] * np.sqrt(count / (count - ddof)) if rescale else 1.0
-        return (values - self.state["mean"] if center else values) / np.where(sd > 0, sd, 1.0)
-
-    def _b_spline(self, x: Array) -> Array:
-        """patsy's basis, continued in a straight line past the boundary knots as `cr` is."""
-        from scipy.interpolate import BSpline
-
-        knots, degree = self.state["knots"], int(self.state["degree"])
-        basis = BSpline(knots, np.eye(len(knots) - degree - 1), degree)
-        # Just inside the last knot, where tied knots leave an interval of no width.
-        inside = np.clip(x.ravel(), knots[0], np.nextafter(knots[-1], knots[0]))
-        values, beyond = basis(inside), x.ravel() - inside
-        if degree and beyond.any():
-            values += basis(inside, nu=1) * beyond[:, None]
-        return values if self.state["include_intercept"] else values[:, 1:]
+        if center:
+            values = values - self.state["mean"]
+        return values / np.where(sd > 0, sd, 1.0)
 
 
 @dataclass(frozen=True, eq=False)
 class ArgumentSummary:
-    """What the rows say about one call: its first argument's moments and range, and its other arguments."""
+    """What the rows say about one call: its first argument's moments and range, and its other arguments.
+
+    The summaries of blocks of rows add up, so a transform that needs no more is learned in one pass.
+    """
 
     moments: Moments
     low: float
@@ -79,52 +74,64 @@ class ArgumentSummary:
 
     @classmethod
     def of(cls, name: str, counts: Array | None, x: Any, *args: Any, **options: Any) -> ArgumentSummary:
+        """Of the call name(x, *args, **options), on rows that each stand for so many `counts`."""
         if name == "te":
-            check_side(math.prod(np.size(each) // len(x) for each in (x, *args)), "The spline te()")
+            columns = math.prod(np.size(basis) // len(x) for basis in (x, *args))
+            check_side(columns, "The spline te()")
+            args = ()  # they are rows, and not settings
         elif name not in MOMENT_BASED:
-            _check_size(name, *args, **options)
+            _check_basis_size(name, *args, **options)
+
         values = np.array(x, dtype=float).reshape(len(x), -1)
         if not np.isfinite(values).all():
             raise ValueError(f"the argument of {name}() is infinite or undefined on some rows")
-        low, high, moments = values.min(), values.max(), Moments.of([(values, counts)])
+        # The range is taken first, as the moments overwrite the values.
+        low = values.min()
+        high = values.max()
+        moments = Moments.of([(values, counts)])
         assert moments is not None
-        return cls(moments, low, high, () if name == "te" else args, options)
+        return cls(moments, low, high, args, options)
 
     def __add__(self, other: ArgumentSummary) -> ArgumentSummary:
-        low, high = min(self.low, other.low), max(self.high, other.high)
-        return ArgumentSummary(self.moments + other.moments, low, high, self.args, self.options)
+        return ArgumentSummary(
+            moments=self.moments + other.moments,
+            low=min(self.low, other.low),
+            high=max(self.high, other.high),
+            args=self.args,
+            options=self.options,
+        )
 
     def suffices(self, name: str) -> bool:
-        """False when the state depends on quantiles, or on the mean of the basis."""
-        if name in MOMENT_BASED or name == "poly":
-            return name in MOMENT_BASED or bool(self.options.get("raw"))
-        fixed = name == "te" or self.options.get("knots") is not None
-        return fixed and not self.args and not isinstance(self.options.get("constraints"), str)
+        """Whether `learn` can do without the rows. It cannot if the state depends on quantiles or the basis's mean."""
+        if name in MOMENT_BASED:
+            return True
+        if name == "poly":
+            return bool(self.options.get("raw"))
+        has_fixed_knots = name == "te" or self.options.get("knots") is not None
+        is_centred = isinstance(self.options.get("constraints"), str)
+        return has_fixed_knots and not self.args and not is_centred
 
     def learn(self, name: str) -> Transform:
+        """The transform, if this summary `suffices` for it."""
         if name in MOMENT_BASED:
-            return Transform(
-                name, {"mean": self.moments.mean, "sd": self.moments.sd, "count": round(self.moments.weight)}
-            )
+            state = {"mean": self.moments.mean, "sd": self.moments.sd, "count": round(self.moments.weight)}
+            return Transform(name, state)
         return learn_spline(name, np.array([self.low, self.high]), *self.args, **self.options)
 
 
-def _check_size(name: str, df: Any = None, knots: Any = None, third: Any = None, *_: Any, **options: Any) -> None:
+def _check_basis_size(name: str, df: Any = None, knots: Any = None, third: Any = None, *_: Any, **options: Any) -> None:
     """Before a spline's basis is made. The third argument of bs() is its degree."""
     degree = options.get("degree", third or 3) if name == "bs" else 0
-    check_side(int(max(df or 0, np.size(knots) + degree)), f"The spline {name}()")
+    columns = max(df or 0, np.size(knots) + degree)
+    check_side(int(columns), f"The spline {name}()")
 
 
 def learn_spline(name: str, *args: Any, **options: Any) -> Transform:
-    """Let patsy place the knots. It keeps them to itself, so this is the one place that reads its private fields."""
-    if name in FROM_R:
-        learn = r_bases.learn_polynomials if name == "poly" else r_bases.learn_natural_spline
-        return Transform(name, learn(np.asarray(args[0], dtype=float), *args[1:], **options))
-    spline = getattr(patsy, name).__patsy_stateful_transform__()
-    spline.memorize_chunk(*(np.asarray(arg) if hasattr(arg, "iloc") else arg for arg in args), **options)
-    arguments = spline._tmp.get("args", {})
-    spline.memorize_finish()
-    if name != "bs":
-        return Transform(name, {"knots": getattr(spline, "_all_knots", None), "constraints": spline._constraints})
-    intercept = bool(arguments["include_intercept"])
-    return Transform(name, {"knots": spline._all_knots, "degree": spline._degree, "include_intercept": intercept})
+    """A spline or poly(), from the arguments of its call on all of the training rows."""
+    if name == "poly":
+        state = r_bases.learn_polynomials(np.asarray(args[0], dtype=float), *args[1:], **options)
+    elif name == "ns":
+        state = r_bases.learn_natural_spline(np.asarray(args[0], dtype=float), *args[1:], **options)
+    else:
+        state = patsy_splines.learn_state(name, *args, **options)
+    return Transform(name, state)
