@@ -66,6 +66,28 @@ def test_two_way_clusters_agree_with_fair_ols(wages):
     assert fs.fair_gap(**shared).gaps["se"][FEMALE] == pytest.approx(fit.bse["gender[T.male]"])
 
 
+@pytest.mark.parametrize("weights", [None, "w"])
+@pytest.mark.parametrize("bar", ["+", "|"])
+def test_few_unequal_clusters_give_the_degrees_of_freedom_of_fair_ols(wages, bar, weights):
+    from scipy.stats import t
+
+    rng = np.random.default_rng(0)
+    sizes = [4, 6, 9, 12, 18, 25, 30, 40, 55, 75, 100, 160]
+    wages["site"] = rng.permutation(np.repeat(np.arange(len(sizes)), sizes))
+    wages["w"] = rng.uniform(0.2, 3, len(wages))
+    formula = "np.log(wage) ~ education + experience {} occupation"
+    shared = {"sensitive": "gender", "cluster": "site", "weights": weights}
+
+    # fair_ols is given indicators, since after a bar its leverages count only a few columns for the whole factor.
+    df = fs.fair_ols(formula.format("+"), wages, eps=1, blind=False, **shared).df_params["gender[T.male]"]
+    row = fs.fair_gap(formula.format(bar), wages, **shared).gaps.loc[FEMALE]
+    assert df < len(sizes) - 2  # so that it is the clusters' sizes that decide, and not their number
+    assert row["df"] == pytest.approx(df, rel=1e-8)
+    half_width = t.ppf(0.975, df) * row["se"]
+    interval = 1 - np.exp([row["coef"] + half_width, row["coef"] - half_width])
+    assert [row["adjusted_gap_low"], row["adjusted_gap_high"]] == pytest.approx(interval)
+
+
 def test_a_model_in_money(wages):
     row = fs.fair_gap("wage ~ education", wages, **MEN).gaps.loc[FEMALE]
     coef = smf.ols("wage ~ education + gender", wages).fit().params["gender[T.male]"]
