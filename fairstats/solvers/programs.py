@@ -1,4 +1,4 @@
-"""Komiyama et al.'s convex programs, and a cone program for several bounds. No other file touches cvxpy."""
+"""Komiyama et al.'s convex programs, and a cone program for several bounds."""
 
 import warnings
 from collections.abc import Sequence

@@ -7,19 +7,18 @@ parameter for each group. That parameter is 0, or else just large enough for its
 from __future__ import annotations
 
 import math
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import scipy
 
 from fairstats.core.arrays import Array
 from fairstats.errors import SolverError
+from fairstats.solvers.raises import cheapest_multipliers, most_slack
 
 MOST_SWEEPS = 2_000
 # The raises have settled when a sweep over the groups moves no coefficient by this much.
@@ -192,42 +191,23 @@ class LeastCost(AllocationRule):
 
     def _approximate_multipliers(self, needs: Array) -> Array:
         """From people evenly spaced in the order of pay, who stand for all. Zeros if those cannot meet the needs."""
-        import cvxpy as cp
-
         people = self.people
         spacing = math.ceil(len(people.pay) / PROGRAM_ROWS)
         sample = np.argsort(people.pay)[::spacing]
         effects = people.effects[:, sample] * len(people.pay) / len(sample)
 
-        raises = cp.Variable(len(sample), nonneg=True)
-        meets_needs = effects @ raises >= needs
-        cost = people.pay[sample] / people.pay.mean() @ cp.exp(raises) / len(sample)
-        problem = cp.Problem(cp.Minimize(cost), [meets_needs, raises <= people.caps[sample]])
-        if not _try_to_solve(problem):
+        costs = people.pay[sample] / people.pay.mean()
+        multipliers = cheapest_multipliers(costs, effects, needs, people.caps[sample])
+        if multipliers is None:
             return np.zeros(len(needs))
-        return np.asarray(np.maximum(meets_needs.dual_value, 0) * people.pay.sum() / self._multiplier_units)
+        return np.asarray(multipliers * people.pay.sum() / self._multiplier_units)
 
     def _most_slack(self, needs: Array) -> tuple[float, Array]:
         """The most by which every need can be exceeded at once, and raises that do it."""
-        import cvxpy as cp
-
-        people = self.people
-        slack = cp.Variable()
-        raises = cp.Variable(len(people.pay), nonneg=True)
-        problem = cp.Problem(cp.Maximize(slack), [people.effects @ raises >= needs + slack, raises <= people.caps])
-        if not _try_to_solve(problem):
+        answer = most_slack(self.people.effects, needs, self.people.caps)
+        if answer is None:
             raise SolverError("cvxpy could not find how far these raises can go. Try another rule.")
-        return float(np.asarray(slack.value)), np.clip(np.asarray(raises.value), 0, people.caps)
-
-
-def _try_to_solve(problem: Any) -> bool:
-    """Whether cvxpy found a solution."""
-    import cvxpy as cp
-
-    with warnings.catch_warnings(), suppress(cp.SolverError):
-        warnings.simplefilter("ignore", UserWarning)  # an inaccurate answer is polished or checked
-        problem.solve(solver=cp.CLARABEL)
-    return problem.status in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE)
+        return answer
 
 
 RULES: dict[str, type[AllocationRule]] = {
