@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -131,6 +131,37 @@ class Solver:
                 estimate = self._within(regression, limit)
         return Solved(regression, estimate)
 
+    def along(self, limits: Sequence[float], tolerated: tuple[type[Exception], ...]) -> Iterator[Solved | Exception]:
+        """What `at` gives for each limit in turn. An error of a `tolerated` kind takes the place of its fit."""
+        batch = self._in_one_search(limits)
+        for limit in limits:
+            try:
+                yield batch[limit] if limit in batch else self.at(limit)
+            except tolerated as error:
+                yield error
+
+    def _in_one_search(self, limits: Sequence[float]) -> dict[float, Solved]:
+        """The fits that can share a search for their multipliers: those of least squares under a lone eps.
+
+        A limit that only a constant meets is left out, for `at` to refuse.
+        """
+        regression = self.regression
+        options = regression.options
+        is_tightened = self.looks_ahead and options.confidence is not None
+        if self.method != "exact" or is_tightened or not (options.family.least_squares and options.has_lone_eps):
+            return {}
+
+        batch = {}
+        remaining = sorted(limits)
+        # Once the plain fit fails a limit, it fails every tighter one.
+        while options.prefers_plain and remaining and (plain := self._plain(remaining[-1])) is not None:
+            batch[remaining.pop()] = Solved(regression.without_attributes, plain)
+        if remaining:
+            for limit, estimate in zip(remaining, regression.estimates(remaining), strict=True):
+                if not _is_blind_and_constant(regression, estimate):
+                    batch[limit] = Solved(regression, estimate)
+        return batch
+
     def _plain(self, limit: float) -> BoundedEstimate | None:
         """The fit of the formula as it was typed, if it meets `eps`."""
         plain = self.regression.without_attributes
@@ -153,7 +184,7 @@ class Solver:
             estimate = aimed_at_new_rows(regression, limit, method)
         else:
             (estimate,) = regression.estimates([limit], method)
-        if options.blind and not estimate.is_slack and not estimate.optimum.w.any():
+        if _is_blind_and_constant(regression, estimate):
             raise _only_a_constant(regression, estimate)
         return estimate
 
@@ -161,6 +192,11 @@ class Solver:
 def bounds_probabilities(options: ModelOptions) -> bool:
     """Whether `eps` is to hold for the probabilities too, as it is in a blind model of a yes or no."""
     return options.blind and options.family.response in ("event", "proportion") and options.criterion.form is None
+
+
+def _is_blind_and_constant(regression: BoundedRegression, estimate: BoundedEstimate) -> bool:
+    """Whether the bounds have left a blind model nothing but its intercept."""
+    return regression.options.blind and not estimate.is_slack and not estimate.optimum.w.any()
 
 
 def _only_a_constant(regression: BoundedRegression, estimate: BoundedEstimate) -> InfeasibleError:
