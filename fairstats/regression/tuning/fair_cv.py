@@ -15,9 +15,10 @@ from fairstats.data.variables import conform
 from fairstats.errors import InputError, check_flag, check_integer, check_number
 from fairstats.formula.training.learning import learn
 from fairstats.model.options import as_list, read_call, ridge_for, without
-from fairstats.regression.tuning.cv import CVResults, cross_validate
+from fairstats.regression.tuning.cross_validation import cross_validate
+from fairstats.regression.tuning.cv import CVResults
 from fairstats.regression.tuning.fold import CrossValidation
-from fairstats.regression.tuning.splits import splits
+from fairstats.regression.tuning.splits import make_splits
 
 DEFAULT_GRID = (0.0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0)
 OWN_ARGUMENTS = ("ridge", "gamma", "folds", "repeats", "stratify", "groups", "refit", "n_jobs", "progress")
@@ -108,28 +109,35 @@ def fair_cv(
     if eps is None and bounds is None:
         arguments["eps"] = DEFAULT_GRID[1:] if confidence else DEFAULT_GRID
     ridges = [ridge_for(value, kernel) for value in as_list("ridge", ridge)]
-    are_labels = isinstance(folds, str) or (is_vector(folds) and len(folds) and np.isscalar(next(iter(folds))))
-    fold_labels = folds if are_labels else None
+    fold_labels = folds if _are_labels(folds) else None
     # Columns that only define the folds are not predictors.
     reserved = [name for name in (groups, fold_labels) if isinstance(name, str)]
     call = read_call(caller_namespace(), "cv", ridge=max(ridges), reserved=reserved, **arguments)
     kernels = _kernels(call.options.kernel, gamma)
 
     roles = call.spec.roles
-    given = call.source.whole("Cross-validation")
+    all_rows = call.source.whole("Cross-validation")
     rows = learn(call.spec, call.source, missing)
     variables = rows.design.variables
-    kept = roles.usable_rows(given, variables)
-    complete = given.take(kept)
+    kept = roles.usable_rows(all_rows, variables)
+    complete = all_rows.take(kept)
     repeated = roles.repeated(complete, "Cross-validation")
-    usable = np.arange(len(given))[kept][repeated]
+    usable = np.arange(len(all_rows))[kept][repeated]
 
-    splitting = {"stratify": stratify, "groups": groups, "folds": fold_labels}
-    columns = _fold_columns(call.source if data is None else data, splitting)
+    columns = _fold_columns(call.source if data is None else data, stratify=stratify, groups=groups, folds=fold_labels)
     if groups is None and roles.cluster is not None:
-        columns["groups"] = given.columns[roles.cluster]
-    codes = {name: _codes(name, column[usable]) for name, column in columns.items()}
-    parts = splits(folds, check_integer("repeats", repeats, 1), seed, usable, len(given), *map(codes.get, splitting))
+        columns["groups"] = all_rows.columns[roles.cluster]
+    codes = {argument: _codes(argument, column[usable]) for argument, column in columns.items()}
+    splits = make_splits(
+        folds,
+        repeats=check_integer("repeats", repeats, 1),
+        seed=seed,
+        usable=usable,
+        n_rows=len(all_rows),
+        strata=codes.get("stratify"),
+        groups=codes.get("groups"),
+        labels=codes.get("folds"),
+    )
     task = CrossValidation(
         spec=replace(call.spec, roles=replace(roles, counts=None)),  # the rows are repeated instead
         design=rows.whole_design,
@@ -140,7 +148,14 @@ def fair_cv(
         kernels=kernels,
         refit=check_flag("refit", refit),
     )
-    return cross_validate(task, list(parts), rows, n_jobs, progress)
+    return cross_validate(task, list(splits), rows, n_jobs, progress)
+
+
+def _are_labels(folds: Any) -> bool:
+    """Whether `folds` gives each row's fold, by a column's name or as values."""
+    if isinstance(folds, str):
+        return True
+    return is_vector(folds) and len(folds) > 0 and np.isscalar(next(iter(folds)))
 
 
 def _kernels(kernel: Kernel | None, gamma: Any) -> list[Kernel | None]:
@@ -152,15 +167,19 @@ def _kernels(kernel: Kernel | None, gamma: Any) -> list[Kernel | None]:
     return [replace(kernel, gamma=check_number("gamma", value, 0, strict=True)) for value in as_list("gamma", gamma)]
 
 
-def _fold_columns(data: Any, given: dict[str, Any]) -> dict[str, Column]:
+def _fold_columns(data: Any, **arguments: Any) -> dict[str, Column]:
     """The columns that the arguments name, or that they are."""
     extras: dict[Key, Any] = {}
-    names = {argument: name for argument, value in given.items() if (name := column_or_extra(argument, value, extras))}
+    names = {}
+    for argument, value in arguments.items():
+        if name := column_or_extra(argument, value, extras):
+            names[argument] = name
     columns = attach(open_source(data), names.values(), extras).whole("Cross-validation").columns
     return {argument: columns[name] for argument, name in names.items()}
 
 
 def _codes(argument: str, column: Column) -> Array:
+    """A whole number for each row, the same for rows with the same label."""
     if column.missing().any():
         raise InputError(f"{argument} has missing values. Give every usable row one.")
     check_exact(argument, column)

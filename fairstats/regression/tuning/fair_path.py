@@ -14,7 +14,8 @@ from fairstats.errors import InputError
 from fairstats.formula.model_data import TrainingData
 from fairstats.model.options import read_call, without
 from fairstats.regression.fitting import regression_of
-from fairstats.regression.tuning.path import PathResults, default_grid, fit_path
+from fairstats.regression.tuning.path import PathResults
+from fairstats.regression.tuning.path_fitting import default_grid, fit_path
 
 DEFAULT_POINTS = 21
 
@@ -83,12 +84,14 @@ def fair_path(
     call = read_call(caller_namespace(), "path", **without(locals(), "test"))
     regression = regression_of(call)
     held_out = None if test is None else _test_source(regression.data, test, call.options.reads)
-    return fit_path(regression, call.limits or default_grid(regression, DEFAULT_POINTS), held_out)
+    grid = call.limits or default_grid(regression, DEFAULT_POINTS)
+    return fit_path(regression, grid, held_out)
 
 
-def _test_source(training: TrainingData, test: Any, also: list[str]) -> Source:
+def _test_source(training: TrainingData, test: Any, other_columns: list[str]) -> Source:
+    """The held-out rows, with the columns that scoring reads. They need no clusters."""
     roles = replace(training.roles, cluster=None, second_cluster=None)
-    names = [*training.whole_design.variables, *also, *roles.names]
+    names = [*training.whole_design.variables, *other_columns, *roles.names]
     for name in names:
         if isinstance(name, AddedColumn):
             raise InputError(f"With test=, {name} must be the name of a column that both sets of rows have.")

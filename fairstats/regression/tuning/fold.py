@@ -1,9 +1,12 @@
 """One fold of a cross-validation: tune without the test rows, then score on them."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -24,16 +27,32 @@ from fairstats.formula.syntax.specification import Specification
 from fairstats.formula.training.learning import learn
 from fairstats.model.cautions import Caution
 from fairstats.model.options import ModelOptions
+from fairstats.predictors.linear import LinearPredictor
 from fairstats.regression.fitting import Solver, dilution, regression_for
 from fairstats.regression.model import BoundedEstimate, BoundedRegression
-from fairstats.regression.scoring import score_estimates
+from fairstats.regression.scoring import Score, score_estimates
 from fairstats.regression.tuning.fold_moments import FoldMoments
 from fairstats.regression.tuning.splits import Split
 
+# These cost a fold one of its fits, and do not end the cross-validation.
+TOLERATED = (SeparationError, ConvergenceError, TooFewRows, InfeasibleError)
 
-@dataclass(frozen=True, eq=False)
+# Estimates by the positions of their limits in the grid.
+EstimatesByPosition = dict[int, BoundedEstimate]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class FoldResult:
-    """A row for each eps, the test rows' predictions (rows, eps, outputs), why any fit failed, and any warnings."""
+    """What one fold found.
+
+    Attributes
+    ----------
+    table : a row for each limit
+    predictions : (test rows, limits, outputs)
+    failures : why any fit failed
+    constant : the attributes that have one value in the test rows
+    cautions, notes : what to warn of at some limits, and at any
+    """
 
     table: pd.DataFrame
     predictions: Array
@@ -45,6 +64,17 @@ class FoldResult:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class CrossValidation:
+    """What every fold is to do.
+
+    Attributes
+    ----------
+    design, chunk : of all of the usable rows
+    grid : the limits of the leading bound
+    ridges, kernels : the values to tune over
+    refit : whether the validation rows join the training rows once tuning is done
+    moments : those of the folds, if they can stand in for the rows
+    """
+
     spec: Specification
     design: Design
     chunk: Chunk
@@ -53,109 +83,171 @@ class CrossValidation:
     ridges: Sequence[float]
     kernels: Sequence[Kernel | None]
     refit: bool
-    folds: FoldMoments | None = None
+    moments: FoldMoments | None = None
 
     @property
     def outputs(self) -> int:
+        """How many predictions a fit gives each row."""
         return self.options.family.with_labels(self.design.outcome.levels or ()).outputs
 
     def run(self, split: Split) -> FoldResult:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", FairstatsWarning)  # the whole data gave these once already
-            return self._run(split)
+            return Fold.of(self, split).run()
 
-    def _regression(self, rows: Array, kernel: Kernel | None) -> BoundedRegression:
+    def regression(self, rows: Array, kernel: Kernel | None) -> BoundedRegression:
+        """On the rows at these positions, with the least ridge."""
         options = replace(self.options, kernel=kernel, ridge=min(self.ridges))
-        if self.folds and (summed := self.folds.regression(rows, options)):
+        if self.moments is not None and (summed := self.moments.regression(rows, options)) is not None:
             return summed
-        learned = learn(self.spec, Memory(self.chunk.take(rows)), self.options.missing, fold_of=self.design)
-        return regression_for(learned, options, is_fold=True)
+        data = learn(self.spec, Memory(self.chunk.take(rows)), self.options.missing, fold_of=self.design)
+        return regression_for(data, options, is_fold=True)
 
-    def _fits(
-        self, regression: BoundedRegression, wanted: Sequence[int], failures: list[Exception], calibrated: bool
-    ) -> dict[BoundedRegression, dict[int, BoundedEstimate]]:
-        """The estimates by their positions in the grid, under the estimators that made them."""
-        solver, found = (
-            Solver(regression, self.options.method, calibrated),
-            dict[BoundedRegression, dict[int, BoundedEstimate]](),
+
+class Hyperparameters(NamedTuple):
+    """A kernel and a ridge, and the regression that has them on the rows outside the validation set."""
+
+    kernel: Kernel | None
+    ridge: float
+    regression: BoundedRegression
+
+
+@dataclass(eq=False)
+class Fold:
+    """One fold at work. It fills in the parts of a `FoldResult`, so that a failure loses only the fits still to come.
+
+    `figures` has the table's row for each position in the grid that gave a fit.
+    """
+
+    task: CrossValidation
+    split: Split
+    test: Chunk
+    predictions: Array
+    figures: dict[int, dict[str, float]] = field(default_factory=dict)
+    failures: list[Exception] = field(default_factory=list)
+    constant: list[str] = field(default_factory=list)
+    cautions: dict[float, Caution] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, task: CrossValidation, split: Split) -> Fold:
+        test = task.chunk.take(split.test) if task.moments is None else task.moments.tests[split.fold]
+        predictions = np.full((len(test), len(task.grid), task.outputs), np.nan)
+        return cls(task, split, test, predictions)
+
+    def run(self) -> FoldResult:
+        try:
+            fits: dict[BoundedRegression, EstimatesByPosition] = {}
+            for regression, positions in self._final_regressions().items():
+                fits |= self._fit(regression, positions, looks_ahead=True)
+            for regression, estimates in fits.items():
+                self._test(regression, estimates)
+        except InputError as error:  # such as a fold whose training rows have one value of the response
+            self.failures.append(error)
+        return FoldResult(
+            table=self._table(),
+            predictions=self.predictions,
+            failures=self.failures,
+            constant=self.constant,
+            cautions=self.cautions,
+            notes=self.notes,
         )
-        for position in wanted:
-            try:
-                maker, estimate = solver.at(self.grid[position])
-            except (SeparationError, ConvergenceError, TooFewRows, InfeasibleError) as error:
-                failures.append(error)
-            else:
-                found.setdefault(maker, {})[position] = estimate
-        return found
 
-    def _tune(
-        self, split: Split, failures: list[Exception]
-    ) -> dict[int, tuple[Kernel | None, float, BoundedRegression]]:
-        """For each eps, the kernel and ridge with the least validation error, and their regression."""
-        inner, validation = np.setdiff1d(split.train, split.validation), Memory(self.chunk.take(split.validation))
-        best, least = {}, np.full(len(self.grid), np.inf)
-        for kernel in self.kernels:
-            first = self._regression(inner, kernel)
-            for ridge in self.ridges:
-                regression = first.variant(ridge=ridge)
-                for maker, fits in self._fits(regression, range(len(self.grid)), failures, calibrated=False).items():
-                    table = score_estimates(maker, list(fits.values()), validation, regression.data.roles).table
-                    for position, error in zip(fits, table[self.options.family.error_name], strict=True):
-                        if error < least[position]:
-                            best[position], least[position] = (kernel, ridge, regression), error
+    def _final_regressions(self) -> dict[BoundedRegression, list[int]]:
+        """Each regression to fit, with the positions of the limits that it serves."""
+        task = self.task
+        split = self.split
+        if len(task.kernels) == 1 and len(task.ridges) == 1:
+            rows = split.train if task.refit else split.train_less_validation()
+            return {task.regression(rows, task.kernels[0]): list(range(len(task.grid)))}
+
+        with_kernel = cache(lambda kernel: task.regression(split.train, kernel))
+        refitted = cache(lambda kernel, ridge: with_kernel(kernel).variant(ridge=ridge))
+        positions: dict[BoundedRegression, list[int]] = {}
+        for position, best in self._tune().items():
+            regression = refitted(best.kernel, best.ridge) if task.refit else best.regression
+            positions.setdefault(regression, []).append(position)
+        return positions
+
+    def _tune(self) -> dict[int, Hyperparameters]:
+        """For each position in the grid, the kernel and ridge with the least validation error."""
+        task = self.task
+        rows = self.split.train_less_validation()
+        validation = Memory(task.chunk.take(self.split.validation))
+        best = {}
+        least_errors = np.full(len(task.grid), np.inf)
+        for kernel in task.kernels:
+            with_kernel = task.regression(rows, kernel)
+            for ridge in task.ridges:
+                regression = with_kernel.variant(ridge=ridge)
+                for position, error in self._validation_errors(regression, validation).items():
+                    if error < least_errors[position]:
+                        least_errors[position] = error
+                        best[position] = Hyperparameters(kernel, ridge, regression)
         return best
 
-    def _run(self, split: Split) -> FoldResult:
-        failures: list[Exception] = []
-        test = self.folds.tests[split.fold] if self.folds else self.chunk.take(split.test)
-        predictions, rows = np.full((len(test), len(self.grid), self.outputs), np.nan), {}
-        constant: list[str] = []
-        cautions: dict[float, Caution] = {}
-        notes: list[str] = []
-        try:
-            fitted = dict[BoundedRegression, dict[int, BoundedEstimate]]()
-            for regression, wanted in self._chosen(split, failures).items():
-                fitted |= self._fits(regression, wanted, failures, calibrated=True)
-            for regression, fits in fitted.items():
-                notes = [note for part in regression.parts for note in part.notes]
-                predictor = regression.predictor(list(fits.values()))
-                found = self.folds.score(regression, predictor, split.fold) if self.folds else None
-                found = found or score_estimates(regression, list(fits.values()), Memory(test), regression.data.roles)
-                features = regression.data.design.predictors.features
-                constant = found.constant
-                limits = [self.grid[position] for position in fits]
-                cautions |= {limits[at]: caution for at, caution in dilution(regression, list(fits.values())).items()}
-                means = predictor.means(regression.options.family, predictor.predict(test, strict=False))
-                places = slice(None) if list(fits) == list(range(len(self.grid))) else list(fits)
-                predictions[:, places] = means.reshape(len(test), len(fits), -1)
-                for (position, estimate), figures in zip(fits.items(), found.table.to_dict("records"), strict=True):
-                    chosen = {"ridge": regression.options.ridge, **({"gamma": features.gamma} if features else {})}
-                    counts = {"n": found.count, "skipped": found.skipped}
-                    own = {"train_cod": estimate.cod}
-                    if "achieved" in figures:
-                        own["train_achieved"] = regression.parts[0].worst(estimate.standing.values[0])
-                    rows[position] = {**figures, **own, **chosen, **counts}
-        except InputError as error:  # such as a fold whose training rows have one value of the response
-            failures.append(error)
-        table = [
-            {
-                "repeat": split.repeat,
-                "fold": split.fold,
-                self.options.limit_name: eps,
-                **rows.get(at, {"n": 0, "skipped": 0}),
-            }
-            for at, eps in enumerate(self.grid)
-        ]
-        return FoldResult(pd.DataFrame(table), predictions, failures, constant, cautions, notes)
+    def _validation_errors(self, regression: BoundedRegression, validation: Memory) -> dict[int, float]:
+        errors: dict[int, float] = {}
+        fits = self._fit(regression, range(len(self.task.grid)), looks_ahead=False)
+        for fitted, estimates in fits.items():
+            table = score_estimates(fitted, list(estimates.values()), validation, regression.data.roles).table
+            errors.update(zip(estimates, table[self.task.options.family.error_name], strict=True))
+        return errors
 
-    def _chosen(self, split: Split, failures: list[Exception]) -> dict[BoundedRegression, list[int]]:
-        """Each regression to fit, with the positions of the bounds that it serves."""
-        if len(self.kernels) * len(self.ridges) == 1:
-            rows = split.train if self.refit else np.setdiff1d(split.train, split.validation)
-            return {self._regression(rows, self.kernels[0]): list(range(len(self.grid)))}
-        whole = cache(lambda kernel: self._regression(split.train, kernel))
-        final = cache(lambda kernel, ridge: whole(kernel).variant(ridge=ridge))
-        chosen: dict[BoundedRegression, list[int]] = {}
-        for position, (kernel, ridge, regression) in self._tune(split, failures).items():
-            chosen.setdefault(final(kernel, ridge) if self.refit else regression, []).append(position)
-        return chosen
+    def _fit(
+        self, regression: BoundedRegression, positions: Sequence[int], looks_ahead: bool
+    ) -> dict[BoundedRegression, EstimatesByPosition]:
+        """The estimates at these positions in the grid, under the regressions that made them."""
+        solver = Solver(regression, self.task.options.method, looks_ahead)
+        limits = [self.task.grid[position] for position in positions]
+        fits: dict[BoundedRegression, EstimatesByPosition] = {}
+        for position, outcome in zip(positions, solver.along(limits, TOLERATED), strict=True):
+            if isinstance(outcome, Exception):
+                self.failures.append(outcome)
+            else:
+                fits.setdefault(outcome.regression, {})[position] = outcome.estimate
+        return fits
+
+    def _test(self, regression: BoundedRegression, by_position: EstimatesByPosition) -> None:
+        """Record these estimates' figures, predictions and cautions on the test rows."""
+        positions = list(by_position)
+        estimates = list(by_position.values())
+        self.notes = [note for part in regression.parts for note in part.notes]
+        predictor = regression.predictor(estimates)
+        scored = self._score(regression, estimates, predictor)
+        self.constant = scored.constant
+        for index, caution in dilution(regression, estimates).items():
+            self.cautions[self.task.grid[positions[index]]] = caution
+
+        means = predictor.means(regression.options.family, predictor.predict(self.test, strict=False))
+        # A slice is quicker to assign to than a list of columns.
+        columns = slice(None) if positions == list(range(len(self.task.grid))) else positions
+        self.predictions[:, columns] = means.reshape(len(self.test), len(estimates), -1)
+
+        features = regression.data.design.predictors.features
+        for position, estimate, row in zip(positions, estimates, scored.table.to_dict("records"), strict=True):
+            row["train_cod"] = estimate.cod
+            if "achieved" in row:
+                row["train_achieved"] = regression.parts[0].worst(estimate.standing.values[0])
+            row["ridge"] = regression.options.ridge
+            if features:
+                row["gamma"] = features.gamma
+            row["n"] = scored.count
+            row["skipped"] = scored.skipped
+            self.figures[position] = row
+
+    def _score(
+        self, regression: BoundedRegression, estimates: Sequence[BoundedEstimate], predictor: LinearPredictor
+    ) -> Score:
+        """From the test fold's moments if they will do, and else from its rows."""
+        moments = self.task.moments
+        if moments is not None and (scored := moments.score(regression, predictor, self.split.fold)) is not None:
+            return scored
+        return score_estimates(regression, estimates, Memory(self.test), regression.data.roles)
+
+    def _table(self) -> pd.DataFrame:
+        rows = []
+        for position, limit in enumerate(self.task.grid):
+            keys = {"repeat": self.split.repeat, "fold": self.split.fold, self.task.options.limit_name: limit}
+            rows.append(keys | self.figures.get(position, {"n": 0, "skipped": 0}))
+        return pd.DataFrame(rows)

@@ -11,7 +11,10 @@ import numpy as np
 from fairstats.core.arrays import Array
 from fairstats.errors import InputError, check_integer, require
 
+# The positions of a fold's training rows and of its test rows.
 Pair = tuple[Array, Array]
+# The next fold serves for validation only if it is no more than this share of the training rows.
+MOST_VALIDATION = 0.6
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,57 +31,78 @@ class Split:
     def validation(self) -> Array:
         return self.draw()
 
+    def train_less_validation(self) -> Array:
+        return np.setdiff1d(self.train, self.validation)
 
-def splits(
+
+def make_splits(
     folds: Any,
+    *,
     repeats: int,
     seed: int,
     usable: Array,
-    given: int,
+    n_rows: int,
     strata: Array | None,
     groups: Array | None,
     labels: Array | None,
 ) -> Iterator[Split]:
-    """`usable` holds the positions of the rows to fit, among the number `given`. `labels` are those rows' own folds."""
+    """The splits that `fair_cv`'s argument `folds` asks for.
+
+    `usable` holds the positions of the rows to fit, among all `n_rows`. `strata`, `groups` and `labels` have a code for
+    each of those, where `labels` are the rows' own folds.
+    """
     count = len(usable)
-    unbalanced = strata is not None and not hasattr(folds, "split")
-    if not isinstance(folds, numbers.Integral) and (repeats > 1 or unbalanced):
+    is_number = isinstance(folds, numbers.Integral)
+    is_splitter = hasattr(folds, "split")
+    ignores_strata = strata is not None and not is_splitter
+    if not is_number and (repeats > 1 or ignores_strata):
         raise InputError("repeats and stratify apply only when folds is a number.")
+
     if labels is not None:
-        rounds = [[(np.flatnonzero(labels != label), np.flatnonzero(labels == label)) for label in np.unique(labels)]]
+        rounds = [_labelled_pairs(labels)]
     elif hasattr(folds, "test_fold"):  # a PredefinedSplit counts all rows, the dropped ones too
-        if len(folds.test_fold) != given:
-            raise InputError(f"folds has {len(folds.test_fold):,} labels, but the data has {given:,} rows.")
-        rounds = [_given(folds.split(), usable, given)]
-    elif isinstance(folds, numbers.Integral):
-        rounds = [_drawn(folds, count, strata, groups, np.random.default_rng([seed, at])) for at in range(repeats)]
-    elif hasattr(folds, "split"):
-        rounds = _in_rounds(_drawn(folds, count, strata, groups, np.random.default_rng(seed)), count)
+        if len(folds.test_fold) != n_rows:
+            raise InputError(f"folds has {len(folds.test_fold):,} labels, but the data has {n_rows:,} rows.")
+        rounds = [_among_usable(folds.split(), usable, n_rows)]
+    elif is_number:
+        splitters = (_k_fold(folds, strata, groups, [seed, repeat]) for repeat in range(repeats))
+        rounds = [_drawn_pairs(splitter, count, strata, groups) for splitter in splitters]
+    elif is_splitter:
+        _check_stratifies(folds, strata)
+        rounds = _in_rounds(_drawn_pairs(folds, count, strata, groups), count)
     else:
-        rounds = _in_rounds(_given(folds, usable, given), count)
+        rounds = _in_rounds(_among_usable(folds, usable, n_rows), count)
+
+    # The caller's own splits may follow time, so their rows keep their order.
+    shuffles = is_number or labels is not None
     for repeat, pairs in enumerate(rounds):
         if not pairs or not all(len(train) and len(test) for train, test in pairs):
             raise InputError("Every fold needs both training rows and test rows. With fold labels, give at least two.")
         for fold, (train, test) in enumerate(pairs):
-            if np.isin(test, train, kind="table").any():
-                raise InputError(f"Fold {fold} has rows that are both training and test rows.")
-            if groups is not None and np.isin(groups[test], groups[train]).any():
-                raise InputError(
-                    f"Fold {fold} splits a group or cluster between training and test rows. Keep each whole."
-                )
-            shuffle = [seed, repeat, fold] if isinstance(folds, numbers.Integral) or labels is not None else None
-            following = pairs[(fold + 1) % len(pairs)][1]
-            yield Split(repeat, fold, train, test, partial(_validation, train, following, groups, shuffle))
+            _check_disjoint(fold, train, test, groups)
+            _, next_test = pairs[(fold + 1) % len(pairs)]
+            shuffle_seed = [seed, repeat, fold] if shuffles else None
+            yield Split(repeat, fold, train, test, partial(_validation, train, next_test, groups, shuffle_seed))
 
 
-def _validation(train: Array, following: Array, groups: Array | None, seed: list[int] | None) -> Array:
+def _check_disjoint(fold: int, train: Array, test: Array, groups: Array | None) -> None:
+    if np.isin(test, train, kind="table").any():
+        raise InputError(f"Fold {fold} has rows that are both training and test rows.")
+    if groups is not None and np.isin(groups[test], groups[train]).any():
+        raise InputError(f"Fold {fold} splits a group or cluster between training and test rows. Keep each whole.")
+
+
+def _validation(train: Array, next_test: Array, groups: Array | None, seed: list[int] | None) -> Array:
     """The paper validates on the next fold. Where that is no proper part, take the last quarter of the groups."""
-    validation = np.unique(following[np.isin(following, train)])
-    if 0 < len(validation) <= 0.6 * len(train):
+    validation = np.unique(next_test[np.isin(next_test, train)])
+    if 0 < len(validation) <= MOST_VALIDATION * len(train):
         return validation
     units = train if groups is None else groups[train]
-    distinct = np.unique(units) if seed is None else np.random.default_rng(seed).permutation(np.unique(units))
-    return train[np.isin(units, distinct[-max(len(distinct) // 4, 1) :])]
+    distinct = np.unique(units)
+    if seed is not None:
+        distinct = np.random.default_rng(seed).permutation(distinct)
+    quarter = max(len(distinct) // 4, 1)
+    return train[np.isin(units, distinct[-quarter:])]
 
 
 def _in_rounds(pairs: list[Pair], count: int) -> list[list[Pair]]:
@@ -94,38 +118,48 @@ def _in_rounds(pairs: list[Pair], count: int) -> list[list[Pair]]:
     return rounds
 
 
-def _drawn(
-    folds: Any, count: int, strata: Array | None, groups: Array | None, generator: np.random.Generator
-) -> list[Pair]:
+def _labelled_pairs(labels: Array) -> list[Pair]:
+    return [(np.flatnonzero(labels != label), np.flatnonzero(labels == label)) for label in np.unique(labels)]
+
+
+def _k_fold(n_folds: Any, strata: Array | None, groups: Array | None, seed: list[int]) -> Any:
+    """scikit-learn's shuffling splitter that balances any strata and keeps any groups whole."""
     selection = require("sklearn.model_selection", "sklearn", "Cross-validation")
-    splitter = folds
-    if isinstance(folds, numbers.Integral):
-        name = f"{'' if strata is None else 'Stratified'}{'' if groups is None else 'Group'}KFold"
-        seed = int(generator.integers(2**31))
-        splitter = getattr(selection, name)(check_integer("folds", folds, 2), shuffle=True, random_state=seed)
-    elif strata is None and type(splitter).__name__.removeprefix("Repeated").startswith("Stratified"):
-        raise InputError(f"{type(splitter).__name__} needs labels to balance. Pass stratify= too.")
-    elif strata is not None and "Stratified" not in type(splitter).__name__ and _is_sklearns(splitter):
-        raise InputError(f"{type(splitter).__name__} would ignore stratify. Use a stratified splitter, or a number.")
-    groups = groups if "Group" in type(splitter).__name__ else None
+    if strata is None:
+        splitter_class = selection.KFold if groups is None else selection.GroupKFold
+    else:
+        splitter_class = selection.StratifiedKFold if groups is None else selection.StratifiedGroupKFold
+    random_state = int(np.random.default_rng(seed).integers(2**31))
+    return splitter_class(check_integer("folds", n_folds, 2), shuffle=True, random_state=random_state)
+
+
+def _check_stratifies(splitter: Any, strata: Array | None) -> None:
+    """A stratified splitter needs strata, and scikit-learn's other splitters would ignore them."""
+    require("sklearn.model_selection", "sklearn", "Cross-validation")
+    name = type(splitter).__name__
+    if strata is None and name.removeprefix("Repeated").startswith("Stratified"):
+        raise InputError(f"{name} needs labels to balance. Pass stratify= too.")
+    is_from_sklearn = type(splitter).__module__.startswith("sklearn.")
+    if strata is not None and is_from_sklearn and "Stratified" not in name:
+        raise InputError(f"{name} would ignore stratify. Use a stratified splitter, or a number.")
+
+
+def _drawn_pairs(splitter: Any, count: int, strata: Array | None, groups: Array | None) -> list[Pair]:
+    takes_groups = "Group" in type(splitter).__name__
     try:
-        return list(splitter.split(np.zeros((count, 1)), strata, groups))
+        return list(splitter.split(np.zeros((count, 1)), strata, groups if takes_groups else None))
     except (ValueError, TypeError) as error:
         raise InputError(f"The folds cannot be made (see folds, stratify and groups): {error}") from None
 
 
-def _is_sklearns(splitter: Any) -> bool:
-    return type(splitter).__module__.startswith("sklearn.")
-
-
-def _given(folds: Any, usable: Array, given: int) -> list[Pair]:
+def _among_usable(pairs: Any, usable: Array, n_rows: int) -> list[Pair]:
     """(train, test) positions among all rows, as positions among the usable ones."""
 
-    def places(rows: Any) -> Array:
-        return np.flatnonzero(np.isin(usable, np.arange(given)[np.asarray(rows)]))
+    def positions(rows: Any) -> Array:
+        return np.flatnonzero(np.isin(usable, np.arange(n_rows)[np.asarray(rows)]))
 
     try:
-        return [(places(train), places(test)) for train, test in folds]
+        return [(positions(train), positions(test)) for train, test in pairs]
     except (TypeError, ValueError, IndexError):
         raise InputError(
             "folds must be a number, a column's name, a label for each row, a scikit-learn splitter, or a list of "

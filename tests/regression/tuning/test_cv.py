@@ -79,7 +79,7 @@ def test_tuning_uses_the_next_fold(data, refit):
 
 @pytest.mark.parametrize("from_moments", [True, False])
 def test_the_test_fold_is_never_touched(data, from_moments, monkeypatch):
-    monkeypatch.setattr("fairstats.regression.tuning.cv.moments_suffice", lambda *_: from_moments)
+    monkeypatch.setattr("fairstats.regression.tuning.cross_validation.moments_suffice", lambda *_: from_moments)
     spoilt = data.assign(y=data.y.where(data.part > 0, 1e3 * data.x2**2))
     first, second = (
         fs.fair_cv(data=frame, folds="part", ridge=[0, 30, 300], **MODEL).predictions[data.part == 0]
@@ -206,7 +206,7 @@ def test_the_folds_moments_give_what_their_rows_give(options):
     with patch.object(FoldMoments, "regression", autospec=True, side_effect=FoldMoments.regression) as summed:
         found = fs.fair_cv(**model)
     assert summed.called
-    with patch("fairstats.regression.tuning.cv.moments_suffice", return_value=False):
+    with patch("fairstats.regression.tuning.cross_validation.moments_suffice", return_value=False):
         expected = fs.fair_cv(**model)
     pd.testing.assert_frame_equal(found.folds, expected.folds, rtol=1e-7, atol=1e-9)
     pd.testing.assert_frame_equal(found.predictions, expected.predictions, rtol=1e-7, atol=1e-8)
