@@ -13,11 +13,13 @@ import pandas as pd
 from fairstats.boost.fair_boost import fit_trees
 from fairstats.boost.model import BoostedModel
 from fairstats.boost.settings import TreeSettings
+from fairstats.bounds.base import Bound
 from fairstats.bounds.cod import CoDBound
 from fairstats.bounds.signs import Sign
 from fairstats.data.sources import Chunk, Memory
 from fairstats.errors import FairstatsWarning, InputError, SolverError, listing
 from fairstats.formula.design import Design
+from fairstats.formula.model_data import TrainingData
 from fairstats.formula.syntax.specification import Specification, variables_of
 from fairstats.formula.training.learning import learn
 from fairstats.model.options import ModelOptions
@@ -25,13 +27,20 @@ from fairstats.regression.fitting import fit_within, regression_for
 
 KINDS = ("linear", "boosted")
 # A term is a strong proxy if it alone tells a worse-off group from its reference with this AUC.
-STRONG_PROXY, MOST_PROXIES, PROXY_ROWS = 0.6, 5, 6_000
+STRONG_PROXY = 0.6
+MOST_PROXIES = 5
+# Proxies are looked for in a sample of this many rows.
+PROXY_ROWS = 6_000
 # About one row's worth, so that a rare level that predicts perfectly does not stop the search.
 RIDGE = 1.0
+# On the progress bar, each candidate is fitted once and scored twice.
+STEPS_PER_CANDIDATE = 3
 
 
 @dataclass(frozen=True)
 class Candidate:
+    """A `kind` of model: plain, under a `limit` on the impact ratio, or with one term `dropped`."""
+
     kind: str
     limit: float | None = None
     dropped: str | None = None
@@ -44,7 +53,7 @@ class Candidate:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Fitting:
+class CandidateFitter:
     """`chunk` has the rows to fit, and `design` is that of all rows. The first of the bounds is the one that varies."""
 
     spec: Specification
@@ -53,83 +62,105 @@ class Fitting:
     options: ModelOptions
     settings: TreeSettings
 
-    def _without(self, term: str) -> Specification:
-        """Without any term that reads one of that term's columns."""
-        names = {":".join(factor.name for factor in each): each for each in self.spec.predictors}
-        gone = set(
-            variables_of(
-                [each for each in names.values() if {factor.name for factor in each} == set(term.split(":"))]
-                or [names[term]]
-            )
-        )
-        kept = {name: each for name, each in names.items() if gone.isdisjoint(variables_of([each]))}
-        if not kept:
-            raise InputError("No predictor would be left.")
-        formula = " - ".join([self.spec.formula, *(name for name in names if name not in kept)])
-        return replace(self.spec, predictors=list(kept.values()), formula=formula)
-
-    def fit(self, candidate: Candidate) -> Any:
-        spec = self.spec if candidate.dropped is None else self._without(candidate.dropped)
-        trees, (leading, *others) = candidate.kind == "boosted", self.options.bounds
-        names = variables_of([*spec.sensitive, *spec.predictors, *spec.response])
-        known = replace(self.design, variables={name: self.design.variables[name] for name in names})
-        data = learn(spec, Memory(self.chunk), "keep", fold_of=known, gaps=trees)
-        everything, left = self.design.predictors, data.whole_design.predictors
-        gone = {*everything.names, *self.design.owners(everything)} - {*left.names, *data.whole_design.owners(left)}
-        signs = [each for each in others if isinstance(each, Sign) and each.name not in gone]
-        if candidate.limit is None:
-            options = replace(
-                self.options, bounds=(*([] if trees else [CoDBound(1.0, self.options.criterion)]), *signs)
-            )
-            options = replace(options, confidence=None)
-        else:
-            options = replace(self.options, bounds=(leading.at(candidate.limit), *others))
-        options = replace(options, free_terms=tuple(name for name in options.free_terms if name not in gone))
-        if trees:
-            return fit_trees(BoostedModel(data, options, self.settings), False)
-        return fit_within(regression_for(data, replace(options, ridge=RIDGE)), options.bounds[0].limit)
-
-    def proxies(self, model: Any, sign: float, min_share: float) -> list[str]:
-        """The strongest among the terms that add to a worse-off group's gap."""
-        if model._fit.predictor.design.probabilities:  # no row's group is known, so no term can be shown to tell it
-            return []
-        rows = np.sort(np.random.default_rng(self.options.seed).permutation(len(self.chunk))[:PROXY_ROWS])
-        table = model.drivers(Memory(self.chunk.take(rows)), min_share=min_share, unseen="nan")
-        gaps = table.groupby(["attribute", "group"], sort=False)["contribution"].transform("sum")
-        strength = table.loc[(sign * gaps < 0) & (table["share"] > 0), "proxy_auc"].groupby("term", sort=False).max()
-        return list(strength[strength >= STRONG_PROXY].nlargest(MOST_PROXIES).index)
-
     def run(
         self, kinds: Sequence[str], limits: Sequence[float], sign: float, min_share: float, bar: Any
     ) -> tuple[dict[str, Any], pd.DataFrame, list[str]]:
-        """The models by name, a row for each candidate, and what there is to say of the proxies."""
-        models, tried = dict[str, Any](), {}
+        """The models by name, a row for each candidate, and the strong proxies.
 
-        def attempt(candidates: list[Candidate]) -> None:
-            for each in candidates:
-                bar.set_postfix_str(each.name)
-                tried[each.name] = {**vars(each), "failure": None}
+        `sign` is 1 if high predictions are favourable, and else -1.
+        """
+        with warnings.catch_warnings(action="ignore", category=FairstatsWarning):  # each model keeps its own
+            # If this plain model fails, the fault is in the call, and not in a candidate.
+            first = Candidate(kinds[-1])
+            bar.set_postfix_str(first.name)
+            models = {first: self.fit(first)}
+            bar.update()
+            proxies = self._strong_proxies(models[first], sign, min_share)
+
+            candidates = [Candidate(kind, limit) for kind in kinds for limit in (None, *limits)]
+            candidates += [Candidate(kind, dropped=term) for kind in kinds for term in proxies]
+            bar.total += len(candidates) * STEPS_PER_CANDIDATE
+            failures = {}
+            for candidate in candidates:
+                if candidate == first:
+                    continue
+                bar.set_postfix_str(candidate.name)
                 try:
-                    models[each.name] = self.fit(each)
+                    models[candidate] = self.fit(candidate)
                 except (InputError, SolverError) as error:
-                    if each == Candidate(kinds[-1]):  # the fault is in the call, and not in a candidate
-                        raise
-                    tried[each.name]["failure"] = str(error)
+                    failures[candidate] = str(error)
                 bar.update()
 
-        with warnings.catch_warnings(action="ignore", category=FairstatsWarning):  # each model keeps its own
-            attempt([Candidate(kinds[-1])])
-            proxies = self.proxies(models[kinds[-1]], sign, min_share)
-            rest = [Candidate(kind, limit) for kind in kinds for limit in (None, *limits)]
-            rest += [Candidate(kind, dropped=term) for kind in kinds for term in proxies]
-            bar.total += len(rest) * 3
-            attempt([each for each in rest if each.name not in tried])
-        table = pd.DataFrame.from_dict(tried, orient="index").loc[[each.name for each in rest]].rename_axis("model")
-        note = "A term is a strong proxy if it alone tells a worse-off group from its reference"
-        note += f" with an AUC of {STRONG_PROXY} or more"
-        note += (
-            f", and adds to the gap. The strongest, up to {MOST_PROXIES}, were dropped in turn: {listing(proxies)}."
-            if proxies
-            else ". None does."
-        )
-        return {name: models[name] for name in table.index if name in models}, table.astype({"limit": float}), [note]
+        rows = {candidate.name: {**vars(candidate), "failure": failures.get(candidate)} for candidate in candidates}
+        table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("model").astype({"limit": float})
+        by_name = {candidate.name: models[candidate] for candidate in candidates if candidate in models}
+        return by_name, table, proxies
+
+    def fit(self, candidate: Candidate) -> Any:
+        is_boosted = candidate.kind == "boosted"
+        spec = self.spec if candidate.dropped is None else self._without(candidate.dropped)
+        names = variables_of([*spec.sensitive, *spec.predictors, *spec.response])
+        design = replace(self.design, variables={name: self.design.variables[name] for name in names})
+        data = learn(spec, Memory(self.chunk), "keep", fold_of=design, gaps=is_boosted)
+        options = self._options_for(candidate, data)
+        if is_boosted:
+            return fit_trees(BoostedModel(data, options, self.settings), False)
+        regression = regression_for(data, replace(options, ridge=RIDGE))
+        return fit_within(regression, options.bounds[0].limit)
+
+    def _options_for(self, candidate: Candidate, data: TrainingData) -> ModelOptions:
+        """With its limit. A candidate without one keeps only the signs, of the terms that it still has."""
+        absent = _terms_and_columns(self.design) - _terms_and_columns(data.whole_design)
+        free_terms = tuple(name for name in self.options.free_terms if name not in absent)
+        leading, *others = self.options.bounds
+        if candidate.limit is not None:
+            return replace(self.options, bounds=(leading.at(candidate.limit), *others), free_terms=free_terms)
+        bounds: list[Bound] = [bound for bound in others if isinstance(bound, Sign) and bound.name not in absent]
+        if candidate.kind != "boosted":  # a regression needs a leading bound, so it gets one that cannot bind
+            bounds.insert(0, CoDBound(1.0, self.options.criterion))
+        return replace(self.options, bounds=tuple(bounds), confidence=None, free_terms=free_terms)
+
+    def _without(self, name: str) -> Specification:
+        """Without any term that reads one of the columns of the term of this name."""
+        terms = {":".join(factor.name for factor in term): term for term in self.spec.predictors}
+        # An interaction's factors may be named in another order.
+        factors = set(name.split(":"))
+        matches = [term for term in terms.values() if {factor.name for factor in term} == factors]
+        columns = set(variables_of(matches or [terms[name]]))
+        kept = {label: term for label, term in terms.items() if columns.isdisjoint(variables_of([term]))}
+        if not kept:
+            raise InputError("No predictor would be left.")
+        removed = [label for label in terms if label not in kept]
+        formula = " - ".join([self.spec.formula, *removed])
+        return replace(self.spec, predictors=list(kept.values()), formula=formula)
+
+    def _strong_proxies(self, model: Any, sign: float, min_share: float) -> list[str]:
+        """The strongest among the terms that add to a worse-off group's gap."""
+        if model._fit.predictor.design.probabilities:  # no row's group is known, so no term can be shown to tell it
+            return []
+        shuffled = np.random.default_rng(self.options.seed).permutation(len(self.chunk))
+        sample = self.chunk.take(np.sort(shuffled[:PROXY_ROWS]))
+        drivers = model.drivers(Memory(sample), min_share=min_share, unseen="nan")
+        gaps = drivers.groupby(["attribute", "group"], sort=False)["contribution"].transform("sum")
+        is_worse_off = sign * gaps < 0
+        adds_to_gap = drivers["share"] > 0
+        strength = drivers.loc[is_worse_off & adds_to_gap, "proxy_auc"].groupby("term", sort=False).max()
+        return list(strength[strength >= STRONG_PROXY].nlargest(MOST_PROXIES).index)
+
+
+def _terms_and_columns(design: Design) -> set[str]:
+    """The names of its predictors, by either of which a sign may be given."""
+    return {*design.predictors.names, *design.owners(design.predictors)}
+
+
+def proxies_note(proxies: Sequence[str]) -> str:
+    definition = (
+        "A term is a strong proxy if it alone tells a worse-off group from its reference with an AUC of "
+        f"{STRONG_PROXY} or more"
+    )
+    if not proxies:
+        return f"{definition}. None does."
+    return (
+        f"{definition}, and adds to the gap. The strongest, up to {MOST_PROXIES}, were dropped in turn: "
+        f"{listing(proxies)}."
+    )

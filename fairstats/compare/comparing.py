@@ -15,8 +15,9 @@ from fairstats.audit.options import AuditOptions
 from fairstats.audit.reading import grouping
 from fairstats.audit.statistics.paired import LinearisedStatistic, Selection, errors, separation
 from fairstats.audit.tables import AuditTables
-from fairstats.compare.scored import Cases, Scored
-from fairstats.compare.text import Compared
+from fairstats.compare.cases import Cases, Outcome
+from fairstats.compare.scores import ModelScores
+from fairstats.compare.tables import ComparisonTables
 from fairstats.core.arrays import Array
 from fairstats.data.columns import AddedColumn, number_column
 from fairstats.data.labels import labelled_index
@@ -26,232 +27,380 @@ from fairstats.groups.favourable import end
 from fairstats.groups.refusals import refusals_note
 from fairstats.groups.sizes import GroupSizes
 
-SCORE, OUTCOME = AddedColumn("score"), AddedColumn("outcome")
-LEAST_ROWS, BINS = 20, 10
+SCORE = AddedColumn("score")
+OUTCOME = AddedColumn("outcome")
+LEAST_ROWS = 20
+CALIBRATION_BINS = 10
 EVERYONE = ("(all)", "(all)")
 NO_CALIBRATION = pd.DataFrame(columns=["n", "predicted", "observed"])
+# The columns of the table of performance come in the order of these beginnings.
+COLUMN_ORDER = ("selected", "auc", "gini", "ks", "log_loss", "rmse", "bias", "calibration", "outcome", "impact")
+# Those of an audit that mean something only if the scores predict the outcome.
+ERROR_COLUMNS = ["bias", "bias_low", "bias_high", "rmse"]
+
+# An attribute's name, and the label of one of its groups.
+GroupKey = tuple[str, Any]
 
 
-def compare(models: Mapping[str, Scored], cases: Cases, options: AuditOptions, cautions: list[str]) -> Compared:
+def compare(
+    models: Mapping[str, ModelScores], cases: Cases, options: AuditOptions, cautions: list[str]
+) -> ComparisonTables:
     """The models have their directions, and the first is the baseline. `options.select` is the share."""
-    roles, cautions = cases.columns.roles, list(cautions)
-    rows = np.arange(len(cases.chunk))[roles.usable_rows(cases.chunk, ())]
-    if left := len(cases.chunk) - len(rows) if roles.counts is None else 0:
-        cautions.append(f"{left:,} rows have no weight or no cluster, and are left out.")
-    rows = rows[roles.repeated(cases.chunk.take(rows), "A comparison")]
-    unscored = {name: np.isnan(each.scores[rows]) for name, each in models.items()}
-    if (gaps := np.any(list(unscored.values()), axis=0)).any():
-        whose = listing(f"{name} ({its.sum():,})" for name, its in unscored.items() if its.any())
+    rows, left_out = _common_rows(models, cases)
+    cautions = [*cautions, *left_out]
+    if len(rows) < LEAST_ROWS:
+        problem = f"A comparison needs {LEAST_ROWS} rows that every model scores, but has {len(rows)}."
+        raise InputError(" ".join([problem, *cautions[-1:]]))
+    for name, model in models.items():
+        if model.in_sample:
+            cautions.append(f"These are the rows that {name!r} was fitted to, which flatter it. Compare on other rows.")
+
+    roles = replace(cases.columns.roles, counts=None)  # the rows are repeated instead
+    cases = replace(cases.take(rows), columns=replace(cases.columns, roles=roles))
+    cautions += _about_outcomes(cases.outcome)
+    models = {name: model.take(rows) for name, model in models.items()}
+    return PairedComparison(models, cases, options).tables(cautions)
+
+
+def _common_rows(models: Mapping[str, ModelScores], cases: Cases) -> tuple[Array, list[str]]:
+    """The positions of the rows that every model scores, each as often as it counts, and what to say of the others."""
+    roles = cases.columns.roles
+    chunk = cases.chunk
+    cautions = []
+    rows = np.arange(len(chunk))[roles.usable_rows(chunk, ())]
+    if roles.counts is None and len(rows) < len(chunk):
+        cautions.append(f"{len(chunk) - len(rows):,} rows have no weight or no cluster, and are left out.")
+    rows = rows[roles.repeated(chunk.take(rows), "A comparison")]
+
+    unscored = {name: np.isnan(model.scores[rows]) for name, model in models.items()}
+    lacks_a_score = np.any(list(unscored.values()), axis=0)
+    if lacks_a_score.any():
+        whose = listing(f"{name} ({missing.sum():,})" for name, missing in unscored.items() if missing.any())
         cautions.append(
-            f"{gaps.sum():,} of {len(rows):,} rows lack a score from {whose}, as for a missing value or an unseen "
-            "level. They are left out for every model."
+            f"{lacks_a_score.sum():,} of {len(rows):,} rows lack a score from {whose}, as for a missing value or an "
+            "unseen level. They are left out for every model."
         )
-    if len(rows := rows[~gaps]) < LEAST_ROWS:
-        raise InputError(
-            " ".join(
-                [f"A comparison needs {LEAST_ROWS} rows that every model scores, but has {len(rows)}.", *cautions[-1:]]
-            )
-        )
-    for name in (name for name, each in models.items() if each.seen):
-        cautions.append(f"These are the rows that {name!r} was fitted to, which flatter it. Compare on other rows.")
-    cases = replace(cases.take(rows), columns=replace(cases.columns, roles=replace(roles, counts=None)))
-    return _Comparing({name: each.take(rows) for name, each in models.items()}, cases, options).run(cautions)
+    return rows[~lacks_a_score], cautions
+
+
+def _about_outcomes(outcome: Outcome) -> list[str]:
+    """A caution if some are unknown. It is an error if the others do not vary."""
+    unknown = np.isnan(outcome.values)
+    if len(np.unique(outcome.values[~unknown])) < 2:
+        raise InputError(f"The outcome {outcome.name!r} does not vary in the rows that are compared.")
+    if not unknown.any():
+        return []
+    return [
+        f"The outcome is unknown in {unknown.sum():,} of {len(unknown):,} rows. They count in the selection and "
+        "the impact ratios only. If outcomes are known only for those who were selected before, the accuracy of a "
+        "model that selects others cannot be told."
+    ]
 
 
 @dataclass(frozen=True, eq=False)
-class _Comparing:
-    models: Mapping[str, Scored]
+class ModelStatistics:
+    """One model's statistics, with each row's influence on them.
+
+    Attributes
+    ----------
+    overall : by their columns in the table of performance
+    ratios : the impact ratio of each group that is large enough, against its reference
+    worst_group : whose ratio is the lowest, if any group has one
+    """
+
+    overall: dict[str, LinearisedStatistic]
+    ratios: dict[GroupKey, LinearisedStatistic]
+    worst_group: GroupKey | None
+
+
+@dataclass(frozen=True, eq=False)
+class PairedComparison:
+    """Models that all score every one of the `cases`.
+
+    A difference from the baseline gets its interval from the differences in the rows' influences.
+    """
+
+    models: Mapping[str, ModelScores]
     cases: Cases
     options: AuditOptions
+
+    def tables(self, cautions: list[str]) -> ComparisonTables:
+        # Every model is set against the same groups: the baseline's best off, where the caller named none.
+        baseline_audit = self._audit(self.baseline, self.options.reference)
+        groups = baseline_audit.groups
+        reference = dict(groups.index[groups["reference"]].tolist())
+        performance, by_group = self._performance_and_groups(reference, baseline_audit.named)
+        refusals = [
+            refusals_note(attribute.name, attribute.refusals) for attribute in self.attributes if attribute.refusals
+        ]
+        outcome = self.cases.outcome
+        return ComparisonTables(
+            performance=performance,
+            groups=by_group,
+            swaps=self._swaps([EVERYONE, *groups.index]),
+            calibration=self._calibration(),
+            options=self.options,
+            roles=self.cases.columns.roles,
+            rows=len(self.weights),
+            event=outcome.event,
+            binary=outcome.labels is not None,
+            high=outcome.high,
+            cautions=tuple(cautions),
+            notes=tuple(self._notes()),
+            refusals=tuple(refusals),
+            named=baseline_audit.named,
+        )
+
+    @property
+    def baseline(self) -> str:
+        return next(iter(self.models))
 
     @cached_property
     def weights(self) -> Array:
         """They add up to 1."""
-        given = self.cases.columns.roles.weights_of(self.cases.chunk)
-        return np.full(len(self.cases.chunk), 1 / len(self.cases.chunk)) if given is None else given / given.sum()
+        chunk = self.cases.chunk
+        weights = self.cases.columns.roles.weights_of(chunk)
+        return np.full(len(chunk), 1 / len(chunk)) if weights is None else weights / weights.sum()
 
     @cached_property
     def clusters(self) -> Array | None:
-        if (key := self.cases.columns.roles.cluster) is None:
+        key = self.cases.columns.roles.cluster
+        if key is None:
             return None
-        if (codes := self.cases.chunk.columns[key].clusters()[0]).max() < 1:
+        codes = self.cases.chunk.columns[key].clusters()[0]
+        if codes.max() < 1:
             raise InputError("All rows are in one cluster, so there can be no intervals.")
         return codes
 
     @cached_property
     def selections(self) -> dict[str, Selection]:
-        assert self.options.select is not None
-        return {
-            name: Selection.of(each.goodness, self.weights, self.options.select) for name, each in self.models.items()
-        }
+        """Whom each model favours."""
+        share = self.options.select
+        assert share is not None
+        return {name: Selection.of(model.goodness, self.weights, share) for name, model in self.models.items()}
 
     @cached_property
     def attributes(self) -> list[grouping.Attribute]:
         return running.scan(Memory(self.cases.chunk), self.cases.columns, self.options)[1]
 
     @cached_property
-    def members(self) -> dict[tuple[str, Any], Callable[[], Array]]:
-        """For each (attribute, group), who is in it. By probabilities, that is each row's weight in its slope."""
-        chunk, columns = self.cases.chunk, self.cases.columns
-        attributes = self.attributes
-        codes, found = {each.name: each.codes(chunk) for each in attributes}, dict[Any, Any]()
-        for each in grouping.groupings(attributes, self.options.intersections):
-            cells = each.codes(codes)
-            found |= {(each.name, label): partial(np.equal, cells, at) for at, label in enumerate(each.labels)}
-        for probable in columns.probabilities:
+    def members(self) -> dict[GroupKey, Callable[[], Array]]:
+        """For each (attribute, group), who is in it. By probabilities, that is each row's weight in its slope.
+
+        The arrays are made on demand, as there may be many groups of many rows.
+        """
+        chunk = self.cases.chunk
+        members: dict[GroupKey, Callable[[], Array]] = {}
+        codes = {attribute.name: attribute.codes(chunk) for attribute in self.attributes}
+        for groups in grouping.groupings(self.attributes, self.options.intersections):
+            cells = groups.codes(codes)
+            for code, label in enumerate(groups.labels):
+                members[groups.name, label] = partial(np.equal, cells, code)
+        for probable in self.cases.columns.probabilities:
             chances = probable.chances(chunk)
             loadings = chances @ probable.slopes((chances.T * self.weights) @ chances)
-            found |= {(probable.name, label): loadings[:, at].copy for at, label in enumerate(probable.labels)}
-        return found | {EVERYONE: partial(np.ones, len(chunk))}
+            for column, label in enumerate(probable.labels):
+                members[probable.name, label] = loadings[:, column].copy
+        members[EVERYONE] = partial(np.ones, len(chunk))
+        return members
 
     def _audit(self, name: str, reference: Mapping[str, Any] | None) -> AuditTables:
-        model, outcome = self.models[name], self.cases.outcome
-        turned = model.high != outcome.high
+        """Of one model. If its scores run against the outcome, two labels change places and numbers are left out."""
+        model = self.models[name]
+        outcome = self.cases.outcome
+        is_turned = model.high != outcome.high
         added = {SCORE: number_column(model.scores)}
-        if outcome.labels is not None or not turned:
-            added[OUTCOME] = number_column(1 - outcome.values if turned else outcome.values)
+        if not is_turned:
+            added[OUTCOME] = number_column(outcome.values)
+        elif outcome.labels is not None:
+            added[OUTCOME] = number_column(1 - outcome.values)
         columns = replace(self.cases.columns, predictions=[SCORE], outcome=OUTCOME if OUTCOME in added else None)
         options = replace(self.options, reference=reference, favourable=end(bool(model.high)))
         source = Memory(self.cases.chunk.replacing(added))  # type: ignore[arg-type]
-        tables = running.run(source, columns, options, modelled="scores")[0][1]
-        if model.predicted is None or not np.array_equal(model.predicted, 1 - model.scores if turned else model.scores):
-            errors = ["bias", "bias_low", "bias_high", "rmse"]
-            return replace(tables, groups=tables.groups.drop(columns=errors, errors="ignore"))
-        return tables
+        _, tables = running.run(source, columns, options, modelled="scores")[0]
 
-    def _differences(
-        self, figures: Mapping[str, LinearisedStatistic], baseline: Mapping[str, LinearisedStatistic]
-    ) -> dict[str, float]:
-        found: dict[str, float] = {}
-        for name, figure in figures.items():
-            difference, ends = np.nan, (np.nan, np.nan)
-            if name in baseline:
-                difference = figure.value - baseline[name].value
-                ends = (
-                    ends
-                    if figures is baseline
-                    else (figure - baseline[name]).interval(self.clusters, self.options.level)
-                )
-            found |= {
-                name: figure.value,
-                f"{name}_diff": difference,
-                f"{name}_diff_low": ends[0],
-                f"{name}_diff_high": ends[1],
-            }
-        return found
+        along_outcome = 1 - model.scores if is_turned else model.scores
+        if model.predicted is not None and np.array_equal(model.predicted, along_outcome):
+            return tables
+        return replace(tables, groups=tables.groups.drop(columns=ERROR_COLUMNS, errors="ignore"))
 
-    def _figures(
-        self, name: str, groups: pd.DataFrame, named: frozenset[str]
-    ) -> tuple[dict[str, LinearisedStatistic], dict[Any, LinearisedStatistic], Any]:
-        """The model's own, each group's impact ratio, and whose is the lowest."""
-        model, selection, outcome = self.models[name], self.selections[name], self.cases.outcome
-        known = self.weights * ~np.isnan(outcome.values)
-        figures = {} if outcome.labels is None else separation(model.goodness, outcome.values == outcome.high, known)
-        if model.predicted is not None:
-            figures |= errors(model.predicted, outcome.values, known, outcome.labels is not None)
-        figures["outcome_rate_selected"] = selection.outcome(outcome.values)
-        ratios, lowest = dict[Any, LinearisedStatistic](), dict[Any, LinearisedStatistic]()
-        for attribute, its in groups[~groups["small"] | groups["reference"]].groupby(level=0, sort=False):
-            rates = {key: selection.rate(self.members[key]()) for key in its.index}
-            reference = rates[its.index[its["reference"].argmax()]]
-            ratios |= {key: rate / reference for key, rate in rates.items()}
-            sizes = GroupSizes(
-                groups.loc[attribute, "n"].to_numpy(), groups.loc[attribute, "share"].to_numpy(), self.options.min_share
-            )
-            eligible = [rates[attribute, group] for group in groups.loc[attribute].index[sizes.can_be_reference]]
-            best = reference if attribute in named else max(eligible, key=lambda rate: rate.value)
-            lowest |= {key: rate / best for key, rate in rates.items() if rate is not best and best.value}
-        worst = min(lowest, key=lambda key: lowest[key].value, default=None)
-        return figures | ({} if worst is None else {"impact_ratio": lowest[worst]}), ratios, worst
-
-    def _swaps(self, name: str, keys: list[tuple[str, Any]]) -> pd.DataFrame:
-        new, old, rows = self.selections[name].chosen, next(iter(self.selections.values())).chosen, []
-        y = self.cases.outcome.values
-        for key in keys:
-            members = self.members[key]()
-            gained, lost = members * np.maximum(new - old, 0), members * np.maximum(old - new, 0)
-            means = [LinearisedStatistic.mean(y, self.weights * each * ~np.isnan(y)).value for each in (gained, lost)]
-            change = (self.weights @ gained - self.weights @ lost) / (self.weights @ members)
-            n, more, fewer = (max(round(float(each.sum())), 0) for each in (members, gained, lost))
-            rows.append((n, more, fewer, more - fewer, change, *means))
-        columns = ["n", "gained", "lost", "net", "rate_change", "outcome_rate_gained", "outcome_rate_lost"]
-        return pd.DataFrame(rows, columns=columns)
-
-    def _calibration(self, predicted: Array) -> pd.DataFrame:
-        known = ~np.isnan(y := self.cases.outcome.values)
-        predicted, y, weights = predicted[known], y[known], self.weights[known]
-        edges = np.quantile(predicted, np.arange(1, BINS) / BINS, weights=weights, method="inverted_cdf")
-        bins = np.unique(np.searchsorted(edges, predicted), return_inverse=True)[1]
-        means = {
-            name: np.bincount(bins, weights * each) / np.bincount(bins, weights)
-            for name, each in (("predicted", predicted), ("observed", y))
-        }
-        return pd.DataFrame({"n": np.bincount(bins), **means}, pd.RangeIndex(1, bins.max() + 2, name="bin"))
-
-    def _about_outcomes(self) -> list[str]:
-        outcome = self.cases.outcome
-        unknown = np.isnan(outcome.values)
-        if len(np.unique(outcome.values[~unknown])) < 2:
-            raise InputError(f"The outcome {outcome.name!r} does not vary in the rows that are compared.")
-        note = (
-            f"The outcome is unknown in {unknown.sum():,} of {len(unknown):,} rows. They count in the selection and "
-            "the impact ratios only. If outcomes are known only for those who were selected before, the accuracy of a "
-            "model that selects others cannot be told."
-        )
-        return [note] if unknown.any() else []
-
-    def run(self, cautions: list[str]) -> Compared:
-        first, notes, cautions = next(iter(self.models)), list[str](), [*cautions, *self._about_outcomes()]
-        # Every model is set against the same groups: the baseline's best off, where the caller named none.
-        start = self._audit(first, self.options.reference)
-        reference = dict(start.groups.index[start.groups["reference"]].tolist())
-        performance, groups, keys, baseline = {}, [], [], None
+    def _performance_and_groups(
+        self, reference: Mapping[str, Any], named: frozenset[str]
+    ) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """The tables by model and by group. The caller chose the reference of the `named` attributes."""
+        baseline = None
+        performance = {}
+        by_group = []
+        keys = []
         for name, selection in self.selections.items():
-            table = self._audit(name, reference).groups
-            figures, ratios, worst = self._figures(name, table, start.named)
-            baseline = baseline or (figures, ratios)
-            whose = {"impact_ratio_group": None if worst is None else "{}: {}".format(*worst)}
-            performance[name] = {
-                "selected": self.weights @ selection.chosen,
-                **self._differences(figures, baseline[0]),
-                **whose,
-            }
-            changes = [
-                self._differences(mine, mine if name == first else {"impact_ratio": baseline[1][key]})
-                if (mine := {"impact_ratio": ratios[key]} if key in ratios else {})
-                else {}
-                for key in table.index
-            ]
-            changed = pd.DataFrame(
-                changes, table.index, [f"impact_ratio_diff{end}" for end in ("", "_low", "_high")], float
-            )
-            groups.append(pd.concat([table.reset_index(drop=True), changed.reset_index(drop=True)], axis=1))
-            keys += [(name, *key) for key in table.index]
-        tied = {name: selection.tied.sum() for name, selection in self.selections.items()}
-        if names := [f"{name} ({rows:,} rows)" for name, rows in tied.items() if rows]:
-            notes.append(f"Scores tie at the cutoff of {listing(names)}. Those who tie are favoured in proportion.")
-        refusals = [refusals_note(each.name, each.refusals) for each in self.attributes if each.refusals]
-        everyone, levels = [EVERYONE, *start.groups.index], ["model", "attribute", "group"]
-        others = list(self.models)[1:] or [first]
-        swaps = pd.concat([self._swaps(name, everyone) for name in others])
-        swapped = [(name, *key) for name in others for key in everyone]
-        predictions = {name: each.predicted for name, each in self.models.items() if each.predicted is not None}
-        calibration = {name: self._calibration(each) for name, each in predictions.items()}
-        if columns := [name for name in predictions if not self.models[name].fitted]:
-            taken = "a prediction of the outcome" if self.cases.outcome.labels is None else "a probability"
-            notes.append(f"For its error and calibration, {listing(columns)} is taken as {taken}.")
+            groups = self._audit(name, reference).groups
+            statistics = self._statistics(name, groups, named)
+            if baseline is None:
+                baseline = statistics
+            performance[name] = {"selected": self.weights @ selection.chosen} | self._overall(statistics, baseline)
+            changes = self._ratio_changes(statistics, baseline, groups.index)
+            by_group.append(pd.concat([groups.reset_index(drop=True), changes], axis=1))
+            keys += [(name, *key) for key in groups.index]
         table = pd.DataFrame.from_dict(performance, orient="index").rename_axis("model")
-        outcome, roles = self.cases.outcome, self.cases.columns.roles
-        return Compared(
-            performance=table[sorted(table, key=_place)], options=self.options, rows=len(self.weights),
-            groups=pd.concat(groups).set_axis(labelled_index(keys, "").rename(levels)),
-            swaps=swaps.set_axis(labelled_index(swapped, "").rename(levels)),
-            calibration=pd.concat(calibration, names=["model"]) if calibration else NO_CALIBRATION,
-            event=outcome.event, binary=outcome.labels is not None, high=outcome.high, roles=roles,
-            cautions=tuple(cautions), notes=tuple(notes), refusals=tuple(refusals), named=start.named,
-        )  # fmt: skip
+        return table[sorted(table, key=_place_of_column)], _by_model_and_group(by_group, keys)
+
+    def _statistics(self, name: str, groups: pd.DataFrame, named: frozenset[str]) -> ModelStatistics:
+        """`groups` is the table of the model's audit."""
+        overall = self._accuracy(name)
+        ratios, against_best = self._impact_ratios(self.selections[name], groups, named)
+        worst_group = min(against_best, key=lambda key: against_best[key].value, default=None)
+        if worst_group is not None:
+            overall["impact_ratio"] = against_best[worst_group]
+        return ModelStatistics(overall, ratios, worst_group)
+
+    def _accuracy(self, name: str) -> dict[str, LinearisedStatistic]:
+        """On the rows whose outcome is known."""
+        model = self.models[name]
+        outcome = self.cases.outcome
+        is_binary = outcome.labels is not None
+        weights = self.weights * ~np.isnan(outcome.values)
+        statistics: dict[str, LinearisedStatistic] = {}
+        if is_binary:
+            statistics |= separation(model.goodness, outcome.values == outcome.high, weights)
+        if model.predicted is not None:
+            statistics |= errors(model.predicted, outcome.values, weights, is_binary)
+        statistics["outcome_rate_selected"] = self.selections[name].outcome(outcome.values)
+        return statistics
+
+    def _impact_ratios(
+        self, selection: Selection, groups: pd.DataFrame, named: frozenset[str]
+    ) -> tuple[dict[GroupKey, LinearisedStatistic], dict[GroupKey, LinearisedStatistic]]:
+        """Each large group's rate over its reference's, and over that of the group that this model treats best.
+
+        A reference that the caller named stands in for the best group too.
+        """
+        against_reference: dict[GroupKey, LinearisedStatistic] = {}
+        against_best: dict[GroupKey, LinearisedStatistic] = {}
+        large = groups[~groups["small"] | groups["reference"]]
+        for attribute, table in large.groupby(level=0, sort=False):
+            rates = {key: selection.rate(self.members[key]()) for key in table.index}
+            reference = rates[table.index[table["reference"].argmax()]]
+            against_reference |= {key: rate / reference for key, rate in rates.items()}
+
+            every_group = groups.loc[attribute]
+            sizes = GroupSizes(every_group["n"].to_numpy(), every_group["share"].to_numpy(), self.options.min_share)
+            eligible = [rates[attribute, group] for group in every_group.index[sizes.can_be_reference]]
+            best = reference if attribute in named else max(eligible, key=lambda rate: rate.value)
+            if best.value:
+                against_best |= {key: rate / best for key, rate in rates.items() if rate is not best}
+        return against_reference, against_best
+
+    def _difference(
+        self, statistic: LinearisedStatistic, baseline: LinearisedStatistic | None
+    ) -> tuple[float, float, float]:
+        """From the baseline's, with the ends of its interval. The baseline has no interval against itself."""
+        if baseline is None:
+            return np.nan, np.nan, np.nan
+        difference = statistic.value - baseline.value
+        if statistic is baseline:
+            return difference, np.nan, np.nan
+        low, high = (statistic - baseline).interval(self.clusters, self.options.level)
+        return difference, low, high
+
+    def _overall(self, statistics: ModelStatistics, baseline: ModelStatistics) -> dict[str, Any]:
+        """One model's cells in the table of performance."""
+        cells: dict[str, Any] = {}
+        for name, statistic in statistics.overall.items():
+            cells[name] = statistic.value
+            difference = self._difference(statistic, baseline.overall.get(name))
+            cells.update(zip(_difference_columns(name), difference, strict=True))
+        worst = statistics.worst_group
+        cells["impact_ratio_group"] = None if worst is None else "{}: {}".format(*worst)
+        return cells
+
+    def _ratio_changes(self, statistics: ModelStatistics, baseline: ModelStatistics, keys: pd.Index) -> pd.DataFrame:
+        """A row for each group: how its impact ratio differs from the baseline's. A small group has NaN."""
+        changes = np.full((len(keys), 3), np.nan)
+        for row, key in enumerate(keys):
+            if key in statistics.ratios:
+                changes[row] = self._difference(statistics.ratios[key], baseline.ratios[key])
+        return pd.DataFrame(changes, columns=_difference_columns("impact_ratio"))
+
+    def _swaps(self, keys: list[GroupKey]) -> pd.DataFrame:
+        """Who gains and who loses against the baseline. Alone, it is set against itself."""
+        names = list(self.models)[1:] or [self.baseline]
+        tables = [pd.DataFrame([self._swaps_in_group(name, key) for key in keys]) for name in names]
+        return _by_model_and_group(tables, [(name, *key) for name in names for key in keys])
+
+    def _swaps_in_group(self, name: str, key: GroupKey) -> dict[str, float]:
+        new = self.selections[name].chosen
+        old = self.selections[self.baseline].chosen
+        members = self.members[key]()
+        gained = members * np.maximum(new - old, 0)
+        lost = members * np.maximum(old - new, 0)
+        n_gained = _head_count(gained)
+        n_lost = _head_count(lost)
+        return {
+            "n": _head_count(members),
+            "gained": n_gained,
+            "lost": n_lost,
+            "net": n_gained - n_lost,
+            "rate_change": (self.weights @ gained - self.weights @ lost) / (self.weights @ members),
+            "outcome_rate_gained": self._mean_outcome(gained),
+            "outcome_rate_lost": self._mean_outcome(lost),
+        }
+
+    def _mean_outcome(self, members: Array) -> float:
+        y = self.cases.outcome.values
+        return LinearisedStatistic.mean(y, self.weights * members * ~np.isnan(y)).value
+
+    def _calibration(self) -> pd.DataFrame:
+        """Of each model that predicts the outcome."""
+        tables = {
+            name: _calibration_table(model.predicted, self.cases.outcome.values, self.weights)
+            for name, model in self.models.items()
+            if model.predicted is not None
+        }
+        return pd.concat(tables, names=["model"]) if tables else NO_CALIBRATION
+
+    def _notes(self) -> list[str]:
+        notes = []
+        ties = {name: selection.tied.sum() for name, selection in self.selections.items()}
+        with_ties = [f"{name} ({count:,} rows)" for name, count in ties.items() if count]
+        if with_ties:
+            notes.append(f"Scores tie at the cutoff of {listing(with_ties)}. Those who tie are favoured in proportion.")
+        columns = [name for name, model in self.models.items() if model.predicted is not None and not model.fitted]
+        if columns:
+            meaning = "a prediction of the outcome" if self.cases.outcome.labels is None else "a probability"
+            notes.append(f"For its error and calibration, {listing(columns)} is taken as {meaning}.")
+        return notes
 
 
-def _place(column: str) -> int:
-    order = ("selected", "auc", "gini", "ks", "log_loss", "rmse", "bias", "calibration", "outcome", "impact")
-    return next(at for at, start in enumerate(order) if column.startswith(start))
+def _calibration_table(predicted: Array, y: Array, weights: Array) -> pd.DataFrame:
+    """The mean prediction and outcome in each tenth of the predictions. Ties can leave fewer bins."""
+    known = ~np.isnan(y)
+    predicted = predicted[known]
+    y = y[known]
+    weights = weights[known]
+    shares = np.arange(1, CALIBRATION_BINS) / CALIBRATION_BINS
+    edges = np.quantile(predicted, shares, weights=weights, method="inverted_cdf")
+    _, bins = np.unique(np.searchsorted(edges, predicted), return_inverse=True)
+    totals = np.bincount(bins, weights)
+    columns = {
+        "n": np.bincount(bins),
+        "predicted": np.bincount(bins, weights * predicted) / totals,
+        "observed": np.bincount(bins, weights * y) / totals,
+    }
+    return pd.DataFrame(columns, pd.RangeIndex(1, len(totals) + 1, name="bin"))
+
+
+def _head_count(members: Array) -> int:
+    """Ties and probabilities give parts of rows, and the latter can add up to less than none."""
+    return max(round(float(members.sum())), 0)
+
+
+def _difference_columns(name: str) -> list[str]:
+    return [f"{name}_diff", f"{name}_diff_low", f"{name}_diff_high"]
+
+
+def _by_model_and_group(tables: list[pd.DataFrame], keys: list[tuple[Any, ...]]) -> pd.DataFrame:
+    return pd.concat(tables).set_axis(labelled_index(keys, "").rename(["model", "attribute", "group"]))
+
+
+def _place_of_column(column: str) -> int:
+    return next(place for place, start in enumerate(COLUMN_ORDER) if column.startswith(start))

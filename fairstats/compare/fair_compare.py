@@ -9,9 +9,10 @@ import numpy as np
 from fairstats.audit.fair_audit import named_attributes
 from fairstats.audit.options import AuditOptions
 from fairstats.audit.reading.sums import AuditColumns
+from fairstats.compare.cases import PURPOSE, Cases, Outcome, attributes_of
 from fairstats.compare.comparing import compare
 from fairstats.compare.results import ComparisonResults
-from fairstats.compare.scored import PURPOSE, Cases, Outcome, Scored, attributes_of
+from fairstats.compare.scores import ModelScores
 from fairstats.data.columns import Key
 from fairstats.data.frames import attach, attribute_values, column_or_extra, open_source
 from fairstats.data.probabilities import ProbableGroups, split_probabilities
@@ -78,116 +79,185 @@ def fair_compare(
     >>> both.performance["auc"].round(2).tolist()
     [0.68, 0.78]
     """
-    named, source = _named(models), open_source(data)
+    named = _by_name(models)
+    source = open_source(data)
     if not source.in_memory:
-        source.whole(PURPOSE)
-    fits: list[PredictionFit] = [each._fit for each in named.values() if isinstance(each, PredictionResults)]
-    for fit in (each for each in fits if each.family.response not in ("number", "event")):
-        raise InputError(
-            f"A comparison needs one number or event as the outcome, which a {fit.family.title} of "
-            f"{fit.predictor.design.outcome.name} lacks. Pass a column of its scores."
-        )
-    first, decided = next(iter(fits), None), next((each for each in fits if each.decision), None)
-    if first is None and (outcome is None or sensitive is None):
+        source.whole(PURPOSE)  # for its refusal, before any other work
+    fits = _comparable_fits(named)
+    first_fit = fits[0] if fits else None
+    deciding_fit = next((fit for fit in fits if fit.decision), None)
+    if first_fit is None and (outcome is None or sensitive is None):
         raise InputError(advice("With no fitted model to take them from, pass {} and {}.", outcome="", sensitive=""))
+
     chunk, columns = _attributes(source, sensitive, fits)
-    chunk, roles, notes = _with_roles(source, chunk, first, weights=weights, counts=counts, cluster=cluster)
-    told = dict(favourable) if isinstance(favourable, Mapping) else {}
-    for name in (name for name in told if name not in named):
-        raise unknown_name("one of the models", name, named)
-    if favourable_outcome is not None and favourable in ("high", "low"):
-        told = {name: favourable for name, each in named.items() if not isinstance(each, PredictionResults)}
-    elif favourable_outcome is not None and not isinstance(favourable, Mapping | None):
-        raise InputError('Beside favourable_outcome, favourable is of the scores: "high", "low", or a dict of those.')
-    good = favourable_outcome if favourable_outcome is not None or isinstance(favourable, Mapping) else favourable
-    argument = "favourable_outcome" if isinstance(favourable, Mapping) else "favourable"
-    found, sure = _outcome(source, outcome, good, first, decided, argument)
-    scored, cautions = {}, []
+    chunk, roles, notes = _with_roles(source, chunk, first_fit, weights=weights, counts=counts, cluster=cluster)
+
+    good_ends = _good_ends_of_scores(named, favourable, favourable_outcome)
+    observed = _read_outcome(source, outcome, first_fit)
+    observed, is_certain = _with_good_end(observed, favourable, favourable_outcome, deciding_fit)
+    scores = {}
+    cautions = []
     for name, model in named.items():
-        certain = sure or favourable_outcome is not None
-        scored[name], more = Scored.of(name, model, source).oriented(name, found, told.get(name), certain)
-        cautions += more
-    if reference is None:
-        own = next((each.references for each in fits if each.references), {})
-        reference = {name: group for name, group in own.items() if name in columns.together}
+        unoriented = ModelScores.of(name, model, source)
+        scores[name], about_direction = unoriented.oriented(name, observed, good_ends.get(name), may_turn=is_certain)
+        cautions += about_direction
+
     options = AuditOptions(
-        select=_share(scored, decided) if select is None else select, reference=reference, bins=bins,
-        intersections=intersections, min_share=min_share, ratio_limit=ratio_limit, level=level,
-    )  # fmt: skip
-    cases = Cases(chunk, replace(columns, roles=roles), found)
-    compared = compare(scored, cases, options, cautions)
-    for caution in compared.cautions:
+        select=_default_share(scores, deciding_fit) if select is None else select,
+        reference=_default_reference(fits, columns) if reference is None else reference,
+        bins=bins,
+        intersections=intersections,
+        min_share=min_share,
+        ratio_limit=ratio_limit,
+        level=level,
+    )
+    cases = Cases(chunk, replace(columns, roles=roles), observed)
+    comparison = compare(scores, cases, options, cautions)
+    for caution in comparison.cautions:
         warn(caution)
-    return ComparisonResults(replace(compared, notes=(*compared.notes, *notes)))
+    return ComparisonResults(replace(comparison, notes=(*comparison.notes, *notes)))
 
 
-def _named(models: Any) -> dict[str, Any]:
+def _by_name(models: Any) -> dict[str, Any]:
+    """In a list, a column goes by its own name and any other model by its number."""
+    pairs = []
     if isinstance(models, list | tuple):
-        names = [each if isinstance(each, str) else f"model {at}" for at, each in enumerate(models, 1)]
-        pairs = list(zip(names, models, strict=True))
-    else:
-        pairs = [(str(name), each) for name, each in models.items()] if isinstance(models, Mapping) else []
-    if not pairs or len(dict(pairs)) < len(pairs):
+        for number, model in enumerate(models, 1):
+            pairs.append((model if isinstance(model, str) else f"model {number}", model))
+    elif isinstance(models, Mapping):
+        pairs = [(str(name), model) for name, model in models.items()]
+    named = dict(pairs)
+    if not named or len(named) < len(pairs):
         raise InputError('models must give each model its own name, as in {"incumbent": "score", "new": fit}.')
-    return dict(pairs)
+    return named
+
+
+def _comparable_fits(models: Mapping[str, Any]) -> list[PredictionFit]:
+    """The records of those that are fitted models."""
+    fits = [model._fit for model in models.values() if isinstance(model, PredictionResults)]
+    for fit in fits:
+        if fit.family.response not in ("number", "event"):
+            raise InputError(
+                f"A comparison needs one number or event as the outcome, which a {fit.family.title} of "
+                f"{fit.predictor.design.outcome.name} lacks. Pass a column of its scores."
+            )
+    return fits
 
 
 def _attributes(source: Source, sensitive: Any, fits: Sequence[PredictionFit]) -> tuple[Chunk, AuditColumns]:
-    for design in (each.predictor.design for each in fits):
-        if sensitive is None or (isinstance(sensitive, str) and sensitive == design.sensitive_formula):
+    """The sensitive columns: a fitted model's own, values that were given, or columns of the data."""
+    for fit in fits:
+        design = fit.predictor.design
+        if _is_default_or(sensitive, design.sensitive_formula):
             return attributes_of(design, source)
+
     sensitive, probabilities = split_probabilities(sensitive)
-    if not probabilities and (loose := attribute_values(sensitive, True)):
-        return attach(source, source.names[:1], dict[Key, Any](loose.items())).whole(PURPOSE), AuditColumns(
-            [], list(loose)
-        )
-    names, coded = (
-        ([], []) if probabilities and not sensitive else named_attributes(sensitive, list(map(str, source.names)))
-    )
-    source = source.select([*names, *(name for each in probabilities for name in each.columns.values())])
-    probable = [ProbableGroups.of(each, source) for each in probabilities]
+    if not probabilities and (values := attribute_values(sensitive, True)):
+        with_values = attach(source, source.names[:1], dict[Key, Any](values.items()))
+        return with_values.whole(PURPOSE), AuditColumns([], list(values))
+
+    names: list[Any] = []
+    coded: Any = []
+    if not probabilities or sensitive:
+        names, coded = named_attributes(sensitive, list(map(str, source.names)))
+    probability_columns = [name for groups in probabilities for name in groups.columns.values()]
+    source = source.select([*names, *probability_columns])
+    probable = [ProbableGroups.of(groups, source) for groups in probabilities]
     return source.whole(PURPOSE), AuditColumns([], names, coded=coded, probabilities=probable)
 
 
+def _is_default_or(argument: Any, text: str) -> bool:
+    """Whether an argument, which may be an array, was left out or is this text."""
+    return argument is None or (isinstance(argument, str) and argument == text)
+
+
 def _with_roles(
-    source: Source, chunk: Chunk, first: PredictionFit | None, **given: Any
+    source: Source, chunk: Chunk, fit: PredictionFit | None, **given: Any
 ) -> tuple[Chunk, Roles, list[str]]:
-    extras, own = dict[Key, Any](), first.roles.by_role if first else {}
-    own = {role: name for role, name in own.items() if name in source.names}
-    roles = Roles.of({role: column_or_extra(role, value, extras) or own.get(role) for role, value in given.items()})
+    """The chunk with its weights, counts and clusters, their roles, and any notes on them.
+
+    Those not `given` are the fit's, if the data has their columns.
+    """
+    defaults = {} if fit is None else {role: name for role, name in fit.roles.by_role.items() if name in source.names}
+    extras: dict[Key, Any] = {}
+    roles = Roles.of(
+        {role: column_or_extra(role, value, extras) or defaults.get(role) for role, value in given.items()}
+    )
     with_roles = attach(source, [*source.names[:1], *roles.names], extras)
     columns = with_roles.whole(PURPOSE).columns
-    return chunk.replacing({name: columns[name] for name in roles.names}), *roles.measured(with_roles)
+    chunk = chunk.replacing({name: columns[name] for name in roles.names})
+    roles, notes = roles.measured(with_roles)
+    return chunk, roles, notes
 
 
-def _outcome(
-    source: Source, outcome: Any, good: Any, first: PredictionFit | None, decided: PredictionFit | None, argument: str
+def _good_ends_of_scores(models: Mapping[str, Any], favourable: Any, favourable_outcome: Any) -> dict[str, Any]:
+    """For the models of which the caller said it, whether "high" or "low" scores are the good ones."""
+    if isinstance(favourable, Mapping):
+        for name in favourable:
+            if name not in models:
+                raise unknown_name("one of the models", name, models)
+        return dict(favourable)
+    if favourable is None or favourable_outcome is None:
+        return {}
+    if favourable not in ("high", "low"):
+        raise InputError('Beside favourable_outcome, favourable is of the scores: "high", "low", or a dict of those.')
+    return {name: favourable for name, model in models.items() if not isinstance(model, PredictionResults)}
+
+
+def _read_outcome(source: Source, outcome: Any, fit: PredictionFit | None) -> Outcome:
+    """The fit's response, unless the caller gave another."""
+    if fit is not None and _is_default_or(outcome, fit.predictor.design.outcome.name):
+        design = fit.predictor.design
+        chunk = source.select(design.reads(design.response.factors)).whole(PURPOSE)
+        return Outcome.of_model(design, fit.family, chunk)
+    extras: dict[Key, Any] = {}
+    key = column_or_extra("outcome", outcome, extras)
+    assert key is not None
+    chunk = attach(source, [*source.names[:1], key], extras).whole(PURPOSE)
+    return Outcome.of_column(key, chunk.columns[key])
+
+
+def _with_good_end(
+    outcome: Outcome, favourable: Any, favourable_outcome: Any, deciding_fit: PredictionFit | None
 ) -> tuple[Outcome, bool]:
-    """With its `good` end, which the `argument` gives; and whether that is beyond doubt."""
-    design = first.predictor.design if first else None
-    if first and design and (outcome is None or (isinstance(outcome, str) and outcome == design.outcome.name)):
-        found = Outcome.of_model(
-            design, first.family, source.select(design.reads(design.response.factors)).whole(PURPOSE)
-        )
-    else:
-        extras = dict[Key, Any]()
-        key = column_or_extra("outcome", outcome, extras)
-        assert key is not None
-        found = Outcome.of_column(key, attach(source, [*source.names[:1], key], extras).whole(PURPOSE).columns[key])
-    own = None
-    if decided and decided.decision and decided.predictor.design.outcome.name == found.name:
-        labels = decided.predictor.design.labels or decided.family.outcomes
-        own = labels[decided.decision.high] if labels else end(decided.decision.high)
-    if good is None and own is None:
-        raise direction_needed(f"A comparison by {found.name}", found.labels, argument)
-    return found.favouring(own if good is None else good), own is not None or found.position(good) is not None
+    """The outcome with its good end, and whether that is beyond doubt.
+
+    A bare "high" or "low" in `favourable` leaves a doubt, as the caller may have meant it of the scores.
+    """
+    is_by_model = isinstance(favourable, Mapping)
+    stated = favourable_outcome
+    if stated is None and not is_by_model:
+        stated = favourable
+    fitted = _end_favoured_by(deciding_fit, outcome)
+    if stated is None and fitted is None:
+        argument = "favourable_outcome" if is_by_model else "favourable"
+        raise direction_needed(f"A comparison by {outcome.name}", outcome.labels, argument)
+    oriented = outcome.favouring(fitted if stated is None else stated)
+    is_certain = fitted is not None or outcome.position(stated) is not None or favourable_outcome is not None
+    return oriented, is_certain
 
 
-def _share(scored: Mapping[str, Scored], decided: PredictionFit | None) -> float | None:
+def _end_favoured_by(fit: PredictionFit | None, outcome: Outcome) -> Any:
+    """The label or the end that a fit's decision favours, if the fit is of this outcome."""
+    if fit is None or fit.decision is None or fit.predictor.design.outcome.name != outcome.name:
+        return None
+    labels = fit.predictor.design.labels or fit.family.outcomes
+    return labels[fit.decision.high] if labels else end(fit.decision.high)
+
+
+def _default_reference(fits: Sequence[PredictionFit], columns: AuditColumns) -> dict[str, Any]:
+    """That of the first fit to name one, for the attributes that are compared."""
+    references = next((fit.references for fit in fits if fit.references), {})
+    return {name: group for name, group in references.items() if name in columns.together}
+
+
+def _default_share(scores: Mapping[str, ModelScores], deciding_fit: PredictionFit | None) -> float | None:
     """A fitted model's, or else the baseline's if it is a decision already."""
-    if decided and decided.decision:
-        return decided.decision.select or decided.decision.selected
-    goodness = next(iter(scored.values())).goodness
-    if len(values := np.unique(goodness := goodness[~np.isnan(goodness)])) != 2:
+    if deciding_fit and deciding_fit.decision:
+        return deciding_fit.decision.select or deciding_fit.decision.selected
+    goodness = next(iter(scores.values())).goodness
+    goodness = goodness[~np.isnan(goodness)]
+    distinct = np.unique(goodness)
+    if len(distinct) != 2:
         raise InputError(advice("Say what share of the rows each model is to favour, as with {}.", select=0.7))
-    return float(np.mean(goodness == values[1]))
+    return float(np.mean(goodness == distinct[1]))

@@ -107,32 +107,41 @@ def fair_search(
         exposure=exposure,
         reserved=[incumbent] if isinstance(incumbent, str) else [],
     )
-    spec, source, options = call.spec, call.source, call.options
-    settings, tolerance, kinds = TreeSettings.of(params), _tolerance(tolerance), _kinds(kinds, params)
-    check_in_memory(spec, source)
+    settings = TreeSettings.of(params)
+    tolerance = _checked_tolerance(tolerance)
+    kinds = _checked_kinds(kinds, params)
+    check_in_memory(call.spec, call.source)
     search = Search(
-        spec=spec, whole=learn(spec, source, "keep", gaps=True), options=options, settings=settings,
+        spec=call.spec,
+        whole=learn(call.spec, call.source, "keep", gaps=True),
+        options=call.options,
+        settings=settings,
         tolerance=tolerance,
-        level=level, kinds=kinds, limits=None if bounds is None else limits,
-    )  # fmt: skip
-    return search.run(
-        incumbent, open_source(data), None if test is None else open_source(test), check_flag("progress", progress)
+        level=level,
+        kinds=kinds,
+        limits=None if bounds is None else limits,
     )
+    source = open_source(data)
+    test_source = None if test is None else open_source(test)
+    return search.run(incumbent, source, test_source, check_flag("progress", progress))
 
 
-def _tolerance(tolerance: Any) -> dict[str, float]:
-    names = "auc", "outcome_rate_selected"
-    given = dict(tolerance) if isinstance(tolerance, Mapping) else dict.fromkeys(names, tolerance)
-    for name in given:
+def _checked_tolerance(tolerance: Any) -> dict[str, float]:
+    """By the figure that it is for. One number is for both."""
+    names = ("auc", "outcome_rate_selected")
+    by_name = dict(tolerance) if isinstance(tolerance, Mapping) else dict.fromkeys(names, tolerance)
+    for name in by_name:
         check_choice("A tolerance's name", name, names)
-    return {name: check_number("tolerance", value, 0) for name, value in given.items()}
+    return {name: check_number("tolerance", value, 0) for name, value in by_name.items()}
 
 
-def _kinds(kinds: Any, params: Any) -> list[str]:
-    for kind in (given := as_list("kinds", kinds)):
+def _checked_kinds(kinds: Any, params: Any) -> list[str]:
+    """Each once, in the order of `KINDS`."""
+    kinds = as_list("kinds", kinds)
+    for kind in kinds:
         check_choice("kinds", kind, KINDS)
-    if "boosted" in given:
-        lightgbm()
+    if "boosted" in kinds:
+        lightgbm()  # if it is not installed, say so before any work is done
     elif params is not None:
         raise InputError("params are for boosted models, and this search has none.")
-    return [kind for kind in KINDS if kind in given]
+    return [kind for kind in KINDS if kind in kinds]

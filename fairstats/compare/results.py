@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from fairstats.audit.text import wording
-from fairstats.compare.text import LABELS, Compared, facts, findings, notes, tables
+from fairstats.compare import text
+from fairstats.compare.tables import ComparisonTables
 from fairstats.errors import InputError, check_choice
 from fairstats.files import PathLike
 from fairstats.render import html, plots
@@ -20,13 +21,15 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_DETAILED = 6
+# The measures of accuracy that a plot can be asked for by name.
+ACCURACIES = ["auc", "gini", "ks", "log_loss", "rmse"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ComparisonResults(Printable):
     """Several models on the same rows, at the same share selected. Differences are from the first, the baseline."""
 
-    _found: Compared
+    _tables: ComparisonTables
 
     _title = "Comparison of models"
 
@@ -37,39 +40,39 @@ class ComparisonResults(Printable):
         An outcome of two values has `auc`, `gini`, `ks` and `log_loss`, and any other has `rmse`. `bias` and
         `calibration_slope` are 0 and 1 for a calibrated model. `outcome_rate_selected` is the outcome's mean among the
         selected, where the later of two labels is 1. `impact_ratio` is the lowest, and is `impact_ratio_group`'s."""
-        return self._found.performance.copy()
+        return self._tables.performance.copy()
 
     @property
     def groups(self) -> pd.DataFrame:
         """By (model, attribute, group): an audit's columns, and `impact_ratio_diff` with its paired interval."""
-        return self._found.groups.copy()
+        return self._tables.groups.copy()
 
     @property
     def swaps(self) -> pd.DataFrame:
         """By (model, attribute, group), starting with "(all)": how many rows `gained` and `lost` a favourable decision
         against the baseline, the `rate_change`, and the outcome's mean among each of the two."""
-        return self._found.swaps.copy()
+        return self._tables.swaps.copy()
 
     @property
     def calibration(self) -> pd.DataFrame:
         """By (model, bin): the `predicted` and the `observed` mean outcome in each tenth of the predictions."""
-        return self._found.calibration.copy()
+        return self._tables.calibration.copy()
 
     @property
     def nobs(self) -> int:
         """The number of rows compared."""
-        return self._found.rows
+        return self._tables.rows
 
     @property
     def _detailed(self) -> list[str]:
         """The models whose groups a summary shows."""
-        return list(self._found.performance.index[:MOST_DETAILED])
+        return list(self._tables.performance.index[:MOST_DETAILED])
 
     @property
     def findings(self) -> list[str]:
         """The main results, in plain words."""
-        lines = [line for name in self._detailed[1:] for line in findings(self._found, name)]
-        return [*lines, *self._found.refusals, *self._found.cautions]
+        lines = [line for name in self._detailed[1:] for line in text.findings(self._tables, name)]
+        return [*lines, *self._tables.refusals, *self._tables.cautions]
 
     def _record(self) -> list[Block]:
         """How the models came to be."""
@@ -87,13 +90,20 @@ class ComparisonResults(Printable):
         >>> both.summary().title
         'Comparison of models'
         """
-        found = self._found
-        blocks = [facts(found), Notes(self.findings), *tables(found, self._detailed)]
-        return Summary(self._title, [*blocks, *self._record(), Notes([*notes(found), wording.LIMITS[0]])])
+        comparison = self._tables
+        notes = [*comparison.notes, *text.meanings(comparison), *text.how_to_read(comparison), wording.LIMITS[0]]
+        blocks = [
+            text.facts(comparison),
+            Notes(self.findings),
+            *text.tables(comparison, self._detailed),
+            *self._record(),
+            Notes(notes),
+        ]
+        return Summary(self._title, blocks)
 
     def _series(self) -> tuple[list[str], list[str], str | None]:
         """Each model's series in a plot, the series that are lines, and the model to mark."""
-        return list(self._found.performance.index), [], None
+        return list(self._tables.performance.index), [], None
 
     def plot(self, kind: str = "frontier", ax: Axes | None = None) -> Axes:
         """Draw each model's accuracy against its lowest impact ratio, or the models' calibration.
@@ -115,28 +125,34 @@ class ComparisonResults(Printable):
         >>> both.plot("auc").get_xlabel()
         'Lowest impact ratio'
         """
-        found, table = self._found, self._found.performance
-        check_choice(
-            "kind",
-            kind,
-            ["frontier", "calibration", *table.columns.intersection(["auc", "gini", "ks", "log_loss", "rmse"])],
-        )
+        performance = self._tables.performance
+        check_choice("kind", kind, ["frontier", "calibration", *performance.columns.intersection(ACCURACIES)])
         if kind == "calibration":
-            if not (
-                tables := {
-                    name: found.calibration.loc[name] for name in self._detailed if name in found.calibration.index
-                }
-            ):
-                raise InputError("None of these scores is a prediction of the outcome, so none has a calibration.")
-            return plots.calibration(tables, found.event, ax)
-        if "impact_ratio" not in table:
+            return self._plot_calibration(ax)
+        if kind == "frontier":
+            return self._plot_against_ratio("outcome_rate_selected", self._tables.outcome_label, ax)
+        return self._plot_against_ratio(kind, text.LABELS[kind], ax)
+
+    @property
+    def _calibrations(self) -> dict[str, pd.DataFrame]:
+        """Those of the detailed models that have one."""
+        calibration = self._tables.calibration
+        return {name: calibration.loc[name] for name in self._detailed if name in calibration.index}
+
+    def _plot_calibration(self, ax: Axes | None) -> Axes:
+        calibrations = self._calibrations
+        if not calibrations:
+            raise InputError("None of these scores is a prediction of the outcome, so none has a calibration.")
+        return plots.calibration(calibrations, self._tables.event, ax)
+
+    def _plot_against_ratio(self, accuracy: str, label: str, ax: Axes | None) -> Axes:
+        performance = self._tables.performance
+        if "impact_ratio" not in performance:
             raise InputError("No two groups are large enough to be compared. Lower min_share.")
-        points = table[["impact_ratio", "outcome_rate_selected" if kind == "frontier" else kind]]
-        points.columns = [
-            "Lowest impact ratio",
-            found.outcome_label if kind == "frontier" else LABELS[kind],
-        ]
-        return plots.models(points, *self._series(), found.options.ratio_limit, ax)
+        points = performance[["impact_ratio", accuracy]]
+        points.columns = ["Lowest impact ratio", label]
+        series, lines, marked = self._series()
+        return plots.models(points, series, lines, marked, self._tables.options.ratio_limit, ax)
 
     def report(self, path: PathLike, *, title: str | None = None) -> Path:
         """Write one self-contained HTML page.
@@ -157,18 +173,22 @@ class ComparisonResults(Printable):
         >>> both.report("comparison.html").name
         'comparison.html'
         """
-        found, pictures = self._found, list[Block]()
-        if "impact_ratio" in found.performance:
-            better = f"Right is fairer, and {'up' if found.high else 'down'} is more accurate."
-            pictures.append(plots.picture(f"{better} The level line is the baseline's.", lambda ax: self.plot(ax=ax)))
-        blocks = [facts(found), *tables(found, self._detailed)]
-        if any(name in found.calibration.index for name in self._detailed):
-            blocks.append(
-                plots.picture("Calibration, in tenths of the predictions.", lambda ax: self.plot("calibration", ax))
-            )
+        comparison = self._tables
+        findings: list[Block] = [Notes(self.findings)]
+        if "impact_ratio" in comparison.performance:
+            better = "up" if comparison.high else "down"
+            caption = f"Right is fairer, and {better} is more accurate. The level line is the baseline's."
+            findings.append(plots.picture(caption, lambda ax: self.plot(ax=ax)))
+
+        details = [text.facts(comparison), *text.tables(comparison, self._detailed)]
+        if self._calibrations:
+            details.append(plots.picture("Calibration, in tenths of the predictions.", self._plot_calibration))
+        # A report has the meanings of its terms already.
+        details.append(Notes([*comparison.notes, *text.how_to_read(comparison)]))
+
         sections: html.Sections = {
-            "Findings": [Notes(self.findings), *pictures],
-            "The comparison": [*blocks, Notes(notes(found, meanings=False))],
+            "Findings": findings,
+            "The comparison": details,
             "What was tried": self._record(),
             "Limits of the claim": [Notes(wording.LIMITS)],
         }

@@ -9,36 +9,48 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fairstats.compare import text
 from fairstats.compare.results import ComparisonResults
-from fairstats.compare.text import Compared, findings
+from fairstats.compare.tables import ComparisonTables
+from fairstats.core.arrays import Array
 from fairstats.errors import listing
 from fairstats.model.pickling import NoRows
 from fairstats.render.blocks import Block, Facts, Notes, Table
 
+# By whether a candidate is fairer, and whether it has no loss.
+VERDICT_WORDS = {
+    (True, True): "fairer, no loss",
+    (True, False): "fairer, at a loss",
+    (False, True): "not fairer",
+    (False, False): "not fairer, at a loss",
+}
 
-def verdicts(found: Compared, tolerance: Mapping[str, float]) -> pd.DataFrame:
+
+def verdicts(comparison: ComparisonTables, tolerance: Mapping[str, float]) -> pd.DataFrame:
     """Whether each model is significantly `fairer`, and has `no_loss` that is significantly past a tolerance."""
-    table, sign = found.performance[1:], {"auc": 1, "outcome_rate_selected": 1 if found.high else -1}
-    kept = [
-        np.maximum(sign[name] * table[f"{name}_diff_low"], sign[name] * table[f"{name}_diff_high"])
-        >= -tolerance.get(name, 0.0)
-        for name in sign
-        if name in table
-    ]
-    return pd.DataFrame({"fairer": table["impact_ratio_diff_low"] > 0, "no_loss": np.all(kept, axis=0)})
+    candidates = comparison.performance[1:]
+    signs_of_gain = {"auc": 1, "outcome_rate_selected": 1 if comparison.high else -1}
+    within_tolerance = []
+    for name, sign in signs_of_gain.items():
+        if name in candidates:
+            best_case = np.maximum(sign * candidates[f"{name}_diff_low"], sign * candidates[f"{name}_diff_high"])
+            within_tolerance.append(best_case >= -tolerance.get(name, 0.0))
+    is_fairer = candidates["impact_ratio_diff_low"] > 0
+    return pd.DataFrame({"fairer": is_fairer, "no_loss": np.all(within_tolerance, axis=0)})
 
 
-def recommended(found: Compared, tolerance: Mapping[str, float]) -> str | None:
+def recommended(comparison: ComparisonTables, tolerance: Mapping[str, float]) -> str | None:
     """The fairest of the models that are fairer at no significant loss."""
-    passed = found.performance[1:].loc[verdicts(found, tolerance).all(axis=1), "impact_ratio"]
-    return str(passed.idxmax()) if len(passed) else None
+    passes = verdicts(comparison, tolerance).all(axis=1)
+    ratios = comparison.performance[1:].loc[passes, "impact_ratio"]
+    return str(ratios.idxmax()) if len(ratios) else None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SearchResults(ComparisonResults):
     """Every candidate against the incumbent, on rows that took no part in fitting them or in choosing among them."""
 
-    _choice: Compared
+    _choice: ComparisonTables
     _models: Mapping[str, Any]
     _tried: pd.DataFrame
     _rows: pd.Series
@@ -83,71 +95,74 @@ class SearchResults(ComparisonResults):
         On the reporting rows it is `fairer` if its lowest impact ratio is significantly above the incumbent's. It has
         `no_loss` unless its AUC, or its outcome among the selected, is significantly worse by more than the tolerance.
         `fairer_in_choice` and `no_loss_in_choice` are the same on the choosing rows."""
-        chosen, reported = (verdicts(each, self._tolerance) for each in (self._choice, self._found))
-        return self._tried.join(
-            chosen.add_suffix("_in_choice").join(reported).reindex(self._tried.index, fill_value=False)
-        )
+        in_choice = verdicts(self._choice, self._tolerance).add_suffix("_in_choice")
+        in_report = verdicts(self._tables, self._tolerance)
+        return self._tried.join(in_choice.join(in_report).reindex(self._tried.index, fill_value=False))
 
     @property
     def _detailed(self) -> list[str]:
-        return [self._found.baseline, *filter(None, [self.best_name or self._nearest])]
+        featured = self.best_name or self._least_costly
+        return [self._tables.baseline, featured] if featured else [self._tables.baseline]
 
     @property
-    def _nearest(self) -> str | None:
+    def _least_costly(self) -> str | None:
         """The fairer candidate whose selection cost least on the choosing rows."""
-        fairer = self._choice.performance[1:].loc[
-            verdicts(self._choice, self._tolerance)["fairer"], "outcome_rate_selected"
-        ]
-        return str(fairer.idxmax() if self._choice.high else fairer.idxmin()) if len(fairer) else None
+        is_fairer = verdicts(self._choice, self._tolerance)["fairer"]
+        outcomes = self._choice.performance[1:].loc[is_fairer, "outcome_rate_selected"]
+        if not len(outcomes):
+            return None
+        return str(outcomes.idxmax() if self._choice.high else outcomes.idxmin())
 
     @property
     def findings(self) -> list[str]:
         """The recommendation and its grounds, in plain words."""
-        table, best, count = self.candidates, self.best_name, len(self._tried)
-        passed = list(table.index[table["fairer"] & table["no_loss"]])
-        loss = "no significant loss" + (" beyond the tolerance" if any(self._tolerance.values()) else "")
-        if best is None:
-            lines = [f"No alternative is recommended: on the choosing rows, none of {count} was fairer at {loss}."]
-            lines += [f"Of those that were fairer, {self._nearest!r} cost least."] if self._nearest else []
+        candidates = self.candidates
+        no_loss = "no significant loss"
+        if any(self._tolerance.values()):
+            no_loss += " beyond the tolerance"
+
+        lines = self._recommendation(candidates, no_loss)
+        for name in self._detailed[1:]:
+            lines += text.findings(self._tables, name)
+        confirmed = list(candidates.index[candidates["fairer"] & candidates["no_loss"]])
+        if confirmed:
+            lines.append(f"On the reporting rows, these are fairer at {no_loss}: {listing(confirmed, 12)}.")
         else:
-            fault = "is not significantly fairer" if not table.loc[best, "fairer"] else "is significantly less accurate"
-            chosen = f"Of {count} tried, it was the fairest at {loss} on the choosing rows."
-            lines = [
-                f"The recommended model is {best!r}. {chosen} The reporting rows bear that out."
-                if best in passed
-                else f"The search chose {best!r}, but could not confirm it. {chosen} The reporting rows do not bear "
-                f"that out: there it {fault}. Test it on more rows before you adopt it."
-            ]
-        lines += [line for name in self._detailed[1:] for line in findings(self._found, name)]
-        lines.append(
-            f"On the reporting rows, these are fairer at {loss}: {listing(passed, 12)}."
-            if passed
-            else f"On the reporting rows, no candidate is fairer at {loss}."
-        )
-        if passed or best:
+            lines.append(f"On the reporting rows, no candidate is fairer at {no_loss}.")
+        if confirmed or self.best_name:
             lines.append(
                 "A loss that is not significant may still be real. The far end of its interval says how large it could "
                 "be."
             )
-        return [*lines, *self._found.refusals, *self._found.cautions]
+        return [*lines, *self._tables.refusals, *self._tables.cautions]
+
+    def _recommendation(self, candidates: pd.DataFrame, no_loss: str) -> list[str]:
+        """`no_loss` is the phrase for a cost that is acceptable."""
+        best = self.best_name
+        count = len(candidates)
+        if best is None:
+            lines = [f"No alternative is recommended: on the choosing rows, none of {count} was fairer at {no_loss}."]
+            if self._least_costly:
+                lines.append(f"Of those that were fairer, {self._least_costly!r} cost least.")
+            return lines
+
+        grounds = f"Of {count} tried, it was the fairest at {no_loss} on the choosing rows."
+        is_fairer = candidates.loc[best, "fairer"]
+        if is_fairer and candidates.loc[best, "no_loss"]:
+            return [f"The recommended model is {best!r}. {grounds} The reporting rows bear that out."]
+        fault = "is significantly less accurate" if is_fairer else "is not significantly fairer"
+        return [
+            f"The search chose {best!r}, but could not confirm it. {grounds} The reporting rows do not bear "
+            f"that out: there it {fault}. Test it on more rows before you adopt it."
+        ]
 
     def _record(self) -> list[Block]:
-        table = self.candidates
-        words = {
-            (True, True): "fairer, no loss",
-            (True, False): "fairer, at a loss",
-            (False, True): "not fairer",
-            (False, False): "not fairer, at a loss",
+        candidates = self.candidates
+        in_words = {
+            "on the choosing rows": _verdicts_in_words(candidates, "_in_choice"),
+            "on the reporting rows": _verdicts_in_words(candidates, ""),
         }
-        shown = {
-            label: np.where(
-                table["failure"].isna(),
-                [words[pair] for pair in zip(table[f"fairer{end}"], table[f"no_loss{end}"], strict=True)],
-                "no model",
-            )
-            for label, end in (("on the choosing rows", "_in_choice"), ("on the reporting rows", ""))
-        }
-        failures = [f"{name}: {why}" for name, why in table["failure"].dropna().items()]
+        failures = [f"{name}: {reason}" for name, reason in candidates["failure"].dropna().items()]
         rule = (
             "A candidate is fairer if its lowest impact ratio is significantly above the incumbent's. It has a loss if "
             "its AUC, or its outcome among the selected, is significantly worse by more than any tolerance. Other "
@@ -155,11 +170,18 @@ class SearchResults(ComparisonResults):
         )
         return [
             Facts(self._facts),
-            Table("Candidates", pd.DataFrame(shown, table.index)),
+            Table("Candidates", pd.DataFrame(in_words, candidates.index)),
             Notes([rule, *failures, *self._notes]),
         ]
 
     def _series(self) -> tuple[list[str], list[str], str | None]:
-        tried = self._tried.loc[self._found.performance.index[1:]]
-        series = tried["kind"] + np.where(tried["dropped"].isna(), ", by limit", ", less a proxy")
-        return ["", *series], list(series[tried["dropped"].isna()]), self.best_name
+        fitted = self._tried.loc[self._tables.performance.index[1:]]
+        has_every_term = fitted["dropped"].isna()
+        series = fitted["kind"] + np.where(has_every_term, ", by limit", ", less a proxy")
+        return ["", *series], list(series[has_every_term]), self.best_name
+
+
+def _verdicts_in_words(candidates: pd.DataFrame, suffix: str) -> Array:
+    """`suffix` ends the names of the verdicts' columns."""
+    pairs = zip(candidates[f"fairer{suffix}"], candidates[f"no_loss{suffix}"], strict=True)
+    return np.where(candidates["failure"].isna(), [VERDICT_WORDS[pair] for pair in pairs], "no model")

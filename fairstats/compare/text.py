@@ -1,21 +1,26 @@
-"""What a comparison found, as plain tables, and in words."""
+"""A comparison in words, and its tables as a reader sees them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from fairstats.audit.options import AuditOptions
 from fairstats.audit.text import display, wording
-from fairstats.data.roles import Roles
+from fairstats.compare.tables import ComparisonTables
 from fairstats.groups.sizes import TESTED_ROWS
 from fairstats.render.blocks import Block, Facts, Table, denoised, to_show_gap, with_interval
 
 LABELS = {
-    "auc": "AUC", "gini": "Gini", "ks": "KS", "log_loss": "log loss", "rmse": "RMSE", "bias": "bias",
-    "calibration_slope": "slope", "outcome_rate_selected": "outcome if selected", "impact_ratio": "lowest ratio",
-}  # fmt: skip
+    "auc": "AUC",
+    "gini": "Gini",
+    "ks": "KS",
+    "log_loss": "log loss",
+    "rmse": "RMSE",
+    "bias": "bias",
+    "calibration_slope": "slope",
+    "outcome_rate_selected": "outcome if selected",
+    "impact_ratio": "lowest ratio",
+}
 MEANINGS = {
     "impact_ratio": "An impact ratio is a group's rate of selection over its reference group's, so 1 is no gap.",
     "auc": "AUC is the chance that a model ranks a row with the good outcome above one with the bad: 0.5 is a coin's. "
@@ -25,154 +30,158 @@ MEANINGS = {
 }
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Compared:
-    """The first model is the baseline.
-
-    Attributes
-    ----------
-    event, binary, high : what the outcome's mean is of, whether that is a rate, and whether more is better
-    cautions, notes : what was warned of, and what else a reader should know
-    refusals : what to say of labels that counted as unknown
-    named : the attributes whose reference the caller chose
-    """
-
-    performance: pd.DataFrame
-    groups: pd.DataFrame
-    swaps: pd.DataFrame
-    calibration: pd.DataFrame
-    options: AuditOptions
-    roles: Roles
-    rows: int
-    event: str
-    binary: bool
-    high: bool
-    cautions: tuple[str, ...]
-    notes: tuple[str, ...]
-    refusals: tuple[str, ...]
-    named: frozenset[str]
-
-    @property
-    def baseline(self) -> str:
-        return str(self.performance.index[0])
-
-    @property
-    def outcome_label(self) -> str:
-        return f"{'Share with' if self.binary else 'Mean'} {self.event} among the selected"
-
-
-def facts(found: Compared) -> Facts:
-    outcome = (
-        f"{found.event}, which is {'good' if found.high else 'bad'}"
-        if found.binary
-        else f"{found.event}, where {'more' if found.high else 'less'} is better"
-    )
-    pairs = [("Baseline", found.baseline), ("Outcome", outcome), ("Rows", f"{found.rows:,}")]
-    pairs.append(("Selected", f"the best {100 * (found.options.select or 0):.4g}% by each model"))
-    return Facts([*pairs, *((role.capitalize(), str(name)) for role, name in found.roles.by_role.items())])
-
-
-def _change(found: Compared, model: str, name: str, percent: bool = False) -> str:
-    """Such as "from 0.65 to 0.80 (a change of 0.15, 95% interval 0.13 to 0.17)"."""
-    row = found.performance.loc[model]
-    values = np.array(
-        [found.performance[name].iloc[0], *row[[name, f"{name}_diff", f"{name}_diff_low", f"{name}_diff_high"]]],
-        dtype=float,
-    )
-    if percent:
-        before, after, change, low, high = (f"{100 * each:.2f}" for each in values)
-        before, after, change = f"{before}%", f"{after}%", f"{change} points"
-    elif name == "outcome_rate_selected":
-        before, after, change, low, high = to_show_gap(10 * (values[4] - values[3]), *values)
+def facts(comparison: ComparisonTables) -> Facts:
+    if comparison.binary:
+        outcome = f"{comparison.event}, which is {'good' if comparison.high else 'bad'}"
     else:
-        before, after, change, low, high = (f"{each:.3f}" for each in values)
-    chance = "" if values[3] > 0 or values[4] < 0 else ", within what chance could give"
-    interval = f"{100 * found.options.level:g}% interval {low} to {high}"
+        outcome = f"{comparison.event}, where {'more' if comparison.high else 'less'} is better"
+    share = comparison.options.select or 0
+    pairs = [
+        ("Baseline", comparison.baseline),
+        ("Outcome", outcome),
+        ("Rows", f"{comparison.rows:,}"),
+        ("Selected", f"the best {100 * share:.4g}% by each model"),
+    ]
+    pairs += [(role.capitalize(), str(name)) for role, name in comparison.roles.by_role.items()]
+    return Facts(pairs)
+
+
+def _outcome_in_sentence(comparison: ComparisonTables) -> str:
+    label = comparison.outcome_label
+    return label[0].lower() + label[1:]
+
+
+def _change(comparison: ComparisonTables, model: str, figure: str, percent: bool = False) -> str:
+    """Such as "from 0.65 to 0.80 (a change of 0.15, 95% interval 0.13 to 0.17)"."""
+    performance = comparison.performance
+    columns = [figure, f"{figure}_diff", f"{figure}_diff_low", f"{figure}_diff_high"]
+    values = np.array([performance[figure].iloc[0], *performance.loc[model][columns]], dtype=float)
+    lower, upper = values[-2:]
+    if percent:
+        before, after, change, low, high = (f"{100 * value:.2f}" for value in values)
+        before += "%"
+        after += "%"
+        change += " points"
+    elif figure == "outcome_rate_selected":
+        before, after, change, low, high = to_show_gap(10 * (upper - lower), *values)
+    else:
+        before, after, change, low, high = (f"{value:.3f}" for value in values)
+    is_significant = lower > 0 or upper < 0
+    chance = "" if is_significant else ", within what chance could give"
+    interval = f"{100 * comparison.options.level:g}% interval {low} to {high}"
     return f"from {before} to {after} (a change of {change}, {interval}{chance})"
 
 
-def findings(found: Compared, model: str) -> list[str]:
+def findings(comparison: ComparisonTables, model: str) -> list[str]:
     """What a move from the baseline to this model would do."""
-    row, swaps, lines = found.performance.loc[model], found.swaps.loc[model], []
-    start = f"With {model!r} in place of {found.baseline!r}"
+    row = comparison.performance.loc[model]
+    lines = []
+    opening = f"With {model!r} in place of {comparison.baseline!r}"
     if not pd.isna(row.get("impact_ratio_diff")):
         lines.append(
-            f"{start}, the lowest impact ratio goes {_change(found, model, 'impact_ratio')}. It is that of "
+            f"{opening}, the lowest impact ratio goes {_change(comparison, model, 'impact_ratio')}. It is that of "
             f"{row['impact_ratio_group']!r}."
         )
-        start = "With it"
-    outcome = found.outcome_label[0].lower() + found.outcome_label[1:]
-    lines.append(f"{start}, the {outcome} goes {_change(found, model, 'outcome_rate_selected', found.binary)}.")
-    if found.binary:
-        lines[-1] += f" The AUC goes {_change(found, model, 'auc')}."
-    gained, lost = swaps[["gained", "lost"]].iloc[0]
+        opening = "With it"
+
+    change = _change(comparison, model, "outcome_rate_selected", percent=comparison.binary)
+    accuracy = f"{opening}, the {_outcome_in_sentence(comparison)} goes {change}."
+    if comparison.binary:
+        accuracy += f" The AUC goes {_change(comparison, model, 'auc')}."
+    lines.append(accuracy)
+
+    gained, lost = comparison.swaps.loc[model][["gained", "lost"]].iloc[0]
     lines.append(
-        f"Of the {found.rows:,} rows, {gained:,} would gain a favourable decision and {lost:,} would lose one."
+        f"Of the {comparison.rows:,} rows, {gained:,} would gain a favourable decision and {lost:,} would lose one."
     )
     return lines
 
 
-def notes(found: Compared, meanings: bool = True) -> list[str]:
-    """A report has the `meanings` of its terms already."""
-    lines = [meaning for name, meaning in MEANINGS.items() if meanings and name in found.performance]
-    lines.append(f"Outcome if selected is the {found.outcome_label[0].lower()}{found.outcome_label[1:]}.")
-    lines.append(
-        f"Brackets hold {100 * found.options.level:g}% intervals. Those of differences are paired, as all models score "
-        "the same rows. Each stands alone, and takes the models as fixed."
-    )
-    if set(found.groups.index.get_level_values("attribute")) - found.named:
+def meanings(comparison: ComparisonTables) -> list[str]:
+    """Of the figures that it has."""
+    return [meaning for figure, meaning in MEANINGS.items() if figure in comparison.performance]
+
+
+def how_to_read(comparison: ComparisonTables) -> list[str]:
+    """Notes on the tables' intervals, references and marks."""
+    options = comparison.options
+    groups = comparison.groups
+    lines = [
+        f"Outcome if selected is the {_outcome_in_sentence(comparison)}.",
+        f"Brackets hold {100 * options.level:g}% intervals. Those of differences are paired, as all models score "
+        "the same rows. Each stands alone, and takes the models as fixed.",
+    ]
+    if set(groups.index.get_level_values("attribute")) - comparison.named:
         lines.append(
             "Where no reference was named it is the baseline's best-off group, and the lowest ratio is against each "
             "model's own best-off group."
         )
     lines.append(
-        f"FLAG marks an impact ratio below {found.options.ratio_limit:g}, or above its inverse, whose adjusted test "
+        f"FLAG marks an impact ratio below {options.ratio_limit:g}, or above its inverse, whose adjusted test "
         "is significant."
     )
-    if found.groups["small"].any():
+    if groups["small"].any():
         lines.append(
-            f"Groups with under {TESTED_ROWS} rows and under {100 * found.options.min_share:g}% of all have no ratio."
+            f"Groups with under {TESTED_ROWS} rows and under {100 * options.min_share:g}% of all have no ratio."
         )
-    if "impact_ratio_weighted" in found.groups:
+    if "impact_ratio_weighted" in groups:
         lines.append(wording.PROBABILITIES)
-    return [*found.notes, *lines]
+    return lines
 
 
-def tables(found: Compared, detailed: Sequence[str]) -> list[Block]:
+def tables(comparison: ComparisonTables, detailed: Sequence[str]) -> list[Block]:
     """Every model's figures, and the groups of those that are `detailed`."""
-    table = found.performance
-    shown = [name for name in LABELS if name in table]
-    decimals = {LABELS[name]: 4 for name in shown if found.binary or name in ("impact_ratio", "calibration_slope")}
+    blocks: list[Block] = [_performance_table(comparison)]
+    if len(comparison.performance) > 1:
+        blocks.append(_differences_table(comparison))
+    blocks.append(_rates_table(comparison, detailed))
+    challengers = [name for name in detailed if name != comparison.baseline]
+    swaps = comparison.swaps[comparison.swaps.index.isin(challengers, "model")]
+    if len(swaps):
+        blocks.append(_swaps_table(swaps))
+    return blocks
+
+
+def _performance_table(comparison: ComparisonTables) -> Table:
+    table = comparison.performance
+    figures = [figure for figure in LABELS if figure in table]
+    # Any other outcome's figures are in its own units, for which no number of decimals is right.
+    decimals = {LABELS[figure]: 4 for figure in figures} if comparison.binary else {}
+    decimals[LABELS["impact_ratio"]] = 3
+    decimals[LABELS["calibration_slope"]] = 2
     if "bias" in table:
         table = table.assign(bias=denoised(table["bias"], table.get("rmse", 1.0)))
-    blocks: list[Block] = [
-        Table("Each model", table[shown].rename(columns=LABELS), decimals | {"lowest ratio": 3, "slope": 2})
-    ]
-    if len(table) > 1:
-        main = [
-            name
-            for name in ("impact_ratio", "outcome_rate_selected", "auc" if found.binary else "rmse")
-            if name in table
-        ]
-        cells = {
-            LABELS[name]: with_interval(table[1:], f"{name}_diff", 3 if name == "impact_ratio" else 4) for name in main
-        }
-        blocks.append(Table(f"Differences from {found.baseline}", pd.DataFrame(cells, table.index[1:])))
-    groups = found.groups[
-        found.groups.index.isin(detailed, "model") & (~found.groups["small"] | found.groups["reference"])
-    ]
-    rates: dict[str, object] = {
+    return Table("Each model", table[figures].rename(columns=LABELS), decimals)
+
+
+def _differences_table(comparison: ComparisonTables) -> Table:
+    challengers = comparison.performance[1:]
+    accuracy = "auc" if comparison.binary else "rmse"
+    decimals = {"impact_ratio": 3, "outcome_rate_selected": 4, accuracy: 4}
+    cells = {
+        LABELS[figure]: with_interval(challengers, f"{figure}_diff", places)
+        for figure, places in decimals.items()
+        if figure in challengers
+    }
+    return Table(f"Differences from {comparison.baseline}", pd.DataFrame(cells, challengers.index))
+
+
+def _rates_table(comparison: ComparisonTables, detailed: Sequence[str]) -> Table:
+    groups = comparison.groups
+    has_ratio = ~groups["small"] | groups["reference"]
+    groups = groups[groups.index.isin(detailed, "model") & has_ratio]
+    can_change = ~groups["reference"] & (groups.index.get_level_values("model") != comparison.baseline)
+    cells = {
         "n": groups["n"],
         "rate": groups["rate"],
         "impact ratio": with_interval(groups, "impact_ratio", 3),
+        "change": np.where(can_change, with_interval(groups, "impact_ratio_diff", 3), ""),
+        "": display.marks(groups),
     }
-    changed = ~groups["reference"] & (groups.index.get_level_values("model") != found.baseline)
-    rates["change"] = np.where(changed, with_interval(groups, "impact_ratio_diff", 3), "")
-    rates[""] = display.marks(groups)
-    blocks.append(Table("Rates of selection", pd.DataFrame(rates, groups.index), {"rate": 3}))
-    swaps = found.swaps[found.swaps.index.isin([name for name in detailed if name != found.baseline], "model")]
-    if len(swaps):
-        labels = {"outcome_rate_gained": "outcome if gained", "outcome_rate_lost": "outcome if lost"}
-        swaps = swaps.drop(columns="rate_change").rename(columns=labels)
-        blocks.append(Table("Who gains and who loses a favourable decision", swaps, dict.fromkeys(labels.values(), 3)))
-    return blocks
+    return Table("Rates of selection", pd.DataFrame(cells, groups.index), {"rate": 3})
+
+
+def _swaps_table(swaps: pd.DataFrame) -> Table:
+    labels = {"outcome_rate_gained": "outcome if gained", "outcome_rate_lost": "outcome if lost"}
+    shown = swaps.drop(columns="rate_change").rename(columns=labels)
+    return Table("Who gains and who loses a favourable decision", shown, dict.fromkeys(labels.values(), 3))
