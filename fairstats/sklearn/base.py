@@ -18,8 +18,15 @@ from fairstats.errors import InputError, check_choice, listing
 from fairstats.families.links import Logit
 from fairstats.regression.results.regression import RegressionResults
 
+KERNEL_PREFIX = "kernel__"
+
 
 class FairEstimator(base.BaseEstimator):
+    """An estimator that hands X, as a frame, to one of the package's functions.
+
+    `_labels` are the columns of the X that was fitted, and `_columns` are the names that the model knows them by.
+    """
+
     sensitive: Any
     kernel: Kernel | str | None
     result_: Any
@@ -35,7 +42,8 @@ class FairEstimator(base.BaseEstimator):
         try:
             yield
         except BaseException:
-            for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
+            fitted = [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]
+            for name in fitted:
                 delattr(self, name)
             raise
 
@@ -43,95 +51,118 @@ class FairEstimator(base.BaseEstimator):
         """The parameters. If `deep`, also a kernel's own, such as ``kernel__gamma``."""
         params = super().get_params(deep)
         if deep and isinstance(params.get("kernel"), Kernel):
-            params |= {f"kernel__{name}": value for name, value in vars(params["kernel"]).items()}
+            params |= {KERNEL_PREFIX + name: value for name, value in vars(params["kernel"]).items()}
         return dict(params)
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters. One such as ``kernel__gamma`` replaces the kernel with a changed copy."""
-        own = {
-            name.removeprefix("kernel__"): params.pop(name)
-            for name in list(params)
-            if name.startswith("kernel__") and hasattr(self, "kernel")
-        }
+        kernel_params = {}
+        if hasattr(self, "kernel"):
+            for name in list(params):
+                if name.startswith(KERNEL_PREFIX):
+                    kernel_params[name.removeprefix(KERNEL_PREFIX)] = params.pop(name)
         super().set_params(**params)
-        if own:
-            if (kernel := as_kernel(self.kernel)) is None:
-                raise InputError(f"kernel__{next(iter(own))} needs a kernel. Set kernel too.")
-            for name in own:
-                check_choice("A kernel's parameter", name, vars(kernel))
-            self.kernel = replace(kernel, **own)
+        if kernel_params:
+            self.kernel = _changed_kernel(self.kernel, kernel_params)
         return self
 
-    def _frame(self, X: Any, fitting: bool) -> pd.DataFrame:
-        """X under the column names that the model knows. Frames keep their text columns."""
-        if not fitting:
-            validation.check_is_fitted(self)
-        if (given := as_pandas(X)) is not None:
-            X = given
-            # A blind model may be given new rows without the sensitive columns.
-            blind = not fitting and self.result_._fit.predictor.blind and hasattr(self, "feature_names_in_")
-            if blind and not set(self._columns) <= set(map(str, X.columns)):
-                return X
-            validation.validate_data(self, X, reset=fitting, skip_check_array=True)
-            frame = X
+    def _training_frame(self, X: Any) -> pd.DataFrame:
+        """X under the column names that the model will know, which are recorded. Frames keep their text columns."""
+        frame = as_pandas(X)
+        if frame is None:
+            frame = self._array_as_frame(X, fitting=True)
         else:
-            least, finite = 2 if fitting else 1, getattr(self, "missing", "raise") == "raise" or "allow-nan"
-            frame = pd.DataFrame(
-                validation.validate_data(
-                    self,
-                    X,
-                    reset=fitting,
-                    ensure_min_samples=least,
-                    ensure_min_features=least,
-                    ensure_all_finite=finite,
-                )
-            )
-        labels = list(frame.columns)
-        if not fitting and isinstance(X, pd.DataFrame) and labels != self._labels and set(labels) == set(self._labels):
-            raise InputError("X has the columns of the fit in another order. Put them in the same order.")
-        if fitting:
-            self._labels = labels
-            numbered = [f"x{at}" for at in range(frame.shape[1])]
-            self._columns = list(map(str, getattr(self, "feature_names_in_", numbered)))
+            validation.validate_data(self, frame, reset=True, skip_check_array=True)
+        self._labels = list(frame.columns)
+        numbered = [f"x{position}" for position in range(frame.shape[1])]
+        self._columns = list(map(str, getattr(self, "feature_names_in_", numbered)))
         return frame.set_axis(self._columns, axis=1)
 
+    def _new_frame(self, X: Any) -> pd.DataFrame:
+        """New rows, under the column names that the model knows."""
+        validation.check_is_fitted(self)
+        frame = as_pandas(X)
+        if frame is None:
+            return self._array_as_frame(X, fitting=False).set_axis(self._columns, axis=1)
+
+        # A blind model may be given new rows without the sensitive columns.
+        may_lack_columns = self.result_._fit.predictor.blind and hasattr(self, "feature_names_in_")
+        if may_lack_columns and not set(self._columns) <= set(map(str, frame.columns)):
+            return frame
+        validation.validate_data(self, frame, reset=False, skip_check_array=True)
+        labels = list(frame.columns)
+        if labels != self._labels and set(labels) == set(self._labels):
+            raise InputError("X has the columns of the fit in another order. Put them in the same order.")
+        return frame.set_axis(self._columns, axis=1)
+
+    def _array_as_frame(self, X: Any, fitting: bool) -> pd.DataFrame:
+        least = 2 if fitting else 1
+        refuses_nan = getattr(self, "missing", "raise") == "raise"
+        array = validation.validate_data(
+            self,
+            X,
+            reset=fitting,
+            ensure_min_samples=least,
+            ensure_min_features=least,
+            ensure_all_finite=True if refuses_nan else "allow-nan",
+        )
+        return pd.DataFrame(array)
+
     def _arguments(self) -> dict[str, Any]:
-        """The parameters, with positions in `sensitive` turned into names."""
+        """The parameters, as the package's function takes them."""
+        sensitive = self._sensitive_by_name()
+        return {"missing": "raise", **self.get_params(deep=False), "sensitive": sensitive}
+
+    def _sensitive_by_name(self) -> str | list[str]:
+        """`sensitive`, with its positions turned into names."""
         sensitive = self.sensitive
         if sensitive is None:
             raise InputError("Pass sensitive=, the names or positions of the sensitive columns of X.")
-        if not isinstance(sensitive, str):
-            given = list(sensitive) if isinstance(sensitive, Iterable) else [sensitive]
-            count = len(self._columns)
-            positions = [at for at in given if not isinstance(at, str)]
-            if wrong := [at for at in positions if not _is_position(at, count)]:
+        if isinstance(sensitive, str):
+            return sensitive
+        columns = list(sensitive) if isinstance(sensitive, Iterable) else [sensitive]
+        self._check_positions([column for column in columns if not isinstance(column, str)])
+        return [column if isinstance(column, str) else self._columns[column] for column in columns]
+
+    def _check_positions(self, positions: list[Any]) -> None:
+        count = len(self._columns)
+        wrong = [position for position in positions if not _is_position(position, count)]
+        if wrong:
+            raise InputError(
+                f"sensitive has {listing(wrong)}, which is no name or position among the {count} columns of X."
+            )
+        for position in positions:
+            if position in self._labels and self._labels[position] != position:
                 raise InputError(
-                    f"sensitive has {listing(wrong)}, which is no name or position among the {count} columns of X."
+                    f"sensitive={position} is the name of one column of X and the position of another. "
+                    "Name the columns with text, as by X.rename(columns=str), and pass a name."
                 )
-            for at in positions:
-                if at in self._labels and self._labels[at] != at:
-                    raise InputError(
-                        f"sensitive={at} is the name of one column of X and the position of another. "
-                        "Name the columns with text, as by X.rename(columns=str), and pass a name."
-                    )
-            sensitive = [at if isinstance(at, str) else self._columns[at] for at in given]
-        return {"missing": "raise", **self.get_params(deep=False), "sensitive": sensitive}
 
 
-def _is_position(at: Any, count: int) -> bool:
-    return isinstance(at, numbers.Integral) and not isinstance(at, bool) and -count <= int(at) < count
+def _changed_kernel(given: Kernel | str | None, changes: dict[str, Any]) -> Kernel:
+    kernel = as_kernel(given)
+    if kernel is None:
+        raise InputError(f"{KERNEL_PREFIX}{next(iter(changes))} needs a kernel. Set kernel too.")
+    for name in changes:
+        check_choice("A kernel's parameter", name, vars(kernel))
+    return replace(kernel, **changes)
 
 
-def call(_function: Any, /, *_arguments: Any, **_options: Any) -> Any:
+def _is_position(value: Any, count: int) -> bool:
+    return isinstance(value, numbers.Integral) and not isinstance(value, bool) and -count <= int(value) < count
+
+
+def call_without_variables(_function: Any, /, *_arguments: Any, **_options: Any) -> Any:
     """A formula sees its caller's variables. This caller has none that a column's name could be mistaken for."""
     return _function(*_arguments, **_options)
 
 
-def complete(values: Any) -> Array:
-    found = np.array(values)
-    if np.isnan(found).any():
+def without_nan(values: Any) -> Array:
+    """Predictions or scores as an array. A NaN among them comes from a missing value in X."""
+    array = np.array(values)
+    if np.isnan(array).any():
         raise InputError("X has missing values (NaN). Fill them first, as with SimpleImputer.")
-    return found
+    return array
 
 
 def weights_of(sample_weight: Any) -> Array | None:
@@ -144,16 +175,19 @@ def weights_of(sample_weight: Any) -> Array | None:
 
 
 class Supervised(FairEstimator):
+    """An estimator whose `_function` fits a formula. y joins the frame under a name that no column of X has."""
+
     _function: Any
 
     def _fit(self, frame: pd.DataFrame, y: Array | pd.Categorical, sample_weight: Any, counts: Any) -> Self:
         validation.check_consistent_length(frame, y)
-        response, arguments = "y", self._arguments()
+        arguments = self._arguments()
+        response = "y"
         while response in frame:
             response += "_"
         formula = f"{response} ~ {arguments.pop('formula')}"
         frame = frame.assign(**{response: y})
-        self.result_ = call(
+        self.result_ = call_without_variables(
             self._function,
             formula,
             frame,
@@ -173,28 +207,32 @@ class Supervised(FairEstimator):
 
 
 class Regressor(base.RegressorMixin, Supervised):
+    """A model of a number."""
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None, counts: Any = None) -> Self:
         """Fit to X of shape (n, columns) and y of shape (n,).
 
         `sample_weight` and `counts` are `fair_ols`'s `weights` and `counts`.
         """
         with self._fitting():
-            return self._fit(self._frame(X, True), self._target(y, float), sample_weight, counts)
+            return self._fit(self._training_frame(X), self._target(y, float), sample_weight, counts)
 
     def predict(self, X: Any) -> Array:
         """Predictions of shape (n,)."""
-        frame = self._frame(X, False)
-        return complete(self.result_.predict(frame))
+        frame = self._new_frame(X)
+        return without_nan(self.result_.predict(frame))
 
 
 class Classifier(base.ClassifierMixin, Supervised):
+    """A model of two classes, whose linear predictor is the log odds of the second."""
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None, counts: Any = None) -> Self:
         """Fit to X of shape (n, columns) and two-valued y of shape (n,).
 
         `sample_weight` and `counts` are `fair_ols`'s `weights` and `counts`.
         """
         with self._fitting():
-            return self._fit_classes(self._frame(X, True), self._target(y, None), sample_weight, counts)
+            return self._fit_classes(self._training_frame(X), self._target(y, None), sample_weight, counts)
 
     def _fit_classes(self, frame: pd.DataFrame, labels: Array, sample_weight: Any, counts: Any) -> Self:
         multiclass.check_classification_targets(labels)
@@ -209,23 +247,24 @@ class Classifier(base.ClassifierMixin, Supervised):
         return self
 
     def _log_odds(self, X: Any) -> Array:
-        frame = self._frame(X, False)
-        return complete(self.result_.predict(frame, which="linear"))
+        frame = self._new_frame(X)
+        return without_nan(self.result_.predict(frame, which="linear"))
 
     def decision_function(self, X: Any) -> Array:
         """The log odds of the second class, less those at the cutoff if there is one. Of shape (n,)."""
-        odds, decision = self._log_odds(X), self.result_._fit.decision
-        return odds if decision is None else odds - decision.cutoff
+        log_odds = self._log_odds(X)
+        decision = self.result_._fit.decision
+        return log_odds if decision is None else log_odds - decision.cutoff
 
     def predict_proba(self, X: Any) -> Array:
         """Probabilities of shape (n, 2)."""
-        odds = self._log_odds(X)
-        return Logit().inverse(np.c_[-odds, odds])
+        log_odds = self._log_odds(X)
+        return Logit().inverse(np.c_[-log_odds, log_odds])
 
     def predict(self, X: Any) -> Array:
         """The likelier class, or the one on that side of the cutoff. Of shape (n,)."""
-        second = self.decision_function(X) > 0
-        return self.classes_[second.astype(int)]
+        is_second = self.decision_function(X) > 0
+        return self.classes_[is_second.astype(int)]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -10,6 +10,8 @@ from fairstats.sklearn.base import Classifier, Regressor, Supervised
 
 @dataclass(eq=False, repr=False)
 class _FairBoost(Supervised):
+    """The parameters that the boosted regressor and classifier share."""
+
     sensitive: Any = None
     _: KW_ONLY
     formula: str = "."

@@ -11,6 +11,8 @@ from fairstats.sklearn.base import Classifier, Regressor, Supervised
 
 @dataclass(eq=False, repr=False)
 class _FairLinear(Supervised):
+    """The parameters that the linear regressor and classifier share."""
+
     sensitive: Any = None
     _: KW_ONLY
     eps: Any = None
@@ -42,7 +44,9 @@ class FairRegressor(Regressor, _FairLinear):
         Names or positions of columns of X, or a formula's right side.
     formula : str
         The predictors, as a right side. The default is every other column. It cannot use your variables.
-    eps, ridge, method, criterion, blind, confidence, kernel, seed, cov_type
+    eps : float or dict, optional
+        As in `fair_ols`. The default, None, means 0.1, or no such bound if there are `bounds`.
+    ridge, method, criterion, blind, confidence, kernel, seed, cov_type
         As in `fair_ols`.
     bounds, select, threshold, favourable, reference, legitimate, signs
         Likewise. In an array, the columns are named x0, x1 and so on.
@@ -72,9 +76,10 @@ class FairRegressor(Regressor, _FairLinear):
 class FairClassifier(Classifier, _FairLinear):
     """Binomial `fair_glm` as a scikit-learn classifier of two classes.
 
-    Its parameters and attributes are `FairRegressor`'s, with `classes_`. The default `ridge` is 1, so that a
-    search does not stop at a fold whose classes separate; pass 0 for `fair_glm`'s own default. With `select` or
-    `threshold`, `predict` makes that decision, and so is what the `bounds` are on.
+    Its parameters and attributes are `FairRegressor`'s, with `classes_`. As there, the default `eps` of None means 0.1,
+    or no such bound if there are `bounds`. The default `ridge` is 1, so that a search does not stop at a fold whose
+    classes separate; pass 0 for `fair_glm`'s own default. With `select` or `threshold`, `predict` makes that decision,
+    and so is what the `bounds` are on.
 
     Examples
     --------

@@ -9,7 +9,7 @@ from sklearn import base
 from fairstats.core.arrays import Array
 from fairstats.core.kernels import Kernel
 from fairstats.pca.fair_pca import fair_pca
-from fairstats.sklearn.base import FairEstimator, call, complete, weights_of
+from fairstats.sklearn.base import FairEstimator, call_without_variables, weights_of, without_nan
 
 
 @dataclass(eq=False, repr=False)
@@ -53,19 +53,20 @@ class FairPCA(base.ClassNamePrefixFeaturesOutMixin, base.TransformerMixin, FairE
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, counts: Any = None) -> Self:
         """Fit to X of shape (n, columns)."""
         with self._fitting():
-            self.result_ = call(
+            self.result_ = call_without_variables(
                 fair_pca,
-                self._frame(X, True),
+                self._training_frame(X),
                 weights=weights_of(sample_weight),
                 counts=None if counts is None else np.asarray(counts),
                 **self._arguments(),
             )
         self.components_ = self.result_.loadings.to_numpy().T
         self.explained_variance_ratio_ = self.result_.explained_variance_ratio.to_numpy()
-        self.cod_, self._n_features_out = self.result_.cod, len(self.components_)
+        self.cod_ = self.result_.cod
+        self._n_features_out = len(self.components_)
         return self
 
     def transform(self, X: Any) -> Array:
         """Scores of shape (n, components)."""
-        frame = self._frame(X, False)
-        return complete(self.result_.transform(frame))
+        frame = self._new_frame(X)
+        return without_nan(self.result_.transform(frame))
