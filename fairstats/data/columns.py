@@ -139,6 +139,11 @@ def stand_for_numbers(labels: Sequence[Any], ordered: bool) -> bool:
     return not any(isinstance(label, str) for label in labels) and (not ordered or list(labels) == sorted(labels))
 
 
+def check_finite(name: Key, column: Column) -> None:
+    if column.kind == "number" and not column.clean and np.isinf(column.values).any():
+        raise InputError(f"{name!r} has infinite values. Mend or drop those rows.")
+
+
 def check_exact(name: Key, column: Column) -> None:
     """Refuse to take floats for labels where neighbouring whole numbers have become one."""
     if column.values.dtype.kind == "f" and (np.abs(column.values) >= 2.0**53).any():

@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 
 from fairstats.core.arrays import Array
-from fairstats.data.columns import Column, Key
+from fairstats.data.columns import Column, Key, check_finite
 from fairstats.data.sources import EVERY_ROW, Chunk, Source, merge_dicts
-from fairstats.data.variables import check_finite
 from fairstats.errors import InputError, Message, advice, listing, warn
 
 MAX_COUNT = 1e12

@@ -32,6 +32,11 @@ class Factor:
     def variables(self) -> tuple[str, ...]:
         return self.expression.variables if self.expression else (str(self.column),)
 
+    @property
+    def n_levels(self) -> int:
+        """0 for numbers."""
+        return len(self.levels or ())
+
     @cached_property
     def _positions(self) -> dict[Label, int]:
         return {level: position for position, level in enumerate(self.levels or ())}

@@ -265,7 +265,7 @@ def _found(summary: T | None) -> T:
 
 
 @dataclass(frozen=True, eq=False)
-class Summed:
+class CachedMoments:
     """Moments that were found on the way. They hold only for the rows, design and roles that they are `of`."""
 
     of: tuple[Source, Design, Roles]
@@ -287,7 +287,7 @@ class TrainingData(ModelData):
     lone_levels: tuple[str, ...]  # those that only one row has
     unseen_rank: int = 0
     nested_rank: int = 0
-    summed: Summed | None = None
+    summed: CachedMoments | None = None
 
     def moments(self, factored: bool = False) -> Moments:
         if self.summed and not factored and self.summed.of == (self.source, self.design, self.roles):

@@ -1,61 +1,74 @@
 """What R users write in formulas, in the terms that the rest of this package reads."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Mapping
 from typing import Any
 
 from fairstats.errors import InputError
-from fairstats.formula.syntax.rewriting import callers_own, dotted
+from fairstats.formula.syntax.rewriting import call_of, caller_defines, dotted
 
-_DOTTED = re.compile(r"""('[^']*'|"[^"]*")|\b(as)\.(factor)(?=\s*\()|\b(Boundary)\.(knots)(?=\s*=)""")
+_R_NAMES = re.compile(r"""(?P<string>'[^']*'|"[^"]*")|\bas\.(?P<factor>factor)(?=\s*\()|\bBoundary\.knots(?=\s*=)""")
 
 
 def as_python(code: str) -> str:
-    """R's names that Python cannot parse."""
-    return _DOTTED.sub(lambda found: found[1] or found[3] or "boundary_knots", code)
+    """With as.factor and Boundary.knots, which Python cannot parse, renamed. Text in quotes stays."""
+    return _R_NAMES.sub(lambda match: match["string"] or match["factor"] or "boundary_knots", code)
+
+
+def function_name(call: ast.Call) -> str:
+    return str(dotted(call.func))
 
 
 def called(node: ast.expr, namespace: Mapping[str, Any], *names: str) -> ast.Call | None:
     """The node, if it calls one of these and the caller has no function of that name."""
-    if isinstance(node, ast.Call) and (name := dotted(node.func)) in names and not callers_own(namespace, str(name)):
-        return node
-    return None
-
-
-def arguments(call: ast.Call, *names: str, least: int = 1) -> dict[str, ast.expr]:
-    """By name, as R would match them."""
-    found = dict(zip(names, call.args, strict=False)) | {str(each.arg): each.value for each in call.keywords}
-    if len(found) != len(call.args) + len(call.keywords) or not set(names[:least]) <= set(found) <= set(names):
-        raise InputError(f"{ast.unparse(call)} is not offered. Write {dotted(call.func)}({', '.join(names)}).")
-    return found
-
-
-def as_coded(node: ast.expr, namespace: Mapping[str, Any]) -> ast.expr:
-    """factor() and relevel() as C(). Anything else as it is."""
-    if not (call := called(node, namespace, "factor", "relevel")):
-        return node
-    relevel = dotted(call.func) == "relevel"
-    given = arguments(call, "x", "ref", least=2) if relevel else arguments(call, "x", "levels")
-    inner = as_coded(given["x"], namespace)
-    coded = (
-        inner
-        if inner is not given["x"] and isinstance(inner, ast.Call)
-        else ast.Call(ast.Name("C", ast.Load()), [inner], [])
-    )
-    if relevel:
-        coded.args[1:] = [ast.Call(ast.Name("Treatment", ast.Load()), [given["ref"]], [])]
-    elif "levels" in given:
-        coded.keywords = [ast.keyword("levels", given["levels"])]
-    return coded
+    if not isinstance(node, ast.Call):
+        return None
+    name = function_name(node)
+    return node if name in names and not caller_defines(namespace, name) else None
 
 
 def parsed_call(code: str, namespace: Mapping[str, Any], *names: str) -> ast.Call | None:
+    """As `called`, from text."""
     if not code.lstrip().startswith(names):
         return None
     try:
         return called(ast.parse(code.strip(), mode="eval").body, namespace, *names)
     except (SyntaxError, ValueError):
         return None
+
+
+def arguments(call: ast.Call, *names: str, least: int = 1) -> dict[str, ast.expr]:
+    """A call's arguments by name, as R would match them. The first `least` of the `names` are required."""
+    matched = dict(zip(names, call.args, strict=False))
+    matched |= {str(keyword.arg): keyword.value for keyword in call.keywords}
+    all_matched = len(matched) == len(call.args) + len(call.keywords)
+    if not all_matched or not set(names[:least]) <= set(matched) <= set(names):
+        raise InputError(f"{ast.unparse(call)} is not offered. Write {function_name(call)}({', '.join(names)}).")
+    return matched
+
+
+def proportion_and_trials(cbind: ast.Call) -> tuple[str, str]:
+    """The code for each, from cbind(successes, failures)."""
+    successes, failures = map(ast.unparse, arguments(cbind, "successes", "failures", least=2).values())
+    trials = f"({successes}) + ({failures})"
+    return f"({successes}) / ({trials})", trials
+
+
+def as_coded(node: ast.expr, namespace: Mapping[str, Any]) -> ast.expr:
+    """factor() and relevel() as C(). Anything else as it is."""
+    call = called(node, namespace, "factor", "relevel")
+    if call is None:
+        return node
+    is_relevel = function_name(call) == "relevel"
+    given = arguments(call, "x", "ref", least=2) if is_relevel else arguments(call, "x", "levels")
+    inner = as_coded(given["x"], namespace)
+    # relevel(factor(x), ...) makes one C(), not two.
+    coded = call_of("C", [inner])
+    if inner is not given["x"] and isinstance(inner, ast.Call):
+        coded = inner
+    if is_relevel:
+        coded.args[1:] = [call_of("Treatment", [given["ref"]])]
+    elif "levels" in given:
+        coded.keywords = [ast.keyword("levels", given["levels"])]
+    return coded

@@ -1,61 +1,33 @@
-"""The response as one column of numbers: an amount, 0 or 1, or a position among labels."""
+"""A response with several labels, as the multinomial and ordinal families need."""
 
-from __future__ import annotations
-
-import numpy as np
-
-from fairstats.data.labels import measurements_note
-from fairstats.data.summaries import ColumnSummary
+from fairstats.data.variables import ColumnSummary
 from fairstats.errors import InputError, listing
-from fairstats.formula.design import Design, Factor, Subterm
-from fairstats.formula.syntax.specification import ParsedFactor, Specification
+from fairstats.formula.design import Design, Factor
+from fairstats.formula.syntax.parsing import Specification
 
+# The kinds of response that have several labels.
 LABELLED = ("ordered", "classes")
 MOST_LABELS = 100
 
 
-def check_labels(
-    spec: Specification, parsed: ParsedFactor, factor: Factor, summary: ColumnSummary, whole: Design | None
-) -> None:
-    """Of a response that must have several. For a fold, `whole` is the design on all rows."""
-    labels = factor.levels or ()
-    if whole is not None and labels != whole.outcome.levels:
-        raise InputError(
-            f"The training rows lack {listing(set(whole.outcome.levels or ()) - set(labels))}. Merge it, or pass "
-            f"stratify=."
-        )
+def check_response_labels(spec: Specification, outcome: Factor, summary: ColumnSummary, fold_of: Design | None) -> None:
+    """For a fold, `fold_of` is the design on all rows, whose every label the fold must have."""
+    labels = outcome.levels or ()
+    if fold_of is not None and labels != fold_of.outcome.levels:
+        lacking = set(fold_of.outcome.levels or ()) - set(labels)
+        raise InputError(f"The training rows lack {listing(lacking)}. Merge it, or pass stratify=.")
     if len(labels) == 2:
-        raise InputError(f"The response {factor.name!r} has two labels, so its family is the binomial.")
+        raise InputError(f"The response {outcome.name!r} has two labels, so its family is the binomial.")
     if len(labels) > MOST_LABELS:
         raise InputError(
-            f"The response {factor.name!r} has {len(labels):,} values, past the limit of {MOST_LABELS}. Merge some, or "
-            f"fit it as a number."
+            f"The response {outcome.name!r} has {len(labels):,} values, past the limit of {MOST_LABELS}. "
+            "Merge some, or fit it as a number."
         )
-    stated = parsed.coding is not None and "levels" in parsed.coding.code
-    if (
-        spec.response_kind == "ordered"
-        and not (summary.ordered or stated)
-        and any(isinstance(each, str) for each in labels)
-    ):
+    coding = spec.response[0][0].coding
+    order_is_stated = coding is not None and "levels" in coding.code
+    are_numbers = not any(isinstance(label, str) for label in labels)
+    if spec.response_kind == "ordered" and not (summary.ordered or order_is_stated or are_numbers):
         raise InputError(
-            f"The labels of {factor.name!r} have no order. Make it an ordered category, or list them from lowest to "
-            f"highest, as in C({factor.name}, levels={list(labels[:12])})."
+            f"The labels of {outcome.name!r} have no order. Make it an ordered category, or list them from lowest to "
+            f"highest, as in C({outcome.name}, levels={list(labels[:12])})."
         )
-
-
-def subterm(position: int, factor: Factor, kind: str) -> Subterm:
-    if factor.levels is None and factor.width == 1:
-        return Subterm((position,), (None,), (factor.name,))
-    if factor.levels is None:
-        raise InputError(f"The response must be one column, but {factor.name} gives {factor.width}.")
-    if len(factor.levels) == 1:
-        raise InputError(f"The response {factor.name!r} has only one value, {factor.levels[0]!r}.")
-    if len(factor.levels) > 2 and kind not in LABELLED:
-        if note := measurements_note(factor.name, factor.levels, 2):
-            raise InputError(f"The response {note}.")
-        raise InputError(
-            f"The response {factor.name!r} must be numbers or have two labels, but has {listing(factor.levels)}. "
-            f"To model one of them write I({factor.name} == {factor.levels[-1]!r}). For all, fair_glm has multinomial "
-            f"and ordinal families."
-        )
-    return Subterm((position,), (np.arange(len(factor.levels), dtype=float)[:, None],), (factor.name,))
