@@ -22,7 +22,7 @@ from fairstats.data.probabilities import ProbableGroups, split_probabilities
 from fairstats.data.roles import Roles
 from fairstats.errors import InputError, listing
 from fairstats.formula.syntax import parsing
-from fairstats.formula.syntax.specification import Scope
+from fairstats.formula.syntax.parsing import Scope
 from fairstats.groups.favourable import is_several
 
 

@@ -23,9 +23,9 @@ from fairstats.audit.tabulating.probable import ProbableTabulator, estimate
 from fairstats.audit.tabulating.unscored import count_by_group, unscored_table
 from fairstats.core.moments import cod_on_first
 from fairstats.data.columns import Key, Label
-from fairstats.data.labels import MAX_CODES, labelled_index, measurements_note
+from fairstats.data.labels import labelled_index
 from fairstats.data.sources import Source
-from fairstats.data.summaries import ColumnSummary
+from fairstats.data.variables import MAX_CODES, ColumnSummary, measurements_note
 from fairstats.errors import InputError, advice, listing, warn
 from fairstats.groups.reference import check_attributes
 

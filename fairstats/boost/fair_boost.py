@@ -16,7 +16,7 @@ from fairstats.errors import (
     warn,
 )
 from fairstats.families.base import as_family, tree_families
-from fairstats.formula.syntax.specification import Specification
+from fairstats.formula.syntax.parsing import Specification
 from fairstats.formula.training.learning import learn
 from fairstats.model.options import read_call, without
 

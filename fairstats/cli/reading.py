@@ -13,7 +13,7 @@ from fairstats.cli.codes import MISSING, blank_codes, read_stata, restore_number
 from fairstats.data.parquet import Parquet
 from fairstats.errors import FairstatsError, InputError, listing, require, warn
 from fairstats.files import is_url
-from fairstats.formula.syntax.specification import STORED_INDEX
+from fairstats.formula.syntax.parsing import STORED_INDEX
 
 TEXT = (".csv", ".tsv", ".tab", ".txt")
 EXCEL = (".xlsx", ".xlsm")

@@ -25,7 +25,7 @@ from fairstats.families.base import Family, as_family
 from fairstats.families.gaussian import Gaussian
 from fairstats.families.links import Log
 from fairstats.formula.syntax import parsing, r_habits
-from fairstats.formula.syntax.specification import Specification, specify
+from fairstats.formula.syntax.parsing import Specification, specify
 from fairstats.inference.sandwich import COV_TYPES, LEVERAGE_POWERS
 from fairstats.solvers.quadratic import METHODS
 

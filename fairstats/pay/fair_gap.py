@@ -13,8 +13,8 @@ from fairstats.data.columns import Key
 from fairstats.data.frames import attach, caller_namespace, column_or_extra, open_source, snapshot
 from fairstats.errors import InputError, advice, check_choice, check_integer, check_number, warn
 from fairstats.formula.syntax import parsing
+from fairstats.formula.syntax.parsing import specify
 from fairstats.formula.syntax.rewriting import LOGARITHMS, dotted
-from fairstats.formula.syntax.specification import specify
 from fairstats.inference.sandwich import LEVERAGE_POWERS
 from fairstats.pay.analysis import Analysis, references
 from fairstats.pay.cautions import cautions

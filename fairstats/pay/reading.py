@@ -14,16 +14,14 @@ from fairstats.audit.options import AuditOptions
 from fairstats.audit.reading.grouping import Attribute, Grouping, labelled
 from fairstats.audit.reading.sums import AuditColumns
 from fairstats.core.arrays import Array
-from fairstats.data.columns import Column, Key, Label
-from fairstats.data.labels import check_not_numbers
+from fairstats.data.columns import Column, Key, Label, check_finite
 from fairstats.data.roles import Roles
 from fairstats.data.sources import Chunk, Memory
-from fairstats.data.summaries import CODED, ColumnSummary
-from fairstats.data.variables import check_finite
+from fairstats.data.variables import CODED, ColumnSummary, check_not_numbers
 from fairstats.errors import InputError, advice, listing, warn
 from fairstats.formula.design import Design, Terms
 from fairstats.formula.model_data import ModelFrame
-from fairstats.formula.syntax.specification import ParsedFactor, Specification, variables_of
+from fairstats.formula.syntax.parsing import ParsedFactor, Specification, variables_of
 from fairstats.formula.training.learning import learn
 from fairstats.groups.refusals import refusals_note
 from fairstats.pay.payroll import MISSING_CONTROL, USED, Controls, Payroll

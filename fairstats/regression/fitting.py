@@ -23,7 +23,7 @@ from fairstats.errors import (
 )
 from fairstats.formula.model_data import TrainingData
 from fairstats.formula.syntax.parsing import quote
-from fairstats.formula.training.one_pass import learn_and_sum
+from fairstats.formula.training.learning import learn_and_sum
 from fairstats.model.bounding import check_free_terms, on_share, shortfalls, unbounded_attributes
 from fairstats.model.cautions import Caution, ConstantPrediction, Diluted, NoiseAdded, SolversDisagree, UnfairOffset
 from fairstats.model.options import ModelCall, ModelOptions

@@ -11,9 +11,16 @@ import numpy as np
 from fairstats.audit.statistics.distribution import Distribution
 from fairstats.core.arrays import Array
 from fairstats.data.columns import Label, fold, in_order, label_of
-from fairstats.data.labels import check_not_numbers, could_be_codes, date_error, merge_spellings, near_spellings
 from fairstats.data.sources import Chunk
-from fairstats.data.summaries import BARE, ColumnSummary
+from fairstats.data.variables import (
+    BARE,
+    ColumnSummary,
+    check_not_numbers,
+    could_be_codes,
+    date_error,
+    merge_spellings,
+    near_spellings,
+)
 from fairstats.errors import InputError, listing, warn
 from fairstats.groups.cells import MAX_CELLS, Cells
 from fairstats.groups.refusals import split_refusals

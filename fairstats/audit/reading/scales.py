@@ -10,9 +10,9 @@ from fairstats.audit.reading.grouping import Attribute, labelled
 from fairstats.audit.statistics.distribution import Distribution
 from fairstats.core.arrays import Array
 from fairstats.data.columns import Key, Label, fold, label_of
-from fairstats.data.labels import look_alike, measurements_note
+from fairstats.data.labels import look_alike
 from fairstats.data.sources import Chunk
-from fairstats.data.summaries import ColumnSummary
+from fairstats.data.variables import ColumnSummary, measurements_note
 from fairstats.errors import InputError, advice, listing, warn
 from fairstats.groups.cutoffs import Cutoff
 from fairstats.groups.favourable import direction_needed, high_is_good, is_several

@@ -17,12 +17,11 @@ from fairstats.core.arrays import Array
 from fairstats.core.moments import Moments
 from fairstats.core.threads import in_threads
 from fairstats.data.clusters import cluster_hashes
-from fairstats.data.columns import Key
+from fairstats.data.columns import Key, check_finite
 from fairstats.data.probabilities import ProbableGroups
 from fairstats.data.roles import Roles
 from fairstats.data.sources import Chunk, Source, T, merge_dicts
-from fairstats.data.summaries import BARE, CODED, ColumnSummary
-from fairstats.data.variables import check_finite
+from fairstats.data.variables import BARE, CODED, ColumnSummary
 from fairstats.errors import InputError
 
 SKETCH_SIZE = 4096

@@ -12,9 +12,9 @@ import pandas as pd
 
 from fairstats.core.arrays import Array
 from fairstats.data.columns import Column, read_column
-from fairstats.data.labels import check_not_numbers
 from fairstats.data.roles import Computed
 from fairstats.data.sources import Chunk
+from fairstats.data.variables import check_not_numbers
 from fairstats.errors import FairstatsError, InputError, listing
 from fairstats.formula.expressions.transforms import Transform
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from fairstats.core.arrays import Array
 from fairstats.errors import InputError, check_flag, listing, warn
-from fairstats.formula.syntax.parsing import linear_constraints
+from fairstats.formula.syntax.hypotheses import linear_constraints
 from fairstats.inference.wald import Wald
 from fairstats.model.predictions import PredictionResults
 from fairstats.predictors.base import Predictor

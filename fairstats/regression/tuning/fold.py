@@ -20,7 +20,7 @@ from fairstats.errors import (
     TooFewRows,
 )
 from fairstats.formula.design import Design
-from fairstats.formula.syntax.specification import Specification
+from fairstats.formula.syntax.parsing import Specification
 from fairstats.formula.training.learning import learn
 from fairstats.model.cautions import Caution
 from fairstats.model.options import ModelOptions
