@@ -13,13 +13,18 @@ from fairstats.core.arrays import Array
 from fairstats.data.columns import Column
 from fairstats.errors import InputError
 
+# 2**64 over the golden ratio. Multiplying by it keeps the pair of hashes (a, b) apart from (b, a).
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+
 
 def cluster_roles(cluster: Any, columns: Collection[str]) -> dict[str, Any]:
     """The roles that `cluster` stands for: values, a column, or two columns as in "a + b" or ["a", "b"]."""
-    names = cluster
+    names: Sequence[Any]
     if isinstance(cluster, str) and cluster not in columns:
         names = [name.strip().strip("`") for name in cluster.split("+")]
-    elif not (isinstance(cluster, list | tuple) and 0 < len(cluster) <= 3 and set(map(str, cluster)) <= set(columns)):
+    elif isinstance(cluster, list | tuple) and 0 < len(cluster) <= 3 and set(map(str, cluster)) <= set(columns):
+        names = cluster
+    else:
         return {"cluster": cluster}
     if len(names) > 2 or len(set(names)) < len(names):
         raise InputError(f'cluster takes one column or two different ones, as in "firm + year", not {cluster!r}.')
@@ -39,7 +44,7 @@ def cluster_hashes(column: Column) -> Array:
 
 def crossed(first: Column, second: Column) -> Column:
     """The clusters of rows that share both."""
-    return Column("number", cluster_hashes(first) * np.uint64(0x9E3779B97F4A7C15) + cluster_hashes(second), True)
+    return Column("number", cluster_hashes(first) * _MIXER + cluster_hashes(second), True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,5 +72,6 @@ class Nesting:
 
         Those cost clustered errors no degree of freedom.
         """
-        inside = self.least >= self.greatest
-        return min(sum(at.stop - at.start - 1 for at in factors if inside[:, at].all(axis=1).any()), rank - 1)
+        in_one_cluster = self.least >= self.greatest
+        nested = [levels for levels in factors if in_one_cluster[:, levels].all(axis=1).any()]
+        return min(sum(levels.stop - levels.start - 1 for levels in nested), rank - 1)

@@ -11,7 +11,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import partial, reduce
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -23,9 +22,13 @@ from fairstats.errors import InputError
 
 Label = str | int | float | bool
 
+# From this length on, a column of numbers is shared with the caller and not copied.
 SHARED_ROWS = 10_000
-THREADED_ROWS, THREADED_CELLS = 300_000, 6_000_000
+# From these sizes on, threads pay.
+THREADED_ROWS = 300_000
+THREADED_CELLS = 6_000_000
 
+# What pandas infers for columns of numbers, and of dates.
 _NUMERIC = {"floating", "integer", "mixed-integer-float", "decimal", "empty"}
 _DATES = {"datetime64", "datetime", "date", "time", "timedelta64", "timedelta", "period"}
 
@@ -81,7 +84,9 @@ class Column:
         if self.kind != "number":
             return self.values, self.labels
         codes, uniques = pd.factorize(self.values)
-        return codes, uniques.tolist() if uniques.dtype.kind in "iu" else list(map(label_of, uniques.tolist()))
+        if uniques.dtype.kind in "iu":
+            return codes, uniques.tolist()
+        return codes, list(map(label_of, uniques.tolist()))
 
     def clusters(self) -> tuple[Array, pd.Index]:
         """Each row's position among the values that occur, and labels for those that are the same in every chunk."""
@@ -89,7 +94,9 @@ class Column:
         if self.kind == "number":
             return codes, pd.Index(present)
         labels = [self.labels[code] for code in present]
-        merged, keys = pd.factorize(pd.Index(list(map(fold, labels)) if self.kind == "text" else labels, dtype=object))
+        if self.kind == "text":
+            labels = list(map(fold, labels))
+        merged, keys = pd.factorize(pd.Index(labels, dtype=object))
         return merged[codes], keys
 
     def counts(self, repeats: Array | None = None) -> dict[Label, int]:
@@ -99,10 +106,10 @@ class Column:
         tally = np.bincount(codes[known], None if repeats is None else repeats[known], len(labels))
         if self.kind == "number" and tally.all():  # its labels are distinct
             return dict(zip(labels, tally.astype(int).tolist(), strict=True))
-        found: dict[Label, int] = {}
+        counts: dict[Label, int] = {}
         for code in np.flatnonzero(tally).tolist():
-            found[labels[code]] = found.get(labels[code], 0) + int(tally[code])
-        return found
+            counts[labels[code]] = counts.get(labels[code], 0) + int(tally[code])
+        return counts
 
     def series(self) -> pd.Series:
         """The column as a formula's expression sees it. It must have no missing values."""
@@ -136,7 +143,9 @@ def label_of(value: Any) -> Label:
 
 def stand_for_numbers(labels: Sequence[Any], ordered: bool) -> bool:
     """Whether a category's labels are numbers, with no order but their own."""
-    return not any(isinstance(label, str) for label in labels) and (not ordered or list(labels) == sorted(labels))
+    if any(isinstance(label, str) for label in labels):
+        return False
+    return not ordered or list(labels) == sorted(labels)
 
 
 def check_finite(name: Key, column: Column) -> None:
@@ -175,10 +184,11 @@ def read_columns(given: Mapping[Key, Any]) -> dict[Key, Column]:
     """`read_column` for Series or arrays of one length."""
     floats = {name: np.asarray(values) for name, values in given.items() if _is_float(values.dtype)}
     others = [name for name in given if name not in floats]
-    each = in_threads if others and len(given[others[0]]) >= THREADED_ROWS else map
-    read = dict(zip(others, each(lambda name: read_column(given[name], name), others), strict=True))
-    read |= zip(floats, number_columns(list(floats.values())), strict=True)
-    return {name: read[name] for name in given}
+    is_long = bool(others) and len(given[others[0]]) >= THREADED_ROWS
+    apply = in_threads if is_long else map
+    columns = dict(zip(others, apply(lambda name: read_column(given[name], name), others), strict=True))
+    columns |= zip(floats, number_columns(list(floats.values())), strict=True)
+    return {name: columns[name] for name in given}
 
 
 def _is_float(dtype: Any) -> bool:
@@ -205,40 +215,49 @@ def read_column(values: Any, name: Key) -> Column:
         return _coded("category", series.array.codes, levels, ordered=bool(series.dtype.ordered))
     if isinstance(dtype, pd.ArrowDtype) and str(dtype).startswith("null"):
         return number_column(np.full(len(series), np.nan))
+    return _read_by_contents(series, name)
+
+
+def _read_by_contents(series: pd.Series, name: Key) -> Column:
+    """A Series whose dtype does not settle its kind."""
     inferred = pd.api.types.infer_dtype(series, skipna=True)
-    if dtype.kind == "c" or inferred in ("complex", "bytes"):
-        raise InputError(
-            f"{name!r} holds {'bytes' if inferred == 'bytes' else 'complex'} values. "
-            "Convert it to real numbers or text."
-        )
+    if series.dtype.kind == "c" or inferred in ("complex", "bytes"):
+        contents = "bytes" if inferred == "bytes" else "complex"
+        raise InputError(f"{name!r} holds {contents} values. Convert it to real numbers or text.")
+    if inferred == "integer" and not series.hasnans and series.dtype.kind in "iu":
+        return number_column(series.to_numpy(dtype=series.dtype.numpy_dtype))
     if inferred in _NUMERIC or (inferred.startswith("mixed") and _all_numbers(series)):
-        if inferred == "integer" and not series.hasnans and dtype.kind in "iu":
-            return number_column(series.to_numpy(dtype=dtype.numpy_dtype))
-        known, floats = series.notna().to_numpy(), np.full(len(series), np.nan)
+        known = series.notna().to_numpy()
+        floats = np.full(len(series), np.nan)
         floats[known] = series[known].to_numpy(dtype=float)
         return number_column(floats)
+
     try:
         codes, uniques = pd.factorize(series)
     except (TypeError, NotImplementedError) as error:
         raise InputError(f"{name!r} holds lists or other containers. Give it one value for each row.") from error
+    # A missing value has the code -1, so in a table by code it takes an entry added at the end.
     labels = uniques.tolist()
     if inferred == "boolean":
-        return _coded("flag", np.r_[np.array(labels, dtype=int), -1][codes], (False, True))
-    if inferred in _DATES or dtype.kind in "mM":
+        flag_by_code = np.r_[np.array(labels, dtype=int), -1]
+        return _coded("flag", flag_by_code[codes], (False, True))
+    if inferred in _DATES or series.dtype.kind in "mM":
         dates = pd.to_datetime(uniques) if inferred == "date" else uniques
         return _coded("date", codes, [label_of(label) for label in labels], dates)
-    labels = [str(label_of(label)) for label in labels] if inferred != "string" else labels
+    if inferred != "string":
+        labels = [str(label_of(label)) for label in labels]
     blank = [not label.strip() for label in labels]
     if any(blank):
-        codes = np.where(np.r_[blank, True][codes], -1, codes)
+        missing_by_code = np.r_[blank, True]
+        codes = np.where(missing_by_code[codes], -1, codes)
     return _coded("text", codes, labels)
 
 
 def arrow_series(array: Any) -> pd.Series:
     import pyarrow
 
-    if pyarrow.types.is_dictionary(kind := array.type):  # an older pyarrow cannot convert Polars' unsigned codes
-        array = array.cast(pyarrow.dictionary(pyarrow.int32(), kind.value_type, kind.ordered))
+    if pyarrow.types.is_dictionary(array.type):  # an older pyarrow cannot convert Polars' unsigned codes
+        array = array.cast(pyarrow.dictionary(pyarrow.int32(), array.type.value_type, array.type.ordered))
     return array.to_pandas()
 
 
@@ -254,49 +273,70 @@ def number_column(values: Array) -> Column:
 
 
 def number_columns(arrays: Sequence[Array]) -> list[Column]:
+    """Short arrays are copied, and long ones shared. Those that lie side by side in memory are read together."""
     if not arrays or len(arrays[0]) < SHARED_ROWS:
-        copies = [run.copy() for run in runs(arrays)]
-        finite = (np.asarray(np.isfinite(run).all(axis=1)).tolist() for run in copies)
-        return [Column("number", *each) for each in zip(chain(*copies), chain(*finite), strict=True)]
+        return _copied_columns(arrays)
+    return _shared_columns(arrays)
+
+
+def _copied_columns(arrays: Sequence[Array]) -> list[Column]:
+    columns = []
+    for run in runs(arrays):
+        copy = run.copy()
+        are_clean = np.asarray(np.isfinite(copy).all(axis=1)).tolist()
+        columns += [Column("number", values, clean) for values, clean in zip(copy, are_clean, strict=True)]
+    return columns
+
+
+def _shared_columns(arrays: Sequence[Array]) -> list[Column]:
+    """One sum both shows that a column is clean and starts its checksum."""
     columns = []
     with np.errstate(all="ignore"):  # an overflow only sends the column down the careful path
         totals = np.concatenate(list(map(_totals, runs(arrays))), dtype=float)
         for values, total in zip(arrays, totals.tolist(), strict=True):
             clean = math.isfinite(total)
-            total = total if clean else float(values.sum(where=np.isfinite(values), dtype=float))
-            columns.append(Column("number", values, clean, checksum=(total, zlib.crc32(_probe(values).tobytes()))))
+            if not clean:
+                total = float(values.sum(where=np.isfinite(values), dtype=float))
+            checksum = (total, zlib.crc32(_probe(values).tobytes()))
+            columns.append(Column("number", values, clean, checksum=checksum))
     return columns
 
 
 def _totals(run: Array) -> Array:
-    """Of each row. Whole numbers sum exactly, even when they wrap round."""
+    """The sum of each array in a run. Whole numbers sum exactly, even when they wrap round."""
     total = partial(np.einsum, "ij->i", dtype=float if run.dtype.kind == "f" else None)
-    return reduce(np.add, in_threads(total, np.array_split(run, 4 if run.size > THREADED_CELLS else 1, axis=1)))
+    pieces = np.array_split(run, 4 if run.size > THREADED_CELLS else 1, axis=1)
+    return reduce(np.add, in_threads(total, pieces))
 
 
 def _probe(values: Array) -> Array:
+    """About 64 evenly spaced values."""
     return values[:: len(values) // 64]
 
 
 def overwritten(columns: Mapping[Key, Column]) -> list[Key]:
     """The columns whose arrays no longer match their checksums."""
     shared = {name: column for name, column in columns.items() if column.checksum}
-    again = number_columns([column.values for column in shared.values()])
-    return [name for (name, then), now in zip(shared.items(), again, strict=True) if not _alike(then, now)]
+    reread = number_columns([column.values for column in shared.values()])
+    return [name for name, current in zip(shared, reread, strict=True) if not _same_checksum(shared[name], current)]
 
 
-def _alike(then: Column, now: Column) -> bool:
-    assert then.checksum
-    assert now.checksum
-    if then.checksum == now.checksum:
+def _same_checksum(original: Column, current: Column) -> bool:
+    assert original.checksum
+    assert current.checksum
+    if original.checksum == current.checksum:
         return True
+    original_total, original_hash = original.checksum
+    current_total, current_hash = current.checksum
     # A copy, as pickling makes, may be summed in another order. That rounds on the scale of the values, not the sum.
-    size = len(now) * float(np.abs(np.nan_to_num(_probe(now.values).astype(float), posinf=0, neginf=0)).max())
-    (old, old_hash), (new, new_hash) = then.checksum, now.checksum
-    return old_hash == new_hash and math.isclose(old, new, rel_tol=1e-11, abs_tol=1e-11 * size)
+    finite_probe = np.nan_to_num(_probe(current.values).astype(float), posinf=0, neginf=0)
+    scale = len(current) * float(np.abs(finite_probe).max())
+    same_total = math.isclose(original_total, current_total, rel_tol=1e-11, abs_tol=1e-11 * scale)
+    return same_total and original_hash == current_hash
 
 
 def _coded(kind: str, codes: Array, labels: Sequence[Label], dates: Any = None, ordered: bool = False) -> Column:
+    """A column of labels, with its codes in the smallest signed type that holds them."""
     compact = codes.astype(np.min_scalar_type(-len(labels) - 1), copy=False)
     return Column(kind, compact, bool(compact.min(initial=0) >= 0), labels, dates, ordered)
 

@@ -29,6 +29,10 @@ from fairstats.errors import InputError, require
 
 VECTORS = (pd.Series, pd.Index, np.ndarray, pd.api.extensions.ExtensionArray, list, tuple, range)
 
+_TEXT_OUTSIDE_Q = re.compile(r"""(?<!Q\()(["']).*?\1""")
+# A name that is not an attribute, a function or a keyword argument.
+_VARIABLE_NAME = re.compile(r"(?<![\w.])[^\W\d]\w*(?!\w|\s*\(|\s*=[^=])")
+
 
 def caller_namespace() -> Mapping[str, Any]:
     """The variables of whoever called the function that calls this."""
@@ -48,8 +52,8 @@ def loose_columns(value: object) -> dict[str, Any] | None:
         return {str(name): values for name, values in value.items()}
     if _foreign(value) in ("polars frame", "arrow table"):
         return {str(name): value[name] for name in open_source(value).names}  # type: ignore[index]
-    if isinstance(value, list | tuple) and value and all(isinstance(each, pd.Series) for each in value):
-        named = {str(each.name): each for each in value if each.name is not None}
+    if isinstance(value, list | tuple) and value and all(isinstance(item, pd.Series) for item in value):
+        named = {str(series.name): series for series in value if series.name is not None}
         if len(named) < len(value):
             raise InputError("Series in a list need distinct names. Name them, or pass a dict.")
         return named
@@ -63,9 +67,11 @@ def attribute_values(sensitive: Any, names_possible: bool) -> dict[str, Any]:
     """The attributes by name, if `sensitive` holds their values. Nothing, if it names them."""
     if isinstance(sensitive, str):
         return {}
-    if (columns := loose_columns(sensitive)) is not None:
+    columns = loose_columns(sensitive)
+    if columns is not None:
         return columns
-    if is_vector(sensitive) and not (names_possible and isinstance(sensitive, list | tuple | pd.Index)):
+    are_names = names_possible and isinstance(sensitive, list | tuple | pd.Index)
+    if is_vector(sensitive) and not are_names:
         return {str(getattr(sensitive, "name", None) or "group"): sensitive}
     return {}
 
@@ -79,19 +85,24 @@ def _foreign(value: object) -> str | None:
     """What a frame or column of a library other than pandas is."""
     from narwhals import dependencies as libraries
 
+    if libraries.is_dask_dataframe(value):
+        return "dask frame"
+    if libraries.is_polars_dataframe(value):
+        return "polars frame"
+    if libraries.is_polars_lazyframe(value):
+        return "polars query"
+    if libraries.is_polars_series(value):
+        return "polars series"
     arrow = libraries.get_pyarrow()
-    kinds = {
-        "dask frame": libraries.is_dask_dataframe(value),
-        "polars frame": libraries.is_polars_dataframe(value),
-        "polars query": libraries.is_polars_lazyframe(value),
-        "polars series": libraries.is_polars_series(value),
-        "arrow table": arrow and isinstance(value, arrow.Table | arrow.RecordBatch),
-        "arrow array": arrow and isinstance(value, arrow.Array | arrow.ChunkedArray),
-    }
-    return next((kind for kind, matches in kinds.items() if matches), None)
+    if arrow and isinstance(value, arrow.Table | arrow.RecordBatch):
+        return "arrow table"
+    if arrow and isinstance(value, arrow.Array | arrow.ChunkedArray):
+        return "arrow array"
+    return None
 
 
 def open_source(data: Any) -> Source:
+    """A source for anything that may be passed as `data`. No column is read yet."""
     if isinstance(data, Source):
         return data
     if isinstance(data, pd.Series):  # one row, as frame.iloc[0] gives it
@@ -108,15 +119,9 @@ def open_source(data: Any) -> Source:
         case "polars query":
             raise InputError("A Polars LazyFrame cannot be streamed. Call .collect(), or pass the Parquet path itself.")
         case "polars frame":
-            require("pyarrow", "polars", "Reading a Polars frame")
-            index = pd.RangeIndex(len(data))
-            return InMemoryTable(data.columns, index, lambda at: [from_polars(data.to_series(i)) for i in at])
+            return _from_polars_frame(data)
         case "arrow table":
-            names = set(data_columns(data.schema))
-            table = data.select([i for i, name in enumerate(data.schema.names) if name in names])
-            index = index_of(data, stored_index([data.schema], len(data)))
-            types = pandas_types(data.schema)
-            return InMemoryTable(table.schema.names, index, lambda at: [_from_arrow(table, i, types) for i in at])
+            return _from_arrow_table(data)
     raise InputError(
         "The data must be a pandas, Polars or Dask frame, an Arrow table, "
         f"a dict of columns or a Parquet path, not {type(data).__name__}."
@@ -125,20 +130,40 @@ def open_source(data: Any) -> Source:
 
 def snapshot(data: Any) -> Any:
     """The data, safe from later sorting or dropping in the caller's own frame. No column is copied."""
-    data = frame_of(data) if isinstance(data, Mapping) else data
+    if isinstance(data, Mapping):
+        data = frame_of(data)
     return data.copy(deep=False) if isinstance(data, pd.DataFrame) else data
 
 
 def as_pandas(value: Any) -> pd.DataFrame | None:
     """A pandas or Polars frame, or the result of a Polars query. None for anything else."""
-    if isinstance(value, pd.DataFrame) or _foreign(value) not in ("polars frame", "polars query"):
-        return value if isinstance(value, pd.DataFrame) else None
+    if isinstance(value, pd.DataFrame):
+        return value
+    if _foreign(value) not in ("polars frame", "polars query"):
+        return None
     return pd.DataFrame({series.name: from_polars(series) for series in value.lazy().collect()})
 
 
-def _from_arrow(table: Any, position: int, types: Mapping[str, str]) -> pd.Series:
-    field = table.field(position)
-    return restored(arrow_series(table[position]), field, types.get(field.name))
+def _from_arrow_table(table: Any) -> InMemoryTable:
+    names = set(data_columns(table.schema))
+    columns = table.select([position for position, name in enumerate(table.schema.names) if name in names])
+    index = index_of(table, stored_index([table.schema], len(table)))
+    types = pandas_types(table.schema)
+
+    def fetch_one(position: int) -> pd.Series:
+        field = columns.field(position)
+        return restored(arrow_series(columns[position]), field, types.get(field.name))
+
+    return InMemoryTable(columns.schema.names, index, lambda positions: list(map(fetch_one, positions)))
+
+
+def _from_polars_frame(frame: Any) -> InMemoryTable:
+    require("pyarrow", "polars", "Reading a Polars frame")
+
+    def fetch(positions: list[int]) -> list[Any]:
+        return [from_polars(frame.to_series(position)) for position in positions]
+
+    return InMemoryTable(frame.columns, pd.RangeIndex(len(frame)), fetch)
 
 
 def from_polars(series: Any) -> pd.Series:
@@ -150,33 +175,35 @@ def from_polars(series: Any) -> pd.Series:
 
 def _from_pandas(frame: pd.DataFrame) -> InMemoryTable:
     # Under copy-on-write a view is as good as a copy: pandas copies the data if the caller later writes to it.
-    shared = not pd.__version__.startswith("2.") or pd.options.mode.copy_on_write is True
+    copies_on_write = not pd.__version__.startswith("2.") or pd.options.mode.copy_on_write is True
     labels = frame.columns.tolist()
 
     def fetch(positions: list[int]) -> list[Any]:
-        together = {}
+        arrays = {}
         if len(positions) > 50 and len(frame) < SHARED_ROWS:  # short and wide: a Series for each column would dominate
             floats = np.intersect1d(positions, np.flatnonzero(frame.dtypes == np.float64))
-            together = dict(zip(floats.tolist(), frame.iloc[:, floats].to_numpy().T, strict=True))
-        held = [together[position] if position in together else frame[labels[position]] for position in positions]
-        each = in_threads if len(frame) >= THREADED_ROWS else map
-        return held if shared else list(each(lambda column: column.copy(), held))
+            arrays = dict(zip(floats.tolist(), frame.iloc[:, floats].to_numpy().T, strict=True))
+        columns = [arrays[position] if position in arrays else frame[labels[position]] for position in positions]
+        if copies_on_write:
+            return columns
+        apply = in_threads if len(frame) >= THREADED_ROWS else map
+        return list(apply(lambda column: column.copy(), columns))
 
-    return InMemoryTable([name if isinstance(name, AddedColumn) else str(name) for name in labels], frame.index, fetch)
+    names = [label if isinstance(label, AddedColumn) else str(label) for label in labels]
+    return InMemoryTable(names, frame.index, fetch)
 
 
 def frame_of(vectors: Mapping[Any, Any]) -> pd.DataFrame:
     """Loose columns as a frame, on the index of the first Series among them. Single values make one row."""
     for name, value in vectors.items():
         check_not_lazy(value, str(name))
-    if not any(map(is_vector, vectors.values())):
-        return pd.DataFrame([dict(vectors)])
     columns = [value for value in vectors.values() if is_vector(value)]
-    index = next((value.index for value in columns if isinstance(value, pd.Series)), pd.RangeIndex(len(columns[0])))
-    return pd.DataFrame(
-        {name: value if np.isscalar(value) else aligned(value, index, name) for name, value in vectors.items()},
-        index=index,
-    )
+    if not columns:
+        return pd.DataFrame([dict(vectors)])
+    indexes = [column.index for column in columns if isinstance(column, pd.Series)]
+    index = indexes[0] if indexes else pd.RangeIndex(len(columns[0]))
+    on_index = {name: value if np.isscalar(value) else aligned(value, index, name) for name, value in vectors.items()}
+    return pd.DataFrame(on_index, index=index)
 
 
 def aligned(values: Any, index: pd.Index, key: Key) -> pd.Series:
@@ -190,16 +217,23 @@ def aligned(values: Any, index: pd.Index, key: Key) -> pd.Series:
         raise InputError(
             f"{name} must be a column's name or one value for each row, not a {type(values).__name__}{shape}."
         )
-    if not isinstance(values, pd.Series):
-        if len(values) != len(index):
-            raise InputError(f"{name} has {len(values):,} values, but the data has {len(index):,} rows.")
-        if isinstance(values, np.ma.MaskedArray):
-            return pd.Series(values, index=index, copy=True)
-        if kind := _foreign(values):
-            values = (
-                from_polars(values) if kind == "polars series" else sorted_unless_ordered(arrow_series(values))
-            ).array
-        return pd.Series(values, index=index, copy=True)
+    if isinstance(values, pd.Series):
+        return _aligned_by_index(values, index, name)
+    return _aligned_by_position(values, index, name)
+
+
+def _aligned_by_position(values: Any, index: pd.Index, name: str) -> pd.Series:
+    if len(values) != len(index):
+        raise InputError(f"{name} has {len(values):,} values, but the data has {len(index):,} rows.")
+    match _foreign(values):
+        case "polars series":
+            values = from_polars(values).array
+        case "arrow array":
+            values = sorted_unless_ordered(arrow_series(values)).array
+    return pd.Series(values, index=index, copy=True)
+
+
+def _aligned_by_index(values: pd.Series, index: pd.Index, name: str) -> pd.Series:
     if values.index.equals(index):
         return values.copy()
     if not values.index.is_unique or not index.isin(values.index).all():
@@ -212,13 +246,13 @@ def aligned(values: Any, index: pd.Index, key: Key) -> pd.Series:
 
 def variables_frame(texts: Iterable[str], namespace: Mapping[str, Any]) -> pd.DataFrame:
     """For data=None: the caller's vectors that the formulas mention, as long as the longest of them."""
-    unquoted = re.sub(r"""(?<!Q\()(["']).*?\1""", "", " ".join(texts))
-    names = dict.fromkeys(re.findall(r"(?<![\w.])[^\W\d]\w*(?!\w|\s*\(|\s*=[^=])", unquoted))
-    found = {name: namespace[name] for name in names if is_vector(namespace.get(name))}
-    if not found:
+    unquoted = _TEXT_OUTSIDE_Q.sub("", " ".join(texts))
+    names = dict.fromkeys(_VARIABLE_NAME.findall(unquoted))
+    vectors = {name: namespace[name] for name in names if is_vector(namespace.get(name))}
+    if not vectors:
         raise InputError("No data was given, and none of the formula's variables is a vector here. Pass data=.")
-    rows = max(map(len, found.values()))
-    return frame_of({name: value for name, value in found.items() if len(value) == rows})
+    n_rows = max(map(len, vectors.values()))
+    return frame_of({name: vector for name, vector in vectors.items() if len(vector) == n_rows})
 
 
 def attach(source: Source, names: Iterable[Key], extras: Mapping[Key, Any]) -> Source:

@@ -61,16 +61,21 @@ class Probabilities:
         object.__setattr__(self, "columns", {label_of(label): name for label, name in self.columns.items()})
 
     def _given(self, chunk: Chunk) -> Array:
-        """(rows, columns), checked."""
-        for name in (name for name in self.columns.values() if chunk.columns[name].kind not in ("number", "flag")):
-            raise InputError(f"{name!r} must hold probabilities, but has {listing(chunk.columns[name].counts(), 3)}.")
-        columns = [chunk.columns[name] for name in self.columns.values()]
-        values = np.column_stack([np.where(each.missing(), np.nan, each.values.astype(float)) for each in columns])
-        for name, column in zip(self.columns.values(), values.T, strict=True):
-            if (wrong := (column < 0) | (column > 1)).any():
-                hint = " If they are percentages, divide by 100." if 2 < np.nanmax(column) <= 100 else ""
+        """The stated probabilities as (rows, columns), checked, with NaN where one is missing."""
+        columns = {name: chunk.columns[name] for name in self.columns.values()}
+        for name, column in columns.items():
+            if column.kind not in ("number", "flag"):
+                raise InputError(f"{name!r} must hold probabilities, but has {listing(column.counts(), 3)}.")
+        values = np.column_stack(
+            [np.where(column.missing(), np.nan, column.values.astype(float)) for column in columns.values()]
+        )
+        for name, probability in zip(columns, values.T, strict=True):
+            wrong = (probability < 0) | (probability > 1)
+            if wrong.any():
+                hint = " If they are percentages, divide by 100." if 2 < np.nanmax(probability) <= 100 else ""
                 raise InputError(f"{name!r} is outside 0 to 1 in the rows {listing(chunk.index[wrong])}.{hint}")
-        if (wrong := np.nansum(values, axis=1) > 1 + ROUNDING).any():
+        wrong = np.nansum(values, axis=1) > 1 + ROUNDING
+        if wrong.any():
             raise InputError(
                 f"The probabilities of {self.name!r} add up to more than 1 in the rows {listing(chunk.index[wrong])}. "
                 "If that is only rounding, divide each row by its sum."
@@ -86,29 +91,33 @@ class ProbableGroups(Probabilities):
 
     @classmethod
     def of(cls, given: Probabilities, source: Source) -> ProbableGroups:
-        """That takes a pass."""
-        found = cls(given.name, given.columns)
-        room = source.reduce(lambda chunk: int((found._given(chunk).sum(axis=1) < 1 - ROUNDING).sum()))
-        if not room and len(found.columns) == 1:
-            raise InputError(f"Every row is in the one group of {found.name!r}, so there is none to compare it with.")
-        return replace(found, others=bool(room))
+        """Check the probabilities on every row, and see whether any fall short of 1. That takes a pass."""
+        groups = cls(given.name, given.columns)
+        n_short = source.reduce(lambda chunk: int((groups._given(chunk).sum(axis=1) < 1 - ROUNDING).sum()))
+        if not n_short and len(groups.columns) == 1:
+            raise InputError(f"Every row is in the one group of {groups.name!r}, so there is none to compare it with.")
+        return replace(groups, others=bool(n_short))
 
     @property
     def labels(self) -> tuple[Label, ...]:
-        return (*self.columns, *[OTHERS] * self.others)
+        return (*self.columns, OTHERS) if self.others else tuple(self.columns)
 
     def find(self, group: Any) -> int:
-        if (found := position_of(group, self.labels)) is None:
+        """A group's position among the labels."""
+        position = position_of(group, self.labels)
+        if position is None:
             raise unknown_name(f"a group of {self.name!r}", group, self.labels)
-        return found
+        return position
 
     def chances(self, chunk: Chunk) -> Array:
         """(rows, groups). Each row adds up to 1, or is all 0 if its group is unknown."""
         values = self._given(chunk)
         total = values.sum(axis=1, keepdims=True)
         if self.others:
-            values, total = np.hstack([values, np.maximum(1 - total, 0)]), np.maximum(total, 1)
-        elif (wrong := total[:, 0] < 1 - ROUNDING).any():
+            remainder = np.maximum(1 - total, 0)
+            return np.nan_to_num(np.hstack([values, remainder]) / np.maximum(total, 1))
+        wrong = total[:, 0] < 1 - ROUNDING
+        if wrong.any():
             raise InputError(
                 f"The probabilities of {self.name!r} added up to 1 in training, but fall short in the rows "
                 f"{listing(chunk.index[wrong])}."
@@ -133,14 +142,14 @@ class ProbableGroups(Probabilities):
 def split_probabilities(sensitive: Any) -> tuple[Any, list[Probabilities]]:
     """The rest of `sensitive`, or None if there is none; and its probabilities."""
     given = list(sensitive) if isinstance(sensitive, list | tuple) else [sensitive]
-    if not (found := [each for each in given if isinstance(each, Probabilities)]):
+    probabilities = [attribute for attribute in given if isinstance(attribute, Probabilities)]
+    if not probabilities:
         return sensitive, []
-    rest = [each for each in given if not isinstance(each, Probabilities)]
-    names = [
-        *(each.name for each in found),
-        *(name for each in found for name in each.columns.values() if name != each.name),
-        *rest,
-    ]
+    rest = [attribute for attribute in given if not isinstance(attribute, Probabilities)]
+    names = list(rest)
+    for attribute in probabilities:
+        names.append(attribute.name)
+        names += [column for column in attribute.columns.values() if column != attribute.name]
     if not all(isinstance(name, str) for name in rest) or len(set(names)) < len(names):
         raise InputError("Beside Probabilities, sensitive takes the names of other columns, and no name twice.")
-    return rest or None, found
+    return rest or None, probabilities

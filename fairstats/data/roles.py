@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -36,8 +37,9 @@ def _read(chunk: Chunk, key: Key | Computed, rows: slice | Array = EVERY_ROW) ->
 
 @dataclass(frozen=True)
 class Roles:
-    """Weights are divided by `unit`, so that their squares neither overflow nor vanish.
+    """The columns that weigh, cluster or offset the rows.
 
+    Weights are divided by `unit`, so that their squares neither overflow nor vanish.
     A row counts in proportion to its `extent`: its number of trials, or its exposure if its rate is what is fitted.
     """
 
@@ -56,12 +58,19 @@ class Roles:
 
     @property
     def by_role(self) -> dict[str, Any]:
+        """The roles that a caller can give, where they are filled."""
         return {role: name for role, name in vars(self).items() if role not in ("unit", "extent") and name is not None}
 
     @property
     def names(self) -> list[Key]:
-        keys = [*self.by_role.values(), *filter(None, [self.extent])]
-        return [name for key in keys for name in (key.variables if isinstance(key, Computed) else [key])]
+        """The data's columns behind all the roles."""
+        keys = list(self.by_role.values())
+        if self.extent:
+            keys.append(self.extent)
+        names: list[Key] = []
+        for key in keys:
+            names += key.variables if isinstance(key, Computed) else [key]
+        return names
 
     @property
     def by_rate(self) -> bool:
@@ -72,11 +81,14 @@ class Roles:
         if self.extent is None:
             return None
         extent = _numbers(_read(chunk, self.extent, rows), self.extent, "trials or exposure")
-        if (wrong := extent <= 0 if self.by_rate else extent < 0).any():
-            what = "exposure must be above zero" if self.by_rate else "trials must not be negative"
-            raise InputError(
-                f"The {what}, but {self.extent} is not so in the rows {listing(chunk.index[rows][wrong])}."
-            )
+        if self.by_rate:
+            wrong = extent <= 0
+            rule = "The exposure must be above zero"
+        else:
+            wrong = extent < 0
+            rule = "The trials must not be negative"
+        if wrong.any():
+            raise InputError(f"{rule}, but {self.extent} is not so in the rows {listing(chunk.index[rows][wrong])}.")
         return extent
 
     @property
@@ -97,28 +109,30 @@ class Roles:
         """Selects the rows with nothing missing and a weight above zero. This one rule serves every part of a fit."""
         rows = chunk.complete([*names, *self.names])
         weights = self.weights_of(chunk, rows)
-        return rows if weights is None or weights.all() else np.arange(len(chunk))[rows][weights > 0]
+        if weights is None or weights.all():
+            return rows
+        return np.arange(len(chunk))[rows][weights > 0]
 
     def usable(self, chunk: Chunk, names: Iterable[Key]) -> Chunk:
         return chunk.take(self.usable_rows(chunk, names))
 
     def weights_of(self, chunk: Chunk, rows: slice | Array = EVERY_ROW) -> Array | None:
         """The sampling weights times the counts and the extent."""
-        counts, extent = self.counts_of(chunk, rows), self.extent_of(chunk, rows)
-        counts = counts if extent is None else extent if counts is None else counts * extent
+        multiplicity = _product(self.counts_of(chunk, rows), self.extent_of(chunk, rows))
         if self.weights is None:
-            return counts
+            return multiplicity
         weights = _numbers(chunk.columns[self.weights][rows], self.weights, "weights")
         if (weights < 0).any():
             raise InputError(f"The weights ({self.weights!r}) must not be negative.")
-        return weights / self.unit if counts is None else weights / self.unit * counts
+        return weights / self.unit if multiplicity is None else weights / self.unit * multiplicity
 
     def counts_of(self, chunk: Chunk, rows: slice | Array = EVERY_ROW) -> Array | None:
         """How many times each row is repeated."""
         if self.counts is None:
             return None
         counts = _numbers(chunk.columns[self.counts][rows], self.counts, "counts")
-        if len(wrong := counts[(counts < 0) | (counts > MAX_COUNT) | (counts != counts.round())]):
+        wrong = counts[(counts < 0) | (counts > MAX_COUNT) | (counts != counts.round())]
+        if len(wrong):
             raise InputError(
                 f"The counts ({self.counts!r}) must be whole numbers from 0 to {MAX_COUNT:.0e}, not {wrong[0]:g}. ",
                 advice("For sampling weights use {}.", weights=""),
@@ -129,7 +143,8 @@ class Roles:
         """The counts of any rows, usable or not. A row whose count is missing is one row."""
         if self.counts is None:
             return None
-        known, repeats = ~chunk.columns[self.counts].missing(), np.ones(len(chunk))
+        known = ~chunk.columns[self.counts].missing()
+        repeats = np.ones(len(chunk))
         repeats[known] = self.counts_of(chunk, known)
         return repeats
 
@@ -140,7 +155,8 @@ class Roles:
 
     def repeated(self, chunk: Chunk, purpose: str) -> slice | Array:
         """Selects each row as often as its count says, for work that cannot be done with weights."""
-        if (repeats := self.repeats(chunk)) is None:
+        repeats = self.repeats(chunk)
+        if repeats is None:
             return EVERY_ROW
         if repeats.sum() > MAX_REPEATED:
             raise InputError(
@@ -150,21 +166,15 @@ class Roles:
 
     def measured(self, source: Source, quiet: bool = False) -> tuple[Roles, list[str]]:
         """With the unit of this source's weights, and a note if they look like counts. That takes a pass."""
-        if (key := self.weights) is None:
+        if self.weights is None:
             return self, []
-
-        def summarise(chunk: Chunk) -> Array:
-            column = chunk.columns[key]
-            values = column.values.astype(float) if column.kind == "number" else np.empty(0)
-            values = values[np.isfinite(values) & (values > 0)]
-            sums = np.log2(values).sum(), np.minimum(values, MAX_COUNT).sum(), (values != values.round()).sum()
-            return np.array([len(values), *sums])
-
-        found = source.select([key]).reduce(summarise)
-        assert found is not None
-        rows, logs, total, fractions = found.tolist()
-        roles = replace(self, unit=2.0 ** int(logs / max(rows, 1)))
-        if fractions or total <= rows or total >= rows * MAX_COUNT or self.counts:
+        sums = source.select([self.weights]).reduce(partial(_sums_of_weights, self.weights))
+        assert sums is not None
+        rows, log_total, total, n_fractions = sums.tolist()
+        # A power of two near their geometric mean, so that dividing by it is exact.
+        roles = replace(self, unit=2.0 ** int(log_total / max(rows, 1)))
+        look_like_counts = not n_fractions and rows < total < rows * MAX_COUNT
+        if self.counts or not look_like_counts:
             return roles, []
         note = Message(
             "The weights are whole numbers, but were read as sampling weights: the intervals rest on "
@@ -186,10 +196,27 @@ class Roles:
         return np.log(exposure) + (0.0 if total is None else total)
 
 
+def _product(first: Array | None, second: Array | None) -> Array | None:
+    """None stands for ones."""
+    if first is None:
+        return second
+    return first if second is None else first * second
+
+
+def _sums_of_weights(key: Key, chunk: Chunk) -> Array:
+    """Of the positive weights: their number, the sum of their logarithms, their sum, and how many are fractions."""
+    column = chunk.columns[key]
+    weights = column.values.astype(float) if column.kind == "number" else np.empty(0)
+    weights = weights[np.isfinite(weights) & (weights > 0)]
+    n_fractions = (weights != weights.round()).sum()
+    return np.array([len(weights), np.log2(weights).sum(), np.minimum(weights, MAX_COUNT).sum(), n_fractions])
+
+
 def _numbers(column: Column, name: Any, role: str) -> Array:
+    """A role's column as finite floats."""
     if column.kind not in ("number", "flag") and len(column):
-        held = "a category with" if column.kind == "category" else "values such as"
-        raise InputError(f"The {role} ({name!r}) must be numbers, not {held} {listing(column.counts(), 3)}.")
+        contents = "a category with" if column.kind == "category" else "values such as"
+        raise InputError(f"The {role} ({name!r}) must be numbers, not {contents} {listing(column.counts(), 3)}.")
     check_finite(name, column)
     return column.values.astype(float, copy=False)
 
@@ -219,7 +246,9 @@ class RowCounts:
         return f"{self.dropped:,} of {self.total:,} rows were dropped: {'; '.join(reasons)}."
 
     def __add__(self, other: RowCounts) -> RowCounts:
-        missing = merge_dicts(self.missing, other.missing)
         return RowCounts(
-            self.total + other.total, self.used + other.used, missing, self.zero_weight + other.zero_weight
+            total=self.total + other.total,
+            used=self.used + other.used,
+            missing=merge_dicts(self.missing, other.missing),
+            zero_weight=self.zero_weight + other.zero_weight,
         )

@@ -49,7 +49,9 @@ class Chunk:
     def complete(self, names: Iterable[Key]) -> slice | Array:
         """Selects the rows in which none of these columns is missing."""
         masks = [self.columns[name].missing() for name in names if not self.columns[name].clean]
-        missing = np.logical_or.reduce(masks) if masks else np.zeros(0, dtype=bool)
+        if not masks:
+            return EVERY_ROW
+        missing = np.logical_or.reduce(masks)
         return ~missing if missing.any() else EVERY_ROW
 
     def replacing(self, columns: Mapping[Key, Column]) -> Chunk:
@@ -98,7 +100,8 @@ class Source(ABC):
 
     def check(self, names: Iterable[Key]) -> list[Key]:
         """The distinct `names`, each of which must be exactly one column."""
-        wanted, counts = list(dict.fromkeys(names)), Counter(self.names)
+        wanted = list(dict.fromkeys(names))
+        counts = Counter(self.names)
         for name in wanted:
             if not counts[name]:
                 raise unknown_column(str(name), list(map(str, self.names)))
@@ -121,14 +124,18 @@ class Sequential(Source):
         indexes, values = zip(*map(compute, self.chunks()), strict=True)
         if len(values) == 1:
             return pd.DataFrame(values[0], index=indexes[0], columns=columns, copy=False)
-        return pd.DataFrame(np.vstack(values), index=indexes[0].append(list(indexes[1:])), columns=columns, copy=False)
+        index = indexes[0].append(list(indexes[1:]))
+        return pd.DataFrame(np.vstack(values), index=index, columns=columns, copy=False)
 
 
 class Memory(Sequential):
     """Columns already read. `owner` keeps pandas' copy-on-write aware that their arrays are in use."""
 
     def __init__(self, chunk: Chunk, owner: object = None) -> None:
-        self.chunk, self.owner, self.names, self.length = chunk, owner, list(chunk.columns), len(chunk)
+        self.chunk = chunk
+        self.owner = owner
+        self.names = list(chunk.columns)
+        self.length = len(chunk)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "owner": None}
@@ -138,13 +145,18 @@ class Memory(Sequential):
         return Memory(Chunk(self.chunk.index, columns), self.owner)
 
     def chunks(self) -> Iterator[Chunk]:
-        # Chunks bound the copy that dropping incomplete rows makes. Complete columns are only viewed.
-        complete = all(column.clean for column in self.chunk.columns.values())
-        rows = 2 * CHUNK_ROWS if complete else min(max(CHUNK_CELLS // len(self.names), 8192), CHUNK_ROWS)
-        if len(self.chunk) <= rows:
+        size = self._chunk_rows()
+        if len(self.chunk) <= size:
             yield self.chunk
-        else:
-            yield from (self.chunk.take(slice(start, start + rows)) for start in range(0, len(self.chunk), rows))
+            return
+        for start in range(0, len(self.chunk), size):
+            yield self.chunk.take(slice(start, start + size))
+
+    def _chunk_rows(self) -> int:
+        """Chunks bound the copy that dropping incomplete rows makes. Complete columns are only viewed."""
+        if all(column.clean for column in self.chunk.columns.values()):
+            return 2 * CHUNK_ROWS
+        return min(max(CHUNK_CELLS // len(self.names), 8192), CHUNK_ROWS)
 
     def whole(self, purpose: str) -> Chunk:
         return self.chunk
@@ -160,20 +172,29 @@ class Memory(Sequential):
 
 
 class InMemoryTable(Source):
-    """A table in memory, whose columns are converted only once selected."""
+    """A table in memory, whose columns are converted only once selected. `fetch` gives those at some positions."""
 
     def __init__(self, names: Sequence[Key], index: pd.Index, fetch: Callable[[list[int]], list[Any]]) -> None:
-        self.names, self.index, self.fetch, self.length = names, index, fetch, len(index)
+        self.names = names
+        self.index = index
+        self.fetch = fetch
+        self.length = len(index)
 
     def select(self, names: Iterable[Key]) -> Memory:
-        wanted, positions = self.check(names), {name: position for position, name in enumerate(self.names)}
-        held = self.fetch([positions[name] for name in wanted])
-        return Memory(Chunk(self.index.view(), read_columns(dict(zip(wanted, held, strict=True)))), held)
+        wanted = self.check(names)
+        positions = {name: position for position, name in enumerate(self.names)}
+        originals = self.fetch([positions[name] for name in wanted])
+        columns = read_columns(dict(zip(wanted, originals, strict=True)))
+        return Memory(Chunk(self.index.view(), columns), owner=originals)
 
 
 class Derived(Source):
+    """Another source, with a `change` made to each chunk as it is read."""
+
     def __init__(self, parent: Source, change: Callable[[Chunk], Chunk]) -> None:
-        self.parent, self.change, self.names = parent, change, parent.names
+        self.parent = parent
+        self.change = change
+        self.names = parent.names
 
     def select(self, names: Iterable[Key]) -> Source:
         return self
@@ -188,6 +209,7 @@ class Derived(Source):
 
 
 def merge_all(merge: Callable[[T, T], T], parts: Iterable[T | None]) -> T | None:
+    """The parts merged in order, skipping None. None if there are no others."""
     present = (part for part in parts if part is not None)
     first = next(present, None)
     return None if first is None else reduce(merge, present, first)
@@ -195,7 +217,10 @@ def merge_all(merge: Callable[[T, T], T], parts: Iterable[T | None]) -> T | None
 
 def merge_dicts(first: Mapping[K, T], second: Mapping[K, T], merge: Callable[[T, T], T] = operator.add) -> dict[K, T]:
     """The keys of both, with the values of a shared key merged."""
-    return {**first, **{key: merge(first[key], value) if key in first else value for key, value in second.items()}}
+    merged = dict(first)
+    for key, value in second.items():
+        merged[key] = merge(first[key], value) if key in first else value
+    return merged
 
 
 def sample_rows(source: Source, compute: Callable[[Chunk], Array], size: int, seed: int = 0) -> Array:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from fairstats.core.arrays import Array, runs
 from fairstats.core.kernels import Features
-from fairstats.data.columns import Label, check_exact
+from fairstats.data.columns import Column, Label, check_exact
 from fairstats.data.probabilities import ProbableGroups
 from fairstats.data.sources import Chunk
 from fairstats.data.variables import Variable
@@ -49,22 +49,31 @@ class Factor:
         """Numbers, or positions among the levels. An unseen level is an error if `strict`, else -1."""
         column = self.expression.evaluate(chunk) if self.expression else chunk.columns[str(self.column)]
         if self.levels is None:
-            if column.kind not in ("number", "flag"):
-                raise InputError(f"The term {self.name} gave numbers in training, but gives {column.kind} here.")
-            if (width := column.values[:1].size) not in (0, self.width):
-                raise InputError(f"The term {self.name} had {self.width} columns in training, but has {width} here.")
-            return column.values
+            return self._numbers(column)
+        return self._level_positions(column, strict)
+
+    def _numbers(self, column: Column) -> Array:
+        if column.kind not in ("number", "flag"):
+            raise InputError(f"The term {self.name} gave numbers in training, but gives {column.kind} here.")
+        width = column.values[:1].size
+        if width not in (0, self.width):
+            raise InputError(f"The term {self.name} had {self.width} columns in training, but has {width} here.")
+        return column.values
+
+    def _level_positions(self, column: Column, strict: bool) -> Array:
         check_exact(self.name, column)
         if column.kind == "number" and column.values.dtype == self._index.dtype:
             positions = self._index.get_indexer(column.values)
         else:
             codes, labels = column.coded()
-            positions = np.fromiter(map(self._positions.get, labels, repeat(-1)), np.intp, len(labels)).take(codes)
+            label_positions = np.fromiter(map(self._positions.get, labels, repeat(-1)), np.intp, len(labels))
+            positions = label_positions.take(codes)
         if strict and positions.min(initial=0) < 0:
             codes, labels = column.coded()
             unseen = listing(labels[code] for code in np.unique(codes[positions < 0]))
+            seen = listing(self.levels or (), 8)
             raise InputError(
-                f"{self.name!r} has levels that training did not see: {unseen}. It saw {listing(self.levels, 8)}. ",
+                f"{self.name!r} has levels that training did not see: {unseen}. It saw {seen}. ",
                 advice("Recode those rows, or pass {} to get NaN for them.", unseen="nan"),
             )
         return positions
@@ -88,14 +97,14 @@ class Subterm:
         return len(self.factors) == 1 and self.contrasts[0] is None
 
     def columns(self, values: Mapping[int, Array], rows: slice) -> Array:
-        """(columns, rows)."""
+        """As (columns, rows), from each factor's `values`: the row-wise Kronecker product of the coded factors."""
         if self.plain:
             return np.atleast_2d(values[self.factors[0]][rows].T)
         product = None
         for factor, contrast in zip(self.factors, self.contrasts, strict=True):
             value = values[factor][rows]
-            part = np.atleast_2d(value.T).astype(float) if contrast is None else contrast.T.take(value, axis=1)
-            product = part if product is None else (part[:, None] * product).reshape(-1, len(value))
+            coded = np.atleast_2d(value.T).astype(float) if contrast is None else contrast.T.take(value, axis=1)
+            product = coded if product is None else (coded[:, None] * product).reshape(-1, len(value))
         assert product is not None
         return product
 
@@ -119,38 +128,53 @@ class Terms:
 
     @property
     def width(self) -> int:
-        return (len(self.names) if self.keep else 0) + (self.features.width if self.features else 0)
+        n_linear = len(self.names) if self.keep else 0
+        n_features = self.features.width if self.features else 0
+        return n_linear + n_features
 
     def parts(self, values: Mapping[int, Array]) -> list[Array | Subterm]:
         """The subterms, with those that are a vector of numbers joined into (columns, rows) views."""
+
+        def is_vector(subterm: Subterm) -> bool:
+            return subterm.plain and values[subterm.factors[0]].ndim == 1
+
         parts: list[Array | Subterm] = []
-        for ready, group in groupby(
-            self.subterms, lambda subterm: subterm.plain and values[subterm.factors[0]].ndim == 1
-        ):
-            subterms = list(group)
-            parts += runs([values[subterm.factors[0]] for subterm in subterms]) if ready else subterms
+        for are_vectors, subterms in groupby(self.subterms, is_vector):
+            if are_vectors:
+                parts += runs([values[subterm.factors[0]] for subterm in subterms])
+            else:
+                parts += subterms
         return parts
 
     def fill(
         self, values: Mapping[int, Array], parts: Sequence[Array | Subterm], rows: slice, centre: Array, out: Array
     ) -> None:
         """Write the columns less `centre` (columns, 1) into `out` (columns, rows), in one trip through memory."""
-        linear = out if self.features is None else np.empty((len(self.names), out.shape[1]))
-        shift = centre if self.features is None else np.zeros((len(self.names), 1))
-        start = 0
-        for part in parts:
-            columns = part.columns(values, rows) if isinstance(part, Subterm) else part[:, rows]
-            stop = start + len(columns)
-            np.subtract(columns, shift[start:stop], out=linear[start:stop])
-            start = stop
-        if self.features:
-            np.subtract(np.vstack([linear if self.keep else linear[:0], self.features(linear.T).T]), centre, out=out)
+        if self.features is None:
+            _write_parts(values, parts, rows, centre, out)
+            return
+        linear = np.empty((len(self.names), out.shape[1]))
+        _write_parts(values, parts, rows, np.zeros((len(self.names), 1)), linear)
+        kept = linear if self.keep else linear[:0]
+        np.subtract(np.vstack([kept, self.features(linear.T).T]), centre, out=out)
+
+
+def _write_parts(
+    values: Mapping[int, Array], parts: Sequence[Array | Subterm], rows: slice, centre: Array, out: Array
+) -> None:
+    start = 0
+    for part in parts:
+        columns = part.columns(values, rows) if isinstance(part, Subterm) else part[:, rows]
+        stop = start + len(columns)
+        np.subtract(columns, centre[start:stop], out=out[start:stop])
+        start = stop
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Design:
-    """`response` has one subterm of one column, or none for a reduction. Only a bound reads `legitimate`.
+    """A model's factors, and how they make the sensitive columns S, the predictors X and the response y.
 
+    `response` has one subterm of one column, or none for a reduction. Only a bound reads `legitimate`.
     The first subterms of `predictors` stand in for the factors that are `absorbed`, one each.
     """
 
@@ -169,7 +193,7 @@ class Design:
     @property
     def labels(self) -> tuple[Label, ...] | None:
         """The response's, if it has two."""
-        return self.outcome.levels if len(self.outcome.levels or ()) == 2 else None
+        return self.outcome.levels if self.outcome.n_levels == 2 else None
 
     @property
     def censored(self) -> bool:
@@ -179,32 +203,31 @@ class Design:
     @property
     def probable(self) -> dict[str, ProbableGroups]:
         """The attributes that are known by probabilities, by name."""
-        return {each.name: each for each in self.probabilities}
+        return {attribute.name: attribute for attribute in self.probabilities}
 
     @property
     def probability_columns(self) -> list[str]:
-        return [name for each in self.probabilities for name in each.columns.values()]
+        return [name for attribute in self.probabilities for name in attribute.columns.values()]
 
     @property
     def stand_ins(self) -> Array:
         """Which of the `names` stand for absorbed factors. Their coefficients mean nothing by themselves."""
-        start, found = len(self.sensitive.names), np.zeros(len(self.names), dtype=bool)
-        found[start : start + len(Terms(self.predictors.subterms[: len(self.absorbed)]).names)] = True
-        return found
+        start = len(self.sensitive.names)
+        count = sum(len(subterm.names) for subterm in self.predictors.subterms[: len(self.absorbed)])
+        is_stand_in = np.zeros(len(self.names), dtype=bool)
+        is_stand_in[start : start + count] = True
+        return is_stand_in
 
     @property
     def unreported(self) -> list[str]:
         """The coefficients that only make up the absorbed factors' effects, or a family's own parameters."""
-        return (
-            ["Intercept", *np.array(self.names)[self.stand_ins].tolist()]
-            if self.absorbed or not self.has_intercept
-            else []
-        )
+        if self.has_intercept and not self.absorbed:
+            return []
+        return ["Intercept", *np.array(self.names)[self.stand_ins].tolist()]
 
     def describe_absorbed(self) -> str:
-        return ", ".join(
-            f"{self.factors[at].name} ({len(self.factors[at].levels or ()):,} levels)" for at in self.absorbed
-        )
+        factors = [self.factors[position] for position in self.absorbed]
+        return ", ".join(f"{factor.name} ({factor.n_levels:,} levels)" for factor in factors)
 
     @property
     def outcome(self) -> Factor:
@@ -249,27 +272,38 @@ class Design:
     @property
     def attributes(self) -> dict[str, int]:
         """Each sensitive factor's position, under the name that an audit gives it. Probabilities are left out."""
-        found = {self.factors[at].column or self.factors[at].name: at for at in self.sensitive.factors}
-        return {name: at for name, at in found.items() if name not in self.probability_columns}
+        attributes = {}
+        for position in self.sensitive.factors:
+            name = self.factors[position].column or self.factors[position].name
+            if name not in self.probability_columns:
+                attributes[name] = position
+        return attributes
 
     def term_names(self, terms: Terms) -> list[str]:
+        """Each term once, whatever kernel there is."""
         return list(dict.fromkeys(self.owners(Terms(terms.subterms))))
 
     def owners(self, terms: Terms) -> list[str]:
         """For each of these terms' columns, the name of its term. Kernel features belong to all terms at once."""
-        names = [":".join(self.factors[at].name for at in each.factors) for each in terms.subterms for _ in each.names]
-        together = " + ".join(dict.fromkeys(names))
-        return names if terms.features is None else [together] * terms.width
+        names = []
+        for subterm in terms.subterms:
+            term_name = ":".join(self.factors[position].name for position in subterm.factors)
+            names += [term_name] * len(subterm.names)
+        if terms.features is None:
+            return names
+        return [" + ".join(dict.fromkeys(names))] * terms.width
 
     def constant_attributes(self, sd: Array) -> list[str]:
         """The sensitive attributes with one value, given the standard deviations of [S, ...]."""
-        found, start = [], 0
+        constant = []
+        start = 0
         for subterm in self.sensitive.subterms:
-            if len(subterm.factors) == 1 and not sd[start : start + len(subterm.names)].any():
-                found.append(self.factors[subterm.factors[0]].name)
-            start += len(subterm.names)
-        return found
+            stop = start + len(subterm.names)
+            if len(subterm.factors) == 1 and not sd[start:stop].any():
+                constant.append(self.factors[subterm.factors[0]].name)
+            start = stop
+        return constant
 
     def check_attributes_vary(self, sd: Array) -> None:
-        for name in self.constant_attributes(sd):
-            raise InputError(f"The sensitive attribute {name!r} has only one value in the rows used.")
+        if constant := self.constant_attributes(sd):
+            raise InputError(f"The sensitive attribute {constant[0]!r} has only one value in the rows used.")

@@ -22,7 +22,8 @@ from fairstats.formula.design import Design, Subterm, Terms
 
 # A block should stay in the processor's cache between being filled and being multiplied. Much smaller ones keep
 # threads waiting for Python's lock, and columns whose length is a power of two compete for the same lines of the cache.
-BLOCK_CELLS, LEAST_ROWS = 400_000, 4200
+BLOCK_CELLS = 400_000
+LEAST_ROWS = 4200
 # From about this many columns on, BLAS puts every core to work on one product.
 WIDE = 200
 
@@ -31,7 +32,8 @@ WIDE = 200
 class Block:
     """Some `rows` of the `chunk` of usable rows, whose `weights` include any `counts`.
 
-    `values` (rows, columns) may be overwritten, and does not outlive the next block."""
+    `values` (rows, columns) may be overwritten, and does not outlive the next block.
+    """
 
     chunk: Chunk
     rows: slice
@@ -48,8 +50,9 @@ class Block:
 
 @dataclass(frozen=True, eq=False)
 class ModelFrame:
-    """`values` maps a factor's position to its numbers, or to positions among its levels.
+    """Some factors' values on the usable rows of a chunk, like R's model frame.
 
+    `values` maps a factor's position to its numbers, or to positions among its levels.
     `chunk` has the usable rows only. `kept` selects them from the `given` number of rows.
     """
 
@@ -62,24 +65,30 @@ class ModelFrame:
     @classmethod
     def of(cls, chunk: Chunk, design: Design, factors: Sequence[int], roles: Roles, strict: bool) -> ModelFrame:
         """A row with a level that training did not see is an error if `strict`, and else is left out."""
-        names, given = design.reads(factors), len(chunk)
+        names = design.reads(factors)
         kept = roles.usable_rows(chunk, names)
-        chunk = conform(chunk.take(kept), design.variables, names)
-        values = {at: design.factors[at].evaluate(chunk, strict) for at in dict.fromkeys(factors) if len(chunk)}
-        seen = [value >= 0 for at, value in values.items() if not strict and design.factors[at].levels is not None]
-        if not all(mask.all() for mask in seen):
-            rows = np.logical_and.reduce(seen)
-            chunk, kept = chunk.take(rows), np.arange(given)[kept][rows]
-            values = {at: value[rows] for at, value in values.items()}
-        for at in set(design.response.factors).intersection(values) if roles.by_rate else ():
-            values[at] = values[at] / roles.extent_of(chunk)
-        return cls(chunk, values, roles, kept, given)
+        usable = conform(chunk.take(kept), design.variables, names)
+        if not len(usable):
+            return cls(usable, {}, roles, kept, len(chunk))
+        values = {position: design.factors[position].evaluate(usable, strict) for position in dict.fromkeys(factors)}
+
+        if not strict:
+            seen = [value >= 0 for position, value in values.items() if design.factors[position].levels is not None]
+            if not all(mask.all() for mask in seen):
+                rows = np.logical_and.reduce(seen)
+                usable = usable.take(rows)
+                kept = np.arange(len(chunk))[kept][rows]
+                values = {position: value[rows] for position, value in values.items()}
+        if roles.by_rate:
+            for position in set(design.response.factors).intersection(values):
+                values[position] = values[position] / roles.extent_of(usable)
+        return cls(usable, values, roles, kept, len(chunk))
 
     def __len__(self) -> int:
         return len(self.chunk)
 
     def head(self, count: int) -> ModelFrame:
-        values = {at: value[:count] for at, value in self.values.items()}
+        values = {position: value[:count] for position, value in self.values.items()}
         return ModelFrame(self.chunk.take(slice(count)), values, self.roles, EVERY_ROW, count)
 
     def padded(self, values: Array) -> Array:
@@ -92,7 +101,9 @@ class ModelFrame:
 
     def blocks(self, groups: Sequence[Terms], centre: Array | None = None, whole: bool = False) -> Iterator[Block]:
         """These terms' columns, less any `centre`, in blocks that each overwrite the last, or as one `whole`."""
-        return self._reader(groups, centre, whole)(range(len(self))) if len(self) else iter(())
+        if not len(self):
+            return iter(())
+        return BlockReader(self, groups, centre, whole).read(range(len(self)))
 
     def shared_out(
         self, work: Callable[[Iterator[Block]], T], groups: Sequence[Terms], centre: Array | None = None
@@ -101,49 +112,66 @@ class ModelFrame:
 
         The runs do not depend on the number of cores, so neither does the order in which anything is added up.
         """
-        count, width = len(self), max(sum(terms.width for terms in groups), 1)
-        runs = max(min(count // max(BLOCK_CELLS // width, 20 * width), MOST_THREADS), 1)
-        if runs == 1:
+        n_rows = len(self)
+        width = max(sum(terms.width for terms in groups), 1)
+        least_rows_in_run = max(BLOCK_CELLS // width, 20 * width)
+        most_runs = min(n_rows // least_rows_in_run, MOST_THREADS)
+        if most_runs <= 1:
             return [work(self.blocks(groups, centre))]
-        read, runs = self._reader(groups, centre, False), 2 ** int(np.log2(runs))
-        spans = [range(count * at // runs, count * (at + 1) // runs) for at in range(runs)]
-        if width > WIDE and runs < thread_count():
-            return [work(read(span)) for span in spans]
-        return in_threads(lambda span: work(read(span)), spans)
+        n_runs = 2 ** int(np.log2(most_runs))
+        spans = [range(n_rows * run // n_runs, n_rows * (run + 1) // n_runs) for run in range(n_runs)]
+        reader = BlockReader(self, groups, centre, whole=False)
+        if width > WIDE and n_runs < thread_count():
+            return [work(reader.read(span)) for span in spans]
+        return in_threads(lambda span: work(reader.read(span)), spans)
 
-    def _reader(self, groups: Sequence[Terms], centre: Array | None, whole: bool) -> Callable[[range], Iterator[Block]]:
-        count, width = len(self), sum(terms.width for terms in groups)
-        weights, offset = self.roles.weights_of(self.chunk), self.roles.offset_of(self.chunk)
-        counts = self.roles.counts_of(self.chunk)
-        clusters = None if self.roles.cluster is None else self.chunk.columns[self.roles.cluster]
-        size = count if whole else min(max(BLOCK_CELLS // max(width, 1), LEAST_ROWS), count)
-        shift = np.zeros((width, 1)) if centre is None else centre[:, None]
-        parts = [terms.parts(self.values) for terms in groups]
-        # The buffer follows a frame that was laid out a row at a time, since transposing costs more than copying.
-        views = [part for each in parts for part in each if not isinstance(part, Subterm)]
-        by_row = 2 * sum(len(view) for view in views if 0 < view.strides[0] < view.strides[1]) > max(width, 16)
 
-        def read(span: range) -> Iterator[Block]:
-            buffer = np.empty(width * size)
-            for start in span[::size]:
-                rows = slice(start, min(start + size, span.stop))
-                shape, first = (width, rows.stop - start), 0
-                out = buffer[: width * shape[1]].reshape(shape, order="F" if by_row else "C")
-                for terms, its in zip(groups, parts, strict=True):
-                    columns = slice(first, first + terms.width)
-                    terms.fill(self.values, its, rows, shift[columns], out[columns])
-                    first = columns.stop
-                yield Block(
-                    self.chunk,
-                    rows,
-                    out.T,
-                    None if weights is None else weights[rows],
-                    None if counts is None else counts[rows],
-                    0.0 if offset is None else offset[rows],
-                    None if clusters is None else clusters[rows],
-                )
+class BlockReader:
+    """Fills blocks from a model frame. Threads may share one, since each reading has a buffer of its own."""
 
-        return read
+    def __init__(self, frame: ModelFrame, groups: Sequence[Terms], centre: Array | None, whole: bool) -> None:
+        self.frame = frame
+        self.groups = groups
+        self.weights = frame.roles.weights_of(frame.chunk)
+        self.offset = frame.roles.offset_of(frame.chunk)
+        self.counts = frame.roles.counts_of(frame.chunk)
+        self.clusters = None if frame.roles.cluster is None else frame.chunk.columns[frame.roles.cluster]
+        self.width = sum(terms.width for terms in groups)
+        cached_rows = max(BLOCK_CELLS // max(self.width, 1), LEAST_ROWS)
+        self.block_rows = len(frame) if whole else min(cached_rows, len(frame))
+        self.centre = np.zeros((self.width, 1)) if centre is None else centre[:, None]
+        self.parts = [terms.parts(frame.values) for terms in groups]
+        self.by_row = self._is_laid_out_by_row()
+
+    def _is_laid_out_by_row(self) -> bool:
+        """The buffer follows a frame that was laid out a row at a time, since transposing costs more than copying."""
+        views = [part for parts in self.parts for part in parts if not isinstance(part, Subterm)]
+        columns_by_row = sum(len(view) for view in views if 0 < view.strides[0] < view.strides[1])
+        return 2 * columns_by_row > max(self.width, 16)
+
+    def read(self, span: range) -> Iterator[Block]:
+        buffer = np.empty(self.width * self.block_rows)
+        for start in span[:: self.block_rows]:
+            rows = slice(start, min(start + self.block_rows, span.stop))
+            n_rows = rows.stop - start
+            out = buffer[: self.width * n_rows].reshape((self.width, n_rows), order="F" if self.by_row else "C")
+            self._fill(rows, out)
+            yield Block(
+                chunk=self.frame.chunk,
+                rows=rows,
+                values=out.T,
+                weights=None if self.weights is None else self.weights[rows],
+                counts=None if self.counts is None else self.counts[rows],
+                offset=0.0 if self.offset is None else self.offset[rows],
+                clusters=None if self.clusters is None else self.clusters[rows],
+            )
+
+    def _fill(self, rows: slice, out: Array) -> None:
+        start = 0
+        for terms, parts in zip(self.groups, self.parts, strict=True):
+            columns = slice(start, start + terms.width)
+            terms.fill(self.frame.values, parts, rows, self.centre[columns], out[columns])
+            start = columns.stop
 
 
 def factor_values(chunk: Chunk, design: Design, position: int, strict: bool) -> Array:
@@ -154,14 +182,20 @@ def factor_values(chunk: Chunk, design: Design, position: int, strict: bool) -> 
 
 def term_columns(chunk: Chunk, design: Design, groups: Sequence[Terms]) -> Array:
     """These terms' columns, with NaN in each row that has a missing value or an unseen level."""
-    frame = ModelFrame.of(chunk, design, [position for terms in groups for position in terms.factors], Roles(), False)
+    factors = [position for terms in groups for position in terms.factors]
+    frame = ModelFrame.of(chunk, design, factors, Roles(), strict=False)
     block = next(frame.blocks(groups, whole=True), None)
-    return frame.padded(block.values if block else np.empty((0, sum(terms.width for terms in groups))))
+    if block is None:
+        return frame.padded(np.empty((0, sum(terms.width for terms in groups))))
+    return frame.padded(block.values)
 
 
 @dataclass(frozen=True, eq=False)
 class ModelData:
-    """Gives blocks of [S, X, y]. Unless `strict`, rows with a level that training did not see are skipped."""
+    """A source read through a design, as blocks of [S, X, y].
+
+    Unless `strict`, rows with a level that training did not see are skipped.
+    """
 
     source: Source
     design: Design
@@ -175,8 +209,9 @@ class ModelData:
 
     @property
     def dropped(self) -> Source:
-        """The source with only those rows."""
-        roles, names = self.roles, list(self.design.variables)
+        """The source with only the rows that a fit drops."""
+        roles = self.roles
+        names = list(self.design.variables)
 
         def others(chunk: Chunk) -> Chunk:
             return chunk.take(np.delete(np.arange(len(chunk)), roles.usable_rows(chunk, names)))
@@ -185,7 +220,7 @@ class ModelData:
 
     @property
     def read(self) -> Callable[[Chunk], ModelFrame]:
-        """A task for a worker, which must not carry the source with it."""
+        """From a chunk to its model frame. It is a task for a worker, which must not carry the source with it."""
         design = self.design
         factors = [position for terms in (*design.terms, design.legitimate) for position in terms.factors]
         return partial(ModelFrame.of, design=design, factors=factors, roles=self.roles, strict=self.strict)
@@ -197,11 +232,14 @@ class ModelData:
         centre: Array | None = None,
         only: Sequence[Terms] = (),
     ) -> T:
-        """The blocks hold `only` these terms, if any are given."""
-        read, terms = self.read, only or self.design.terms
-        return _found(
-            self.source.reduce(lambda chunk: merge_all(merge, read(chunk).shared_out(summarise, terms, centre)), merge)
-        )
+        """Summarise runs of blocks, and merge the summaries. The blocks hold `only` these terms, if any are given."""
+        read = self.read
+        terms = only or self.design.terms
+
+        def summarise_chunk(chunk: Chunk) -> T | None:
+            return merge_all(merge, read(chunk).shared_out(summarise, terms, centre))
+
+        return _require_rows(self.source.reduce(summarise_chunk, merge))
 
     def average(self, compute: Callable[[Block], Array], only: Sequence[Terms] = ()) -> float:
         """The weighted mean of a value for each row."""
@@ -213,7 +251,7 @@ class ModelData:
         return float(total / weight)
 
     def moments(self, factored: bool = False) -> Moments:
-        return _found(self.source.reduce(partial(moments_of, self.read, self.design.terms, factored)))
+        return _require_rows(self.source.reduce(partial(moments_of, self.read, self.design.terms, factored)))
 
     def gather(self, purpose: str, only: Sequence[Terms] = ()) -> Block:
         """The whole design at once, or `only` these terms, from a source in memory."""
@@ -221,44 +259,49 @@ class ModelData:
 
     def digest(self) -> tuple[int, str]:
         """The number of usable rows, and a digest of their attributes and predictors that ignores their order."""
-        read, factors = self.read, [*self.design.sensitive.factors, *self.design.predictors.factors]
+        read = self.read
+        factors = [*self.design.sensitive.factors, *self.design.predictors.factors]
 
         def summarise(chunk: Chunk) -> Array:
             frame = read(chunk)
-            rows = (
-                np.column_stack([frame.values[at] for at in factors])
-                if len(frame) and factors
-                else np.empty((len(frame), 0))
-            )
+            if len(frame) and factors:
+                rows = np.column_stack([frame.values[position] for position in factors])
+            else:
+                rows = np.empty((len(frame), 0))
             counts = frame.roles.counts_of(frame.chunk)
             counts = np.ones(len(rows), np.uint64) if counts is None else counts.astype(np.uint64)
             return np.array([counts.sum(), (row_hashes(rows) * counts).sum()], dtype=np.uint64)
 
-        count, total = _found(self.source.reduce(summarise)).tolist()
+        count, total = _require_rows(self.source.reduce(summarise)).tolist()
         return count, f"{total:016x}"
 
     def has_means(self, count: int, means: Array) -> bool:
         """Whether the rows number `count`, and the last columns of [S, X] have these means."""
-        found, end = self.moments(), self.design.sensitive.width + self.design.predictors.width
+        moments = self.moments()
+        if moments.count != count:
+            return False
+        end = self.design.sensitive.width + self.design.predictors.width
         columns = slice(end - len(means), end)
-        return found.count == count and np.allclose(found.mean[columns], means, 1e-13, 1e-6 * found.sd[columns])
+        return np.allclose(moments.mean[columns], means, rtol=1e-13, atol=1e-6 * moments.sd[columns])
 
 
 def moments_of(
     read: Callable[[Chunk], ModelFrame], terms: Sequence[Terms], factored: bool, chunk: Chunk
 ) -> Moments | None:
-    frame, shift = read(chunk), None
+    """Of these terms' columns in one chunk. None if it has no usable row."""
+    frame = read(chunk)
+    origin = None
     if len(frame) > 50 * ROUGH_ROWS:  # it pays to know the origin first, and take it off as blocks are filled
         first = next(frame.head(ROUGH_ROWS).blocks(terms))
-        shift = rough_mean(first.values, first.weights)
+        origin = rough_mean(first.values, first.weights)
 
     def summarise(blocks: Iterator[Block]) -> Moments | None:
-        return Moments.of(((block.values, block.weights) for block in blocks), factored, shift)
+        return Moments.of(((block.values, block.weights) for block in blocks), factored, origin)
 
-    return merge_all(operator.add, frame.shared_out(summarise, terms, shift))
+    return merge_all(operator.add, frame.shared_out(summarise, terms, origin))
 
 
-def _found(summary: T | None) -> T:
+def _require_rows(summary: T | None) -> T:
     if summary is None:
         raise InputError("No row is left once those with missing values are dropped.")
     return summary
@@ -301,14 +344,18 @@ class TrainingData(ModelData):
 
     def unknown(self) -> dict[str, int]:
         """How many of the rows lack each sensitive column."""
-        names, roles = self.whole_design.reads(self.whole_design.sensitive.factors), self.roles
-        found = self.usable.reduce(
-            lambda rows: np.array([roles.size(rows, rows.columns[at].missing()) for at in names])
-        )
-        return {name: count for name, count in zip(names, _found(found).tolist(), strict=True) if count}
+        names = self.whole_design.reads(self.whole_design.sensitive.factors)
+        roles = self.roles
+
+        def count_missing(chunk: Chunk) -> Array:
+            return np.array([roles.size(chunk, chunk.columns[name].missing()) for name in names])
+
+        counts = _require_rows(self.usable.reduce(count_missing)).tolist()
+        return {name: count for name, count in zip(names, counts, strict=True) if count}
 
 
 def require_training(data: TrainingData | None, purpose: str) -> TrainingData:
+    """The training rows, if the model still has them and they are unchanged."""
     if data is None:
         raise InputError(
             f"A loaded or unpickled model holds no training rows, so {purpose} needs data. Pass the rows to use."

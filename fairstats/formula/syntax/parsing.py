@@ -337,7 +337,7 @@ def _is_logical(scope: Scope, source: Source, code: str) -> bool:
         return False
     if factor.coding is not None:
         return False
-    extras = {name: values for name, values in scope.extras.items() if name in factor.variables}
+    extras: dict[Key, Any] = {name: values for name, values in scope.extras.items() if name in factor.variables}
     source = attach(source, factor.variables, extras)
     if factor.calls:  # its transforms are not learned yet
         return bars.looks_logical(code)

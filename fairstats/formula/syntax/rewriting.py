@@ -29,14 +29,53 @@ _DEFAULTS = {
 }
 # These look at other rows even when a test on single rows happens not to show it.
 _ACROSS_ROWS = {
-    "mean", "median", "std", "var", "quantile", "percentile", "rank", "shift", "diff", "cumsum", "cumprod", "cummax",
-    "cummin", "rolling", "groupby", "qcut", "nunique", "mode", "nanmean", "nanmedian", "nanstd", "duplicated",
-}  # fmt: skip
+    "mean",
+    "median",
+    "std",
+    "var",
+    "quantile",
+    "percentile",
+    "rank",
+    "shift",
+    "diff",
+    "cumsum",
+    "cumprod",
+    "cummax",
+    "cummin",
+    "rolling",
+    "groupby",
+    "qcut",
+    "nunique",
+    "mode",
+    "nanmean",
+    "nanmedian",
+    "nanstd",
+    "duplicated",
+}
 # On True and False these would be logical, or be computed in half precision.
 _ARITHMETIC = {
-    "add", "subtract", "negative", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sqrt", "cbrt", "sin",
-    "cos", "tan", "tanh", "arctan", "arcsinh", "arctanh", "hypot", "reciprocal",
-}  # fmt: skip
+    "add",
+    "subtract",
+    "negative",
+    "exp",
+    "exp2",
+    "expm1",
+    "log",
+    "log2",
+    "log10",
+    "log1p",
+    "sqrt",
+    "cbrt",
+    "sin",
+    "cos",
+    "tan",
+    "tanh",
+    "arctan",
+    "arcsinh",
+    "arctanh",
+    "hypot",
+    "reciprocal",
+}
 # Calls that cannot be nested, and what more there is to say of where each belongs.
 _OUTERMOST = {"C": "", "factor": "", "relevel": "", "offset": " of a term by itself", "cbind": " on the left side"}
 _ON_MISSING = {"fillna", "isna", "isnull", "notna", "notnull", "isnan", "nan_to_num"}

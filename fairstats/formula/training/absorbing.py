@@ -23,7 +23,7 @@ from fairstats.formula.model_data import TrainingData
 
 @dataclass(frozen=True, eq=False)
 class LevelSums:
-    """D'WD, and D'W times the columns less their `origin`."""
+    """With D the indicators of the levels: the `products` D'WD, and D'W times the columns less their `origin`."""
 
     products: Any
     sums: Array
@@ -37,41 +37,68 @@ class LevelSums:
 
 def with_effects(data: TrainingData) -> TrainingData:
     """The data, with columns for the absorbed factors. That takes a pass."""
-    design, read, roles = data.design, data.read, data.roles
-    sizes = [len(design.factors[at].levels or ()) for at in design.absorbed]
+    design = data.design
+    sizes = [design.factors[position].n_levels for position in design.absorbed]
+    level_sums = _sum_by_level(data, sizes)
+    effects = Effects(level_sums.products, sizes)
+    level_weights = level_sums.products.diagonal()
+    projections = _projections(level_sums, effects)
+
+    stand_ins = []
+    for position, levels in zip(design.absorbed, effects.levels, strict=True):
+        contrast = _orthonormal(projections[levels], level_weights[levels] / level_weights[levels].sum())
+        names = tuple(f"({design.factors[position].name} {number})" for number in range(1, contrast.shape[1] + 1))
+        stand_ins.append(Subterm((position,), (contrast,), names))
+    design = replace(design, predictors=Terms((*stand_ins, *design.predictors.subterms[len(stand_ins) :])))
+    return replace(
+        data,
+        design=design,
+        whole_design=design,
+        unseen_rank=effects.rank - 1 - int(design.stand_ins.sum()),
+        nested_rank=level_sums.nesting.effects_within(effects.levels, effects.rank),
+    )
+
+
+def _sum_by_level(data: TrainingData, sizes: list[int]) -> LevelSums:
+    # The task must not carry the source with it.
+    design = data.design
+    read = data.read
+    roles = data.roles
 
     def summarise(chunk: Chunk) -> LevelSums | None:
-        if not len(frame := read(chunk)):
+        frame = read(chunk)
+        if not len(frame):
             return None
-        codes, sums, origin = [frame.values[at] for at in design.absorbed], 0.0, None
+        codes = [frame.values[position] for position in design.absorbed]
         weighted = indicators(codes, sizes, roles.weights_of(frame.chunk))
+        sums = 0.0
+        origin = None
         for block in frame.blocks([design.legitimate, *design.terms]):
-            origin = rough_mean(block.values, block.weights) if origin is None else origin
+            if origin is None:
+                origin = rough_mean(block.values, block.weights)
             sums += weighted[block.rows].T @ (block.values - origin)
         nesting = Nesting.of(codes, sizes, [frame.chunk.columns[key] for key in roles.clusters])
         return LevelSums(weighted.T @ indicators(codes, sizes), np.asarray(sums), np.asarray(origin), nesting)
 
-    found = data.source.reduce(summarise)
-    assert found is not None
-    effects, totals = Effects(found.products, sizes), found.products.diagonal()
-    first = effects.levels[0]
-    tables = effects.solve(found.sums - np.outer(totals, found.sums[first].sum(axis=0) / totals[first].sum()))
-    tables = ratio(tables, np.sqrt(totals @ tables**2 / totals[first].sum()), 0.0)
-    subterms = []
-    for at, levels in zip(design.absorbed, effects.levels, strict=True):
-        contrast = _orthonormal(tables[levels], totals[levels] / totals[levels].sum())
-        names = tuple(f"({design.factors[at].name} {number})" for number in range(1, contrast.shape[1] + 1))
-        subterms.append(Subterm((at,), (contrast,), names))
-    design = replace(design, predictors=Terms((*subterms, *design.predictors.subterms[len(subterms) :])))
-    return replace(
-        data, design=design, whole_design=design, unseen_rank=effects.rank - 1 - int(design.stand_ins.sum()),
-        nested_rank=found.nesting.effects_within(effects.levels, effects.rank),
-    )  # fmt: skip
+    level_sums = data.source.reduce(summarise)
+    assert level_sums is not None
+    return level_sums
+
+
+def _projections(level_sums: LevelSums, effects: Effects) -> Array:
+    """(levels, columns): each level's effect in the regression of a centred column on D, scaled to a common size."""
+    level_weights = level_sums.products.diagonal()
+    # Any one factor's levels cover every row once.
+    one_factor = effects.levels[0]
+    total_weight = level_weights[one_factor].sum()
+    means = level_sums.sums[one_factor].sum(axis=0) / total_weight
+    coefficients = effects.solve(level_sums.sums - np.outer(level_weights, means))
+    return ratio(coefficients, np.sqrt(level_weights @ coefficients**2 / total_weight), 0.0)
 
 
 def _orthonormal(table: Array, shares: Array) -> Array:
-    """Centred, uncorrelated columns of variance 1 that span the table's."""
+    """Centred, uncorrelated columns of variance 1 that span the table's, when its rows have these `shares`."""
     centred = table - shares @ table
-    _, sizes, axes = np.linalg.svd(np.sqrt(shares)[:, None] * centred, full_matrices=False)
-    kept = sizes > 1e-12
-    return np.asarray(centred @ (axes[kept].T / sizes[kept]))
+    _, singular_values, axes = np.linalg.svd(np.sqrt(shares)[:, None] * centred, full_matrices=False)
+    kept = singular_values > 1e-12
+    return np.asarray(centred @ (axes[kept].T / singular_values[kept]))

@@ -15,33 +15,42 @@ from fairstats.formula.model_data import Block, TrainingData
 def with_kernel(data: TrainingData, kernel: Kernel) -> TrainingData:
     """The predictors become features. With on="both" the sensitive columns gain features and are kept too."""
     design = data.design
-    s, x = design.sensitive.width, design.predictors.width
-    if not x:
+    n_sensitive = design.sensitive.width
+    n_predictors = design.predictors.width
+    if not n_predictors:
         raise InputError("A kernel needs at least one predictor.")
     if data.keeps_unknown and kernel.on == "both":
         raise InputError(
             advice('With {}, the attributes can have no features. Use Kernel(on="predictors").', missing="keep")
         )
-    most = data.counts.used if kernel.kind == "nystroem" else None
-    n_predictor = kernel.n_components or FEATURES_PER_COLUMN * x
-    n_sensitive = FEATURES_PER_COLUMN * s if kernel.on == "both" else 0
-    check_side(max(s + x, s + n_sensitive + min(n_predictor, most or n_predictor)), "The kernel (see n_components)")
+    predictor_features = kernel.n_components or FEATURES_PER_COLUMN * n_predictors
+    sensitive_features = FEATURES_PER_COLUMN * n_sensitive if kernel.on == "both" else 0
+    # Nystroem's method has a feature for each landmark, so no more of them than rows.
+    most_features = min(predictor_features, data.counts.used) if kernel.kind == "nystroem" else predictor_features
+    check_side(n_sensitive + max(n_predictors, sensitive_features + most_features), "The kernel (see n_components)")
     moments = data.moments()
 
-    def landmarks(columns: slice, count: int) -> Array:
-        def draw(blocks: Iterator[Block]) -> Sample | None:
-            samples = (Sample.of(block.values[:, columns], count, kernel.seed) for block in blocks)
-            return merge_all(Sample.__add__, samples)
+    def draw_features(columns: slice, count: int, gamma: float | None, seed: int) -> Features:
+        landmarks = _landmarks(data, columns, count, kernel.seed) if kernel.kind == "nystroem" else None
+        return Features.draw(moments.mean[columns], moments.sd[columns], gamma, count, seed, landmarks)
 
-        return data.reduce(draw).rows
-
-    def mapped(terms: Terms, columns: slice, count: int, gamma: float | None, keep: bool) -> Terms:
-        anchors = landmarks(columns, count) if kernel.kind == "nystroem" else None
-        features = Features.draw(moments.mean[columns], moments.sd[columns], gamma, count, kernel.seed + keep, anchors)
-        return Terms(terms.subterms, features, keep)
-
-    predictors = mapped(design.predictors, slice(s, s + x), n_predictor, kernel.gamma, False)
-    sensitive = mapped(design.sensitive, slice(0, s), n_sensitive, None, True) if n_sensitive else design.sensitive
+    predictor_columns = slice(n_sensitive, n_sensitive + n_predictors)
+    features = draw_features(predictor_columns, predictor_features, kernel.gamma, kernel.seed)
+    predictors = Terms(design.predictors.subterms, features, keep=False)
+    sensitive = design.sensitive
+    if sensitive_features:
+        features = draw_features(slice(0, n_sensitive), sensitive_features, None, kernel.seed + 1)
+        sensitive = Terms(sensitive.subterms, features, keep=True)
     design = replace(design, sensitive=sensitive, predictors=predictors)
-    whole = replace(data.whole_design, predictors=predictors) if data.keeps_unknown else design
-    return replace(data, design=design, whole_design=whole)
+    whole_design = replace(data.whole_design, predictors=predictors) if data.keeps_unknown else design
+    return replace(data, design=design, whole_design=whole_design)
+
+
+def _landmarks(data: TrainingData, columns: slice, count: int, seed: int) -> Array:
+    """A sample of `count` rows of these columns. That takes a pass."""
+
+    def draw(blocks: Iterator[Block]) -> Sample | None:
+        samples = (Sample.of(block.values[:, columns], count, seed) for block in blocks)
+        return merge_all(Sample.__add__, samples)
+
+    return data.reduce(draw).rows
