@@ -20,7 +20,7 @@ from fairstats.data.sources import Chunk, Memory
 from fairstats.errors import FairstatsWarning, InputError, SolverError, listing
 from fairstats.formula.design import Design
 from fairstats.formula.model_data import TrainingData
-from fairstats.formula.syntax.specification import Specification, variables_of
+from fairstats.formula.syntax.parsing import Specification, variables_of
 from fairstats.formula.training.learning import learn
 from fairstats.model.options import ModelOptions
 from fairstats.regression.fitting import fit_within, regression_for

@@ -11,11 +11,10 @@ import pandas as pd
 from fairstats.audit.reading import grouping
 from fairstats.audit.reading.sums import AuditColumns
 from fairstats.core.arrays import Array
-from fairstats.data.columns import Column, Key, Label, label_of
+from fairstats.data.columns import Column, Key, Label, check_finite, label_of
 from fairstats.data.roles import Roles
 from fairstats.data.sources import Chunk, Source
-from fairstats.data.summaries import BARE, ColumnSummary
-from fairstats.data.variables import check_finite
+from fairstats.data.variables import BARE, ColumnSummary
 from fairstats.errors import InputError, listing
 from fairstats.families.base import Family
 from fairstats.formula.design import Design

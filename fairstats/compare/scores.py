@@ -10,11 +10,10 @@ import pandas as pd
 
 from fairstats.compare.cases import PURPOSE, Outcome
 from fairstats.core.arrays import Array
-from fairstats.data.columns import AddedColumn, Key, Label
+from fairstats.data.columns import AddedColumn, Key, Label, check_finite
 from fairstats.data.frames import attach, column_or_extra, is_vector
-from fairstats.data.labels import check_not_numbers
 from fairstats.data.sources import Source
-from fairstats.data.variables import check_finite
+from fairstats.data.variables import check_not_numbers
 from fairstats.errors import InputError, advice, check_choice, listing
 from fairstats.groups.favourable import end
 from fairstats.model.auditing.fit_audit import are_training_rows

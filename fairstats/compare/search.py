@@ -24,7 +24,7 @@ from fairstats.core.sampling import deal
 from fairstats.data.sources import Memory, Source
 from fairstats.errors import InputError, advice, listing, warn
 from fairstats.formula.model_data import TrainingData
-from fairstats.formula.syntax.specification import Specification
+from fairstats.formula.syntax.parsing import Specification
 from fairstats.groups.favourable import end
 from fairstats.model.bounding import decision_for, references
 from fairstats.model.options import ModelOptions
