@@ -1,4 +1,4 @@
-"""`fair_audit`."""
+"""The audit of predictions that were made elsewhere: from the caller's arguments to the columns to audit."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -109,43 +109,82 @@ def fair_audit(
     0.79
     """
     options = AuditOptions(
-        threshold=threshold, select=select, reference=reference, favourable=favourable,
+        threshold=threshold,
+        select=select,
+        reference=reference,
+        favourable=favourable,
         favourable_outcome=favourable_outcome,
-        bins=bins, intersections=intersections, min_share=min_share, ratio_limit=ratio_limit, level=level,
-    )  # fmt: skip
-    sensitive, probabilities = split_probabilities(sensitive)
-    loose = {} if probabilities else attribute_values(sensitive, data is not None)
-    extras = dict[Key, Any](loose.items())
-    given = {"prediction": prediction, "outcome": outcome, "weights": weights, "counts": counts, "cluster": cluster}
-    keys = [column_or_extra(name, value, extras) for name, value in given.items()]
-    if keys[0] is None:
-        raise InputError("prediction must be a column's name or one value for each row.")
-    known = [] if data is None else list(map(str, open_source(data).names))
-    like = CovariateAdjustment.of(by, controls, cluster, known, extras, caller_namespace())
-    if data is None:
-        if not loose or any(key is not None and key not in extras for key in (*keys, *like.reads)):
-            raise InputError("Columns were named, but no data was given.")
-        data, extras = frame_of(extras), {}
-    source = open_source(data)
-    attributes, coded = (
-        (list(loose), []) if loose or (probabilities and not sensitive) else named_attributes(sensitive, known)
+        bins=bins,
+        intersections=intersections,
+        min_share=min_share,
+        ratio_limit=ratio_limit,
+        level=level,
     )
-    names = [*attributes, *(name for each in probabilities for name in each.columns.values()), *filter(None, keys[:4])]
-    if repeated := [name for name in dict.fromkeys(names) if names.count(name) > 1]:
+    sensitive, probabilities = split_probabilities(sensitive)
+
+    # Whatever is given as values, and not by name, becomes an extra column.
+    attribute_arrays = {} if probabilities else attribute_values(sensitive, data is not None)
+    extras = dict[Key, Any](attribute_arrays.items())
+    prediction_key = column_or_extra("prediction", prediction, extras)
+    outcome_key = column_or_extra("outcome", outcome, extras)
+    weights_key = column_or_extra("weights", weights, extras)
+    counts_key = column_or_extra("counts", counts, extras)
+    cluster_key = column_or_extra("cluster", cluster, extras)
+    if prediction_key is None:
+        raise InputError("prediction must be a column's name or one value for each row.")
+    column_names = [] if data is None else list(map(str, open_source(data).names))
+    adjustment = CovariateAdjustment.of(by, controls, cluster, column_names, extras, caller_namespace())
+
+    if data is None:
+        keys = [prediction_key, outcome_key, weights_key, counts_key, cluster_key, *adjustment.reads]
+        if not attribute_arrays or any(key is not None and key not in extras for key in keys):
+            raise InputError("Columns were named, but no data was given.")
+        data = frame_of(extras)
+        extras = {}
+    source = open_source(data)
+    coded: list[str] = []
+    if attribute_arrays or (probabilities and not sensitive):
+        attributes = list(attribute_arrays)
+    else:
+        attributes, coded = named_attributes(sensitive, column_names)
+
+    probability_columns = [name for attribute in probabilities for name in attribute.columns.values()]
+    may_be_controls = [outcome_key, weights_key, counts_key]
+    audited = [*attributes, *probability_columns, *filter(None, [prediction_key, *may_be_controls])]
+    _check_distinct(audited)
+    adjustment.check([name for name in audited if name not in (*may_be_controls, cluster_key)], may_be_controls)
+
+    source = attach(source, [*audited, *adjustment.reads, *filter(None, [cluster_key])], extras)
+    roles, notes = Roles(weights=weights_key, counts=counts_key, cluster=cluster_key).measured(source)
+    columns = AuditColumns(
+        predictions=[prediction_key],
+        attributes=attributes,
+        outcome=outcome_key,
+        roles=roles,
+        coded=[*coded, *_listed_as_labels(prediction_key, outcome_key, options)],
+        by=adjustment.by,
+        probabilities=[ProbableGroups.of(attribute, source) for attribute in probabilities],
+    )
+    setup, tables = running.run(source, columns, options)[0]
+    setup, tables = adjustment.adjusted(setup, tables, source)
+    return Audit(replace(setup, notes=tuple(notes)), tables)
+
+
+def _check_distinct(names: list[Key]) -> None:
+    repeated = [name for name in dict.fromkeys(names) if names.count(name) > 1]
+    if repeated:
         raise InputError(
             f"{listing(repeated)} is given for more than one of prediction, outcome, sensitive, weights and counts."
         )
-    like.check([name for name in names if name not in keys[1:]], keys[1:4])
-    source = attach(source, [*names, *like.reads, *filter(None, keys[4:])], extras)
-    roles, notes = Roles(weights=keys[2], counts=keys[3], cluster=keys[4]).measured(source)
-    # A list of favourable values makes a column of numbers one of labels.
-    listed = [keys[0]] if is_several(favourable) else []
-    if keys[1] is not None and is_several(favourable if favourable_outcome is None else favourable_outcome):
-        listed.append(keys[1])
-    probable = [ProbableGroups.of(each, source) for each in probabilities]
-    columns = AuditColumns([keys[0]], attributes, keys[1], roles, [*coded, *listed], by=like.by, probabilities=probable)
-    setup, tables = like.adjusted(*running.run(source, columns, options)[0], source)
-    return Audit(replace(setup, notes=tuple(notes)), tables)
+
+
+def _listed_as_labels(prediction: Key, outcome: Key | None, options: AuditOptions) -> list[Key]:
+    """A list of favourable values makes a column of numbers one of labels."""
+    listed = [prediction] if is_several(options.favourable) else []
+    favourable_outcome = options.favourable if options.favourable_outcome is None else options.favourable_outcome
+    if outcome is not None and is_several(favourable_outcome):
+        listed.append(outcome)
+    return listed
 
 
 def named_attributes(sensitive: Any, columns: Sequence[str]) -> tuple[list[str], list[str]]:
@@ -153,7 +192,9 @@ def named_attributes(sensitive: Any, columns: Sequence[str]) -> tuple[list[str],
     scope = Scope(dict.fromkeys(columns), {}, None, False)
     terms = parsing.right_side(parsing.sensitive_text(sensitive, columns)).terms
     factors = [scope.parse(code) for adding, term in terms for code in term if adding]
-    if not factors or not all(adding for adding, _ in terms) or any(factor.column is None for factor in factors):
+    only_adds = all(adding for adding, _ in terms)
+    only_columns = all(factor.column is not None for factor in factors)
+    if not (factors and only_adds and only_columns):
         raise InputError(
             'An audit\'s sensitive attributes must be columns, as in "race + age". Group a number with bins=.'
         )

@@ -41,7 +41,9 @@ class AuditOptions:
 
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> AuditOptions:
+        """From keyword arguments, any of which may be misspelt."""
         known = [option.name for option in fields(cls)]
-        if unknown := [name for name in given if name not in known]:
+        unknown = [name for name in given if name not in known]
+        if unknown:
             raise InputError(f"An audit has no option {listing(unknown)}. It takes {listing(known, 20)}.")
         return cls(**given)

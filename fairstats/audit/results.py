@@ -8,36 +8,24 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
 import pandas as pd
 
-from fairstats.audit import local_law
-from fairstats.audit.tables import PLAIN, AuditSetup, AuditTables, ModelContext
+from fairstats.audit import drawing, local_law
+from fairstats.audit.tables import AuditSetup, AuditTables, ModelContext
 from fairstats.audit.text import display, wording
-from fairstats.core.arrays import Array
+from fairstats.audit.text.notes import table_notes
 from fairstats.errors import InputError, advice, check_choice, check_flag
 from fairstats.files import PathLike
 from fairstats.groups.favourable import direction_needed
 from fairstats.render import html, plots, spreadsheet
-from fairstats.render.blocks import Block, Notes
+from fairstats.render.blocks import Block, Facts, Notes
 from fairstats.render.summary import Printable, Summary
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_GAPS = {
-    "impact_ratio": ("Impact ratio", 1.0),
-    "smd": ("Standardised mean difference", 0.0),
-    "mean_diff": ("Mean difference", 0.0),
-    "rate_diff": ("Difference in favourable rate", 0.0),
-    "auc": ("Chance of scoring higher than the reference", 0.5),
-    "odds_ratio": ("Odds ratio", 1.0),
-    "adjusted_odds_ratio": ("Odds ratio among like people", 1.0),
-    "marginal_effect": ("Difference in favourable rate among like people", 0.0),
-    "tpr_diff": ("Difference in true positive rate", 0.0),
-    "fpr_diff": ("Difference in false positive rate", 0.0),
-}
-_OF_RATES = ("rate", "flag", *(name for name in _GAPS if name not in ("smd", "mean_diff", "auc")))
+# The columns of `Audit.groups` that need a decision.
+_OF_RATES = ("rate", "flag", *(name for name, axis in drawing.GAP_AXES.items() if axis.of_rates))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -147,6 +135,15 @@ class Audit(Printable):
         """The main results, in plain words."""
         return wording.findings(self._setup, self._tables, self._context)
 
+    def _facts(self) -> Facts:
+        return wording.facts(self._setup, self._tables, self._context)
+
+    def _shown_tables(self) -> list[Block]:
+        return display.shown_tables(self._setup, self._tables, self._context)
+
+    def _notes(self) -> list[str]:
+        return table_notes(self._setup, self._tables, self._context)
+
     def _figure(self, name: str | None) -> str:
         """The column of `groups` to show, if the caller named none."""
         if name is None:
@@ -155,7 +152,7 @@ class Audit(Printable):
             raise direction_needed(f"The figure {name}")
         return name
 
-    def _of_fit(self) -> ModelContext:
+    def _model_context(self) -> ModelContext:
         if self._context is None:
             raise InputError("Only the audit of a fitted model has this: use fit.audit().")
         return self._context
@@ -163,7 +160,7 @@ class Audit(Printable):
     @property
     def comparison(self) -> pd.DataFrame:
         """For a fit: its headline figures beside the plain fit's, and those of a fit with the attributes added."""
-        return display.comparison(self._tables, self._of_fit())
+        return display.comparison(self._tables, self._model_context())
 
     def compare(self, column: str | None = None) -> pd.DataFrame:
         """For a fit: any column of `groups`, beside the same for the plain regressions.
@@ -182,12 +179,12 @@ class Audit(Printable):
         """
         column = self._figure(column)
         check_choice("column", column, list(self._tables.groups))
-        return display.side_by_side(self._tables, self._of_fit(), column)
+        return display.side_by_side(self._tables, self._model_context(), column)
 
     @property
     def sensitivity(self) -> pd.DataFrame:
         """For a fit: how far predictions move when one sensitive attribute changes and nothing else does."""
-        return self._of_fit().sensitivity.copy()
+        return self._model_context().sensitivity.copy()
 
     def summary(self) -> Summary:
         """The findings and all tables, as text, HTML or LaTeX.
@@ -199,9 +196,8 @@ class Audit(Printable):
         >>> audit.summary().title
         'Fairness audit'
         """
-        parts = self._setup, self._tables, self._context
-        blocks = [wording.facts(*parts), Notes(self.findings), *display.tables(*parts)]
-        return Summary("Fairness audit", [*blocks, Notes([*wording.notes(*parts), wording.LIMITS[0]])])
+        notes = Notes([*self._notes(), wording.LIMITS[0]])
+        return Summary("Fairness audit", [self._facts(), Notes(self.findings), *self._shown_tables(), notes])
 
     def plot(self, kind: str | None = None, ax: Axes | None = None) -> Axes:
         """Draw a gap with its intervals, or the predictions by group.
@@ -222,23 +218,14 @@ class Audit(Printable):
         >>> audit.plot("smd").get_xlabel()
         'Standardised mean difference, with its 95% interval'
         """
-        setup, found, kind = self._setup, self._tables, self._figure(kind)
-        check_choice("kind", kind, ["groups", "calibration", *(name for name in _GAPS if name in found.groups)])
+        kind = self._figure(kind)
+        gaps = [name for name in drawing.GAP_AXES if name in self._tables.groups]
+        check_choice("kind", kind, ["groups", "calibration", *gaps])
         if kind == "calibration":
-            table, large = self.calibration, set(found.groups.index[~found.groups["small"]])
-            own = table[[key[:2] in large for key in table.index]]
-            curves = dict(list(own.groupby(np.array(["{}: {}".format(*key) for key in own.index]), sort=False)))
-            return plots.calibration(curves, "outcome", ax, "bias" in found.groups)
+            return drawing.draw_calibration(self.calibration, self._tables.groups, ax)
         if kind == "groups":
-            if found.quantiles.empty:
-                raise InputError("The spread of predictions within a group cannot be told from probabilities.")
-            return plots.boxes(
-                found.quantiles[_shown(self)[found.of([each.name for each in found.groupings])]],
-                "Prediction",
-                setup.threshold,
-                ax,
-            )
-        return _plot_gaps(self, kind, found.groups, ax)
+            return drawing.draw_distributions(self._setup, self._tables, ax)
+        return drawing.draw_gaps(self._setup, self._tables, kind, plain=None, ax=ax)
 
     def to_excel(self, path: PathLike) -> Path:
         """Write a workbook, with a sheet for each table and one for the findings.
@@ -255,13 +242,12 @@ class Audit(Printable):
         >>> audit.to_excel("audit.xlsx").name
         'audit.xlsx'
         """
-        parts = self._setup, self._tables, self._context
-        about = [*wording.facts(*parts).pairs, *(("Finding", line) for line in self.findings)]
-        about += [("Note", line) for line in (*wording.notes(*parts), *wording.LIMITS)]
+        about = list(self._facts().pairs)
+        about += [("Finding", line) for line in self.findings]
+        about += [("Note", line) for line in (*self._notes(), *wording.LIMITS)]
         sheets = {name.capitalize(): table.reset_index() for name, table in tables_of(self).items()}
-        return spreadsheet.write_workbook(
-            path, sheets | {"About": pd.DataFrame(about, columns=["item", "text"])}, local_law.number_format
-        )
+        sheets["About"] = pd.DataFrame(about, columns=["item", "text"])
+        return spreadsheet.write_workbook(path, sheets, local_law.number_format)
 
     def to_csv(self, path: PathLike) -> Path:
         """Write `groups`. A label that a spreadsheet would run as a formula gets a leading apostrophe.
@@ -301,15 +287,18 @@ class Audit(Printable):
         >>> audit.report("audit.html").name
         'audit.html'
         """
-        law = local_law_144
-        if not isinstance(law, local_law.LocalLaw144):
-            law = check_flag("local_law_144", law) and self.local_law_144()
-        (answer, picture), (facts, *audit) = opening(self, self._tables.decides), report_blocks(self)
+        law = None
+        if isinstance(local_law_144, local_law.LocalLaw144):
+            law = local_law_144
+        elif check_flag("local_law_144", local_law_144):
+            law = self.local_law_144()
+        answer, picture = opening(self, self._tables.decides)
+        facts, *tables_and_notes = report_blocks(self)
         sections: html.Sections = {
             "Findings": [Notes(answer), picture, *more_findings(self.findings, answer)],
             "Data": [facts],
-            "The audit": audit,
-            "Local Law 144": law.summary().blocks if isinstance(law, local_law.LocalLaw144) else [],
+            "The audit": tables_and_notes,
+            "Local Law 144": [] if law is None else law.summary().blocks,
             "Limits of the claim": [Notes(wording.LIMITS)],
         }
         return html.write_report(path, title, sections)
@@ -317,88 +306,78 @@ class Audit(Printable):
 
 def _untestable(audit: Audit) -> InputError | None:
     """Why the absence of flags would say nothing."""
-    found = audit._tables
-    if not found.decides:
+    tables = audit._tables
+    if not tables.decides:
         return direction_needed("A check for flags")
-    if audit._setup.prediction.kind != "decisions" and found.selected in (0, 1):
-        who = "Everybody" if found.selected else "Nobody"
+    if audit._setup.prediction.kind != "decisions" and tables.selected in (0, 1):
+        who = "Everybody" if tables.selected else "Nobody"
         return InputError(
             f"{who} is on the favourable side of the threshold, so there is nothing to check. Choose another."
         )
-    if (found.groups["small"] | found.groups["reference"]).all():
+    if (tables.groups["small"] | tables.groups["reference"]).all():
         return InputError("No two groups are large enough to be compared, so there is nothing to check.")
     return None
 
 
 def flags_of(audit: Audit) -> list[str] | None:
     """The name of everything that is flagged, or None if nothing could be tested."""
-    return None if _untestable(audit) else [": ".join(map(str, key)) for key in audit._tables.flagged()]
+    if _untestable(audit) is not None:
+        return None
+    return [": ".join(map(str, key)) for key in audit._tables.flagged()]
 
 
 def checked_flags(audit: Audit) -> list[str]:
-    """The same, for a caller who wants a verdict."""
-    if error := _untestable(audit):
+    """As `flags_of`, for a caller who wants a verdict: it is an error if nothing could be tested."""
+    error = _untestable(audit)
+    if error is not None:
         raise error
     return flags_of(audit) or []
 
 
 def tables_of(audit: Audit) -> dict[str, pd.DataFrame]:
-    """Those that have rows."""
-    found = audit._tables
-    tables = {
-        "groups": found.groups, "attributes": found.attributes, "strata": found.strata and found.strata.table,
-        "calibration": found.calibration, "cutoffs": found.cutoffs, "unscored": found.unscored,
-    }  # fmt: skip
-    return {name: table for name, table in tables.items() if isinstance(table, pd.DataFrame) and len(table)}
-
-
-def _shown(audit: Audit) -> Array:
-    """Small intersections can run to hundreds of rows. They stay in the tables."""
-    return np.asarray(~audit._tables.groups["small"] | audit._tables.of(audit._setup.singles))
-
-
-def _plot_gaps(audit: Audit, kind: str, groups: pd.DataFrame, ax: Axes | None) -> Axes:
-    (label, even), options = _GAPS[kind], audit._setup.options
-    if kind == "mean_diff" and audit._setup.logs:
-        names, label = groups.columns[groups.columns.str.startswith(("mean_diff", "plain"))], "Difference in percent"
-        groups = groups.assign(**{name: 100 * np.expm1(groups[name]) for name in names})
-    limit = options.ratio_limit if kind == "impact_ratio" else None
-    return plots.gaps(
-        groups[_shown(audit)], kind, f"{label}, with its {100 * options.level:g}% interval", even, limit, ax
-    )
+    """An audit's tables by name, without those that have no rows."""
+    tables = audit._tables
+    by_name = {
+        "groups": tables.groups,
+        "attributes": tables.attributes,
+        "strata": None if tables.strata is None else tables.strata.table,
+        "calibration": tables.calibration,
+        "cutoffs": tables.cutoffs,
+        "unscored": tables.unscored,
+    }
+    return {name: table for name, table in by_name.items() if table is not None and len(table)}
 
 
 def opening(audit: Audit, rates: bool) -> tuple[list[str], Block]:
     """A report's answer and its one picture: of the favourable rates, or else of the mean predictions."""
-    found, context, groups = audit._tables, audit._context, audit._tables.groups
-    if rates := rates and found.decides:
-        kind, caption = "impact_ratio", "Each group's favourable rate over the reference group's."
+    rates_first = rates and audit._tables.decides
+    if rates_first:
+        kind = "impact_ratio"
+        caption = "Each group's favourable rate over the reference group's."
     else:
-        kind, caption = "mean_diff", "Each group's mean prediction, against the reference group's."
-    if context and PLAIN in context.baselines and not context.is_plain:
-        groups = groups.assign(**{PLAIN: wording.beside_plain(found, context.baselines[PLAIN])[kind].to_numpy()})
-    picture = plots.picture(caption, partial(_plot_gaps, audit, kind, groups))
-    return wording.answer(audit._setup, found, context, rates), picture
+        kind = "mean_diff"
+        caption = "Each group's mean prediction, against the reference group's."
+    plain = None if audit._context is None else audit._context.plain_fit
+    picture = plots.picture(caption, partial(drawing.draw_gaps, audit._setup, audit._tables, kind, plain))
+    return wording.answer(audit._setup, audit._tables, audit._context, rates_first), picture
 
 
 def more_findings(findings: Sequence[str], said: Collection[str]) -> list[Block]:
-    return [Notes(rest, "In more detail")] if (rest := [line for line in findings if line not in said]) else []
+    """The findings that a report did not open with, if there are any."""
+    rest = [line for line in findings if line not in said]
+    return [Notes(rest, "In more detail")] if rest else []
 
 
 def report_blocks(audit: Audit) -> list[Block]:
-    """An audit's facts, its other pictures, its tables and its notes."""
-    parts = audit._setup, audit._tables, audit._context
-    wanted = {
-        "groups": audit._setup.prediction.kind != "decisions"
-        and len(audit._tables.quantiles)
-        and "The predictions in each group.",
-        "calibration": audit._context is None
-        and audit._tables.calibration is not None
-        and not audit._tables.groups["small"].all()
-        and (
+    """An audit's facts, its tables, its other pictures and its notes."""
+    tables = audit._tables
+    pictures = []
+    if audit._setup.prediction.kind != "decisions" and len(tables.quantiles):
+        pictures.append(plots.picture("The predictions in each group.", partial(audit.plot, "groups")))
+    if audit._context is None and tables.calibration is not None and not tables.groups["small"].all():
+        caption = (
             "The outcome in each tenth of the predictions. Where the lines lie together, a prediction means the same "
             "in every group."
-        ),
-    }
-    pictures = [plots.picture(str(caption), partial(audit.plot, kind)) for kind, caption in wanted.items() if caption]
-    return [wording.facts(*parts), *display.tables(*parts), *pictures, Notes(wording.notes(*parts))]
+        )
+        pictures.append(plots.picture(caption, partial(audit.plot, "calibration")))
+    return [audit._facts(), *audit._shown_tables(), *pictures, Notes(audit._notes())]

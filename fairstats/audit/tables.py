@@ -1,5 +1,7 @@
 """What an audit found, as plain tables."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,15 +11,16 @@ import numpy as np
 import pandas as pd
 
 from fairstats.audit.options import AuditOptions
+from fairstats.audit.reading.coding import OutcomeCoding
 from fairstats.audit.reading.grouping import Grouping
-from fairstats.audit.reading.scales import OutcomeCoding
 from fairstats.audit.reading.sums import AuditColumns
 from fairstats.core.arrays import Array
 from fairstats.data.columns import Label
 
 # What the fits that a model is compared with are called: the formula as it was typed, with no bound, and the same with
 # the attributes among its predictors.
-PLAIN, WITH_ATTRIBUTES = "plain fit", "fit with the attributes added"
+PLAIN = "plain fit"
+WITH_ATTRIBUTES = "fit with the attributes added"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -29,12 +32,12 @@ class AuditSetup:
     prediction: OutcomeCoding
     outcome: OutcomeCoding | None
     rows: int
-    dropped: int
-    unobserved: int
-    rough_bins: tuple[str, ...]
+    dropped: int  # the rows that were left out
+    unobserved: int  # the audited rows that have no outcome
+    rough_bins: tuple[str, ...]  # the attributes that are cut at approximate quartiles
     refusals: Mapping[str, tuple[Label, ...]]  # by attribute, the labels that counted as unknown
-    seen: tuple[float, float] | None  # the shares of favoured and other rows with an outcome, if they clearly differ
-    estimable: bool
+    observed_shares: tuple[float, float] | None  # of favoured and other rows that have an outcome, if they differ
+    estimable: bool  # whether the outcomes that are known can give error rates
     notes: tuple[str, ...] = ()
     strata: Grouping | None = None
     controls: str | None = None
@@ -43,7 +46,11 @@ class AuditSetup:
 
     @property
     def allowed_for(self) -> str:
-        return " and ".join(filter(None, [self.strata.name if self.strata else None, self.controls]))
+        """The strata and the controls, in words."""
+        names = [self.strata.name] if self.strata else []
+        if self.controls:
+            names.append(self.controls)
+        return " and ".join(names)
 
     @property
     def singles(self) -> list[str]:
@@ -60,9 +67,9 @@ class AuditSetup:
 
 @dataclass(frozen=True, eq=False)
 class StrataTable:
-    """It takes a while for many strata, and so waits until it is asked for."""
+    """The table of strata. It takes a while if they are many, and so waits until it is asked for."""
 
-    present: Array
+    present: Array  # the codes of the strata that have rows
     compute: Callable[[], pd.DataFrame]
 
     @cached_property
@@ -76,6 +83,8 @@ class StrataTable:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class AuditTables:
+    """One prediction's figures. The tables are described in `Audit`."""
+
     groups: pd.DataFrame
     attributes: pd.DataFrame
     cutoffs: pd.DataFrame
@@ -103,17 +112,40 @@ class AuditTables:
         The reference picked from the data has the highest rate, but its mean may lie between the others'.
         """
         smd = self.groups["smd"].mask(self.groups["small"])
-        ends = smd.groupby(level=0, sort=False)
-        spans = np.fmax(ends.transform("max") - smd, smd - ends.transform("min"))
-        return smd.abs().where(smd.index.get_level_values(0).isin(self.named), spans)
+        by_attribute = smd.groupby(level=0, sort=False)
+        spans = np.fmax(by_attribute.transform("max") - smd, smd - by_attribute.transform("min"))
+        return smd.abs().where(self.of(self.named), spans)
+
+    def groups_of(self, name: str) -> pd.DataFrame:
+        """One attribute's rows of `groups`, by group."""
+        return self.groups[self.of([name])].droplevel(0)
+
+    @property
+    def is_recorded(self) -> Array:
+        """Which rows of `groups` are of recorded groups, and not of those that are known by probabilities."""
+        return self.of([grouping.name for grouping in self.groupings])
 
     @property
     def decides(self) -> bool:
+        """Whether the predictions were cut into decisions, so that there are rates and flags."""
         return "rate" in self.groups
+
+    def gaps_under(self, other: AuditTables) -> pd.DataFrame:
+        """Another prediction's gaps, each from the group that is this one's reference."""
+        means = other.groups.filter(["mean", "rate"]).set_axis(self.groups.index)
+        only_references = means.where(self.groups["reference"], axis=0)
+        reference = only_references.groupby(level=0, sort=False).transform("max")
+        gaps = {"mean_diff": means["mean"] - reference["mean"]}
+        if self.decides:
+            gaps["rate_diff"] = means["rate"] - reference["rate"]
+            gaps["impact_ratio"] = means["rate"] / reference["rate"].replace(0, np.nan)
+        return pd.DataFrame(gaps)
 
     def flagged(self) -> list[tuple[Any, ...]]:
         """The (attribute, group) of each flag, and then the (stratum, attribute, group) of each within a stratum."""
-        tables = [self.groups, *([self.strata.table] if self.strata else [])]
+        tables = [self.groups]
+        if self.strata is not None:
+            tables.append(self.strata.table)
         return [key for table in tables for key in table.index[table["flag"].to_numpy()]]
 
     def worst(self) -> dict[str, object]:
@@ -125,6 +157,7 @@ class AuditTables:
         return worst
 
     def headline(self) -> dict[str, object]:
+        """The few figures by which models are set side by side."""
         worst = {name: value for name, value in self.worst().items() if name in ("smd", "impact_ratio")}
         gaps = self.attributes.filter(["delta_sp", "delta_eo"]).max().to_dict()
         return {"rmse": self.rmse, "accuracy": self.accuracy, "cod": self.cod, **worst, **gaps}
@@ -133,21 +166,24 @@ class AuditTables:
 def worse_over_better(groups: pd.DataFrame) -> pd.Series:
     """The impact ratios, with any above 1 inverted. A reference can be the worse off, and its rate of 0 leaves none."""
     ratios = groups["impact_ratio"]
-    return ratios.where(ratios <= 1, 1 / ratios).mask(ratios.isna() & (groups["rate_diff"] > 0), 0.0)
+    reference_has_none = ratios.isna() & (groups["rate_diff"] > 0)
+    return ratios.where(ratios <= 1, 1 / ratios).mask(reference_has_none, 0.0)
 
 
 def _extreme(name: str, values: pd.Series, pick: Callable[[Array], Any]) -> dict[str, object]:
+    """The value at the position that `pick` gives, and whose it is."""
     if values.isna().all():
         return {name: np.nan, f"{name}_group": None}
     position = pick(values.to_numpy())
-    return {name: float(values.iloc[position]), f"{name}_group": "{}: {}".format(*values.index[position])}
+    attribute, group = values.index[position]
+    return {name: float(values.iloc[position]), f"{name}_group": f"{attribute}: {group}"}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ModelContext:
     """What a fitted model adds to its audit: plain models' figures, and the effect of changing an attribute."""
 
-    training: bool
+    training: bool  # whether the audited rows are the training rows
     plain: str  # the kind of model that the baselines are
     baselines: Mapping[str, AuditTables]  # the plain fit comes first
     is_plain: bool  # whether the model is itself the plain fit
@@ -155,3 +191,13 @@ class ModelContext:
     notes: tuple[str, ...]
     cautions: tuple[str, ...]  # what the fit warned of
     checked: bool  # rows can be matched to the training rows only under the fit's weights
+
+    @property
+    def first_baseline(self) -> str | None:
+        """The name of the fit that findings set the model against. None if the model is itself the plain fit."""
+        return None if self.is_plain else next(iter(self.baselines), None)
+
+    @property
+    def plain_fit(self) -> AuditTables | None:
+        """Its figures, unless it is the model itself."""
+        return None if self.is_plain else self.baselines.get(PLAIN)

@@ -8,7 +8,7 @@ from statsmodels.stats.contingency_tables import StratifiedTable, Table2x2
 from statsmodels.stats.multitest import multipletests
 
 import fairstats as fs
-from fairstats.audit.statistics.intervals import _fisher
+from fairstats.audit.statistics.significance import fisher_p_value
 
 # Bickel, Hammel and O'Connell (1975): admitted and rejected men, then women, in the six largest departments.
 BERKELEY = np.array(
@@ -178,7 +178,7 @@ def test_fisher_s_test_agrees_with_scipy(seed):
     rng = np.random.default_rng(seed)
     for size in (3, 20, 300, 20_000):
         for table in rng.poisson(size * rng.uniform(0.8, 1.2, 4) * [1, 5, 2, 10], (8, 4)):
-            assert _fisher(*table.astype(float)) == pytest.approx(
+            assert fisher_p_value(*table.astype(float)) == pytest.approx(
                 stats.fisher_exact(table.reshape(2, 2)).pvalue, rel=1e-6, abs=1e-100
             )
 

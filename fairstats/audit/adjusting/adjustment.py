@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from fairstats.audit.adjusting.controls import Adjustment
-from fairstats.audit.adjusting.strata import ADJUSTED, adjusted_columns, by_columns, with_ends
+from fairstats.audit.adjusting.controls import ControlledRegression
+from fairstats.audit.adjusting.strata import adjusted_columns, by_columns
 from fairstats.audit.reading.grouping import Grouping
-from fairstats.audit.statistics import intervals
+from fairstats.audit.statistics import intervals, significance
 from fairstats.audit.tables import AuditSetup, AuditTables
 from fairstats.core.arrays import Array
 from fairstats.data.clusters import cluster_roles
@@ -20,6 +21,7 @@ from fairstats.data.columns import Key
 from fairstats.data.probabilities import ProbableGroups
 from fairstats.data.sources import Chunk, Source
 from fairstats.errors import InputError, listing, warn
+from fairstats.formula.model_data import TrainingData
 from fairstats.formula.syntax.specification import Specification, specify_controls, variables_of
 from fairstats.formula.training.learning import learn
 
@@ -28,6 +30,8 @@ MOST_STRATA = 500
 
 @dataclass(frozen=True, eq=False)
 class CovariateAdjustment:
+    """What the comparisons allow for: strata, controls, both or neither."""
+
     by: Sequence[Key] = ()
     controls: Specification | None = None
 
@@ -44,34 +48,42 @@ class CovariateAdjustment:
         """Strata that are given as values go into `extras`."""
         if "second_cluster" in cluster_roles(cluster, columns):
             raise InputError("An audit takes one column of clusters, such as the person or the branch.")
-        return cls(
-            by_columns(by, columns, extras),
-            None if controls is None else specify_controls(controls, columns, namespace),
-        )
+        strata = by_columns(by, columns, extras)
+        if controls is None:
+            return cls(strata)
+        return cls(strata, specify_controls(controls, columns, namespace))
 
     @property
     def reads(self) -> list[Key]:
-        return [*self.by, *(variables_of(self.controls.predictors) if self.controls else [])]
+        """The columns that it needs."""
+        if self.controls is None:
+            return list(self.by)
+        return [*self.by, *variables_of(self.controls.predictors)]
 
     def check(self, compared: Collection[Key], others: Collection[Key | None] = ()) -> None:
         """The columns in `others` have a role already, but may be controls."""
-        if both := [*(name for name in self.reads if name in compared), *(name for name in self.by if name in others)]:
-            raise InputError(f"{listing(both)} has another role in the audit, so it cannot also be in by or controls.")
+        clashes = [name for name in self.reads if name in compared]
+        clashes += [name for name in self.by if name in others]
+        if clashes:
+            raise InputError(
+                f"{listing(clashes)} has another role in the audit, so it cannot also be in by or controls."
+            )
 
     def adjusted(self, setup: AuditSetup, tables: AuditTables, source: Source) -> tuple[AuditSetup, AuditTables]:
+        """The audit with the figures that allow for any controls. Those of strata alone are in it already."""
         if self.controls is not None:
-            setup, tables = (
-                replace(setup, controls=self.controls.formula),
-                _with_controls(setup, tables, self.controls, source),
-            )
+            tables = _with_controls(setup, tables, self.controls, source)
+            setup = replace(setup, controls=self.controls.formula)
         if setup.prediction.kind == "decisions":  # the marginal effect is their difference in means
-            tables = replace(tables, groups=tables.groups.drop(columns=list(with_ends(ADJUSTED[-1])), errors="ignore"))
+            redundant = list(intervals.column_names("adjusted_mean_diff"))
+            tables = replace(tables, groups=tables.groups.drop(columns=redundant, errors="ignore"))
         for note in tables.adjustment:
             warn(note)
         return setup, tables
 
 
 def _members(grouping: Grouping | ProbableGroups, codes: list[int], chunk: Chunk) -> Array:
+    """(rows, codes): whether each row is in each of these groups, or its chance of being so."""
     if isinstance(grouping, Grouping):
         return np.asarray(grouping.read(chunk)[:, None] == codes)
     return grouping.chances(chunk)[:, codes]
@@ -79,40 +91,71 @@ def _members(grouping: Grouping | ProbableGroups, codes: list[int], chunk: Chunk
 
 def _with_controls(setup: AuditSetup, tables: AuditTables, controls: Specification, source: Source) -> AuditTables:
     """Each attribute has a regression of its own, which has any strata too."""
-    columns, groups, strata = setup.columns, tables.groups.copy(), setup.strata
-    if strata is not None and strata.size > MOST_STRATA:
+    if setup.strata is not None and setup.strata.size > MOST_STRATA:
         raise InputError(
-            f"Beside controls, by may make {MOST_STRATA} strata, and it makes {strata.size:,}. Merge some."
+            f"Beside controls, by may make {MOST_STRATA} strata, and it makes {setup.strata.size:,}. Merge some."
         )
-    usable = source.derive(partial(columns.roles.usable, names=columns.predictions))
-    data = learn(replace(controls, roles=replace(columns.roles, weights=None)), usable)
-    data = replace(data, roles=columns.roles)
+    data = _controls_data(setup, controls, source)
+    groups = tables.groups.copy()
     names = adjusted_columns(setup.prediction)
-    values, unsettled = np.full((len(groups), len(names)), np.nan), []
-    every: list[Grouping | ProbableGroups] = [*tables.groupings, *columns.probabilities]
-    for grouping in every:
-        own = groups.iloc[rows := np.flatnonzero(tables.of([grouping.name]))]
-        # Chances must add up to 1, so no group of those can be left out.
-        large = ~own["small"] | isinstance(grouping, ProbableGroups)
-        if not own["reference"].any() or not len(compared := np.flatnonzero(~own["reference"] & large)):
+    values = np.full((len(groups), len(names)), np.nan)
+    unsettled = []
+    groupings: list[Grouping | ProbableGroups] = [*tables.groupings, *setup.columns.probabilities]
+    for grouping in groupings:
+        rows = np.flatnonzero(tables.of([grouping.name]))
+        table = groups.iloc[rows]
+        compared = _compared_groups(grouping, table)
+        if not len(compared):
             continue
-        codes = [grouping.find(own.index[at][1]) for at in (own["reference"].argmax(), *compared)]
-        members: Callable[[Chunk], Array] = partial(_members, grouping, codes)
+        codes = [grouping.find(table.index[position][1]) for position in (table["reference"].argmax(), *compared)]
+        regression = ControlledRegression(
+            data=data,
+            prediction=setup.prediction,
+            strata=setup.strata,
+            members=partial(_members, grouping, codes),
+            groups=len(compared),
+        )
         picked_by_rate = tables.decides and grouping.name not in tables.named
-        tests = intervals.pairs(~own["small"].to_numpy()) if picked_by_rate else 1
-        adjustment = Adjustment(data=data, scale=setup.prediction, strata=strata, members=members, size=len(compared))
-        if found := adjustment.columns((1 - setup.options.level) / tests):
-            values[rows[compared]] = np.column_stack([found[name] for name in names])
-        unsettled += ["{}: {}".format(*groups.index[at]) for at in rows[compared] if np.isnan(values[at, 0])]
+        comparisons = significance.possible_comparisons(~table["small"].to_numpy()) if picked_by_rate else 1
+        adjusted = regression.columns(alpha=(1 - setup.options.level) / comparisons)
+        if adjusted:
+            values[rows[compared]] = np.column_stack([adjusted[name] for name in names])
+        unsettled += [groups.index[row] for row in rows[compared] if np.isnan(values[row, 0])]
+
     for name, column in zip(names, values.T, strict=True):
         groups[name] = column
-    notes = list(tables.adjustment)
-    if dropped := data.counts.describe():
+    notes = [*tables.adjustment, *_controls_notes(data, unsettled, tables.decides)]
+    return replace(tables, groups=groups, adjustment=tuple(dict.fromkeys(notes)))
+
+
+def _controls_data(setup: AuditSetup, controls: Specification, source: Source) -> TrainingData:
+    """The controls' design, on the rows that have a prediction."""
+    roles = setup.columns.roles
+    usable = source.derive(partial(roles.usable, names=setup.columns.predictions))
+    data = learn(replace(controls, roles=replace(roles, weights=None)), usable)
+    return replace(data, roles=roles)
+
+
+def _compared_groups(grouping: Grouping | ProbableGroups, table: pd.DataFrame) -> Array:
+    """The positions, in the grouping's own `table` of groups, of those that get adjusted figures."""
+    if not table["reference"].any():
+        return np.array([], dtype=int)
+    if isinstance(grouping, ProbableGroups):  # chances must add up to 1, so no group can be left out
+        return np.flatnonzero(~table["reference"])
+    return np.flatnonzero(~table["reference"] & ~table["small"])
+
+
+def _controls_notes(data: TrainingData, unsettled: Sequence[tuple[Any, Any]], decides: bool) -> list[str]:
+    """On the rows that the regressions left out, and the (attribute, group) for which they have no figure."""
+    notes = []
+    dropped = data.counts.describe()
+    if dropped:
         notes.append(f"For the adjusted figures, {dropped}")
     if unsettled:
+        figure = "odds ratio" if decides else "gap"
+        names = listing([f"{attribute}: {group}" for attribute, group in unsettled])
         notes.append(
-            f"There is no adjusted {'odds ratio' if tables.decides else 'gap'} for {listing(unsettled)}: the controls "
-            "settle who is in the group, or settle its decisions. The score that made the decisions cannot be a "
-            "control."
+            f"There is no adjusted {figure} for {names}: the controls settle who is in the group, or settle its "
+            "decisions. The score that made the decisions cannot be a control."
         )
-    return replace(tables, groups=groups, adjustment=tuple(dict.fromkeys([*notes, *data.notes])))
+    return [*notes, *data.notes]

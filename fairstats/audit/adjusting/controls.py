@@ -7,7 +7,7 @@ but the groups' are not. So the iteration stops when the deviance does, and igno
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -15,9 +15,9 @@ from typing import Any
 import numpy as np
 import scipy
 
-from fairstats.audit.adjusting.strata import with_ends
+from fairstats.audit.reading.coding import OutcomeCoding
 from fairstats.audit.reading.grouping import Grouping
-from fairstats.audit.reading.scales import OutcomeCoding
+from fairstats.audit.statistics.intervals import as_columns
 from fairstats.core.arrays import Array, ratio, whitener
 from fairstats.core.moments import Moments
 from fairstats.data.columns import Column
@@ -28,100 +28,185 @@ from fairstats.formula.model_data import TrainingData
 from fairstats.inference.sandwich import ScoreSums
 from fairstats.solvers.irls import UNRESTRICTED, Derivatives, Iteration
 
+# A design in memory with no more cells than this is built once, and kept between passes.
 HELD_CELLS = 30_000_000
 # A tie that is split makes a decision a proportion.
 LOGISTIC = Binomial(trials=True)
 
 
 @dataclass(frozen=True, eq=False)
-class _Rows:
-    """`z` is the groups' indicators, without the reference's, and then the controls. `y` is (decision, score)."""
+class _ControlledBlock:
+    """Some rows of the two regressions.
 
-    z: Array
-    y: Array
+    Attributes
+    ----------
+    design : the groups' indicators, then the controls, then the strata's indicators
+    indicators : those of the groups again, without the reference's. They stay as they are if the design is whitened
+    favoured, score : the two responses
+    """
+
+    design: Array
+    indicators: Array
+    favoured: Array
+    score: Array
     weights: Array
     counts: Array
     clusters: Column | None
 
+    def whitened(self, mean: Array, whitening: Array) -> _ControlledBlock:
+        """With a design of ones and then uncorrelated columns."""
+        design = np.c_[np.ones(len(self.design)), (self.design - mean) @ whitening]
+        return replace(self, design=design, indicators=self.indicators.copy())  # a view would keep the old design alive
+
+
+@dataclass(frozen=True, eq=False)
+class _Estimand:
+    """One adjusted figure for each group, as a function of one regression's coefficients.
+
+    Attributes
+    ----------
+    bread : (groups, coefficients), its gradient times the inverse of that regression's information
+    of_decision : whether the regression is the logistic one of the decision, or else the linear one of the score
+    in_logs : whether the `value` is the figure's logarithm
+    """
+
+    value: Array
+    bread: Array
+    of_decision: bool = True
+    in_logs: bool = False
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Adjustment:
-    """`members` gives (rows, 1 + groups): who is in the reference and in each group. Other rows take no part."""
+class ControlledRegression:
+    """The regressions of the decision and of the score on one attribute's groups, the controls and any strata.
+
+    `members` gives (rows, 1 + groups): who is in the reference and in each of so many `groups`. Other rows take no
+    part. The functions that go to workers are closures over local names, because `self` holds the source of the rows.
+    """
 
     data: TrainingData
-    scale: OutcomeCoding
+    prediction: OutcomeCoding
     strata: Grouping | None
     members: Callable[[Chunk], Array]
-    size: int
+    groups: int
 
     @property
-    def _read(self) -> Callable[[Chunk], Iterator[_Rows]]:
+    def _read(self) -> Callable[[Chunk], Iterator[_ControlledBlock]]:
         """A task for a worker."""
-        read, terms, scale, strata, members = (
-            self.data.read,
-            self.data.design.predictors,
-            self.scale,
-            self.strata,
-            self.members,
-        )
+        read = self.data.read
+        controls = self.data.design.predictors
+        prediction = self.prediction
+        strata = self.strata
+        members = self.members
 
-        def blocks(chunk: Chunk) -> Iterator[_Rows]:
-            for block in read(chunk).blocks([terms]):
+        def blocks(chunk: Chunk) -> Iterator[_ControlledBlock]:
+            for block in read(chunk).blocks([controls]):
                 rows = block.chunk.take(block.rows)
-                groups, score = members(rows), scale.numbers(rows)
-                inside = (
-                    np.ones((len(rows), 1)) if strata is None else strata.read(rows)[:, None] == np.arange(strata.size)
+                in_group = members(rows)
+                in_stratum = _stratum_indicators(strata, rows)
+                score = prediction.numbers(rows)
+                kept = in_group.any(axis=1) & in_stratum.any(axis=1) & ~np.isnan(score)
+                if not kept.any():
+                    continue
+                design = np.hstack([in_group[kept, 1:], block.values[kept], in_stratum[kept, 1:]], dtype=float)
+                # Without a decision everyone has even odds, and only the score's own regression says anything.
+                favoured = prediction.favours(score) if prediction.decides else np.full(len(score), 0.5)
+                yield _ControlledBlock(
+                    design=design,
+                    indicators=design[:, : in_group.shape[1] - 1],
+                    favoured=favoured[kept].astype(float),
+                    score=(score[kept] - prediction.centre) / prediction.unit,
+                    weights=block.weights_or_ones[kept],
+                    counts=np.ones(kept.sum()) if block.counts is None else block.counts[kept],
+                    clusters=None if block.clusters is None else block.clusters[kept],
                 )
-                if (kept := groups.any(axis=1) & inside.any(axis=1) & ~np.isnan(score)).any():
-                    z = np.hstack([groups[kept, 1:], block.values[kept], inside[kept, 1:]], dtype=float)
-                    # Without a decision everyone has even odds, and only the score's own regression says anything.
-                    favoured = scale.favours(score) if scale.decides else np.full(len(score), 0.5)
-                    y = np.c_[favoured, (score - scale.centre) / scale.unit][kept]
-                    counts = np.ones(kept.sum()) if block.counts is None else block.counts[kept]
-                    yield _Rows(z, y, block.weights_or_ones[kept], counts, block.clusters and block.clusters[kept])
 
         return blocks
 
     @cached_property
     def _moments(self) -> Moments | None:
+        """Of the design. None if no row takes part."""
         read = self._read
-        return self.data.source.reduce(lambda chunk: Moments.of((rows.z, rows.weights) for rows in read(chunk)))
+        return self.data.source.reduce(lambda chunk: Moments.of((block.design, block.weights) for block in read(chunk)))
 
     @cached_property
-    def _basis(self) -> tuple[Array, Array]:
-        """A map to uncorrelated columns of variance 1, and which groups the controls do not determine."""
+    def _covariance(self) -> Array:
+        """Of the design, with exact zeros for a constant column."""
         assert self._moments is not None
-        covariance = self._moments.covariance * np.outer(self._moments.sd > 0, self._moments.sd > 0)
-        white = whitener(covariance)
-        return white, np.abs(np.diag(white @ (white.T @ covariance))[: self.size] - 1) < 1e-6
+        varies = self._moments.sd > 0
+        return self._moments.covariance * np.outer(varies, varies)
 
     @cached_property
-    def _over(self) -> Callable[..., Any]:
-        """Reduces the rows, whose z gains a first column of ones and is whitened. `groups` keeps the indicators."""
+    def _whitening(self) -> Array:
+        """A map from the design to uncorrelated columns of variance 1."""
+        return whitener(self._covariance)
+
+    @cached_property
+    def _group_contrasts(self) -> Array:
+        """(groups, coefficients): from the coefficients of the whitened design to that of each group's indicator."""
+        return np.c_[np.zeros(self.groups), self._whitening[: self.groups]]
+
+    @property
+    def _identified(self) -> Array:
+        """Which groups the controls do not determine: those whose indicator is in no linear dependency."""
+        projection = self._whitening @ (self._whitening.T @ self._covariance)
+        return np.abs(np.diag(projection)[: self.groups] - 1) < 1e-6
+
+    @cached_property
+    def _sum_over_blocks(self) -> Callable[[Callable[[_ControlledBlock], Any]], Any]:
+        """One pass, which adds up a function of each whitened block."""
         assert self._moments is not None
-        read, source, mean, white, size = self._read, self.data.source, self._moments.mean, self._basis[0], self.size
+        read = self._read
+        source = self.data.source
+        mean = self._moments.mean
+        whitening = self._whitening
 
-        def blocks(chunk: Chunk) -> Iterator[tuple[_Rows, Array]]:
-            for rows in read(chunk):
-                yield replace(rows, z=np.c_[np.ones(len(rows.z)), (rows.z - mean) @ white]), rows.z[:, :size].copy()
+        def blocks(chunk: Chunk) -> Iterator[_ControlledBlock]:
+            return (block.whitened(mean, whitening) for block in read(chunk))
 
-        if source.in_memory and self._moments.count * white.shape[1] <= HELD_CELLS:
-            held = source.reduce(lambda chunk: list(blocks(chunk))) or []
-            return lambda each, merge=operator.add: merge_all(merge, (each(*block) for block in held))
-        return lambda each, merge=operator.add: source.reduce(
-            lambda chunk: merge_all(merge, (each(*block) for block in blocks(chunk))), merge
-        )
+        def streamed(summarise: Callable[[_ControlledBlock], Any]) -> Any:
+            return source.reduce(lambda chunk: merge_all(operator.add, map(summarise, blocks(chunk))))
 
-    def _logistic(self) -> tuple[Array, Array]:
+        if not source.in_memory or self._moments.count * whitening.shape[1] > HELD_CELLS:
+            return streamed
+        kept = source.reduce(lambda chunk: list(blocks(chunk))) or []
+        return lambda summarise: merge_all(operator.add, map(summarise, kept))
+
+    def columns(self, alpha: float) -> dict[str, Array]:
+        """For each group. NaN where the controls determine who is in it, or settle all of its decisions."""
+        if self._moments is None:
+            return {}
+        weight = self._moments.weight
+        coefficients, information = self._fit_logistic()
+        slopes, margins = self._slopes_and_margins(coefficients, weight)
+        estimands = self._estimands(coefficients, information, slopes, margins)
+        standard_errors, df = self._standard_errors(estimands, coefficients, slopes, weight)
+
+        identified = self._identified
+        finite = self._has_finite_coefficient(information)
+        critical_value = scipy.special.stdtrit(df, 1 - alpha / 2)
+        table: dict[str, Array] = {}
+        for name, estimand in estimands.items():
+            exists = identified & finite if estimand.of_decision else identified
+            value = np.where(exists, estimand.value, np.nan)
+            margin = critical_value * standard_errors[name]
+            interval = np.array([value, value - margin, value + margin])
+            table |= as_columns(name, np.exp(interval) if estimand.in_logs else interval)
+        t = ratio(np.abs(np.log(table["adjusted_odds_ratio"])), standard_errors["adjusted_odds_ratio"])
+        return table | {"pooled_p_value": 2 * scipy.special.stdtr(df, -t)}
+
+    def _fit_logistic(self) -> tuple[Array, Array]:
         """The coefficients, and the information there."""
 
-        def derive(point: Array) -> Derivatives:
-            def sums(rows: _Rows, groups: Array) -> Derivatives:
-                return LOGISTIC.derivative_sums(rows.y[:, 0], rows.z @ point, rows.z, rows.weights)
+        def derive(coefficients: Array) -> Derivatives:
+            def sums(block: _ControlledBlock) -> Derivatives:
+                return LOGISTIC.derivative_sums(
+                    block.favoured, block.design @ coefficients, block.design, block.weights
+                )
 
-            return self._over(sums)
+            return self._sum_over_blocks(sums)
 
-        slopes = self._basis[0].shape[1]
+        slopes = self._whitening.shape[1]
         iteration = Iteration(penalty=np.zeros((0, slopes)), derive=derive, when_flat=None)
         try:
             estimate = iteration.fit(np.zeros(1 + slopes), UNRESTRICTED)
@@ -131,67 +216,79 @@ class Adjustment:
         assert estimate.curvature is not None
         return estimate.point, estimate.curvature
 
-    def columns(self, alpha: float) -> dict[str, Array]:
-        """For each group. NaN where the controls determine who is in it, or settle all of its decisions."""
-        if self._moments is None:
-            return {}
-        (white, determined), (point, information), total = self._basis, self._logistic(), self._moments.weight
-        to_groups = np.c_[np.zeros(self.size), white[: self.size]]
-        logits, inverse = to_groups @ point, _inverse(information)
+    def _slopes_and_margins(self, coefficients: Array, weight: float) -> tuple[Array, Array]:
+        """From one pass, the least-squares coefficients of the score, and the predictive margins of the decision.
 
-        def sums(rows: _Rows, groups: Array) -> Array:
-            """Least squares of the score, then each group's mean rate and its gradient if everyone were in it."""
-            z, found = rows.z - groups @ to_groups, [np.r_[0.0, rows.weights * rows.y[:, 1] @ rows.z]]
-            for shift in (0 * point, *to_groups):
-                p = scipy.special.expit((z + shift) @ point)
-                found.append(np.r_[rows.weights @ p, (rows.weights * p * (1 - p)) @ (z + shift)])
-            return np.array(found)
+        The margins have a row for the reference and for each group: the mean rate if everyone were in it, and then the
+        gradient of that. The design is orthonormal, so least squares needs only its products with the score.
+        """
+        contrasts = self._group_contrasts
 
-        linear, reference, *others = self._over(sums) / total
-        others, slopes = np.array(others), linear[1:]
-        estimates = {
-            "adjusted_odds_ratio": (logits, to_groups @ inverse, 0),
-            "adjusted_impact_ratio": (
-                np.log(others[:, 0] / reference[0]),
-                (others[:, 1:] / others[:, :1] - reference[1:] / reference[0]) @ inverse,
-                0,
+        def sums(block: _ControlledBlock) -> Array:
+            score_products = block.weights * block.score @ block.design
+            rows = [np.r_[0.0, score_products]]  # padded, so that all the sums are one array
+            as_reference = block.design - block.indicators @ contrasts
+            for shift in (np.zeros(len(coefficients)), *contrasts):
+                design = as_reference + shift
+                p = scipy.special.expit(design @ coefficients)
+                rows.append(np.r_[block.weights @ p, (block.weights * p * (1 - p)) @ design])
+            return np.array(rows)
+
+        means = self._sum_over_blocks(sums) / weight
+        return means[0, 1:], means[1:]
+
+    def _estimands(
+        self, coefficients: Array, information: Array, slopes: Array, margins: Array
+    ) -> dict[str, _Estimand]:
+        """The four adjusted figures, linearised by the delta method."""
+        contrasts = self._group_contrasts
+        unit = self.prediction.unit
+        inverse = np.asarray(np.linalg.pinv(information, 1e-14, hermitian=True))
+        reference_rate = margins[0, 0]
+        reference_gradient = margins[0, 1:]
+        rates = margins[1:, 0]
+        gradients = margins[1:, 1:]
+        log_ratio_gradients = gradients / rates[:, None] - reference_gradient / reference_rate
+        return {
+            "adjusted_odds_ratio": _Estimand(contrasts @ coefficients, contrasts @ inverse, in_logs=True),
+            "adjusted_impact_ratio": _Estimand(
+                np.log(rates / reference_rate), log_ratio_gradients @ inverse, in_logs=True
             ),
-            "marginal_effect": (others[:, 0] - reference[0], (others - reference)[:, 1:] @ inverse, 0),
-            "adjusted_mean_diff": (to_groups @ slopes * self.scale.unit, to_groups * self.scale.unit, 1),
+            "marginal_effect": _Estimand(rates - reference_rate, (gradients - reference_gradient) @ inverse),
+            "adjusted_mean_diff": _Estimand(contrasts @ slopes * unit, contrasts * unit, of_decision=False),
         }
 
-        def influence(rows: _Rows) -> Array:
-            residuals = (rows.y - np.c_[scipy.special.expit(rows.z @ point), rows.z @ slopes]) * (rows.weights / total)[
-                :, None
-            ]
-            return np.hstack([rows.z @ bread.T * residuals[:, [at]] for _, bread, at in estimates.values()])
+    def _standard_errors(
+        self, estimands: Mapping[str, _Estimand], coefficients: Array, slopes: Array, weight: float
+    ) -> tuple[dict[str, Array], int]:
+        """The sandwich's, for each estimand, and their degrees of freedom."""
 
-        errors, df = self._errors(influence, len(point))
-        # A group's coefficient is as good as infinite once its information is under a millionth of what it was at the
-        # start.
-        flat = np.linalg.eigh(information)
-        finite = ((to_groups @ flat[1]) ** 2 / np.maximum(flat[0], 1e-16)).sum(axis=1) < 1e7 * (to_groups**2).sum(
-            axis=1
-        )
-        table = dict[str, Array]()
-        for (name, (value, _, at)), se in zip(estimates.items(), errors.reshape(-1, self.size), strict=True):
-            half, value = (
-                scipy.special.stdtrit(df, 1 - alpha / 2) * se,
-                np.where(determined & (finite | bool(at)), value, np.nan),
-            )
-            ends = np.array([value, value - half, value + half])
-            table |= dict(zip(with_ends(name), np.exp(ends) if name.endswith("ratio") else ends, strict=True))
-        z = ratio(np.abs(np.log(table["adjusted_odds_ratio"])), errors[: self.size])
-        return table | {"pooled_p_value": 2 * scipy.special.stdtr(df, -z)}
+        def score_sums(block: _ControlledBlock) -> ScoreSums:
+            shares = block.weights / weight
+            decision_residuals = (block.favoured - scipy.special.expit(block.design @ coefficients)) * shares
+            score_residuals = (block.score - block.design @ slopes) * shares
+            influences = []
+            for estimand in estimands.values():
+                residuals = decision_residuals if estimand.of_decision else score_residuals
+                influences.append(block.design @ estimand.bread.T * residuals[:, None])
+            return ScoreSums.of(np.hstack(influences), block.counts, [] if block.clusters is None else [block.clusters])
 
-    def _errors(self, influence: Callable[[_Rows], Array], rank: int) -> tuple[Array, int]:
-        def score_sums(rows: _Rows, groups: Array) -> ScoreSums:
-            return ScoreSums.of(influence(rows), rows.counts, [] if rows.clusters is None else [rows.clusters])
-
-        meat = self._over(score_sums).meat()
+        meat = self._sum_over_blocks(score_sums).meat()
+        rank = len(coefficients)
         # The diagonal alone, so that one estimate that is NaN does not spread to the others.
-        return np.sqrt(meat.products.diagonal() * meat.factor(rank)), meat.df(rank)
+        errors = np.sqrt(meat.products.diagonal() * meat.factor(rank))
+        return dict(zip(estimands, errors.reshape(-1, self.groups), strict=True)), meat.df(rank)
+
+    def _has_finite_coefficient(self, information: Array) -> Array:
+        """A group's is as good as infinite once its information is under a millionth of what it was at the start."""
+        contrasts = self._group_contrasts
+        eigenvalues, eigenvectors = np.linalg.eigh(information)
+        variances = ((contrasts @ eigenvectors) ** 2 / np.maximum(eigenvalues, 1e-16)).sum(axis=1)
+        return variances < 1e7 * (contrasts**2).sum(axis=1)
 
 
-def _inverse(information: Array) -> Array:
-    return np.asarray(np.linalg.pinv(information, 1e-14, hermitian=True))
+def _stratum_indicators(strata: Grouping | None, rows: Chunk) -> Array:
+    """(rows, strata). Without strata, all rows are in one."""
+    if strata is None:
+        return np.ones((len(rows), 1))
+    return strata.read(rows)[:, None] == np.arange(strata.size)

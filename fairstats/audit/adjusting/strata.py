@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fairstats.audit.adjusting import mantel_haenszel
-from fairstats.audit.adjusting.mantel_haenszel import difference
+from fairstats.audit.reading.coding import OutcomeCoding
 from fairstats.audit.reading.grouping import Grouping
-from fairstats.audit.reading.scales import OutcomeCoding
 from fairstats.audit.reading.sums import GroupSums
-from fairstats.audit.statistics import intervals
+from fairstats.audit.statistics import significance
+from fairstats.audit.statistics.intervals import as_columns, column_names
 from fairstats.audit.statistics.means import Means
+from fairstats.audit.tables import AuditTables, StrataTable
 from fairstats.audit.tabulating.groups import Tabulator
 from fairstats.core.arrays import Array
 from fairstats.data.columns import Key
@@ -27,15 +29,12 @@ from fairstats.groups.flags import flags
 ADJUSTED = ("adjusted_odds_ratio", "adjusted_impact_ratio", "marginal_effect", "adjusted_mean_diff")
 
 
-def with_ends(name: str) -> tuple[str, str, str]:
-    return name, f"{name}_low", f"{name}_high"
-
-
-def adjusted_columns(scale: OutcomeCoding) -> list[str]:
+def adjusted_columns(prediction: OutcomeCoding) -> list[str]:
     """What comparing like with like adds to the table of groups."""
-    if not scale.decides:
-        return list(with_ends("adjusted_mean_diff"))
-    return [*(name for figure in ADJUSTED for name in with_ends(figure)), "pooled_p_value"]
+    if not prediction.decides:
+        return list(column_names("adjusted_mean_diff"))
+    names = [name for figure in ADJUSTED for name in column_names(figure)]
+    return [*names, "pooled_p_value"]
 
 
 def by_columns(by: Any, columns: list[str], extras: dict[Key, Any]) -> list[Key]:
@@ -45,28 +44,30 @@ def by_columns(by: Any, columns: list[str], extras: dict[Key, Any]) -> list[Key]
     elif isinstance(by, list | tuple) and by and all(isinstance(name, str) and name in columns for name in by):
         names = list(by)
     else:
-        return [] if (key := column_or_extra("by", by, extras)) is None else [key]
+        key = column_or_extra("by", by, extras)
+        return [] if key is None else [key]
     if len(set(names)) < len(names):
         raise InputError(f"by names a column twice, in {by!r}.")
     return names
 
 
 @dataclass(frozen=True, eq=False)
-class _Within(Tabulator):
-    """One stratum's figures, against the group whose code is `fixed`."""
+class _StratumTabulator(Tabulator):
+    """One stratum's figures, against the whole audit's reference."""
 
-    fixed: int | None = None
+    reference_code: int | None = None
 
     @property
-    def tests(self) -> int:
+    def comparisons(self) -> int:
         return 1
 
     def reference_at(self, rates: Means | None) -> int | None:
-        return present.index(self.fixed) if self.fixed in (present := self.present.tolist()) else None
+        present = self.present.tolist()
+        return present.index(self.reference_code) if self.reference_code in present else None
 
 
 @dataclass(frozen=True, eq=False)
-class Stratified:
+class Stratification:
     """`whole` has a grouping's figures on all rows, and `sums` its groups within each of the `strata`."""
 
     whole: Tabulator
@@ -74,7 +75,7 @@ class Stratified:
     strata: Grouping
 
     @property
-    def _reference(self) -> int | None:
+    def _reference_code(self) -> int | None:
         position = self.whole.reference
         return None if position is None else int(self.whole.present[position])
 
@@ -85,75 +86,133 @@ class Stratified:
 
     @property
     def counts(self) -> Array:
+        """The rows in each of the `_cells`."""
         return self.sums.means["mean"].count[self._cells]
 
-    def pooled(self) -> dict[str, Array]:
+    def pooled(self) -> pd.DataFrame:
         """Further columns for the grouping's rows of `groups`."""
-        names = adjusted_columns(self.whole.scale) + ["homogeneity_p_value"] * self.whole.scale.decides
-        rows = [self._pooled(group) for group in self.whole.present.tolist()]
+        names = adjusted_columns(self.whole.prediction)
+        if self.whole.prediction.decides:
+            names.append("homogeneity_p_value")
+        rows = [self._pooled_row(group) for group in self.whole.present.tolist()]
         table = pd.DataFrame(rows, columns=[*names, "strata"], dtype=float)
         table["strata"] = table["strata"].fillna(0).astype(int)
-        return {name: values.to_numpy() for name, values in table.items()}
+        return table
 
-    def _pooled(self, group: int) -> dict[str, float]:
+    def _pooled_row(self, group: int) -> dict[str, float]:
         """A group against the reference, over the strata that have both."""
-        whole, reference, known = self.whole, self._reference, self.counts[:-1] > 0
+        reference = self._reference_code
         if reference is None or group == reference:
             return {}
-        both = self._cells[:-1][known[:, group] & known[:, reference]]
-        if not len(both):
+        occupied = self.counts[:-1] > 0
+        shared_strata = self._cells[:-1][occupied[:, group] & occupied[:, reference]]
+        if not len(shared_strata):
             return {}
-        mine, theirs, scores = both[:, group], both[:, reference], self.sums.means["mean"]
-        gap = np.array(difference(scores[mine], scores[theirs], whole.alpha)[0]) * whole.scale.unit
-        row = dict(zip(with_ends("adjusted_mean_diff"), gap, strict=True)) | {"strata": len(both)}
-        if whole.scale.decides:
+        group_cells = shared_strata[:, group]
+        reference_cells = shared_strata[:, reference]
+
+        scores = self.sums.means["mean"]
+        gap, _ = mantel_haenszel.difference(scores[group_cells], scores[reference_cells], self.whole.alpha)
+        row = as_columns("adjusted_mean_diff", np.array(gap) * self.whole.prediction.unit)
+        row["strata"] = len(shared_strata)
+        if self.whole.prediction.decides:
             rates = self.sums.means["rate"]
-            row |= mantel_haenszel.rates(rates[mine], rates[theirs], whole.alpha)
+            row |= mantel_haenszel.rates(rates[group_cells], rates[reference_cells], self.whole.alpha)
         return row
 
+    def _tabulator(self, stratum: int) -> _StratumTabulator:
+        cells = self._cells[stratum]
+        means = {statistic: all_cells[cells] for statistic, all_cells in self.sums.means.items()}
+        distributions = {
+            group: self.sums.distributions[cell]
+            for group, cell in enumerate(cells.tolist())
+            if cell in self.sums.distributions
+        }
+        return _StratumTabulator(
+            sums=GroupSums(means, distributions, cells={}),
+            prediction=self.whole.prediction,
+            grouping=self.whole.grouping,
+            options=self.whole.options,
+            outcome=self.whole.outcome,
+            estimable=self.whole.estimable,
+            reference_code=self._reference_code,
+        )
+
     def within(self) -> tuple[list[tuple[Any, ...]], dict[str, Array]]:
-        """The keys and the columns of each stratum's own table."""
-        keys, tables, whole, reference = [], [], self.whole, self._reference
+        """The keys and the columns of each stratum's own table. A key is (the stratum's code, attribute, group)."""
+        keys = []
+        tables = []
         for stratum in np.flatnonzero(self.counts[:-1, :-1].any(axis=1)).tolist():
-            cells = self._cells[stratum]
-            own = {
-                at: self.sums.distributions[cell]
-                for at, cell in enumerate(cells.tolist())
-                if cell in self.sums.distributions
-            }
-            sums = GroupSums({name: means[cells] for name, means in self.sums.means.items()}, own, {})
-            part = _Within(sums, whole.scale, whole.grouping, whole.options, whole.outcome, whole.estimable, reference)
-            keys += [(stratum, *key) for key in part.keys]
-            tables.append(part.groups())
-        columns = {name: np.concatenate([each[name] for each in tables]) for name in (tables[0] if tables else ())}
-        if "p_value" in columns:  # the tests, and so the flags, allow for the number of strata
-            columns["p_adjusted"] = intervals.holm(columns["p_value"])
-            columns["flag"] = flags(columns, whole.options.ratio_limit, whole.options.level)
+            tabulator = self._tabulator(stratum)
+            keys += [(stratum, *key) for key in tabulator.keys]
+            tables.append(tabulator.groups())
+        if not tables:
+            return [], {}
+        columns = {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
+        if self.whole.prediction.decides:  # the tests, and so the flags, allow for the number of strata
+            options = self.whole.options
+            columns["p_adjusted"] = significance.holm(columns["p_value"])
+            columns["flag"] = flags(columns, options.ratio_limit, options.level)
         return keys, columns
 
 
-def strata_table(parts: Sequence[Stratified]) -> pd.DataFrame:
+def with_strata(
+    tables: AuditTables, tabulators: Sequence[Tabulator], sums: Mapping[str, GroupSums], strata: Grouping
+) -> AuditTables:
+    """The tables with the pooled figures, the table of strata, and what there is to say of them."""
+    by_name = {
+        tabulator.grouping.name: Stratification(tabulator, sums[tabulator.grouping.name], strata)
+        for tabulator in tabulators
+        if len(tabulator.present)
+    }
+    stratifications = list(by_name.values())
+    pooled = pd.concat([stratification.pooled() for stratification in stratifications])
+    present = np.flatnonzero(stratifications[0].counts[:-1].any(axis=1))
+    return replace(
+        tables,
+        groups=tables.groups.assign(**{name: values.to_numpy() for name, values in pooled.items()}),
+        strata=StrataTable(present, partial(_strata_table, stratifications)),
+        adjustment=tuple(_strata_notes(stratifications)),
+    )
+
+
+def _strata_table(stratifications: Sequence[Stratification]) -> pd.DataFrame:
     """By (stratum, attribute, group)."""
-    found = [each.within() for each in parts]
-    keys, table = [key for its, _ in found for key in its], pd.concat([pd.DataFrame(its) for _, its in found if its])
-    order = np.argsort([key[0] for key in keys], kind="stable")
-    index = labelled_index([(parts[0].strata.label(keys[at][0]), *keys[at][1:]) for at in order], "")
-    return table.iloc[order].set_axis(index.rename(["stratum", "attribute", "group"]))
+    keys = []
+    tables = []
+    for stratification in stratifications:
+        grouping_keys, columns = stratification.within()
+        if grouping_keys:
+            keys += grouping_keys
+            tables.append(pd.DataFrame(columns))
+    table = pd.concat(tables)
+
+    order = np.argsort([stratum for stratum, _, _ in keys], kind="stable")
+    strata = stratifications[0].strata
+    ordered_keys = [keys[row] for row in order]
+    labels = [(strata.label(stratum), attribute, group) for stratum, attribute, group in ordered_keys]
+    index = labelled_index(labels, "").rename(["stratum", "attribute", "group"])
+    return table.iloc[order].set_axis(index)
 
 
-def strata_notes(parts: Mapping[str, Stratified]) -> list[str]:
+def _strata_notes(stratifications: Sequence[Stratification]) -> list[str]:
     """On the rows that the pooled figures cannot use."""
+    strata = stratifications[0].strata
     lines = []
-    for name, each in parts.items():
-        if len(each.whole.grouping.parts) == 1 and len(
-            lone := np.flatnonzero((each.counts[:-1, :-1] > 0).sum(axis=1) == 1)
-        ):
+    for stratification in stratifications:
+        grouping = stratification.whole.grouping
+        if len(grouping.parts) != 1:
+            continue
+        counts = stratification.counts[:-1, :-1]
+        lone = np.flatnonzero((counts > 0).sum(axis=1) == 1)
+        if len(lone):
+            verb = "has" if len(lone) == 1 else "have"
+            labels = listing(map(strata.label, lone.tolist()), 12)
             lines.append(
-                f"{len(lone):,} of the strata, with {each.counts[lone, :-1].sum():,} rows, "
-                f"{'has' if len(lone) == 1 else 'have'} only one group of "
-                f"{name} and so nobody to compare with: {listing(map(each.strata.label, lone.tolist()), 12)}."
+                f"{len(lone):,} of the strata, with {counts[lone].sum():,} rows, {verb} only one group of "
+                f"{grouping.name} and so nobody to compare with: {labels}."
             )
-    first = next(iter(parts.values()))
-    if unknown := int(first.counts[-1].sum()):
-        lines.append(f"{first.strata.name} is missing in {unknown:,} rows, which count only in the unadjusted figures.")
+    unknown = int(stratifications[0].counts[-1].sum())
+    if unknown:
+        lines.append(f"{strata.name} is missing in {unknown:,} rows, which count only in the unadjusted figures.")
     return lines

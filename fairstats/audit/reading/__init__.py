@@ -1,1 +1,1 @@
-"""What the rows mean to an audit, and its two passes over them."""
+"""What the rows mean to an audit, and its passes over them."""

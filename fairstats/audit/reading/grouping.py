@@ -44,10 +44,14 @@ class Attribute:
         column = chunk.columns[self.name]
         if self.edges is not None and column.kind == "number":
             return np.where(column.missing(), -1, np.searchsorted(self.edges, column.values, side="right"))
-        key = fold if self.text else lambda label: label
-        positions = {key(label): position for position, label in enumerate(self.labels)}
-        codes, labels = column.coded()
-        return np.array([*(positions.get(key(label), -1) for label in labels), -1])[codes]
+        positions = {self.key(label): position for position, label in enumerate(self.labels)}
+        chunk_codes, chunk_labels = column.coded()
+        recoding = [positions.get(self.key(label), -1) for label in chunk_labels]
+        return np.array([*recoding, -1])[chunk_codes]  # a missing value's code of -1 picks the last entry
+
+    def key(self, label: Label) -> Label:
+        """What labels are matched by. Spellings of one text have the same key."""
+        return fold(label) if self.text else label
 
     def regressors(self, chunk: Chunk, codes: Array, rows: Array) -> Array:
         """(columns, rows), for a CoD: a number's own values, or an indicator of each group but the first."""
@@ -57,11 +61,16 @@ class Attribute:
 
 
 class Grouping(Cells[Attribute]):
+    """The groups of one attribute, or the cells of an intersection of several."""
+
     def codes(self, by_attribute: Mapping[str, Array]) -> Array:
         """Like an attribute's, but `size` where any part is unknown."""
-        codes, known = np.zeros(1, dtype=int), np.ones(1, dtype=bool)
+        codes = np.zeros(1, dtype=int)
+        known = np.ones(1, dtype=bool)
         for part in self.parts:
-            codes, known = codes * len(part.labels) + by_attribute[part.name], known & (by_attribute[part.name] >= 0)
+            part_codes = by_attribute[part.name]
+            codes = codes * len(part.labels) + part_codes
+            known = known & (part_codes >= 0)
         return np.where(known, codes, self.size)
 
     def read(self, chunk: Chunk) -> Array:
@@ -70,6 +79,7 @@ class Grouping(Cells[Attribute]):
 
 
 def labelled(summary: ColumnSummary) -> Attribute:
+    """A group for each of a column's labels, with a warning of any that look like misspellings."""
     counts = dict(summary.counts or ())
     if summary.use == BARE and summary.kind == "date":
         raise date_error(summary.name)
@@ -80,8 +90,10 @@ def labelled(summary: ColumnSummary) -> Attribute:
     if summary.use == BARE:
         check_not_numbers(summary.name, counts)
     spellings, note = merge_spellings(summary.name, counts)
-    for each in filter(None, [note, *near_spellings(summary.name, spellings.values())]):
-        warn(each)
+    if note:
+        warn(note)
+    for spelling in near_spellings(summary.name, spellings.values()):
+        warn(spelling)
     return Attribute(summary.name, tuple(in_order(spellings.values())), text=True)
 
 
@@ -95,37 +107,53 @@ def labelled_groups(summary: ColumnSummary) -> Attribute:
 
 
 def binned(name: str, values: Distribution, bins: Any, rows: int) -> Attribute:
-    """`bins` is None, a list of cut points, or a mapping from each bin's name to the value at which it ends."""
-    if bins is None and (len(values.values) <= FEW_VALUES or could_be_codes(values.values, rows)):
-        labels = tuple(map(label_of, values.values))
-        return Attribute(name, labels, values.values[1:], unit=values.unit)
+    """The groups of a numeric column.
+
+    `bins` is None, a list of cut points, or a mapping from each bin's name to the value at which it ends.
+    """
     if bins is None:
-        quartiles = values.quantile([0.25, 0.5, 0.75])
-        span = np.ptp(values.quantile([0.05, 0.95])) or np.ptp(values.values)
-        edges = np.unique(quartiles.round(2 - math.floor(math.log10(span))))  # so that the names are exact
-        edges = edges[edges > values.values[0]]
-        bins = edges if len(edges) else values.values[1:2]
+        if len(values.values) <= FEW_VALUES or could_be_codes(values.values, rows):
+            labels = tuple(map(label_of, values.values))
+            return Attribute(name, labels, values.values[1:], unit=values.unit)
+        bins = _rounded_quartiles(values)
+    edges = _checked_edges(name, bins)
+    stored = values.as_stored(edges)
+    if not isinstance(bins, Mapping):
+        return Attribute(name, _bin_names(edges), stored, unit=values.unit, as_line=True)
+    if values.values[-1] >= stored[-1]:
+        raise InputError(
+            f"The last bin of {name!r} ends before {values.values[-1]:g}, which occurs. End it at math.inf."
+        )
+    return Attribute(name, tuple(map(str, bins)), stored[:-1], unit=values.unit, as_line=True)
+
+
+def _rounded_quartiles(values: Distribution) -> Array:
+    """Cut points that are rounded, so that the bins' names are exact. There is at least one."""
+    quartiles = values.quantile([0.25, 0.5, 0.75])
+    span = np.ptp(values.quantile([0.05, 0.95])) or np.ptp(values.values)
+    decimals = 2 - math.floor(math.log10(span))
+    edges = np.unique(quartiles.round(decimals))
+    edges = edges[edges > values.values[0]]
+    return edges if len(edges) else values.values[1:2]
+
+
+def _checked_edges(name: str, bins: Any) -> Array:
     try:
         edges = np.array(list(bins.values() if isinstance(bins, Mapping) else bins), dtype=float)
     except (TypeError, ValueError):
         edges = np.array([])
-    rising = edges.ndim == 1 and len(edges) and not np.isnan(edges).any() and (edges[1:] > edges[:-1]).all()
+    rising = edges.ndim == 1 and len(edges) > 0 and not np.isnan(edges).any() and (edges[1:] > edges[:-1]).all()
     if isinstance(bins, str) or not rising:
         raise InputError(
             f'The bins of {name!r} must be rising cut points, as in [40, 60], or {{"young": 40, "older": math.inf}}.'
         )
-    stored = values.as_stored(edges)
-    if isinstance(bins, Mapping):
-        if values.values[-1] >= stored[-1]:
-            raise InputError(
-                f"The last bin of {name!r} ends before {values.values[-1]:g}, which occurs. End it at math.inf."
-            )
-        return Attribute(name, tuple(map(str, bins)), stored[:-1], unit=values.unit, as_line=True)
+    return edges
+
+
+def _bin_names(edges: Array) -> tuple[str, ...]:
     shown = [f"{edge:.12g}" for edge in edges]
-    middle = (f"{low} to under {high}" for low, high in itertools.pairwise(shown))
-    return Attribute(
-        name, (f"under {shown[0]}", *middle, f"{shown[-1]} and over"), stored, unit=values.unit, as_line=True
-    )
+    middle = [f"{low} to under {high}" for low, high in itertools.pairwise(shown)]
+    return (f"under {shown[0]}", *middle, f"{shown[-1]} and over")
 
 
 def groupings(attributes: Sequence[Attribute], intersections: Any) -> list[Grouping]:
@@ -133,16 +161,25 @@ def groupings(attributes: Sequence[Attribute], intersections: Any) -> list[Group
     by_name = {attribute.name: attribute for attribute in attributes}
     if intersections is None or isinstance(intersections, bool | np.bool_):
         intersections = itertools.combinations(by_name, 2) if intersections else []
-    found = [Grouping((attribute,)) for attribute in attributes]
-    for names in intersections if isinstance(intersections, Iterable) else [""]:
-        if not isinstance(names, list | tuple) or len(set(names)) < 2 or not set(names) <= set(by_name):
-            raise InputError(
-                f"intersections must be True, False, or a list of tuples of two or more of {listing(by_name, 12)}."
-            )
-        found.append(Grouping(tuple(by_name[name] for name in names)))
-        if found[-1].size > MAX_CELLS:
-            raise InputError(
-                f"The intersection {found[-1].name} has {found[-1].size:,} cells, past the limit of {MAX_CELLS:,}. "
-                "Pass intersections=False, or merge levels."
-            )
-    return found
+    if not isinstance(intersections, Iterable):
+        raise _malformed_intersections(by_name)
+    singles = [Grouping((attribute,)) for attribute in attributes]
+    return singles + [_intersection(names, by_name) for names in intersections]
+
+
+def _intersection(names: Any, attributes: Mapping[str, Attribute]) -> Grouping:
+    if not isinstance(names, list | tuple) or len(set(names)) < 2 or not set(names) <= set(attributes):
+        raise _malformed_intersections(attributes)
+    intersection = Grouping(tuple(attributes[name] for name in names))
+    if intersection.size > MAX_CELLS:
+        raise InputError(
+            f"The intersection {intersection.name} has {intersection.size:,} cells, past the limit of {MAX_CELLS:,}. "
+            "Pass intersections=False, or merge levels."
+        )
+    return intersection
+
+
+def _malformed_intersections(attributes: Mapping[str, Attribute]) -> InputError:
+    return InputError(
+        f"intersections must be True, False, or a list of tuples of two or more of {listing(attributes, 12)}."
+    )

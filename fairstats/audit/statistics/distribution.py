@@ -40,31 +40,39 @@ class Distribution:
     def of_sorted(
         cls, values: Array, weights: Array, squares: Array, limit: int | None = None, exact: bool = True
     ) -> Distribution:
+        """Equal values are merged."""
         if not len(values):
             return cls(values, weights, squares, limit, exact)
-        if not (new := values[1:] != values[:-1]).all():
-            starts = np.flatnonzero(np.r_[True, new])
-            values, weights, squares = (
-                values[starts],
-                np.add.reduceat(weights, starts),
-                np.add.reduceat(squares, starts),
-            )
+        differs = values[1:] != values[:-1]
+        if not differs.all():
+            starts = np.flatnonzero(np.r_[True, differs])
+            values = values[starts]
+            weights = np.add.reduceat(weights, starts)
+            squares = np.add.reduceat(squares, starts)
+        distribution = cls(values, weights, squares, limit, exact)
         if limit is None or len(values) <= 2 * limit:
-            return cls(values, weights, squares, limit, exact)
-        # Runs of equal weight collapse to their middle value; a heavy value and both extremes stand alone.
-        cumulative = np.cumsum(weights)
-        slot = ((cumulative - weights / 2) * (limit / cumulative[-1])).astype(int)
-        slot[0], slot[-1] = -1, limit + 1
-        starts = np.flatnonzero(np.r_[True, slot[1:] != slot[:-1]])
-        lumps = np.add.reduceat(weights, starts)
-        middles = np.minimum(np.searchsorted(cumulative, np.cumsum(lumps) - lumps / 2), len(values) - 1)
-        return cls(values[middles], lumps, np.add.reduceat(squares, starts), limit, False)
+            return distribution
+        return distribution._thinned(limit)
+
+    def _thinned(self, limit: int) -> Distribution:
+        """Runs of equal weight collapse to their middle value; a heavy value and both extremes stand alone."""
+        cumulative = np.cumsum(self.weights)
+        run = ((cumulative - self.weights / 2) * (limit / cumulative[-1])).astype(int)
+        run[0] = -1
+        run[-1] = limit + 1
+        starts = np.flatnonzero(np.r_[True, run[1:] != run[:-1]])
+        run_weights = np.add.reduceat(self.weights, starts)
+        run_squares = np.add.reduceat(self.squares, starts)
+        middles = np.searchsorted(cumulative, np.cumsum(run_weights) - run_weights / 2)
+        middles = np.minimum(middles, len(self.values) - 1)
+        return Distribution(self.values[middles], run_weights, run_squares, limit, exact=False)
 
     def __add__(self, other: Distribution) -> Distribution:
-        order = np.argsort(np.r_[self.values, other.values], kind="stable")
-        joined = (np.r_[getattr(self, name), getattr(other, name)][order] for name in ("values", "weights", "squares"))
-        values, weights, squares = joined
-        return Distribution.of_sorted(values, weights, squares, self.limit, self.exact and other.exact)
+        values = np.r_[self.values, other.values]
+        order = np.argsort(values, kind="stable")
+        weights = np.r_[self.weights, other.weights][order]
+        squares = np.r_[self.squares, other.squares][order]
+        return Distribution.of_sorted(values[order], weights, squares, self.limit, self.exact and other.exact)
 
     @cached_property
     def _cumulative(self) -> Array:
@@ -75,9 +83,16 @@ class Distribution:
         return float(self._cumulative[-1])
 
     @property
+    def effective_size(self) -> float:
+        """The number of equally weighted rows that the weights are worth (Kish)."""
+        return self.total**2 / self.squares.sum()
+
+    @property
     def unit(self) -> float:
         """A power of two as large as the values. Dividing by it loses no digit, and keeps their squares in range."""
-        return 2.0 ** int(np.frexp(np.abs(self.values[[0, -1]]).max())[1] - 1)
+        largest = np.abs(self.values[[0, -1]]).max()
+        _, exponent = np.frexp(largest)
+        return 2.0 ** int(exponent - 1)
 
     @property
     def ranked(self) -> RankedScores:
@@ -90,7 +105,8 @@ class Distribution:
 
     def quantile(self, shares: Array | list[float]) -> Array:
         """The inverse of the distribution function, averaged at its jumps, as the usual median is."""
-        targets, last = np.asarray(shares) * self.total, len(self.values) - 1
+        targets = np.asarray(shares) * self.total
+        last = len(self.values) - 1
         below = np.searchsorted(self._cumulative[1:], targets * (1 - 1e-12))
         above = np.searchsorted(self._cumulative[1:], targets * (1 + 1e-12))
         return (self.values[np.minimum(below, last)] + self.values[np.minimum(above, last)]) / 2
@@ -114,10 +130,12 @@ class Distribution:
         through = below + (other.values.take(below, mode="clip") == self.values)
         size = len(other.values) + 1
         steps = np.bincount(below, self.weights, size) + np.bincount(through, self.weights, size)
-        theirs = (other._cumulative[below] + other._cumulative[through]) / (2 * other.total)
-        return theirs, np.cumsum(steps[:-1]) / (2 * self.total)
+        in_other = (other._cumulative[below] + other._cumulative[through]) / (2 * other.total)
+        in_self = np.cumsum(steps[:-1]) / (2 * self.total)
+        return in_other, in_self
 
     def placement(self, values: Array) -> Array:
         """The share of this distribution below each value, with ties counting half."""
-        below, through = np.searchsorted(self.values, values), np.searchsorted(self.values, values, side="right")
+        below = np.searchsorted(self.values, values)
+        through = np.searchsorted(self.values, values, side="right")
         return (self._cumulative[below] + self._cumulative[through]) / (2 * self.total)

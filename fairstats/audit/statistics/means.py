@@ -29,13 +29,19 @@ class ClusterCells:
 
     @classmethod
     def of(cls, groups: Array, clusters: Array, sums: Array) -> ClusterCells:
-        codes, hashes = pd.factorize(clusters)
-        cells, keys = pd.factorize(groups.astype(np.int64) * len(hashes) + codes)
-        merged = np.array([np.bincount(cells, each, len(keys)) for each in sums])
-        return cls(keys // max(len(hashes), 1), hashes[keys % max(len(hashes), 1)], merged)
+        """Add up the columns of `sums` that have the same group and cluster."""
+        cluster_codes, hashes = pd.factorize(clusters)
+        cell_codes, cells = pd.factorize(groups.astype(np.int64) * len(hashes) + cluster_codes)
+        cell_sums = np.array([np.bincount(cell_codes, terms, len(cells)) for terms in sums])
+        cell_groups, cell_clusters = np.divmod(cells, max(len(hashes), 1))
+        return cls(cell_groups, hashes[cell_clusters], cell_sums)
 
     def __add__(self, other: ClusterCells) -> ClusterCells:
-        return ClusterCells.of(*map(np.hstack, zip(vars(self).values(), vars(other).values(), strict=True)))
+        return ClusterCells.of(
+            np.hstack([self.groups, other.groups]),
+            np.hstack([self.clusters, other.clusters]),
+            np.hstack([self.sums, other.sums]),
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,12 +63,17 @@ class Clustering:
     count: Array
 
     def __getitem__(self, groups: Array) -> Clustering:
-        return Clustering(*(each[groups] for each in vars(self).values()))
+        return Clustering(
+            self.weights[groups], self.totals[groups], self.directions[groups], self.effect[groups], self.count[groups]
+        )
 
 
 @dataclass(frozen=True, eq=False)
 class Means:
-    """`sums` (7, groups) holds the count and the sums of w, wx, wx², w², w²x and w²x². Add them before `clustered`."""
+    """The weighted mean of a variable x in each group.
+
+    `sums` (7, groups) holds the count and the sums of w, wx, wx², w², w²x and w²x². Add them before `clustered`.
+    """
 
     sums: Array
     clustering: Clustering | None = None
@@ -74,19 +85,21 @@ class Means:
         def total(terms: Array | None) -> Array:
             return np.bincount(groups, terms, minlength=size).astype(float)
 
+        def unweighted(count: Array, sum_x: Array, sum_x2: Array) -> Means:
+            return cls(np.array([count, count, sum_x, sum_x2, count, sum_x, sum_x2]))
+
         if weights is None and counts is None and x.dtype == bool:
-            others, chosen = (
-                np.bincount(np.multiply(groups, 2, dtype=np.intp) + x, minlength=2 * size)
-                .reshape(size, 2)
-                .T.astype(float)
-            )
-            return cls(np.array([count := others + chosen, *[count, chosen, chosen] * 2]))
+            # One count of the pairs (group, x) gives all seven sums.
+            pairs = np.multiply(groups, 2, dtype=np.intp) + x
+            failures, successes = np.bincount(pairs, minlength=2 * size).reshape(size, 2).T.astype(float)
+            return unweighted(failures + successes, successes, successes)
         count = total(counts)
         if weights is None:
-            first = total(x)
-            plain = [count, first, first if x.dtype == bool else total(x * x)]
-            return cls(np.array([count, *plain, *plain]))
-        weighted, squares = weights * x, squared(weights, counts)
+            sum_x = total(x)
+            sum_x2 = sum_x if x.dtype == bool else total(x * x)
+            return unweighted(count, sum_x, sum_x2)
+        weighted = weights * x
+        squares = squared(weights, counts)
         terms = (weights, weighted, weighted * x, squares, squares * x, squares * x * x)
         return cls(np.array([count, *map(total, terms)]))
 
@@ -94,33 +107,53 @@ class Means:
         return Means(self.sums + other.sums)
 
     def __getitem__(self, groups: Array) -> Means:
-        return Means(self.sums[:, groups], self.clustering and self.clustering[groups])
+        clustering = None if self.clustering is None else self.clustering[groups]
+        return Means(self.sums[:, groups], clustering)
+
+    def scaled(self, factor: float) -> Means:
+        """The means of x times the factor."""
+        powers_of_x = np.array([0, 0, 1, 2, 0, 1, 2])
+        return Means(self.sums * factor ** powers_of_x[:, None], self.clustering)
+
+    def with_successes(self, weights: Array, squares: Array) -> Means:
+        """The rates of another event in the same rows, from the sums of w and of w² where it happened."""
+        sums = self.sums.copy()
+        sums[2:4] = np.minimum(weights, self.weight)
+        sums[5:] = squares
+        return Means(sums, self.clustering)
 
     def clustered(self, cells: ClusterCells) -> Means:
-        codes, hashes = pd.factorize(cells.clusters)
+        """The same means, with the cluster-robust variance in place of that of independent rows."""
+        cluster_codes, hashes = pd.factorize(cells.clusters)
         shape = (len(self.weight), len(hashes))
 
         def by_cluster(values: Array) -> Any:
-            return scipy.sparse.csr_array((values, (cells.groups, codes)), shape)
+            return scipy.sparse.csr_array((values, (cells.groups, cluster_codes)), shape)
 
         weights, totals = cells.sums
-        errors = totals - weights * self.mean[cells.groups]
-        meat = variances(by_cluster(errors).T)
-        count = ratio(self.weight**2, np.bincount(cells.groups, weights**2, len(self.weight)))
+        residuals = totals - weights * self.mean[cells.groups]
+        meat = variances(by_cluster(residuals).T)
+        effective_clusters = ratio(self.weight**2, np.bincount(cells.groups, weights**2, len(self.weight)))
         varies = self._sandwich > 1e-14 * self.mean_square
         # Where all values agree, the clusters are the only evidence that there is.
-        effect = np.where(varies, ratio(meat, self._sandwich * self.weight**2), ratio(self.kish, count))
-        directions = ratio(errors, np.sqrt(meat * varies)[cells.groups], 0.0)
-        clustering = Clustering(by_cluster(weights), by_cluster(totals), by_cluster(directions), effect, count)
+        effect = np.where(varies, ratio(meat, self._sandwich * self.weight**2), ratio(self.kish, effective_clusters))
+        directions = ratio(residuals, np.sqrt(meat * varies)[cells.groups], 0.0)
+        clustering = Clustering(
+            by_cluster(weights), by_cluster(totals), by_cluster(directions), effect, effective_clusters
+        )
         return Means(self.sums, clustering)
 
     def correlation(self, other: Means) -> Array | float:
         """Of these means with the other's, which are as many or one. It comes from clusters that have rows of both."""
         if self.clustering is None or other.clustering is None:
             return 0.0
-        mine, theirs = self.clustering.directions, other.clustering.directions
-        found = (mine @ theirs.T).toarray() if theirs.shape[0] == 1 else mine.multiply(theirs).sum(axis=1)
-        return np.clip(np.ravel(found), -1, 1)
+        directions = self.clustering.directions
+        other_directions = other.clustering.directions
+        if other_directions.shape[0] == 1:
+            cosines = (directions @ other_directions.T).toarray()
+        else:
+            cosines = directions.multiply(other_directions).sum(axis=1)
+        return np.clip(np.ravel(cosines), -1, 1)
 
     @property
     def units(self) -> Array:
@@ -129,9 +162,11 @@ class Means:
 
     @property
     def effect(self) -> Array | float:
+        """The design effect of any clusters."""
         return 1.0 if self.clustering is None else self.clustering.effect
 
     def pooled(self) -> Means:
+        """All the groups as one, without clusters."""
         return Means(self.sums.sum(axis=1, keepdims=True))
 
     @property
@@ -142,13 +177,23 @@ class Means:
     def weight(self) -> Array:
         return self.sums[1]
 
+    @property
+    def total(self) -> Array:
+        """The sum of wx."""
+        return self.sums[2]
+
+    @property
+    def total_of_squares(self) -> Array:
+        """The sum of wx²."""
+        return self.sums[3]
+
     @cached_property
     def mean(self) -> Array:
-        return ratio(self.sums[2], self.weight)
+        return ratio(self.total, self.weight)
 
     @property
     def mean_square(self) -> Array:
-        return ratio(self.sums[3], self.weight)
+        return ratio(self.total_of_squares, self.weight)
 
     @property
     def within_variance(self) -> Array:
@@ -160,10 +205,15 @@ class Means:
         """The number of equally weighted rows that the weights are worth."""
         return ratio(self.weight**2, self.sums[4])
 
+    def squared_residuals(self, fitted: Array) -> Array:
+        """The sum of w²(x - fitted)² in each group, which is the meat of a sandwich."""
+        sum_w2, sum_w2x, sum_w2x2 = self.sums[4:]
+        return np.maximum(sum_w2x2 - 2 * fitted * sum_w2x + fitted**2 * sum_w2, 0)
+
     @cached_property
     def _sandwich(self) -> Array:
-        mean, (squares, first, second) = self.mean, self.sums[4:]
-        return ratio(np.maximum(second - 2 * mean * first + mean**2 * squares, 0), self.weight**2)
+        """The variance of each mean if rows are independent, before any correction for small samples."""
+        return ratio(self.squared_residuals(self.mean), self.weight**2)
 
     @cached_property
     def variance_of_mean(self) -> Array:
@@ -174,12 +224,14 @@ class Means:
     @cached_property
     def trials(self) -> Array:
         """For a rate, the binomial sample size that gives its variance (Korn and Graubard); n without weights."""
-        binomial = self.mean * (1 - self.mean)
+        bernoulli_variance = self.mean * (1 - self.mean)
+        varies = bernoulli_variance > 1e-12
         if self.clustering is None:
-            return np.where(binomial > 1e-12, np.minimum(ratio(binomial, self._sandwich), self.count), self.kish)
+            return np.where(varies, np.minimum(ratio(bernoulli_variance, self._sandwich), self.count), self.kish)
+        trials = np.where(varies, ratio(bernoulli_variance, self.variance_of_mean, np.inf), self.units)
+        trials = np.where(self.units > 1 + 1e-9, trials, 1.0)
+        trials = np.minimum(trials, self.count)
         # Their allowance for few clusters is the square of the normal quantile over Student's.
-        few = (scipy.special.ndtri(0.975) / scipy.special.stdtrit(np.maximum(self.units - 1, 1), 0.975)) ** 2
-        found = np.where(binomial > 1e-12, ratio(binomial, self.variance_of_mean, np.inf), self.units)
-        return np.maximum(
-            np.minimum(np.where(self.units > 1 + 1e-9, found, 1.0), self.count) * few, np.minimum(self.count, 1)
-        )
+        df = np.maximum(self.units - 1, 1)
+        allowance = (scipy.special.ndtri(0.975) / scipy.special.stdtrit(df, 0.975)) ** 2
+        return np.maximum(trials * allowance, np.minimum(self.count, 1))

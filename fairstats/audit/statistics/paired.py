@@ -23,7 +23,8 @@ class LinearisedStatistic:
     @classmethod
     def mean(cls, values: Array, weights: Array) -> LinearisedStatistic:
         """A row of no weight may have any value."""
-        if not (total := weights.sum()):
+        total = weights.sum()
+        if not total:
             return cls(np.nan, np.full(len(weights), np.nan))
         values = np.where(weights != 0, values, 0.0)
         mean = float(weights @ values / total)
@@ -33,14 +34,17 @@ class LinearisedStatistic:
         return LinearisedStatistic(self.value - other.value, self.influence - other.influence)
 
     def __truediv__(self, other: LinearisedStatistic) -> LinearisedStatistic:
-        quotient = self.value / (other.value or np.nan)
-        return LinearisedStatistic(quotient, (self.influence - quotient * other.influence) / (other.value or np.nan))
+        """By the delta method. NaN if the divisor is 0."""
+        divisor = other.value or np.nan
+        quotient = self.value / divisor
+        return LinearisedStatistic(quotient, (self.influence - quotient * other.influence) / divisor)
 
     def interval(self, clusters: Array | None, level: float) -> tuple[float, float]:
+        """Student's interval, with the sandwich's standard error."""
         meat = Meat.of(self.influence[:, None], ways=[] if clusters is None else [clusters])
         (standard_error,) = meat.standard_errors(meat.factor(rank=1))
-        half = scipy.special.stdtrit(meat.df(rank=1), (1 + level) / 2) * standard_error
-        return self.value - half, self.value + half
+        margin = scipy.special.stdtrit(meat.df(rank=1), (1 + level) / 2) * standard_error
+        return self.value - margin, self.value + margin
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,11 +68,16 @@ class Selection:
         """The `weights` add up to 1."""
         ranked = RankedScores.of(goodness, weights)
         cutoff = ranked.splitting_ties(share, high=True)
-        window = max(min(0.3 * len(weights) ** -0.2, share, 1 - share), weights.max())
-        low, high = ranked.quantiles(np.clip([1 - share - window, 1 - share + window], 0, 1))
         tied = cutoff.tied(goodness)
-        # A split tie gives and takes every place at the cutoff, so no other row is near it.
-        near = weights * (tied if tied.any() else (low <= goodness) & (goodness <= high))
+        if tied.any():
+            # A split tie gives and takes every place at the cutoff, so no other row is near it.
+            is_near = tied
+        else:
+            # The window narrows as n^(-1/5), as a kernel's bandwidth does, but has room for the heaviest row.
+            window = max(min(0.3 * len(weights) ** -0.2, share, 1 - share), weights.max())
+            low, high = ranked.quantiles(np.clip([1 - share - window, 1 - share + window], 0, 1))
+            is_near = (low <= goodness) & (goodness <= high)
+        near = weights * is_near
         return cls(cutoff.favours(goodness).astype(float), weights, near / near.sum(), tied)
 
     def _at_fixed_share(self, figure: LinearisedStatistic, effect: Array) -> LinearisedStatistic:
@@ -77,43 +86,62 @@ class Selection:
         return LinearisedStatistic(figure.value, figure.influence - displaced * (self.near @ effect))
 
     def rate(self, members: Array) -> LinearisedStatistic:
-        return self._at_fixed_share(
-            LinearisedStatistic.mean(self.chosen, self.weights * members), members / (self.weights @ members)
-        )
+        """The share of a group's `members` who are chosen."""
+        rate = LinearisedStatistic.mean(self.chosen, self.weights * members)
+        return self._at_fixed_share(rate, members / (self.weights @ members))
 
     def outcome(self, y: Array) -> LinearisedStatistic:
         """Its mean among the chosen, where it is known."""
         known = ~np.isnan(y)
-        mean = LinearisedStatistic.mean(y, weights := self.weights * self.chosen * known)
-        return self._at_fixed_share(mean, np.where(known, y - mean.value, 0.0) / (weights.sum() or np.nan))
+        weights = self.weights * self.chosen * known
+        mean = LinearisedStatistic.mean(y, weights)
+        effect = np.where(known, y - mean.value, 0.0) / (weights.sum() or np.nan)
+        return self._at_fixed_share(mean, effect)
 
 
 def separation(goodness: Array, good: Array, weights: Array) -> dict[str, LinearisedStatistic]:
     """How far the good rows' scores lie above the others'. The AUC's influence is DeLong's."""
     kept = weights > 0
     ranking = Ranking.of(goodness[kept], good[kept], weights[kept])
-    wins = LinearisedStatistic.mean(ranking.others.placement(goodness), weights * good)
-    losses = LinearisedStatistic.mean(ranking.events.placement(goodness), weights * ~good)
+    good_weights = weights * good
+    bad_weights = weights * ~good
+
+    wins = LinearisedStatistic.mean(ranking.others.placement(goodness), good_weights)
+    losses = LinearisedStatistic.mean(ranking.events.placement(goodness), bad_weights)
     auc = LinearisedStatistic(wins.value, wins.influence - losses.influence)
+    gini = LinearisedStatistic(2 * auc.value - 1, 2 * auc.influence)
+
+    # Kolmogorov and Smirnov's statistic is the difference in pass rates at the cut where that is largest.
     cuts = np.unique(goodness[kept])
-    above = [1 - each.share_through(cuts) for each in (ranking.events, ranking.others)]
-    passes = goodness > cuts[np.argmax(above[0] - above[1])]
-    ks = LinearisedStatistic.mean(passes, weights * good) - LinearisedStatistic.mean(passes, weights * ~good)
-    return {"auc": auc, "gini": LinearisedStatistic(2 * auc.value - 1, 2 * auc.influence), "ks": ks}
+    good_above = 1 - ranking.events.share_through(cuts)
+    bad_above = 1 - ranking.others.share_through(cuts)
+    passes = goodness > cuts[np.argmax(good_above - bad_above)]
+    ks = LinearisedStatistic.mean(passes, good_weights) - LinearisedStatistic.mean(passes, bad_weights)
+    return {"auc": auc, "gini": gini, "ks": ks}
 
 
 def errors(predicted: Array, y: Array, weights: Array, binary: bool) -> dict[str, LinearisedStatistic]:
     """The usual loss, and calibration: the mean error, and the slope of the outcome's regression on the prediction."""
     y = np.nan_to_num(y)
-    if binary:
-        loss = {
-            "log_loss": LinearisedStatistic.mean(
-                -np.log(np.maximum(np.where(y > 0, predicted, 1 - predicted), 1e-15)), weights
-            )
-        }
-    else:
-        square = LinearisedStatistic.mean((predicted - y) ** 2, weights)
-        loss = {"rmse": LinearisedStatistic(root := np.sqrt(square.value), square.influence / (2 * root or 1.0))}
-    x, y_centred = (each - np.average(each, weights=weights) for each in (predicted, y))
-    slope = LinearisedStatistic.mean(x * y_centred, weights) / LinearisedStatistic.mean(x**2, weights)
-    return {**loss, "bias": LinearisedStatistic.mean(predicted - y, weights), "calibration_slope": slope}
+    loss = {"log_loss": _log_loss(predicted, y, weights)} if binary else {"rmse": _rmse(predicted, y, weights)}
+    bias = LinearisedStatistic.mean(predicted - y, weights)
+    return {**loss, "bias": bias, "calibration_slope": _slope(predicted, y, weights)}
+
+
+def _log_loss(predicted: Array, y: Array, weights: Array) -> LinearisedStatistic:
+    likelihood = np.where(y > 0, predicted, 1 - predicted)
+    return LinearisedStatistic.mean(-np.log(np.maximum(likelihood, 1e-15)), weights)
+
+
+def _rmse(predicted: Array, y: Array, weights: Array) -> LinearisedStatistic:
+    mean_square = LinearisedStatistic.mean((predicted - y) ** 2, weights)
+    rmse = np.sqrt(mean_square.value)
+    return LinearisedStatistic(rmse, mean_square.influence / (2 * rmse or 1.0))
+
+
+def _slope(x: Array, y: Array, weights: Array) -> LinearisedStatistic:
+    """Of the least-squares line of y on x."""
+    x_centred = x - np.average(x, weights=weights)
+    y_centred = y - np.average(y, weights=weights)
+    covariance = LinearisedStatistic.mean(x_centred * y_centred, weights)
+    return covariance / LinearisedStatistic.mean(x_centred**2, weights)

@@ -19,10 +19,10 @@ class Ranking:
 
     @classmethod
     def of(cls, scores: Array, event: Array, weights: Array | None, limit: int | None = None) -> Ranking:
-        sides = (
-            Distribution.of(scores[its], None if weights is None else weights[its], limit) for its in (event, ~event)
-        )
-        return cls(*sides)
+        def scores_among(rows: Array) -> Distribution:
+            return Distribution.of(scores[rows], None if weights is None else weights[rows], limit)
+
+        return cls(events=scores_among(event), others=scores_among(~event))
 
     def __add__(self, other: Ranking) -> Ranking:
         return Ranking(self.events + other.events, self.others + other.others)

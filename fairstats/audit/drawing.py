@@ -1,0 +1,77 @@
+"""An audit's plots."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from fairstats.audit.statistics.intervals import column_names
+from fairstats.audit.tables import PLAIN, AuditSetup, AuditTables
+from fairstats.core.arrays import Array
+from fairstats.errors import InputError
+from fairstats.render import plots
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+class GapAxis(NamedTuple):
+    """How a gap is drawn: its label, its value when there is no gap, and whether it needs a decision."""
+
+    label: str
+    even: float
+    of_rates: bool = True
+
+
+GAP_AXES = {
+    "impact_ratio": GapAxis("Impact ratio", 1.0),
+    "smd": GapAxis("Standardised mean difference", 0.0, of_rates=False),
+    "mean_diff": GapAxis("Mean difference", 0.0, of_rates=False),
+    "rate_diff": GapAxis("Difference in favourable rate", 0.0),
+    "auc": GapAxis("Chance of scoring higher than the reference", 0.5, of_rates=False),
+    "odds_ratio": GapAxis("Odds ratio", 1.0),
+    "adjusted_odds_ratio": GapAxis("Odds ratio among like people", 1.0),
+    "marginal_effect": GapAxis("Difference in favourable rate among like people", 0.0),
+    "tpr_diff": GapAxis("Difference in true positive rate", 0.0),
+    "fpr_diff": GapAxis("Difference in false positive rate", 0.0),
+}
+
+
+def _is_drawn(setup: AuditSetup, tables: AuditTables) -> Array:
+    """For each group. Small intersections can run to hundreds of rows, so they stay in the tables."""
+    return np.asarray(~tables.groups["small"] | tables.of(setup.singles))
+
+
+def draw_gaps(setup: AuditSetup, tables: AuditTables, kind: str, plain: AuditTables | None, ax: Axes | None) -> Axes:
+    """One of `GAP_AXES` with its intervals, beside the same gap under any `plain` fit."""
+    groups = tables.groups
+    if plain is not None:
+        groups = groups.assign(**{PLAIN: tables.gaps_under(plain)[kind].to_numpy()})
+    axis = GAP_AXES[kind]
+    label = axis.label
+    if kind == "mean_diff" and setup.logs:
+        label = "Difference in percent"
+        in_logs = groups.filter([*column_names(kind), PLAIN])
+        groups = groups.assign(**{name: 100 * np.expm1(values) for name, values in in_logs.items()})
+    label += f", with its {100 * setup.options.level:g}% interval"
+    limit = setup.options.ratio_limit if kind == "impact_ratio" else None
+    return plots.gaps(groups[_is_drawn(setup, tables)], kind, label, axis.even, limit, ax)
+
+
+def draw_distributions(setup: AuditSetup, tables: AuditTables, ax: Axes | None) -> Axes:
+    """A box plot of the predictions in each recorded group."""
+    if tables.quantiles.empty:
+        raise InputError("The spread of predictions within a group cannot be told from probabilities.")
+    drawn = _is_drawn(setup, tables)[tables.is_recorded]
+    return plots.boxes(tables.quantiles[drawn], "Prediction", setup.threshold, ax)
+
+
+def draw_calibration(calibration: pd.DataFrame, groups: pd.DataFrame, ax: Axes | None) -> Axes:
+    """A curve for each group that is not small."""
+    large = set(groups.index[~groups["small"]])
+    drawn = calibration[[(attribute, group) in large for attribute, group, _ in calibration.index]]
+    names = np.array([f"{attribute}: {group}" for attribute, group, _ in drawn.index])
+    curves = dict(list(drawn.groupby(names, sort=False)))
+    return plots.calibration(curves, "outcome", ax, one_scale="bias" in groups)

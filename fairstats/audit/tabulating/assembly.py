@@ -1,0 +1,113 @@
+"""The figures of all the groupings, put together as an audit's tables."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from fairstats.audit.reading.sums import AuditColumns
+from fairstats.audit.tables import AuditTables
+from fairstats.audit.tabulating.groups import CUTOFF_COLUMNS, Tabulator
+from fairstats.audit.tabulating.probable import ProbableTabulator
+from fairstats.audit.tabulating.unscored import unscored_table
+from fairstats.core.moments import Moments, cod_on_first
+from fairstats.data.columns import Label
+from fairstats.data.labels import labelled_index
+
+AnyTabulator = Tabulator | ProbableTabulator
+
+
+def audit_tables(
+    recorded: Sequence[Tabulator],
+    probable: Sequence[ProbableTabulator],
+    *,
+    columns: AuditColumns,
+    moments: Mapping[tuple[str, ...], Moments],
+    position: int,
+    ranks: bool,
+    unscored: Counter[tuple[str, Label]],
+) -> AuditTables:
+    """One prediction's tables. Its `position` among the `moments` is counted from the end."""
+    all_rows = recorded[0]  # any grouping gives the figures of all rows together
+    recorded = [tabulator for tabulator in recorded if len(tabulator.present) and tabulator.grouping.parts]
+    singles = recorded[: len(columns.attributes)]
+    intersections = recorded[len(columns.attributes) :]
+    tabulators: list[AnyTabulator] = [*singles, *probable, *intersections]
+    ranked = recorded if ranks else []
+
+    groups = _groups_table(tabulators)
+    attributes = _attributes_table(tabulators, moments, position)
+    past_median = None
+    if "past_median" in all_rows.sums.means:
+        past_median = np.concatenate([tabulator.past_median() for tabulator in tabulators])
+    error = all_rows.overall("error")
+    accuracy = all_rows.overall("accuracy") if all_rows.estimable else None
+    rate = all_rows.overall("rate")
+    return AuditTables(
+        groups=groups,
+        attributes=attributes,
+        cutoffs=_cutoffs_table(ranked),
+        quantiles=_quantiles_table(ranked),
+        unscored=unscored_table(unscored, groups["n"]),
+        cod=_joint_cod(attributes, columns, moments, position),
+        rmse=np.nan if error is None else float(np.sqrt(error.mean_square[0]) * all_rows.error_unit),
+        accuracy=np.nan if accuracy is None else float(accuracy.mean[0]),
+        sd=float(np.sqrt(all_rows.everyone.pooled().within_variance[0]) * all_rows.prediction.unit),
+        selected=np.nan if rate is None else float(rate.mean[0]),
+        past_median=past_median,
+        named=frozenset(tabulator.grouping.name for tabulator in tabulators if tabulator.named_reference is not None),
+        groupings=[tabulator.grouping for tabulator in recorded],
+    )
+
+
+def _groups_table(tabulators: Sequence[AnyTabulator]) -> pd.DataFrame:
+    """Recorded and probable groups each have columns that the others lack, and which are NaN for those."""
+    tables = [tabulator.groups() for tabulator in tabulators]
+    names = dict.fromkeys(name for table in tables for name in table)
+    blanks = [np.full(len(tabulator.present), np.nan) for tabulator in tabulators]
+    columns = {
+        name: np.concatenate([table.get(name, blank) for table, blank in zip(tables, blanks, strict=True)])
+        for name in names
+    }
+    keys = [key for tabulator in tabulators for key in tabulator.keys]
+    return pd.DataFrame(columns, labelled_index(keys))
+
+
+def _attributes_table(
+    tabulators: Sequence[AnyTabulator], moments: Mapping[tuple[str, ...], Moments], position: int
+) -> pd.DataFrame:
+    rows = []
+    for tabulator in tabulators:
+        if isinstance(tabulator, Tabulator):
+            rows.append(tabulator.attribute(moments.get((tabulator.grouping.name,)), position))
+        else:
+            rows.append(tabulator.attribute())
+    names = [tabulator.grouping.name for tabulator in tabulators]
+    return pd.DataFrame(rows, pd.Index(names, name="attribute"))
+
+
+def _joint_cod(
+    attributes: pd.DataFrame, columns: AuditColumns, moments: Mapping[tuple[str, ...], Moments], position: int
+) -> float:
+    """The R² of the prediction on all the attributes. NaN if no row has all of them."""
+    joint = moments.get(columns.together)
+    if joint is not None:
+        regressors = len(joint.mean) - len(columns.predictions)
+        return float(cod_on_first(joint.rough_root(), regressors)[position])
+    if len(columns.together) == 1:
+        return float(attributes["cod"].iloc[0])
+    return np.nan
+
+
+def _cutoffs_table(tabulators: Sequence[Tabulator]) -> pd.DataFrame:
+    keyed_rows = [keyed_row for tabulator in tabulators for keyed_row in tabulator.cutoffs()]
+    keys = [key for key, _ in keyed_rows]
+    rows = [row for _, row in keyed_rows]
+    return pd.DataFrame(rows, labelled_index(keys, "favoured") if keys else None, CUTOFF_COLUMNS)
+
+
+def _quantiles_table(tabulators: Sequence[Tabulator]) -> pd.DataFrame:
+    keys = [key for tabulator in tabulators for key in tabulator.keys]
+    rows = [row for tabulator in tabulators for row in tabulator.quantiles()]
+    return pd.DataFrame(rows, labelled_index(keys) if keys else None)
