@@ -21,9 +21,8 @@ from fairstats.audit.tabulating.calibration import calibration_table
 from fairstats.audit.tabulating.groups import Tabulator
 from fairstats.audit.tabulating.probable import ProbableTabulator
 from fairstats.audit.tabulating.unscored import count_by_group
-from fairstats.data.labels import MAX_CODES, measurements_note
 from fairstats.data.sources import Source
-from fairstats.data.summaries import ColumnSummary
+from fairstats.data.variables import MAX_CODES, ColumnSummary, measurements_note
 from fairstats.errors import InputError, advice, listing, warn
 from fairstats.groups.reference import check_attributes
 

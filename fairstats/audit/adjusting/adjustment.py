@@ -22,7 +22,8 @@ from fairstats.data.probabilities import ProbableGroups
 from fairstats.data.sources import Chunk, Source
 from fairstats.errors import InputError, listing, warn
 from fairstats.formula.model_data import TrainingData
-from fairstats.formula.syntax.specification import Specification, specify_controls, variables_of
+from fairstats.formula.syntax.controls import specify_controls
+from fairstats.formula.syntax.parsing import Specification, variables_of
 from fairstats.formula.training.learning import learn
 
 MOST_STRATA = 500

@@ -16,12 +16,11 @@ from fairstats.audit.statistics.distribution import Distribution
 from fairstats.audit.statistics.means import ClusterCells, Means
 from fairstats.core.arrays import Array
 from fairstats.core.moments import Moments
-from fairstats.data.columns import Key
+from fairstats.data.columns import Key, check_finite
 from fairstats.data.probabilities import ProbableGroups
 from fairstats.data.roles import Roles
 from fairstats.data.sources import Chunk, Source, T, merge_dicts
-from fairstats.data.summaries import BARE, CODED, ColumnSummary
-from fairstats.data.variables import check_finite
+from fairstats.data.variables import BARE, CODED, ColumnSummary
 from fairstats.errors import InputError
 
 # On a streamed source, a numeric column's distribution is thinned to about this many values.
