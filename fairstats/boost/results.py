@@ -1,42 +1,30 @@
-"""The results of `fair_boost`, with their summary and their report."""
+"""The results of `fair_boost`."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
-import numpy as np
 import pandas as pd
 
-from fairstats.audit.results import Audit, more_findings, opening, report_blocks
-from fairstats.audit.text import wording
-from fairstats.boost.boosters import FOLDS
+from fairstats.audit.results import Audit
+from fairstats.boost import results_text
 from fairstats.boost.fit import BoostedFit
 from fairstats.boost.saving import boosted_to_data
 from fairstats.core.parts import Data
-from fairstats.errors import listing
 from fairstats.files import PathLike
-from fairstats.model import bounds_text
-from fairstats.model.auditing.rows import response_label
+from fairstats.model.applying.predicting import predict_with_link
 from fairstats.model.fit import SavedDetails
-from fairstats.model.predictions import LinkedResults
+from fairstats.model.predictions import PredictionResults
 from fairstats.model.results import PredictionDetails
-from fairstats.model.text import auc_finding, fit_facts, reads_finding, reads_statement
-from fairstats.render import html, plots
-from fairstats.render.blocks import Block, Facts, Notes, fixed, number
 from fairstats.render.summary import Summary
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-OUT_OF_FOLD = (
-    "Out of fold means that each training row was scored by the quarter of the trees that had not seen it. All of them "
-    "together are usually a little more accurate."
-)
 
-
-class BoostedResults(LinkedResults[BoostedFit, PredictionDetails]):
+class BoostedResults(PredictionResults[BoostedFit, PredictionDetails]):
     """Fitted boosted trees. `bounds`, `auc` and `deviance` are out of fold: each row is scored by trees that never saw
     it. `fittedvalues` and an audit of the training rows are not, and flatter the model."""
 
@@ -56,44 +44,60 @@ class BoostedResults(LinkedResults[BoostedFit, PredictionDetails]):
         """Whether the bounds changed the fit."""
         return bool(self._details.baselines)
 
-    def _facts(self) -> list[tuple[str, str]]:
-        fit, plain = self._fit, next(iter(self._details.baselines), None)
+    @property
+    def family(self) -> str:
+        """Its name, such as "binomial" or "poisson"."""
+        return self._fit.family.kind
 
-        def beside(own: str, theirs: str) -> str:
-            return f"{own} out of fold" + (f" ({theirs} without the bounds)" if plain else "")
+    @property
+    def deviance(self) -> float:
+        """With any weights scaled to a mean of 1."""
+        return self._fit.total(self._fit.deviance)
 
-        pairs = bounds_text.facts(fit, "") + ([("Decision", rule)] if (rule := bounds_text.decision(fit)) else [])
-        pairs += bounds_text.kept_signs(fit.signs)
-        if self._details.auc is not None:
-            pairs.append(("AUC", beside(fixed(self.auc), fixed(plain.auc) if plain and plain.auc else "")))
-        errors = (number(float(fit.family.error((each or fit).deviance))) for each in (fit, plain))
-        trees = f"{fit.rounds:,} rounds of {FOLDS}, with up to {fit.settings['num_leaves']} leaves each"
-        return [
-            *pairs, (fit.family.error_label, beside(*errors)), ("Family", fit.family.name), ("Trees", trees),
-            ("Prediction", reads_statement(fit.predictor)),
-        ]  # fmt: skip
+    @property
+    def null_deviance(self) -> float:
+        """The deviance of the intercept and any offset."""
+        return self._fit.total(self._details.null_deviance)
 
-    def _notes(self) -> list[str]:
-        fit = self._fit
-        cautions = {
-            OUT_OF_FOLD: True,
-            "The predictions are not recalibrated, except in total, as that would undo the bound on means.": any(
-                not getattr(each.measure, "decides", True) for each in fit.bounds
-            ),
-            "The bounds include the offset, and are for one unit of any exposure.": fit.bounds
-            and fit.roles.offsets.names,
-        }
-        lines = (
-            fit.counts.describe(),
-            bounds_text.unknown(fit),
-            *fit.notes,
-            bounds_text.worse_off(fit),
-            bounds_text.on_new_rows(fit),
+    def predict(
+        self,
+        data: Any = None,
+        *,
+        which: str = "mean",
+        offset: Any = None,
+        exposure: Any = None,
+        unseen: str = "raise",
+        neutral: bool = False,
+    ) -> pd.Series:
+        """Predict the mean or the linear predictor, for new rows or for the training rows.
+
+        Parameters
+        ----------
+        data, unseen, neutral
+            As in `RegressionResults.predict`.
+        which : {"mean", "linear"}
+            The linear predictor includes any offset.
+        offset, exposure : str, array or number, optional
+            A column's name or values, in place of the column of `data` that the fit took its own from.
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> loans = fs.datasets.load("mortgages")
+        >>> fit = fs.fair_glm("deny ~ pirat + lvrat", loans, sensitive="afam", eps=0.02)
+        >>> fit.predict(loans[:2]).round(2).tolist()
+        [0.06, 0.11]
+        """
+        return predict_with_link(
+            self._fit,
+            self._details,
+            data,
+            which=which,
+            offset=offset,
+            exposure=exposure,
+            unseen=unseen,
+            neutral=neutral,
         )
-        return [*filter(None, lines), *(line for line, applies in cautions.items() if applies)]
-
-    def _tables(self) -> list[Block]:
-        return [bounds_text.block(self._fit)] if self._fit.bounds else []
 
     def summary(self) -> Summary:
         """The bounds and what they cost, as text, HTML or LaTeX.
@@ -104,49 +108,12 @@ class BoostedResults(LinkedResults[BoostedFit, PredictionDetails]):
         >>> fs.fair_boost("deny ~ .", fs.datasets.load("mortgages"), sensitive="afam").summary().title
         'Fair boosted trees'
         """
-        blocks = Facts(fit_facts(self._fit) + self._facts()), *self._tables(), Notes(self._notes())
-        return Summary("Fair boosted trees", blocks)
+        return results_text.boosted_summary(self._fit, self._details)
 
     def _plot_own(self, ax: Axes | None) -> Axes:
-        fit = self._fit
-        errors = fit.family.error(fit.history)
-        curve = pd.DataFrame(
-            {"Round": np.arange(1, len(errors) + 1), f"{fit.family.error_label} (out of fold)": errors}
-        )
-        kept = {"this model": fit.rounds} | ({"without the bounds": fit.plain_rounds} if self.binding else {})
-        marks = {name: (float(at), float(errors[at - 1])) for name, at in kept.items() if at}
-        return plots.frontier(curve, marks, "before calibration", ax)
+        return results_text.plot_rounds(self._fit, self._details, ax)
 
     def _report(
-        self, path: PathLike, title: str | None, audit: Audit, residuals: Callable[[Axes], object] | None
+        self, path: PathLike, title: str | None, audit: Audit, draw_residuals: Callable[[Axes], object] | None
     ) -> Path:
-        fit, design, plain = self._fit, self._fit.predictor.design, next(iter(self._details.baselines), None)
-        rule = bounds_text.decision(fit)
-        findings = [f"Boosted trees predict {response_label(design)}." + (f" The decision is {rule}." if rule else "")]
-        findings += bounds_text.findings(fit)
-        if fit.signs:
-            findings.append(f"The score can move only one way with each of {listing(fit.signs, 12)}.")
-        whole = "the outcome's deviance" if fit.roles.offset is None else "the deviance that the offset leaves"
-        shares = [f"{1 - each.deviance / self._details.null_deviance:.1%}" for each in (fit, plain) if each]
-        beside = f", against {shares[1]} without the bounds" if plain else ""
-        findings.append(accuracy := f"Out of fold it accounts for {shares[0]} of {whole}{beside}.")
-        findings += [*auc_finding(self._details.auc, plain), reads_finding(fit), *audit.findings]
-        settings = (
-            "LightGBM",
-            ", ".join(f"{name} {value}" for name, value in {**fit.settings, "seed": fit.seed}.items()),
-        )
-        model: list[Block] = [Facts([*self._facts(), settings]), *self._tables()]
-        model.append(plots.picture("The error as trees were added. Meeting the bounds raises it.", self._plot_own))
-        if residuals is not None and not fit.binary:
-            model.append(plots.picture("Residuals against predictions, on the audited rows.", residuals))
-        unsaid = [note for note in self._notes() if note not in findings]
-        answer, picture = opening(audit, fit.decision is not None or fit.binary)
-        answer += [*(auc_finding(self._details.auc, plain) or [accuracy]), reads_finding(fit)]
-        sections: html.Sections = {
-            "Findings": [Notes(answer), picture, *more_findings(findings, answer)],
-            "Data and formula": [Facts(fit_facts(fit))],
-            "The model": model,
-            "The audit": report_blocks(audit),
-            "Limits of the claim": [Notes([*unsaid, *[bounds_text.LIMITS] * bool(fit.bounds), *wording.LIMITS])],
-        }
-        return html.write_report(path, title or f"Fair boosted trees for {design.outcome.name}", sections)
+        return results_text.write_report(path, title, self._fit, self._details, audit, draw_residuals)

@@ -1,5 +1,7 @@
 """A fit's bounds and its decision, as a table and in words."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
@@ -7,12 +9,16 @@ from fairstats.bounds.base import BoundStatus
 from fairstats.bounds.cod import Criterion
 from fairstats.bounds.probabilities import ProbabilityCoDBound
 from fairstats.bounds.signs import Sign
+from fairstats.data.columns import Label
 from fairstats.data.labels import labelled_index
 from fairstats.errors import listing
 from fairstats.model.fit import PredictionFit
 from fairstats.render.blocks import Table, denoised, number, with_interval
 
 EXPECTED = ("expected", "expected_low", "expected_high")
+COLUMNS = ("reference", "limit", "training_limit", "achieved", "unbounded", "binding", "multiplier", *EXPECTED)
+# A gap counts as wider if it grew by more than this share of its size.
+NOTICEABLE = 0.005
 LIMITS = (
     "Each bound is on one figure, for the groups in its table, and a bound on decisions is for this cutoff alone. "
     "None limits how an individual is treated."
@@ -24,114 +30,146 @@ def is_single(fit: PredictionFit) -> bool:
     return len(fit.bounds) == 1 and fit.bounds[0].is_joint
 
 
+def worst_status(statuses: Sequence[BoundStatus]) -> BoundStatus:
+    """Among those of one bound, the least fair."""
+    worst = min if statuses[0].measure.lower else max
+    return worst(statuses, key=lambda status: status.value)
+
+
 def table(fit: PredictionFit) -> pd.DataFrame:
-    everyone = fit.predictor.design.sensitive_formula
-    keys = [
-        (
-            each.measure.title,
-            each.attribute or (everyone if isinstance(each.measure, Criterion | ProbabilityCoDBound) else ""),
-            "" if each.group is None else each.group,
-        )
-        for each in fit.bounds
-    ]
-    rows = [
-        {
-            "reference": "" if each.reference is None else each.reference, "limit": each.limit,
-            "training_limit": each.training_limit, "achieved": each.value,
-            "unbounded": np.nan if each.unbounded is None else each.unbounded, "binding": each.binding,
-            "multiplier": each.multiplier, **dict(zip(EXPECTED, each.expected or (np.nan,) * 3, strict=True)),
-        }
-        for each in fit.bounds
-    ]  # fmt: skip
+    """A row for each bound, attribute and group."""
+    keys = [_key(status, fit.predictor.design.sensitive_formula) for status in fit.bounds]
     index = labelled_index(keys, "") if keys else pd.MultiIndex.from_arrays([[], [], []])
-    columns = ["reference", "limit", "training_limit", "achieved", "unbounded", "binding", "multiplier", *EXPECTED]
-    return pd.DataFrame(rows, index.rename(["bound", "attribute", "group"]), columns)
+    rows = [_row(status) for status in fit.bounds]
+    return pd.DataFrame(rows, index.rename(["bound", "attribute", "group"]), list(COLUMNS))
+
+
+def _key(status: BoundStatus, all_attributes: str) -> tuple[str, str, Label]:
+    is_on_attributes = isinstance(status.measure, Criterion | ProbabilityCoDBound)
+    attribute = status.attribute or (all_attributes if is_on_attributes else "")
+    return status.measure.title, attribute, "" if status.group is None else status.group
+
+
+def _row(status: BoundStatus) -> dict[str, object]:
+    expected = status.expected or (np.nan, np.nan, np.nan)
+    return {
+        "reference": "" if status.reference is None else status.reference,
+        "limit": status.limit,
+        "training_limit": status.training_limit,
+        "achieved": status.value,
+        "unbounded": np.nan if status.unbounded is None else status.unbounded,
+        "binding": status.binding,
+        "multiplier": status.multiplier,
+        **dict(zip(EXPECTED, expected, strict=True)),
+    }
 
 
 def block(fit: PredictionFit) -> Table:
-    found = table(fit)
-    if found["expected"].notna().any():
-        found["on new rows"] = np.where(found["expected"].isna(), "", with_interval(found, "expected"))
-    tightened = fit.confidence or (found["training_limit"] != found["limit"]).any()
-    found = found.drop(columns=["multiplier", *EXPECTED, *([] if tightened else ["training_limit"])])
-    found = found.rename(columns={"training_limit": "held to"}).assign(limit=[f"{limit:g}" for limit in found["limit"]])
-    sizes = found["unbounded"].abs().fillna(1.0).groupby([each.position for each in fit.bounds]).transform("max")
-    found["achieved"] = denoised(found["achieved"], sizes)  # the highest group's own gap was 0 before the bound
-    if all(each.group is None for each in fit.bounds):
-        found = found.drop(columns="reference").droplevel("group")
-    return Table(f"Bounds, {fit.judged_on}", found)
+    """The `table` as a summary shows it, without the columns that have nothing to say."""
+    frame = table(fit)
+    if frame["expected"].notna().any():
+        frame["on new rows"] = np.where(frame["expected"].isna(), "", with_interval(frame, "expected"))
+    frame = frame.drop(columns=["multiplier", *EXPECTED])
 
+    if fit.confidence or (frame["training_limit"] != frame["limit"]).any():
+        frame = frame.rename(columns={"training_limit": "held to"})
+    else:
+        frame = frame.drop(columns="training_limit")
+    frame["limit"] = [f"{limit:g}" for limit in frame["limit"]]
 
-def _by_bound(fit: PredictionFit) -> list[list[BoundStatus]]:
-    found: dict[int, list[BoundStatus]] = {}
-    for each in fit.bounds:
-        found.setdefault(each.position, []).append(each)
-    return list(found.values())
+    # Rounding is judged by the largest of a bound's gaps, as the highest group's own was 0 before the bound.
+    positions = [status.position for status in fit.bounds]
+    sizes = frame["unbounded"].abs().fillna(1.0).groupby(positions).transform("max")
+    frame["achieved"] = denoised(frame["achieved"], sizes)
+
+    if all(status.group is None for status in fit.bounds):
+        frame = frame.drop(columns="reference").droplevel("group")
+    return Table(f"Bounds, {fit.judged_on}", frame)
 
 
 def facts(fit: PredictionFit, attributes: str) -> list[tuple[str, str]]:
-    """What each kind of bound means."""
+    """What each kind of bound means, and with what confidence they hold."""
     meanings = {
-        each.measure.title: each.measure.describe(fit.family.score_name, attributes)
-        for each in fit.bounds
-        if not isinstance(each.measure, Sign)
+        status.measure.title: status.measure.describe(fit.family.score_name, attributes)
+        for status in fit.bounds
+        if not isinstance(status.measure, Sign)
     }
-    sure = (
-        [("Confidence", f"{100 * fit.confidence:g}% that all bounds hold in the population")] if fit.confidence else []
-    )
-    return [*meanings.items(), *sure]
+    pairs = list(meanings.items())
+    if fit.confidence:
+        pairs.append(("Confidence", f"{100 * fit.confidence:g}% that all bounds hold in the population"))
+    return pairs
 
 
 def decision(fit: PredictionFit) -> str | None:
     """Completes "The decision is ..."."""
-    if (rule := fit.decision) is None:
+    rule = fit.decision
+    if rule is None:
         return None
     unit = " for one unit of exposure" if fit.roles.exposure else ""
-    text = (
-        f"favourable where the prediction{unit} is {'above' if rule.high else 'below'} {rule.on_mean(fit.family):.6g}"
-    )
-    return text if rule.selected is None else f"{text}, as it is for {rule.selected:.1%} of the training rows"
+    side = "above" if rule.high else "below"
+    text = f"favourable where the prediction{unit} is {side} {rule.on_mean(fit.family):.6g}"
+    if rule.selected is not None:
+        text += f", as it is for {rule.selected:.1%} of the training rows"
+    return text
 
 
 def findings(fit: PredictionFit) -> list[str]:
     """A sentence for each bound, on its worst case, and one for all of the signs."""
-    lines, signs = [], [each for each in fit.bounds if isinstance(each.measure, Sign)]
-    for records in _by_bound(fit):
-        measure = records[0].measure
-        worst = (min if measure.lower else max)(records, key=lambda each: each.value)
-        if worst in signs:
-            continue
-        name = measure.title if measure.title.startswith("CoD") else measure.title[0].lower() + measure.title[1:]
-        if worst.group is not None:
-            subject = f"The {'lowest' if measure.lower else 'widest'} {name}"
-            whose = f" (by {worst.attribute}, {worst.group!r} against {worst.reference!r})"
+    signs = []
+    by_bound: dict[int, list[BoundStatus]] = {}
+    for status in fit.bounds:
+        if isinstance(status.measure, Sign):
+            signs.append(status)
         else:
-            on = f" on {worst.attribute or 'the sensitive attributes'}" if isinstance(measure, Criterion) else ""
-            subject, whose = f"The {name}{on}", ""
-        plain = [each.unbounded for each in records if each.unbounded is not None]
-        lines.append(
-            f"{subject} {fit.judged_on} is {number(denoised(worst.value, max(map(abs, plain))), 3)}{whose}. The limit "
-            f"set was {worst.limit:g}, "
-            f"and without bounds this model has {number((min if measure.lower else max)(plain), 3)}."
-        )
-        if worst.expected is not None:
-            lines[-1] += " On new rows expect {:.2f} (95% interval {:.2f} to {:.2f}).".format(*worst.expected)
+            by_bound.setdefault(status.position, []).append(status)
+
+    sentences = [_bound_finding(statuses, fit.judged_on) for statuses in by_bound.values()]
     if signs:
-        zeros = [each.attribute for each in signs if each.binding]
-        effect = f"That holds {listing(zeros, 12)} at 0." if zeros else "None of those binds."
-        lines.append(f"The signs of {listing([each.attribute for each in signs], 12)} were fixed. {effect}")
-    return lines
+        sentences.append(_signs_finding(signs))
+    return sentences
+
+
+def _bound_finding(statuses: Sequence[BoundStatus], judged_on: str) -> str:
+    measure = statuses[0].measure
+    worst = worst_status(statuses)
+    name = measure.title if measure.title.startswith("CoD") else measure.title[0].lower() + measure.title[1:]
+    subject = f"The {name}"
+    whose = ""
+    if worst.group is not None:
+        subject = f"The {'lowest' if measure.lower else 'widest'} {name}"
+        whose = f" (by {worst.attribute}, {worst.group!r} against {worst.reference!r})"
+    elif isinstance(measure, Criterion):
+        subject += f" on {worst.attribute or 'the sensitive attributes'}"
+
+    unbounded = [status.unbounded for status in statuses if status.unbounded is not None]
+    worst_unbounded = min(unbounded) if measure.lower else max(unbounded)
+    achieved = denoised(worst.value, max(map(abs, unbounded)))
+    finding = (
+        f"{subject} {judged_on} is {number(achieved, 3)}{whose}. The limit set was {worst.limit:g}, "
+        f"and without bounds this model has {number(worst_unbounded, 3)}."
+    )
+    if worst.expected is not None:
+        expected, low, high = worst.expected
+        finding += f" On new rows expect {expected:.2f} (95% interval {low:.2f} to {high:.2f})."
+    return finding
+
+
+def _signs_finding(signs: Sequence[BoundStatus]) -> str:
+    terms = [status.attribute for status in signs]
+    zeros = [status.attribute for status in signs if status.binding]
+    effect = f"That holds {listing(zeros, 12)} at 0." if zeros else "None of those binds."
+    return f"The signs of {listing(terms, 12)} were fixed. {effect}"
 
 
 def worse_off(fit: PredictionFit) -> str | None:
     """The groups whose gap is wider than it would be without the bounds."""
     names = []
-    for record in fit.bounds:
-        if record.group is None or record.unbounded is None:
+    for status in fit.bounds:
+        if status.group is None or status.unbounded is None:
             continue
-        widening = record.unbounded - record.value if record.measure.lower else record.value - record.unbounded
-        if widening > 0.005 * max(abs(record.unbounded), abs(record.value)):
-            names.append(f"{record.attribute}: {record.group}")
+        widening = status.unbounded - status.value if status.measure.lower else status.value - status.unbounded
+        if widening > NOTICEABLE * max(abs(status.unbounded), abs(status.value)):
+            names.append(f"{status.attribute}: {status.group}")
     return f"The gap is wider than without the bounds for {listing(dict.fromkeys(names), 12)}." if names else None
 
 
@@ -146,12 +184,12 @@ def on_new_rows(fit: PredictionFit) -> str | None:
     """What the bounds promise beyond the training rows."""
     if fit.confidence is not None:
         return "The confidence is approximate, and holds only for the population that the training rows came from."
-    if any(record.expected for record in fit.bounds):
+    if any(status.expected for status in fit.bounds):
         return (
             "Bounds on decisions aim to hold on new rows on average, so those will fall either side of a limit. To be "
             "surer, see confidence=."
         )
-    if not fit.bounds or all(isinstance(record.measure, Criterion) and record.limit == 1 for record in fit.bounds):
+    if not fit.bounds or all(isinstance(status.measure, Criterion) and status.limit == 1 for status in fit.bounds):
         return None
     if is_single(fit):
         return "The bound holds on the training rows. New rows may exceed it: see confidence=."
@@ -159,6 +197,7 @@ def on_new_rows(fit: PredictionFit) -> str | None:
 
 
 def unknown(fit: PredictionFit) -> str | None:
+    """What became of the rows that lack an attribute, if any were kept."""
     if not fit.unknown:
         return None
     counts = "; ".join(f"{name} in {count:,}" for name, count in fit.unknown.items())

@@ -14,14 +14,18 @@ TYPICAL_ROWS = 2_000
 
 def term_names(predictor: Predictor) -> list[str]:
     """The predictors' terms, then the attributes', then any offset."""
-    names = [name for terms in reversed(predictor.terms) for name in predictor.design.owners(terms)]
-    return [*dict.fromkeys(names), *([OFFSET] if predictor.offsets.names else [])]
+    owners = [name for terms in reversed(predictor.terms) for name in predictor.design.owners(terms)]
+    names = list(dict.fromkeys(owners))
+    if predictor.offsets.names:
+        names.append(OFFSET)
+    return names
 
 
 def contributions(predictor: Predictor, strict: bool, chunk: Chunk) -> Array:
     """(rows, 1 + terms): a constant, then each of `term_names`. They add up to the linear predictor."""
     frame = predictor.frame(chunk, strict)
-    parts, offset = predictor.contributions(frame), predictor.offsets.offset_of(frame.chunk)
+    parts = predictor.contributions(frame)
+    offset = predictor.offsets.offset_of(frame.chunk)
     constant = predictor.scores(frame, quiet=True) - sum(parts.values())
     if offset is not None:
         parts[OFFSET] = parts.get(OFFSET, 0.0) + offset[:, None]
@@ -31,18 +35,24 @@ def contributions(predictor: Predictor, strict: bool, chunk: Chunk) -> Array:
 
 def typical(predictor: Predictor, decision: Decision | None, data: TrainingData) -> dict[str, float]:
     """Each term's mean contribution among the training rows that are selected, or among all if there is no decision."""
-    predictor, roles = predictor.per_unit, data.roles
+    predictor = predictor.per_unit
+    roles = data.roles
 
-    def sums(chunk: Chunk) -> Array:
+    def weighted_sums(chunk: Chunk) -> Array:
+        """Of 1, and then of each term's contribution."""
         if decision is not None:
             chunk = chunk.take(decision.favours(predictor.predict(chunk, quiet=True)[:, 0]))
-        weights = np.ones(len(chunk)) if (given := roles.weights_of(chunk)) is None else given
+        weights = roles.weights_of(chunk)
+        if weights is None:
+            weights = np.ones(len(chunk))
         rows: Array | slice = slice(None)
         if not predictor.has_params and len(chunk) > TYPICAL_ROWS:
             rows = np.random.default_rng(0).choice(len(chunk), TYPICAL_ROWS, replace=False)
             weights = weights * len(chunk) / TYPICAL_ROWS
-        return np.r_[weights[rows].sum(), weights[rows] @ contributions(predictor, True, chunk.take(rows))[:, 1:]]
+        parts = contributions(predictor, True, chunk.take(rows))[:, 1:]
+        return np.r_[weights[rows].sum(), weights[rows] @ parts]
 
-    found = data.usable.reduce(sums)
-    assert found is not None
-    return dict(zip(term_names(predictor), (found[1:] / (found[0] or np.nan)).tolist(), strict=True))
+    sums = data.usable.reduce(weighted_sums)
+    assert sums is not None
+    total_weight = sums[0] or np.nan  # nobody may have been selected
+    return dict(zip(term_names(predictor), (sums[1:] / total_weight).tolist(), strict=True))

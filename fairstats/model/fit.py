@@ -18,7 +18,7 @@ from fairstats.predictors.neutral import Mix
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Fit:
-    """`notes` are the warnings that it gave."""
+    """What is recorded of every fitted model. `notes` are the warnings that it gave."""
 
     predictor: Predictor
     roles: Roles
@@ -66,6 +66,10 @@ class PredictionFit(Fit):
     @property
     def binary(self) -> bool:
         return is_binary(self.predictor.design, self.family)
+
+    def total(self, mean_deviance: float) -> float:
+        """The sum over all rows, and over their trials or exposure."""
+        return mean_deviance * self.counts.used * self.extent
 
 
 def is_binary(design: Design, family: Family) -> bool:

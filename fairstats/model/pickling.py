@@ -14,13 +14,19 @@ from fairstats.inference.sandwich import Inference
 
 T = TypeVar("T")
 
+NEEDS_ROWS = "This needs the rows, which a pickle does not hold. Run the analysis again on the data."
 ROWS_GONE = "The training rows could no longer be read when this model was pickled."
 # What stands in for a detail that cannot be worked out, because the files behind the rows have changed or gone.
 _UNKNOWN: dict[str, Any] = {
-    "baselines": (), "null_deviance": np.nan, "llf": np.nan, "dispersion": np.nan, "frontier": np.empty((0, 2)),
-    "inference": Inference(None, reason=ROWS_GONE), "disclosures": None,
+    "baselines": (),
+    "null_deviance": np.nan,
+    "llf": np.nan,
+    "dispersion": np.nan,
+    "frontier": np.empty((0, 2)),
+    "inference": Inference(None, reason=ROWS_GONE),
+    "disclosures": None,
     "errors": pd.DataFrame(columns=["n", "error", "plain_error"], index=pd.MultiIndex.from_arrays([[], []])),
-}  # fmt: skip
+}
 
 
 class NoRows:
@@ -32,14 +38,17 @@ class NoRows:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):  # pickle itself asks for these
             raise AttributeError(name)
-        raise InputError("This needs the rows, which a pickle does not hold. Run the analysis again on the data.")
+        raise InputError(NEEDS_ROWS)
 
     def __getitem__(self, key: Any) -> Any:
-        return self.rows
+        raise InputError(NEEDS_ROWS)
 
 
 def attempt(compute: Callable[[], T], otherwise: T) -> T:
-    """Pickling must not fail, or warn, since a parallel search does it unasked."""
+    """What `compute` gives, or `otherwise` if it cannot.
+
+    Pickling must not fail, or warn, since a parallel search does it unasked.
+    """
     with warnings.catch_warnings(action="ignore", category=FairstatsWarning):
         try:
             return compute()

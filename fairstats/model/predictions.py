@@ -1,45 +1,48 @@
-"""What a model of a response can do with its predictor alone: predict, be audited, and be drawn."""
+"""What every fitted model of a response can do: predict, decide, explain itself, be audited, and be drawn."""
 
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 import pandas as pd
 
 from fairstats.audit.results import Audit
 from fairstats.core.arrays import Array
-from fairstats.data.columns import AddedColumn, Key
-from fairstats.data.frames import column_or_extra
-from fairstats.data.roles import Roles
-from fairstats.data.sources import Chunk, sample_rows
-from fairstats.errors import InputError, advice, check_choice, check_flag, refuse_options
+from fairstats.data.sources import Chunk
+from fairstats.errors import InputError, check_choice, refuse_options
 from fairstats.families.base import RESIDUALS
-from fairstats.families.links import Link
 from fairstats.files import PathLike
-from fairstats.formula.model_data import factor_values
 from fairstats.model import bounds_text
+from fairstats.model.applying import explanations, predicting
+from fairstats.model.applying.residuals import fitted_and_residual, plot_residuals
+from fairstats.model.auditing.drivers import driver_table
 from fairstats.model.auditing.fit_audit import audit_fit
-from fairstats.model.explanations import D, Explanations, F
-from fairstats.model.results import is_strict, on_new, outputs
-from fairstats.predictors.base import Predictor
-from fairstats.render import plots
+from fairstats.model.auditing.rows import AuditData
+from fairstats.model.fit import PredictionFit
+from fairstats.model.results import PredictionDetails, Results, is_strict
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-PLOTTED_ROWS = 5_000
+F = TypeVar("F", bound=PredictionFit)
+D = TypeVar("D", bound=PredictionDetails)
 
 
-class PredictionResults(Explanations[F, D]):
-    """`_own_plot` names the plot that only this kind of model has."""
+class PredictionResults(Results[F, D]):
+    """A fitted model of a response: a regression, or boosted trees."""
 
+    # The name of the plot that only this kind of model has, which `_plot_own` draws.
     _own_plot: ClassVar[str]
+
+    @property
+    def _has_one_score(self) -> bool:
+        """Whether a row has one score, and not one for each class."""
+        return True
 
     @property
     def auc(self) -> float:
@@ -47,36 +50,24 @@ class PredictionResults(Explanations[F, D]):
         It is on the training rows, and out of fold for trees. NaN unless the response has two values."""
         return np.nan if self._details.auc is None else self._details.auc
 
-    def _fitted_and_residual(self, strict: bool = True, kind: str = "response") -> Callable[[Chunk], Array]:
-        predictor, design, family = self._fit.predictor, self._fit.predictor.design, self._fit.family
-        trials = (
-            Roles(extent=self._fit.roles.extent) if family.response == "proportion" and kind != "response" else None
-        )
-
-        def compute(chunk: Chunk) -> Array:
-            linear, y = (
-                predictor.predict(chunk, strict)[:, 0],
-                factor_values(chunk, design, design.response.factors[0], True),
-            )
-            known, residuals = ~np.isnan(linear + y), np.full(len(y), np.nan)
-            if kind != "response":
-                family.check(design.outcome.name, y[known], chunk.index[known])
-            residuals[known] = family.residuals(kind, y[known], linear[known])
-            if trials is not None:
-                residuals[known] *= np.sqrt(np.asarray(trials.extent_of(chunk, known)))
-            return np.c_[family.mean(linear), residuals]
-
-        return compute
-
     @property
     def fittedvalues(self) -> pd.Series:
         """Predictions for the rows that were used; lazy if they came from Dask."""
-        return self._on_training("fittedvalues", self._fitted_and_residual(), ["fitted", "resid"])["fitted"]
+        return self._training_residuals("fittedvalues")["fitted"]
 
     @property
     def resid(self) -> pd.Series:
         """The response less `fittedvalues`."""
-        return self._on_training("resid", self._fitted_and_residual(), ["fitted", "resid"])["resid"]
+        return self._training_residuals("resid")["resid"]
+
+    def _training_residuals(self, purpose: str, resid: str = "response") -> Any:
+        """A frame of the columns fitted and resid."""
+        return self._on_training(purpose, self._fitted_and_residual(resid, strict=True), ["fitted", "resid"])
+
+    def _fitted_and_residual(self, resid: str, strict: bool) -> Callable[[Chunk], Array]:
+        if not self._has_one_score:
+            raise InputError("A multinomial model has a residual for each class, and no single one. See resid.")
+        return fitted_and_residual(self._fit, resid, strict)
 
     def predict(self, data: Any = None, *, unseen: str = "raise", neutral: bool = False) -> pd.Series:
         """Predict for new rows, or give `fittedvalues`.
@@ -105,51 +96,10 @@ class PredictionResults(Explanations[F, D]):
         >>> fit.predict({"education": [12, 16], "union": "no"}).round(2).tolist()
         [7.84, 10.87]
         """
-        return self._predict(data, self._fit.predictor, unseen, self._fit.family.mean, neutral)
-
-    def _predict(
-        self,
-        data: Any,
-        predictor: Predictor,
-        unseen: str,
-        finish: Callable[[Array], Array],
-        neutral: bool = False,
-        extras: Any = None,
-        columns: Sequence[Any] | None = None,
-    ) -> Any:
-        """A Series, unless there are `columns`."""
-        mix, names = None, columns or ["prediction"]
-        if check_flag("neutral", neutral) and predictor.blind:
-            raise InputError(
-                "This fit left the attributes out, so other predictors may stand in for them, and there is nothing to ",
-                advice("average over. For neutral predictions, fit with {}.", blind=False),
-            )
-        if neutral and (mix := self._details.mix) is None:
-            raise InputError(
-                "This model holds no mix of attributes to average over: it was saved in format 1, or an attribute "
-                "is a date. Fit it again, with any date as a number."
-            )
-        if data is None:
-            found = self._on_training("predict", outputs(predictor, True, finish, mix), names)
-        else:
-            found = on_new(data, predictor, unseen, names, finish, extras, mix)
-        return found if columns else found["prediction"]
-
-    def _with_offsets(self, data: Any, offset: Any, exposure: Any) -> tuple[Predictor, dict[Key, Any]]:
-        """The predictor that reads these in place of its own, and those of them that are values."""
-        predictor, extras, roles = self._fit.predictor, dict[Key, Any](), {}
-        if data is None:
-            if offset is not None or exposure is not None:
-                raise InputError("Pass the data too, to predict with another offset or exposure.")
-            return predictor, extras
-        for role, value in (("offset", offset), ("exposure", exposure)):
-            fitted = getattr(predictor.offsets, role)
-            if value is None and isinstance(fitted, AddedColumn):
-                raise InputError(f"The fit's {role} was given as values, so pass {role}= for the new rows too.")
-            if value is not None and fitted is None:
-                raise InputError(f"The fit had no {role}, so its predictions cannot take one.")
-            roles[role] = column_or_extra(role, value, extras) or fitted
-        return replace(predictor, offsets=Roles.of(roles)), extras
+        fit = self._fit
+        return predicting.predict_series(
+            fit.predictor, self._details, data, fit.family.mean, unseen=unseen, neutral=neutral
+        )
 
     @property
     def bounds(self) -> pd.DataFrame:
@@ -185,17 +135,111 @@ class PredictionResults(Explanations[F, D]):
         >>> fit.decide({"education": [12, 16], "union": "no", "gender": "female"}).tolist()
         [False, True]
         """
-        if (decision := self._fit.decision) is None:
-            raise InputError(advice("This fit makes no decision. Fit it with {} or {}.", select="", threshold=""))
-        predictor = self._fit.predictor.per_unit
-        if data is not None and isinstance(predictor.offsets.offset, AddedColumn):
-            raise InputError("The fit's offset was given as values. To decide on new rows, fit with its column's name.")
+        return predicting.decide(self._fit, self._details, data, unseen)
 
-        def favours(linear: Array) -> Array:
-            return np.where(np.isnan(linear), np.nan, decision.favours(linear))
+    def contributions(self, data: Any = None, *, unseen: str = "raise") -> pd.DataFrame:
+        """Each term's part of each row's score, which is the linear predictor.
 
-        found = self._predict(data, predictor, unseen, favours).rename("decision")
-        return found.astype(bool if isinstance(found, pd.Series) and found.notna().all() else "boolean")
+        A part is measured from the average training row, whose score is in the column "Intercept". For trees the parts
+        are Shapley values. Any offset and exposure are in the column "(offset)". A row's parts add up to its score.
+
+        Parameters
+        ----------
+        data, unseen
+            As in `predict`.
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> wages = fs.datasets.load("wages")
+        >>> fit = fs.fair_ols("wage ~ education + union", wages, sensitive="gender", eps=0.05)
+        >>> fit.contributions(wages).iloc[0].round(2).to_dict()
+        {'Intercept': 9.02, 'education': -3.81, 'union': -0.41}
+        """
+        return explanations.contribution_table(self._fit.predictor, self._details, data, is_strict(unseen))
+
+    def reasons(self, data: Any = None, *, top: int = 4, favourable: Any = None, unseen: str = "raise") -> pd.DataFrame:
+        """For each row with an adverse decision, the terms that count against it most.
+
+        A term counts against a row if its contribution is worse than the mean among the training rows that were
+        selected. A fit that makes no decision gives reasons for every row, against the average training row.
+
+        Parameters
+        ----------
+        data, unseen
+            As in `predict`.
+        top : int
+            The most reasons to give.
+        favourable : "high", "low" or a label of the response, optional
+            A fit that makes no decision needs it.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The terms' names, the worst first, in `reason_1` and so on. A cell with no reason is missing.
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> loans = fs.datasets.load("mortgages")
+        >>> fit = fs.fair_glm("deny ~ pirat + lvrat + chist", loans, sensitive="afam", blind=True, eps=1, select=0.8,
+        ...                   favourable="no")
+        >>> fit.reasons(loans, top=2).dropna().iloc[0].tolist()
+        ['chist', 'lvrat']
+        """
+        self._require_sum_of_terms("reasons")
+        return explanations.reason_table(self._fit, self._details, data, top, favourable, is_strict(unseen))
+
+    def drivers(
+        self,
+        data: Any = None,
+        *,
+        reference: Mapping[str, Any] | None = None,
+        bins: Mapping[str, Any] | None = None,
+        min_share: float = 0.02,
+        unseen: str = "raise",
+    ) -> pd.DataFrame:
+        """Each term's part in each group's gap in the mean score, and how well it alone tells who is in the group.
+
+        Parameters
+        ----------
+        data, unseen
+            As in `audit`. The rows must be in memory.
+        reference : dict, optional
+            From attribute to the group to compare with. The default is the fit's own; or else the group with the best
+            mean score, or the largest group if the fit makes no decision.
+        bins, min_share
+            As in `fair_audit`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            By (attribute, group, term), the largest part first. `contribution` is the term's mean contribution in the
+            group less that in the `reference`. These add up to the gap, and `share` is each as a share of it.
+            `proxy_auc` is 0.5 for a term that says nothing about who is in which of the two groups, and 1 for one
+            that tells them apart.
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> loans = fs.datasets.load("mortgages")
+        >>> fit = fs.fair_glm("deny ~ pirat + lvrat + chist", loans, sensitive="afam", blind=True, eps=1)
+        >>> fit.drivers().loc[("afam", "yes"), "share"].round(2).to_dict()
+        {'chist': 0.52, 'lvrat': 0.32, 'pirat': 0.17}
+        """
+        self._require_sum_of_terms("drivers")
+        strict = is_strict(unseen)
+        return driver_table(self._fit, self._audited(data), strict, reference, bins, min_share)
+
+    def _require_sum_of_terms(self, purpose: str) -> None:
+        """An explanation needs one score, which is a sum over the model's terms."""
+        if not self._has_one_score:
+            raise InputError(
+                f"A model of several classes has a score for each, and so has no {purpose}. Fit one class against the "
+                "rest."
+            )
+        if self._fit.kernel is not None:
+            raise InputError(f"A kernel mixes all terms together, so it has no {purpose}. Boosted trees do.")
 
     def audit(
         self,
@@ -234,13 +278,8 @@ class PredictionResults(Explanations[F, D]):
         >>> fit.audit(threshold=10, favourable="high").groups["rate"].round(2).tolist()
         [0.3, 0.4]
         """
-        return audit_fit(
-            self._fit,
-            self._details,
-            self._audited(data, weights=weights, counts=counts, by=by, controls=controls, cluster=cluster),
-            is_strict(unseen),
-            options,
-        )
+        audited = self._audited(data, weights=weights, counts=counts, by=by, controls=controls, cluster=cluster)
+        return audit_fit(self._fit, self._details, audited, is_strict(unseen), options)
 
     def plot(self, kind: str = "groups", ax: Axes | None = None, *, data: Any = None, **options: Any) -> Axes:
         """Draw the predictions by group, their gaps, the residuals or the trade-off.
@@ -271,23 +310,27 @@ class PredictionResults(Explanations[F, D]):
         if kind == self._own_plot:
             refuse_options(f"plot({kind!r}) shows the training rows, and", data=data, **options)
             return self._plot_own(ax)
-        roles = ("weights", "counts", *(["cluster"] if kind == "gaps" else []))
-        audited = self._audited(data, **{role: options.pop(role, None) for role in roles})
+
+        weighing = {role: options.pop(role, None) for role in ("weights", "counts")}
+        if kind == "gaps":  # no other has intervals
+            weighing["cluster"] = options.pop("cluster", None)
+        audited = self._audited(data, **weighing)
         strict = is_strict(options.pop("unseen", "raise"))
         if kind in ("groups", "gaps"):
             audit = audit_fit(self._fit, None, audited, strict, options)
             return audit.plot("groups" if kind == "groups" else None, ax)
-        check_choice("resid", resid := options.pop("resid", "pearson" if kind == "spread" else "response"), RESIDUALS)
+        return self._plot_residuals(kind, audited, strict, options, ax)
+
+    def _plot_residuals(
+        self, kind: str, audited: AuditData, strict: bool, options: dict[str, Any], ax: Axes | None
+    ) -> Axes:
+        resid = options.pop("resid", "pearson" if kind == "spread" else "response")
+        check_choice("resid", resid, RESIDUALS)
         refuse_options(f"plot({kind!r})", **options)
-        if not set(audited.design.outcome.variables) <= set(audited.source.names):
-            raise InputError(f"Residuals need the response, {audited.design.outcome.name}, in the data.")
-        compute = self._fitted_and_residual(strict, resid)
-        rows = sample_rows(audited.source, lambda chunk: (got := compute(chunk))[~np.isnan(got[:, 1])], PLOTTED_ROWS)
-        name = "Residual" if resid == "response" else f"{resid.capitalize()} residual"
-        if kind == "spread":
-            name, rows[:, 1] = f"{name}: square root of its size", np.sqrt(np.abs(rows[:, 1]))
-        points = pd.DataFrame(rows, columns=["Prediction", name])
-        return plots.normal_quantiles(points[name], ax) if kind == "qq" else plots.residuals(points, ax)
+        response = audited.design.outcome
+        if not set(response.variables) <= set(audited.source.names):
+            raise InputError(f"Residuals need the response, {response.name}, in the data.")
+        return plot_residuals(kind, resid, audited.source, self._fitted_and_residual(resid, strict), ax)
 
     def report(self, path: PathLike, data: Any = None, *, title: str | None = None, **options: Any) -> Path:
         """Write one self-contained HTML page: findings, data, model, trade-off, audit, limits and versions.
@@ -309,73 +352,24 @@ class PredictionResults(Explanations[F, D]):
         >>> fit.report("wages.html", title="A fair wage model").name
         'wages.html'
         """
-        audit, unseen = self.audit(data, **options), options.get("unseen", "raise")
-        residuals = (
-            partial(self.plot, "residuals", data=data, unseen=unseen)
-            if "bias" in audit.groups and self._fit.family.outputs == 1
-            else None
-        )
-        return self._report(path, title, audit, residuals)
+        audit = self.audit(data, **options)
+        draw_residuals = None
+        if "bias" in audit.groups and self._has_one_score:
+            draw_residuals = partial(self.plot, "residuals", data=data, unseen=options.get("unseen", "raise"))
+        return self._report(path, title, audit, draw_residuals)
 
     @abstractmethod
     def _plot_own(self, ax: Axes | None) -> Axes: ...
 
     @abstractmethod
     def _report(
-        self, path: PathLike, title: str | None, audit: Audit, residuals: Callable[[Axes], object] | None
+        self, path: PathLike, title: str | None, audit: Audit, draw_residuals: Callable[[Axes], object] | None
     ) -> Path: ...
 
 
-class LinkedResults(PredictionResults[F, D]):
-    """A model whose score goes through a link, and may have an offset."""
+@runtime_checkable
+class LinkedResults(Protocol):
+    """For `isinstance` alone: a GLM or boosted trees, whose `predict` takes `which`, `offset` and `exposure`."""
 
     @property
-    def family(self) -> str:
-        """Its name, such as "binomial" or "poisson"."""
-        return self._fit.family.kind
-
-    @property
-    def deviance(self) -> float:
-        """With any weights scaled to a mean of 1."""
-        return self._fit.deviance * self.nobs * self._fit.extent
-
-    @property
-    def null_deviance(self) -> float:
-        """The deviance of the intercept and any offset."""
-        return self._details.null_deviance * self.nobs * self._fit.extent
-
-    def predict(
-        self,
-        data: Any = None,
-        *,
-        which: str = "mean",
-        offset: Any = None,
-        exposure: Any = None,
-        unseen: str = "raise",
-        neutral: bool = False,
-    ) -> pd.Series:
-        """Predict the mean or the linear predictor, for new rows or for the training rows.
-
-        Parameters
-        ----------
-        data, unseen, neutral
-            As in `RegressionResults.predict`.
-        which : {"mean", "linear"}
-            The linear predictor includes any offset.
-        offset, exposure : str, array or number, optional
-            A column's name or values, in place of the column of `data` that the fit took its own from.
-
-        Examples
-        --------
-        >>> import fairstats as fs
-        >>> loans = fs.datasets.load("mortgages")
-        >>> fit = fs.fair_glm("deny ~ pirat + lvrat", loans, sensitive="afam", eps=0.02)
-        >>> fit.predict(loans[:2]).round(2).tolist()
-        [0.06, 0.11]
-        """
-        check_choice("which", which, ("mean", "linear"))
-        finish = self._fit.family.mean if which == "mean" else Link().inverse
-        if neutral is True and which == "linear":
-            raise InputError('A neutral prediction is an average of means, so it cannot go with which="linear".')
-        predictor, extras = self._with_offsets(data, offset, exposure)
-        return self._predict(data, predictor, unseen, finish, neutral, extras)
+    def family(self) -> str: ...

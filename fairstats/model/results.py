@@ -64,9 +64,14 @@ class PredictionDetails(Details, Protocol):
         """Refuse to go on if the training rows have changed."""
 
 
+def first_baseline(details: PredictionDetails) -> Baseline | None:
+    """The plain fit. Where the formula has none, it is the fit with the attributes added."""
+    return details.baselines[0] if details.baselines else None
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Results(Printable, Generic[F, D]):
-    """`_details` are worked out from the training rows when first asked for, or else were saved."""
+    """A fitted model. Its `_details` are worked out from the training rows when first asked for, or were saved."""
 
     _fit: F
     _details: D
@@ -106,8 +111,10 @@ class Results(Printable, Generic[F, D]):
         ...     fs.load(fit.save(f"{folder}/wage.fairstats")).nobs
         534
         """
-        if not check_flag("reveal", reveal) and (disclosure := self._disclosure()):
-            raise InputError(disclosure, advice(" To save it all the same, pass {}.", reveal=True))
+        if not check_flag("reveal", reveal):
+            disclosure = self._disclosure()
+            if disclosure:
+                raise InputError(disclosure, advice(" To save it all the same, pass {}.", reveal=True))
         return archive.write(path, self._to_data())
 
     def _disclosure(self) -> str | None:
@@ -115,13 +122,15 @@ class Results(Printable, Generic[F, D]):
         if self._fit.kernel is not None and self._fit.kernel.kind == "nystroem":
             problem = "Nystroem landmarks are training rows, and a saved file holds them. To save none, use {}."
             return advice(problem, kernel="rff")
-        if (disclosures := self._details.disclosures) is None:
+        disclosures = self._details.disclosures
+        if disclosures is None:
             return f"{ROWS_GONE} So it is not known whether it gives away anyone's outcome."
         if not disclosures:
             return None
+        labels = listing(disclosures) if len(disclosures) == 1 else f"each of {listing(disclosures)}"
         return (
-            f"Only one person stands behind {'each of ' * (len(disclosures) > 1)}{listing(disclosures)}, so a saved "
-            "file could identify them or give back their outcome. Merge such levels, or leave the column out."
+            f"Only one person stands behind {labels}, so a saved file could identify them or give back their outcome. "
+            "Merge such levels, or leave the column out."
         )
 
     def __getstate__(self) -> dict[str, Any]:
@@ -129,23 +138,32 @@ class Results(Printable, Generic[F, D]):
         return {"_fit": self._fit, "_details": worked_out(self._details, self._saved_details)}
 
     def _on_training(self, purpose: str, compute: Callable[[Chunk], Array], columns: Sequence[str]) -> Any:
-        """A frame of `compute` on the rows that the fit used, under their index."""
-        data = require_training(self._details.data, purpose)
-        usable, names = data.roles.usable, list(data.design.variables)
-
-        def each(chunk: Chunk) -> tuple[pd.Index, Array]:
-            chunk = usable(chunk, names)
-            return chunk.index, compute(chunk)
-
-        return data.source.map(each, columns)
+        return on_training(self._details.data, purpose, compute, columns)
 
     def _audited(self, data: Any, **weighing: Any) -> AuditData:
+        """The rows of `data`, or else the training rows, as an audit reads them."""
         return AuditData.of(self._fit.predictor.design, self._fit.roles, self._details.data, data, **weighing)
 
 
 def is_strict(unseen: str) -> bool:
+    """Whether a level that training did not see is an error."""
     check_choice("unseen", unseen, ("raise", "nan"))
     return unseen == "raise"
+
+
+def on_training(
+    training: TrainingData | None, purpose: str, compute: Callable[[Chunk], Array], columns: Sequence[str]
+) -> Any:
+    """A frame of `compute` on the rows that the fit used, under their index. If they are gone, `purpose` is refused."""
+    training = require_training(training, purpose)
+    roles = training.roles
+    variables = list(training.design.variables)
+
+    def on_usable_rows(chunk: Chunk) -> tuple[pd.Index, Array]:
+        chunk = roles.usable(chunk, variables)
+        return chunk.index, compute(chunk)
+
+    return training.source.map(on_usable_rows, columns)
 
 
 def on_new(
@@ -153,13 +171,15 @@ def on_new(
     predictor: Predictor,
     unseen: str,
     columns: Sequence[str],
-    finish: Callable[[Array], Array] = lambda values: values,
+    transform: Callable[[Array], Array] = lambda values: values,
     extras: Mapping[Key, Any] | None = None,
-    neutral: Mix | None = None,
+    mix: Mix | None = None,
 ) -> Any:
-    """A frame of the predictor's outputs for every row of `data`, or of their `neutral` means."""
-    names = [name for name in predictor.reads if not neutral or name not in predictor.attributes_read]
-    return on_rows(data, names, outputs(predictor, is_strict(unseen), finish, neutral), columns, extras)
+    """A frame of the predictor's `outputs` for every row of `data`."""
+    names = list(predictor.reads)
+    if mix:
+        names = [name for name in names if name not in predictor.attributes_read]
+    return on_rows(data, names, outputs(predictor, is_strict(unseen), transform, mix), columns, extras)
 
 
 def on_rows(
@@ -172,8 +192,9 @@ def on_rows(
 
 
 def outputs(
-    predictor: Predictor, strict: bool, finish: Callable[[Array], Array], neutral: Mix | None
+    predictor: Predictor, strict: bool, transform: Callable[[Array], Array], mix: Mix | None
 ) -> Callable[[Chunk], Array]:
-    if neutral:
-        return partial(neutral.average, predictor, finish, strict)
-    return lambda chunk: finish(predictor.predict(chunk, strict))
+    """A function that gives the rows' scores after a `transform`, averaged over any `mix` of attributes."""
+    if mix:
+        return partial(mix.average, predictor, transform, strict)
+    return lambda chunk: transform(predictor.predict(chunk, strict))

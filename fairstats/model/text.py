@@ -1,74 +1,84 @@
 """What is said of every fitted model, in its summary and its report."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from fairstats.core.kernels import Kernel
 from fairstats.data.columns import AddedColumn
 from fairstats.data.roles import Roles, RowCounts
 from fairstats.formula.design import Design
+from fairstats.model import bounds_text
+from fairstats.model.auditing.rows import response_label
 from fairstats.model.fit import Baseline, PredictionFit
 from fairstats.predictors.base import Predictor
 
-if TYPE_CHECKING:
-    pass
+LONGEST_FORMULA = 400
 
 
 def data_facts(design: Design, counts: RowCounts, roles: Roles, kernel: Kernel | None) -> list[tuple[str, str]]:
-    pairs = [
-        ("Formula", design.formula if len(design.formula) <= 400 else design.formula[:400] + " ..."),
-        ("Sensitive", design.sensitive_formula),
-        *([("Legitimate", " + ".join(design.term_names(design.legitimate)))] if design.legitimate.names else []),
-        *([("Absorbed", design.describe_absorbed())] if design.absorbed else []),
-        ("Rows", f"{counts.used:,} used, {counts.dropped:,} dropped"),
-    ]
-    pairs += [
-        (role.capitalize(), "given as values" if isinstance(name, AddedColumn) else str(name))
-        for role, name in roles.by_role.items()
-        if not role.endswith("cluster")
-    ]
+    """The formula, the rows, the columns that have a role, and any kernel."""
+    formula = design.formula
+    if len(formula) > LONGEST_FORMULA:
+        formula = formula[:LONGEST_FORMULA] + " ..."
+    facts = [("Formula", formula), ("Sensitive", design.sensitive_formula)]
+    if design.legitimate.names:
+        facts.append(("Legitimate", " + ".join(design.term_names(design.legitimate))))
+    if design.absorbed:
+        facts.append(("Absorbed", design.describe_absorbed()))
+    facts.append(("Rows", f"{counts.used:,} used, {counts.dropped:,} dropped"))
+    for role, name in roles.by_role.items():
+        if role not in ("cluster", "second_cluster"):  # those are named with the standard errors
+            facts.append((role.capitalize(), "given as values" if isinstance(name, AddedColumn) else str(name)))
+
     features = design.predictors.features
     if kernel is not None and features is not None:
         kind = "Nystroem" if kernel.kind == "nystroem" else "random Fourier"
-        other = f", and {design.sensitive.features.width} of the sensitive columns" if design.sensitive.features else ""
-        pairs.append(("Kernel", f"{features.width:,} {kind} features (gamma {features.gamma:.3g}){other}"))
-    return pairs
-
-
-def reads_statement(predictor: Predictor) -> str:
-    if predictor.blind and predictor.attributes_read:
-        return f"reads {', '.join(predictor.attributes_read)}, but not the sensitive attributes themselves"
-    return "does not read the sensitive attributes" if predictor.blind else "reads the sensitive attributes"
+        description = f"{features.width:,} {kind} features (gamma {features.gamma:.3g})"
+        if design.sensitive.features:
+            description += f", and {design.sensitive.features.width} of the sensitive columns"
+        facts.append(("Kernel", description))
+    return facts
 
 
 def fit_facts(fit: PredictionFit) -> list[tuple[str, str]]:
+    """`data_facts`, with how the response is coded and how the bound weighs rows."""
     design = fit.predictor.design
-    pairs = data_facts(design, fit.counts, fit.roles, fit.kernel)
+    roles = fit.roles
+    facts = data_facts(design, fit.counts, roles, fit.kernel)
     if design.labels is not None:
         zero, one = design.labels
-        pairs.insert(1, ("Response", f"{design.outcome.name} is 1 for {one!r} and 0 for {zero!r}"))
+        facts.insert(1, ("Response", f"{design.outcome.name} is 1 for {one!r} and 0 for {zero!r}"))
     elif design.outcome.levels is not None:
-        pairs.insert(
-            1, ("Response", (" < " if fit.family.response == "ordered" else ", ").join(map(str, design.outcome.levels)))
-        )
-    if fit.roles.extent is not None or (fit.roles.exposure is not None and fit.family.by_rate):
-        alike = 'each row alike, whatever its exposure (see weigh="exposure")'
-        pairs.append(
-            (
-                "Bound weighs",
-                alike
-                if fit.roles.extent is None
-                else f"each row by its {'exposure' if fit.roles.by_rate else 'trials'}",
-            )
-        )
-    return pairs
+        separator = " < " if fit.family.response == "ordered" else ", "
+        facts.insert(1, ("Response", separator.join(map(str, design.outcome.levels))))
+
+    if roles.extent is not None:
+        facts.append(("Bound weighs", f"each row by its {'exposure' if roles.by_rate else 'trials'}"))
+    elif roles.exposure is not None and fit.family.by_rate:
+        facts.append(("Bound weighs", 'each row alike, whatever its exposure (see weigh="exposure")'))
+    return facts
+
+
+def reads_statement(predictor: Predictor) -> str:
+    """Completes "When it predicts, it ..."."""
+    if not predictor.blind:
+        return "reads the sensitive attributes"
+    if predictor.attributes_read:
+        return f"reads {', '.join(predictor.attributes_read)}, but not the sensitive attributes themselves"
+    return "does not read the sensitive attributes"
 
 
 def auc_finding(auc: float | None, plain: Baseline | None) -> list[str]:
-    beside = f", against {plain.auc:.3f} for the {plain.name}" if plain and plain.auc else ""
-    meaning = "the chance that it ranks a row with the outcome above one without"
-    return [] if auc is None else [f"Its AUC, {meaning}, is {auc:.3f}{beside}."]
+    """A sentence, if the model has an AUC."""
+    if auc is None:
+        return []
+    against = f", against {plain.auc:.3f} for the {plain.name}" if plain and plain.auc else ""
+    return [f"Its AUC, the chance that it ranks a row with the outcome above one without, is {auc:.3f}{against}."]
+
+
+def prediction_finding(fit: PredictionFit, subject: str) -> str:
+    """What is predicted, and any decision. `subject` is such as "The model predicts"."""
+    finding = f"{subject} {response_label(fit.predictor.design)}."
+    if rule := bounds_text.decision(fit):
+        finding += f" The decision is {rule}."
+    return finding
 
 
 def reads_finding(fit: PredictionFit) -> str:

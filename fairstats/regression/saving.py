@@ -6,61 +6,102 @@ from fairstats.inference.sandwich import Inference
 from fairstats.model.saving import check_prediction, prediction_from_data, prediction_to_data
 from fairstats.regression.fit import RegressionFit, SavedRegressionDetails
 from fairstats.saving.checks import require_sound
-from fairstats.saving.designs import (
-    Namespace,
-)
+from fairstats.saving.designs import Namespace
 from fairstats.solvers.certificate import Certificate
 
 
 def regression_to_data(fit: RegressionFit, details: SavedRegressionDetails) -> Data:
-    proof, inference = fit.certificate, details.inference
+    inference = details.inference
     return {
         "kind": "regression",
         **prediction_to_data(fit, details),
-        "cod": fit.cod, "ridge": fit.ridge, "rank": fit.rank, "steps": fit.steps,
-        "certificate": {
-            "kind": proof.method, "case": proof.case, "multiplier": proof.multiplier, "gap": proof.gap,
-            "program_gap": proof.program_gap, "rank_ratio": proof.rank_ratio,
-            "program_distance": proof.program_distance, "is_global": proof.is_global,
-        },
-        "marginal_cod": fit.marginal_cod, "correlations": fit.correlations, "decorrelated": fit.decorrelated,
-        "log_likelihood": details.llf, "dispersion": details.dispersion, "mean_extent": fit.extent,
-         "frontier": details.frontier,
-        "covariance": inference.covariance, "clusters": inference.clusters, "errors_note": inference.reason,
-        "cov_type": inference.cov_type, "df": inference.df, "cod_with_offset": fit.cod_with_offset,
-    }  # fmt: skip
+        "cod": fit.cod,
+        "ridge": fit.ridge,
+        "rank": fit.rank,
+        "steps": fit.steps,
+        "certificate": _certificate_to_data(fit.certificate),
+        "marginal_cod": fit.marginal_cod,
+        "correlations": fit.correlations,
+        "decorrelated": fit.decorrelated,
+        "log_likelihood": details.llf,
+        "dispersion": details.dispersion,
+        "mean_extent": fit.extent,
+        "frontier": details.frontier,
+        "covariance": inference.covariance,
+        "clusters": inference.clusters,
+        "errors_note": inference.reason,
+        "cov_type": inference.cov_type,
+        "df": inference.df,
+        "cod_with_offset": fit.cod_with_offset,
+    }
 
 
 def regression_from_data(data: Data, namespace: Namespace) -> tuple[RegressionFit, SavedRegressionDetails]:
-    (shared, saved), proof = prediction_from_data(data, namespace), data["certificate"]
+    fit_fields, detail_fields = prediction_from_data(data, namespace)
     fit = RegressionFit(
-        **shared, cod=data["cod"], ridge=data["ridge"], rank=data["rank"], steps=data["steps"],
-        certificate=Certificate(
-            proof["kind"], proof["case"], proof["multiplier"], proof["gap"], proof["program_gap"], proof["rank_ratio"],
-            proof["program_distance"], proof["is_global"],
-        ),
-        marginal_cod=data["marginal_cod"], correlations=data["correlations"], decorrelated=data["decorrelated"],
-        cod_with_offset=data["cod_with_offset"], extent=data["mean_extent"],
-    )  # fmt: skip
+        **fit_fields,
+        cod=data["cod"],
+        ridge=data["ridge"],
+        rank=data["rank"],
+        steps=data["steps"],
+        certificate=_certificate_from_data(data["certificate"]),
+        marginal_cod=data["marginal_cod"],
+        correlations=data["correlations"],
+        decorrelated=data["decorrelated"],
+        cod_with_offset=data["cod_with_offset"],
+        extent=data["mean_extent"],
+    )
     details = SavedRegressionDetails(
+        **detail_fields,
         inference=Inference(data["covariance"], data["clusters"], data["errors_note"], data["cov_type"], data["df"]),
-        llf=data["log_likelihood"], dispersion=data["dispersion"], frontier=data["frontier"], **saved,
-    )  # fmt: skip
+        llf=data["log_likelihood"],
+        dispersion=data["dispersion"],
+        frontier=data["frontier"],
+    )
     check_regression(fit, details)
     return fit, details
+
+
+def _certificate_to_data(certificate: Certificate) -> Data:
+    return {
+        "kind": certificate.method,
+        "case": certificate.case,
+        "multiplier": certificate.multiplier,
+        "gap": certificate.gap,
+        "program_gap": certificate.program_gap,
+        "rank_ratio": certificate.rank_ratio,
+        "program_distance": certificate.program_distance,
+        "is_global": certificate.is_global,
+    }
+
+
+def _certificate_from_data(data: Data) -> Certificate:
+    return Certificate(
+        method=data["kind"],
+        case=data["case"],
+        multiplier=data["multiplier"],
+        gap=data["gap"],
+        program_gap=data["program_gap"],
+        rank_ratio=data["rank_ratio"],
+        program_distance=data["program_distance"],
+        is_global=data["is_global"],
+    )
 
 
 def check_regression(fit: RegressionFit, details: SavedRegressionDetails) -> None:
     """Raises a ValueError or a LookupError if it is not sound."""
     check_prediction(fit, details)
-    design, inference = fit.predictor.design, details.inference
-    require_sound(
-        fit.bounds
-        and fit.bounds[0].position == 0
-        and 0 <= fit.rank <= MAX_SIDE + 101 + fit.counts.used * bool(design.absorbed)
-    )
-    require_sound(fit.correlations.shape == (len(design.sensitive.names),) and details.frontier.shape[1:] == (2,))
-    require_sound(fit.decorrelated.shape == ((design.sensitive.width + design.predictors.width) * fit.family.outputs,))
-    side = (1 + sum(terms.width for terms in fit.predictor.terms)) * max(fit.family.outputs - 1, 1)
-    require_sound(inference.covariance is None or inference.covariance.shape == (side, side))
-    require_sound(inference.df is None or inference.df.shape == (side,))
+    design = fit.predictor.design
+    outputs = fit.family.outputs
+    require_sound(fit.bounds and fit.bounds[0].position == 0)
+    most_effects = fit.counts.used if design.absorbed else 0
+    require_sound(0 <= fit.rank <= MAX_SIDE + 101 + most_effects)
+    require_sound(fit.correlations.shape == (len(design.sensitive.names),))
+    require_sound(details.frontier.shape[1:] == (2,))
+    require_sound(fit.decorrelated.shape == ((design.sensitive.width + design.predictors.width) * outputs,))
+
+    # Of several classes, the first has no coefficients of its own.
+    parameters = (1 + sum(terms.width for terms in fit.predictor.terms)) * max(outputs - 1, 1)
+    inference = details.inference
+    require_sound(inference.covariance is None or inference.covariance.shape == (parameters, parameters))
+    require_sound(inference.df is None or inference.df.shape == (parameters,))

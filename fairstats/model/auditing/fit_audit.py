@@ -1,6 +1,6 @@
-"""The audit of a fitted regression: the common audit, with plain regression beside it."""
+"""The audit of a fitted model: the common audit, with the plain fits beside it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,25 +9,26 @@ import numpy as np
 from fairstats.audit import running
 from fairstats.audit.options import AuditOptions
 from fairstats.audit.results import Audit
-from fairstats.audit.tables import ModelContext
+from fairstats.audit.tables import AuditSetup, AuditTables, ModelContext
 from fairstats.bounds.cod import Criterion
 from fairstats.bounds.decisions import Decision
 from fairstats.core.arrays import Array
 from fairstats.data.columns import Label
 from fairstats.data.sources import Chunk
 from fairstats.families.base import Family
-from fairstats.formula.design import Terms
+from fairstats.formula.design import Design, Terms
 from fairstats.formula.model_data import ModelData
 from fairstats.groups.favourable import end
 from fairstats.model.auditing.rows import AuditData, favourable_options, logged, response_label
 from fairstats.model.auditing.sensitivity import MOST_LEVELS, sensitivity_table
-from fairstats.model.fit import PredictionFit
+from fairstats.model.fit import Baseline, PredictionFit
 from fairstats.model.results import PredictionDetails
 from fairstats.predictors.classes import ClassChance
 from fairstats.predictors.tree_features import digest_with_gaps
 
 
 def sets_cutoff(given: Mapping[str, Any]) -> bool:
+    """Whether the caller's options put a cutoff in place of the fit's."""
     return given.get("threshold") is not None or given.get("select") is not None
 
 
@@ -39,98 +40,154 @@ def with_defaults(
     audited: AuditData,
 ) -> dict[str, Any]:
     """An audit's options. Those that the caller leaves out are the fit's own."""
-    own: dict[str, Any] = {}
+    defaults: dict[str, Any] = {}
     if named := {name: group for name, group in references.items() if name in audited.names}:
-        own["reference"] = named
+        defaults["reference"] = named
     if decision is not None:
-        own["favourable"] = end(decision.high)
-        own["threshold"] = None if decision.cutoff is None or sets_cutoff(given) else decision.on_mean(family)
-    return {**given, **{name: value for name, value in own.items() if given.get(name) is None}}
+        defaults["favourable"] = end(decision.high)
+        defaults["threshold"] = None if decision.cutoff is None or sets_cutoff(given) else decision.on_mean(family)
+    return {**given, **{name: value for name, value in defaults.items() if given.get(name) is None}}
 
 
 def audit_fit(
     fit: PredictionFit, details: PredictionDetails | None, audited: AuditData, strict: bool, given: Mapping[str, Any]
 ) -> Audit:
-    """Without `details`, the audit has only what a plot needs."""
-    whole, baselines, own = (fit, audited), details.baselines if details else (), not sets_cutoff(given)
-    if fit.family.outputs > 1:
-        chance, given = ClassChance.of(fit.predictor, given.get("favourable")), {**given, "favourable": "high"}
-        fit, audited = replace(fit, predictor=chance, family=chance.family), replace(audited, design=chance.design)
-        baselines = tuple(replace(each, predictor=chance.like(each.predictor)) for each in baselines)
-    predictor, design, family, roles = fit.predictor, fit.predictor.design, fit.family, fit.roles
-    given = with_defaults(given, fit.decision, fit.references, family, audited)
-    options, thresholds = AuditOptions.of(favourable_options(design, family, given)), None
-    if own and fit.decision:
-        thresholds = [fit.decision.on_mean(family, cutoff) for cutoff in (None, *(each.cutoff for each in baselines))]
+    """Audit a fit and its baselines, with the options `given`. Without `details`, it has only what a plot needs."""
+    baselines = details.baselines if details else ()
+    scored_fit = fit
+    scored_rows = audited
+    if fit.family.outputs > 1:  # of several classes, the chance of the favourable one is audited
+        chance = ClassChance.of(fit.predictor, given.get("favourable"))
+        given = {**given, "favourable": "high"}
+        scored_fit = replace(fit, predictor=chance, family=chance.family)
+        scored_rows = replace(audited, design=chance.design)
+        baselines = tuple(replace(baseline, predictor=chance.like(baseline.predictor)) for baseline in baselines)
 
-    families = [family, *(each.predictor.families[0] if each.predictor.families else family for each in baselines)]
+    setup, tables, baseline_tables = _run_audits(scored_fit, baselines, scored_rows, strict, given)
+    if details is None:
+        return Audit(setup, tables)
 
-    def predict(chunk: Chunk) -> Array:
-        plain = [each.predictor.per_unit.predict(chunk, strict=False, quiet=True) for each in baselines]
-        values = np.hstack([predictor.per_unit.predict(chunk, strict), *plain])
-        # A blind model scores rows whose attributes are unknown. There, a fit that cannot borrows the one before it.
-        for column in range(1, values.shape[1]):
-            gaps = np.isnan(values[:, column])
-            values[gaps, column] = values[gaps, column - 1]
-        return np.column_stack([each.mean(own) for each, own in zip(families, values.T, strict=True)])
+    training = are_training_rows(fit, details, audited)
+    notes = [
+        *_notes_on_weighing(scored_fit, scored_rows),
+        *_notes_on_scale(scored_fit, scored_rows, setup),
+        *_notes_on_comparisons(scored_fit, baselines, given, training, setup, tables),
+    ]
+    context = ModelContext(
+        training=training,
+        plain=fit.learner,
+        baselines=baseline_tables,
+        sensitivity=sensitivity_table(scored_rows, scored_fit.predictor, scored_fit.family),
+        notes=tuple(notes),
+        cautions=fit.notes,
+        is_plain=scored_fit.is_plain,
+        checked=training or fit.roles.weights in (None, audited.roles.weights),
+    )
+    return Audit(setup, tables, context)
+
+
+def _run_audits(
+    fit: PredictionFit, baselines: Sequence[Baseline], audited: AuditData, strict: bool, given: Mapping[str, Any]
+) -> tuple[AuditSetup, AuditTables, dict[str, AuditTables]]:
+    """The audit of a fit that has one score, and the tables of each baseline by its name."""
+    design = fit.predictor.design
+    family = fit.family
+    exposure = fit.roles.exposure
+    completed = with_defaults(given, fit.decision, fit.references, family, audited)
+    options = AuditOptions.of(favourable_options(design, family, completed))
+    thresholds = None
+    if fit.decision and not sets_cutoff(given):
+        thresholds = [fit.decision.on_mean(family)]
+        thresholds += [fit.decision.on_mean(family, baseline.cutoff) for baseline in baselines]
 
     names = [baseline.name for baseline in baselines]
-    source, columns = audited.with_predictions([f"predicted {response_label(design)}", *names], predict)
-    columns = replace(columns, exposure=roles.exposure, by=audited.like.by)
+    labels = [f"predicted {response_label(design)}", *names]
+    source, columns = audited.with_predictions(labels, _predicted_means(fit, baselines, strict))
+    columns = replace(columns, exposure=exposure, by=audited.like.by)
     audited.like.check(design.reads(design.sensitive.factors))
-    kind = family.predicts if roles.exposure is None else "rates for one unit of exposure"
+    modelled = family.predicts if exposure is None else "rates for one unit of exposure"
     (setup, tables), *others = running.run(
-        source, columns, options, modelled=kind, dropped=audited.dropped, thresholds=thresholds
+        source, columns, options, modelled=modelled, dropped=audited.dropped, thresholds=thresholds
     )
+
     setup = replace(setup, logs=logged(design) and family.least_squares, labels=design.labels)
     setup, tables = audited.like.adjusted(setup, tables, source)
     if design.labels is not None and setup.outcome is not None and setup.prediction.decides:
         rule = f"is {design.labels[setup.prediction.high]!r}"
         setup = replace(setup, outcome=replace(setup.outcome, rule=rule))
-    if details is None:
-        return Audit(setup, tables)
-    training = are_training_rows(whole[0], details, whole[1])
-    levels = max((len(design.factors[position].levels or ()) for position in design.sensitive.factors), default=0)
-    on_cod = any(isinstance(each.measure, Criterion) for each in fit.bounds)
-    notes = {
-        "These rows lack the fit's clusters, so the audit's intervals treat them as independent.": (
-            roles.cluster and not audited.roles.cluster
-        ),
-        f"An audit allows for one way of clustering, here by {audited.roles.cluster}.": (
-            roles.second_cluster and audited.roles.cluster
-        ),
-        "These rows are unweighted, although the fit was weighted.": roles.weights and not audited.roles.weights,
-        "Predictions here include the offset, which the bound leaves out.": roles.offset and on_cod,
-        "Predictions and outcomes are positions among the levels, counted from 0.": family.response == "ordered",
-        "Rows count in proportion to their trials or exposure, as they do in the fit.": audited.roles.extent,
-        "Bias and RMSE set each rate times its row's exposure against the outcome.": roles.exposure and setup.outcome,
-        "The bound is on the linear predictor. The CoD here is that of the predicted mean.": (
-            not family.least_squares and on_cod
-        ),
-        "Each other fit is cut where it selects the same share of the training rows as this one.": (
-            thresholds and baselines and fit.decision and fit.decision.select
-        ),
-        "Rows that the fit dropped are audited too, where they have a prediction.": (
-            training and setup.rows > fit.counts.used
-        ),
-        "Where an attribute is unknown, the plain fit stands in for the one with the attributes added.": (
-            predictor.blind and len(baselines) > 1 and tables.attributes["unknown"].any()
-        ),
-        f"Changes of attribute are shown for its first {MOST_LEVELS} levels only.": (
-            levels > MOST_LEVELS and not predictor.blind
-        ),
-    }
-    context = ModelContext(
-        training=training,
-        plain=fit.learner,
-        baselines={name: found for name, (_, found) in zip(names, others, strict=True)},
-        sensitivity=sensitivity_table(audited, predictor, family),
-        notes=tuple(note for note, applies in notes.items() if applies),
-        cautions=fit.notes,
-        is_plain=fit.is_plain,
-        checked=training or roles.weights in (None, audited.roles.weights),
-    )
-    return Audit(setup, tables, context)
+    baseline_tables = {name: other_tables for name, (_, other_tables) in zip(names, others, strict=True)}
+    return setup, tables, baseline_tables
+
+
+def _predicted_means(fit: PredictionFit, baselines: Sequence[Baseline], strict: bool) -> Callable[[Chunk], Array]:
+    """A function that gives (rows, 1 + baselines): each model's mean, for one unit of any exposure."""
+    predictor = fit.predictor.per_unit
+    others = [baseline.predictor.per_unit for baseline in baselines]
+    families = [fit.family]
+    families += [other.families[0] if other.families else fit.family for other in others]
+
+    def predict(chunk: Chunk) -> Array:
+        other_scores = [other.predict(chunk, strict=False, quiet=True) for other in others]
+        scores = np.hstack([predictor.predict(chunk, strict), *other_scores])
+        # A blind model scores rows whose attributes are unknown. There, a fit that cannot borrows the one before it.
+        for column in range(1, scores.shape[1]):
+            gaps = np.isnan(scores[:, column])
+            scores[gaps, column] = scores[gaps, column - 1]
+        return np.column_stack([family.mean(linear) for family, linear in zip(families, scores.T, strict=True)])
+
+    return predict
+
+
+def _notes_on_weighing(fit: PredictionFit, audited: AuditData) -> list[str]:
+    """Where the audit's clusters or weights are not the fit's."""
+    notes = []
+    if fit.roles.cluster and not audited.roles.cluster:
+        notes.append("These rows lack the fit's clusters, so the audit's intervals treat them as independent.")
+    if fit.roles.second_cluster and audited.roles.cluster:
+        notes.append(f"An audit allows for one way of clustering, here by {audited.roles.cluster}.")
+    if fit.roles.weights and not audited.roles.weights:
+        notes.append("These rows are unweighted, although the fit was weighted.")
+    return notes
+
+
+def _notes_on_scale(fit: PredictionFit, audited: AuditData, setup: AuditSetup) -> list[str]:
+    """What the audited predictions are, where that is not plain or is not what was bounded."""
+    bounds_a_cod = any(isinstance(status.measure, Criterion) for status in fit.bounds)
+    notes = []
+    if fit.roles.offset and bounds_a_cod:
+        notes.append("Predictions here include the offset, which the bound leaves out.")
+    if fit.family.response == "ordered":
+        notes.append("Predictions and outcomes are positions among the levels, counted from 0.")
+    if audited.roles.extent:
+        notes.append("Rows count in proportion to their trials or exposure, as they do in the fit.")
+    if fit.roles.exposure and setup.outcome:
+        notes.append("Bias and RMSE set each rate times its row's exposure against the outcome.")
+    if bounds_a_cod and not fit.family.least_squares:
+        notes.append("The bound is on the linear predictor. The CoD here is that of the predicted mean.")
+    return notes
+
+
+def _notes_on_comparisons(
+    fit: PredictionFit,
+    baselines: Sequence[Baseline],
+    given: Mapping[str, Any],
+    training: bool,
+    setup: AuditSetup,
+    tables: AuditTables,
+) -> list[str]:
+    """Which fits, rows and levels are compared, and how."""
+    design = fit.predictor.design
+    most_levels = max((len(design.factors[position].levels or ()) for position in design.sensitive.factors), default=0)
+    notes = []
+    if baselines and fit.decision and fit.decision.select and not sets_cutoff(given):
+        notes.append("Each other fit is cut where it selects the same share of the training rows as this one.")
+    if training and setup.rows > fit.counts.used:
+        notes.append("Rows that the fit dropped are audited too, where they have a prediction.")
+    if fit.predictor.blind and len(baselines) > 1 and tables.attributes["unknown"].any():
+        notes.append("Where an attribute is unknown, the plain fit stands in for the one with the attributes added.")
+    if most_levels > MOST_LEVELS and not fit.predictor.blind:
+        notes.append(f"Changes of attribute are shown for its first {MOST_LEVELS} levels only.")
+    return notes
 
 
 def are_training_rows(fit: PredictionFit, details: PredictionDetails, audited: AuditData) -> bool:
@@ -140,18 +197,33 @@ def are_training_rows(fit: PredictionFit, details: PredictionDetails, audited: A
         return True
     if fit.roles.weights and not audited.roles.weights:  # a weight of 0 would have dropped a row
         return False
-    design = audited.design if audited.observed else replace(audited.design, response=Terms(()))
-    if not set(design.reads(design.legitimate.factors)) <= set(audited.source.names):
-        design = replace(design, legitimate=Terms(()))
-    if fit.unknown is not None:
-        design = design.response_only if fit.keeps_gaps else design.without_attributes
-    roles = replace(audited.roles, cluster=None, weights=audited.roles.weights if fit.roles.weights else None)
-    roles = replace(roles, offset=fit.roles.offset, exposure=fit.roles.exposure)
-    data = ModelData(audited.source, design, roles, strict=False)
+
+    roles = replace(
+        audited.roles,
+        cluster=None,
+        weights=audited.roles.weights if fit.roles.weights else None,
+        offset=fit.roles.offset,
+        exposure=fit.roles.exposure,
+    )
+    data = ModelData(audited.source, _required_design(fit, audited), roles, strict=False)
     if fit.keeps_gaps:
         return digest_with_gaps(data.usable, audited.design, roles) == details.digest
     count, digest = data.digest()
     if count != fit.counts.used:
         return False
+    if details.digest:
+        return digest == details.digest
     # A file of format 1 has no digest, but its linear predictor is centred on the training rows' means.
-    return digest == details.digest if details.digest else data.has_means(count, fit.predictor.centre)  # type: ignore[attr-defined]
+    return data.has_means(count, fit.predictor.centre)  # type: ignore[attr-defined]
+
+
+def _required_design(fit: PredictionFit, audited: AuditData) -> Design:
+    """The terms in which a missing value would have dropped a row from the fit, of those that these rows have."""
+    design = audited.design
+    if not audited.observed:
+        design = replace(design, response=Terms(()))
+    if not set(design.reads(design.legitimate.factors)) <= set(audited.source.names):
+        design = replace(design, legitimate=Terms(()))
+    if fit.unknown is None:
+        return design
+    return design.response_only if fit.keeps_gaps else design.without_attributes

@@ -26,9 +26,15 @@ from fairstats.groups.favourable import end, high_is_good
 
 @dataclass(frozen=True, eq=False)
 class AuditData:
-    """`source` has the columns that the model reads, and the response's if `observed`.
+    """The rows that a fitted model is audited on.
 
-    `roles` has these rows' weights and counts. Of the training rows, `dropped` has any that the fit left out.
+    Attributes
+    ----------
+    source : has the columns that the model reads, and the response's if it is `observed`
+    roles : these rows' weights, counts and clusters
+    training : whether they are the fit's own rows, as no others were given
+    dropped : of the training rows, any that the fit left out
+    like : the strata and controls by which like is compared with like
     """
 
     design: Design
@@ -56,61 +62,99 @@ class AuditData:
 
         New rows must have the columns in `also` too.
         """
-        response = design.reads(design.response.factors)
-        if data is None:
-            for role in (role for role, value in given.items() if value is not None):
+        if data is not None:
+            return cls._of_new_rows(design, roles, data, also, by, controls, cluster, given)
+        for role, value in given.items():
+            if value is not None:
                 raise InputError(f"The training rows keep the fit's {role}. Pass the data too, to use others.")
-            training = require_training(training, "this")
-            dropped = training.dropped if training.counts.dropped else None
-            held, extras = list(map(str, training.source.names)), dict[Key, Any]()
-            try:
-                like, key = (
-                    CovariateAdjustment.of(by, controls, cluster, held, extras, {}),
-                    column_or_extra("cluster", cluster, extras),
-                )
-                training.source.check([*like.reads, *filter(None, [key])])
-            except InputError as error:
-                raise InputError(
-                    f"{error} A fit keeps only the columns that it used. For others, pass the data too."
-                ) from None
-            return cls(
-                design,
-                training.usable,
-                replace(roles.weighing, cluster=key or roles.cluster),
-                bool(response),
-                True,
-                dropped,
-                like,
-            )
-        for name in (name for name in roles.offsets.names if isinstance(name, AddedColumn)):
-            raise InputError(f"The fit's {name} was given as values. To use new rows here, fit with its column's name.")
-        source, extras = open_source(data), dict[Key, Any]()
-        own = {role: name for role, name in roles.weighing.by_role.items() if name in source.names}
-        weighing = Roles.of(
-            {role: column_or_extra(role, given.get(role), extras) or own.get(role) for role in ("weights", "counts")}
+        return cls._of_training_rows(design, roles, require_training(training, "this"), by, controls, cluster)
+
+    @classmethod
+    def _of_training_rows(
+        cls, design: Design, roles: Roles, training: TrainingData, by: Any, controls: Any, cluster: Any
+    ) -> AuditData:
+        dropped = training.dropped if training.counts.dropped else None
+        available = list(map(str, training.source.names))
+        extras: dict[Key, Any] = {}
+        try:
+            adjustment = CovariateAdjustment.of(by, controls, cluster, available, extras, {})
+            cluster_column = column_or_extra("cluster", cluster, extras)
+            needed = list(adjustment.reads)
+            if cluster_column:
+                needed.append(cluster_column)
+            training.source.check(needed)
+        except InputError as error:
+            raise InputError(
+                f"{error} A fit keeps only the columns that it used. For others, pass the data too."
+            ) from None
+        return cls(
+            design=design,
+            source=training.usable,
+            roles=replace(roles.weighing, cluster=cluster_column or roles.cluster),
+            observed=bool(design.reads(design.response.factors)),
+            training=True,
+            dropped=dropped,
+            like=adjustment,
         )
-        like = CovariateAdjustment.of(by, controls, cluster, list(map(str, source.names)), extras, {})
-        own_cluster = roles.cluster if roles.cluster in source.names else None
-        weighing = replace(weighing, cluster=column_or_extra("cluster", cluster, extras) or own_cluster)
+
+    @classmethod
+    def _of_new_rows(
+        cls,
+        design: Design,
+        roles: Roles,
+        data: Any,
+        also: Sequence[str],
+        by: Any,
+        controls: Any,
+        cluster: Any,
+        given: Mapping[str, Any],
+    ) -> AuditData:
+        for name in roles.offsets.names:
+            if isinstance(name, AddedColumn):
+                raise InputError(
+                    f"The fit's {name} was given as values. To use new rows here, fit with its column's name."
+                )
+        source = open_source(data)
+        response = design.reads(design.response.factors)
         observed = bool(response) and set(response) <= set(source.names)
-        weighing = replace(weighing, extent=roles.extent if observed or roles.by_rate else None)
+        extras: dict[Key, Any] = {}
+
+        def column_for(role: str, value: Any) -> Any:
+            """The caller's, or else the fit's if these rows have it."""
+            fitted = roles.by_role.get(role)
+            return column_or_extra(role, value, extras) or (fitted if fitted in source.names else None)
+
+        weights = column_for("weights", given.get("weights"))
+        counts = column_for("counts", given.get("counts"))
+        adjustment = CovariateAdjustment.of(by, controls, cluster, list(map(str, source.names)), extras, {})
+        weighing = Roles(
+            weights=weights,
+            counts=counts,
+            cluster=column_for("cluster", cluster),
+            extent=roles.extent if observed or roles.by_rate else None,  # trials come with the response
+        )
+
         names = [*design.reads([*design.sensitive.factors, *design.predictors.factors]), *roles.offsets.names]
-        names += [*(response if observed else []), *weighing.names, *also, *like.reads]
+        if observed:
+            names += response
+        names += [*weighing.names, *also, *adjustment.reads]
         names += [name for name in design.reads(design.legitimate.factors) if name in source.names]
         source = attach(source, names, extras)
-        return cls(design, source, weighing.measured(source, quiet=True)[0], observed, False, None, like)
+        weighing = weighing.measured(source, quiet=True)[0]
+        return cls(design, source, weighing, observed, training=False, like=adjustment)
 
     @property
     def attributes(self) -> dict[str, int | None]:
         """A categorical term is audited as it is coded, and has its factor's position; a number, by its columns."""
-        found: dict[str, int | None] = {}
+        positions: dict[str, int | None] = {}
         for position in self.design.sensitive.factors:
             factor = self.design.factors[position]
             if factor.levels is not None:
-                found[factor.column or factor.name] = position
+                positions[factor.column or factor.name] = position
             else:
-                found |= {name: found.get(name) for name in factor.variables}
-        return {name: at for name, at in found.items() if name not in self.design.probability_columns}
+                for name in factor.variables:
+                    positions.setdefault(name, None)
+        return {name: position for name, position in positions.items() if name not in self.design.probability_columns}
 
     @property
     def names(self) -> list[str]:
@@ -119,13 +163,17 @@ class AuditData:
 
     def with_predictions(self, labels: Sequence[str], predict: Callable[[Chunk], Array]) -> tuple[Source, AuditColumns]:
         """Add the columns that `predict` gives, the outcome, and any attribute that is an expression."""
-        design, attributes, names = self.design, self.attributes, list(map(AddedColumn, labels))
+        design = self.design
+        attributes = self.attributes
+        predictions = [AddedColumn(label) for label in labels]
         outcome = AddedColumn(design.outcome.name) if self.observed and not design.censored else None
         coded = {name: position for name, position in attributes.items() if position is not None}
 
-        def change(chunk: Chunk) -> Chunk:
-            columns = (number_column(np.ascontiguousarray(values)) for values in predict(chunk).T)
-            added: dict[Key, Column] = dict(zip(names, columns, strict=True))
+        def add_columns(chunk: Chunk) -> Chunk:
+            added: dict[Key, Column] = {
+                key: number_column(np.ascontiguousarray(values))
+                for key, values in zip(predictions, predict(chunk).T, strict=True)
+            }
             for name, position in coded.items():
                 if design.factors[position].expression is not None:
                     codes = np.nan_to_num(factor_values(chunk, design, position, False), nan=-1).astype(int)
@@ -135,9 +183,9 @@ class AuditData:
             return chunk.replacing(added)
 
         columns = AuditColumns(
-            names, list(attributes), outcome, self.roles, coded, probabilities=design.probabilities, of_model=True
+            predictions, list(attributes), outcome, self.roles, coded, probabilities=design.probabilities, of_model=True
         )
-        return self.source.derive(change), columns
+        return self.source.derive(add_columns), columns
 
 
 def response_labels(design: Design, family: Family) -> tuple[Label, ...] | None:
@@ -156,12 +204,14 @@ def favourable_options(design: Design, family: Family, options: Mapping[str, Any
 
 
 def response_label(design: Design) -> str:
+    """The response's name, with the label that counts as 1 if it has two."""
     return design.outcome.name if design.labels is None else f"{design.outcome.name} = {design.labels[1]!r}"
 
 
 def logged(design: Design) -> bool:
     """Whether the response is the natural logarithm of an amount."""
-    if (expression := design.outcome.expression) is None:
+    expression = design.outcome.expression
+    if expression is None:
         return False
     tree = ast.parse(expression.code, mode="eval").body
     return isinstance(tree, ast.Call) and dotted(tree.func) in LOGARITHMS

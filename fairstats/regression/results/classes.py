@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
+from itertools import pairwise
 from typing import Any, NoReturn, cast
 
 import numpy as np
@@ -14,8 +16,9 @@ from fairstats.errors import InputError, check_choice
 from fairstats.families.multinomial import Multinomial
 from fairstats.families.ordinal import Ordinal
 from fairstats.formula.model_data import factor_values
+from fairstats.model.applying.predicting import check_neutral, predict_frame, predict_series, with_offsets
 from fairstats.regression.results.regression import GLMResults
-from fairstats.regression.results.text import thresholds
+from fairstats.render.blocks import Table
 
 
 class ClassResults(GLMResults):
@@ -26,29 +29,41 @@ class ClassResults(GLMResults):
     """
 
     @property
+    def _is_ordinal(self) -> bool:
+        return self._fit.family.response == "ordered"
+
+    @property
+    def _has_one_score(self) -> bool:
+        return self._is_ordinal
+
+    @property
     def classes(self) -> list[Any]:
         """The response's labels, in order."""
         return list(self._linear.design.outcome.levels or ())
 
     @property
-    def _ordered(self) -> bool:
-        return self._fit.family.outputs == 1
-
-    @property
     def thresholds(self) -> pd.Series:
         """An ordinal model's. The chance of a label or a lower one is logistic(threshold - linear predictor)."""
-        if not self._ordered:
+        if not self._is_ordinal:
             raise AttributeError("A multinomial model has no thresholds.")
-        return thresholds(self._fit)
+        # The fit has an intercept, and its first threshold at 0. They are reported for a score with no intercept.
+        predictor = self._linear
+        intercept = predictor.intercept - predictor.centre @ predictor.coefficients
+        values = np.r_[0.0, self._fit.family.shape] - intercept
+        return pd.Series(values, [f"{low}|{high}" for low, high in pairwise(self.classes)], name="threshold")
 
     def _shaped(self, values: pd.Series) -> Any:
-        if self._ordered:
+        if self._is_ordinal:
             return values
         by_class = values.to_numpy().reshape(len(self.classes) - 1, -1)
         return pd.DataFrame(by_class.T, self._linear.params().columns, self.classes[1:])
 
-    def _chances(self, linear: Array) -> Array:
-        return cast(Multinomial | Ordinal, self._fit.family).chances(linear[:, 0] if self._ordered else linear)
+    def _to_chances(self) -> Callable[[Array], Array]:
+        """A function from the scores (rows, outputs) to each label's probability."""
+        family = cast(Multinomial | Ordinal, self._fit.family)
+        if self._is_ordinal:
+            return lambda linear: family.chances(linear[:, 0])
+        return family.chances
 
     def predict(
         self,
@@ -79,17 +94,22 @@ class ClassResults(GLMResults):
         ['construction', 'manufacturing', 'other']
         """
         check_choice("which", which, ("mean", "class", "linear"))
-        predictor, extras = self._with_offsets(data, offset, exposure)
+        predictor, extras = with_offsets(self._linear, data, offset, exposure)
+        check_neutral(neutral, which)
+        details = self._details
+        options: dict[str, Any] = {"unseen": unseen, "neutral": neutral, "extras": extras}
+        if which == "linear" and self._is_ordinal:
+            first_threshold = self.thresholds.iloc[0]  # adding it takes out the fit's intercept
+            return predict_series(predictor, details, data, lambda linear: linear + first_threshold, **options)
         if which == "linear":
-            if neutral is True:
-                raise InputError('A neutral prediction is an average of means, so it cannot go with which="linear".')
-            shift, columns = (self.thresholds.iloc[0], None) if self._ordered else (0.0, self.classes)
-            return self._predict(data, predictor, unseen, lambda linear: linear + shift, neutral, extras, columns)
-        chances = self._predict(data, predictor, unseen, self._chances, neutral, extras, self.classes)
-        if which == "mean":
-            return chances
-        likeliest = chances.fillna(0).idxmax(axis=1).astype(pd.CategoricalDtype(self.classes, self._ordered))
-        return likeliest.where(chances[self.classes[0]].notnull()).rename("prediction")
+            return predict_frame(predictor, details, data, lambda linear: linear, self.classes, **options)
+        chances = predict_frame(predictor, details, data, self._to_chances(), self.classes, **options)
+        return chances if which == "mean" else self._likeliest(chances)
+
+    def _likeliest(self, chances: Any) -> Any:
+        """Each row's most probable label, which is missing where its probabilities are."""
+        labels = chances.fillna(0).idxmax(axis=1).astype(pd.CategoricalDtype(self.classes, ordered=self._is_ordinal))
+        return labels.where(chances[self.classes[0]].notnull()).rename("prediction")
 
     @property
     def fittedvalues(self) -> Any:
@@ -99,21 +119,17 @@ class ClassResults(GLMResults):
     @property
     def resid(self) -> Any:
         """1 for a row's own label and 0 for the others, less `fittedvalues`."""
-        predictor, design, chances = self._linear, self._linear.design, self._chances
+        predictor = self._linear
+        design = predictor.design
+        to_chances = self._to_chances()
 
         def compute(chunk: Chunk) -> Array:
-            found = chances(predictor.predict(chunk))
-            return np.asarray(
-                (factor_values(chunk, design, design.response.factors[0], True)[:, None] == np.arange(found.shape[1]))
-                - found
-            )
+            chances = to_chances(predictor.predict(chunk))
+            codes = factor_values(chunk, design, design.response.factors[0], True)
+            indicators = codes[:, None] == np.arange(chances.shape[1])
+            return np.asarray(indicators - chances)
 
         return self._on_training("resid", compute, self.classes)
-
-    def _fitted_and_residual(self, strict: bool = True, kind: str = "response") -> Callable[[Chunk], Array]:
-        if not self._ordered:
-            raise InputError("A multinomial model has a residual for each class, and no single one. See resid.")
-        return super()._fitted_and_residual(strict, kind)
 
     def contributions(self, data: Any = None, *, unseen: str = "raise") -> pd.DataFrame:
         """For an ordinal model, as in `GLMResults.contributions`.
@@ -130,11 +146,24 @@ class ClassResults(GLMResults):
         >>> fs.fair_glm("chist ~ pirat", loans, sensitive="afam", family="ordinal").contributions().shape
         (2380, 2)
         """
-        if not self._ordered:
-            self._by_term("contributions")
-        found = super().contributions(data, unseen=unseen)
-        return found.assign(Intercept=found["Intercept"] + self.thresholds.iloc[0])
+        if not self._is_ordinal:
+            self._require_sum_of_terms("contributions")
+        parts = super().contributions(data, unseen=unseen)
+        return parts.assign(Intercept=parts["Intercept"] + self.thresholds.iloc[0])
 
     def get_prediction(self, *arguments: Any, **options: Any) -> NoReturn:
         """Not offered for several labels."""
         raise InputError("Predictions of several labels have no intervals. For one label's, fit it against the rest.")
+
+    def _estimate_tables(self, alpha: float) -> list[Table]:
+        [coefficients] = super()._estimate_tables(alpha)
+        if self._is_ordinal:
+            return [coefficients, Table("Thresholds", self.thresholds.to_frame())]
+        caption = f"{coefficients.caption}, on each class's log odds against {self.classes[0]!r}"
+        return [replace(coefficients, caption=caption)]
+
+    def _correlation_table(self) -> Table:
+        table = super()._correlation_table()
+        if self._is_ordinal:
+            return table
+        return replace(table, caption=f"{table.caption} (the strongest among the classes)")

@@ -10,13 +10,16 @@ import pandas as pd
 from fairstats.core.arrays import Array
 from fairstats.errors import InputError, check_number, refuse_options
 from fairstats.families.cox import Cox
+from fairstats.model.applying.predicting import predict_frame, with_offsets
+from fairstats.regression.results.goodness_of_fit import ExplainedDeviance, GoodnessOfFit
 from fairstats.regression.results.regression import GLMResults
 from fairstats.render import plots
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-MOST_TIMES, MOST_CURVES = 200, 12
+MOST_TIMES = 200
+MOST_CURVES = 12
 
 
 class CoxResults(GLMResults):
@@ -26,6 +29,10 @@ class CoxResults(GLMResults):
     @property
     def _cox(self) -> Cox:
         return cast(Cox, self._fit.family)
+
+    @property
+    def _goodness_of_fit(self) -> GoodnessOfFit:
+        return ExplainedDeviance(self._fit, self._details, sample_size=self.events)
 
     @property
     def events(self) -> int:
@@ -60,19 +67,25 @@ class CoxResults(GLMResults):
         (3, 2)
         """
         cox = self._cox
-        if times is None:
-            times = np.unique(np.quantile(cox.times, np.linspace(0, 1, MOST_TIMES), method="nearest"))
-        if not (times := [check_number("times", each, 0) for each in np.ravel(times).tolist()]) or len(
-            set(times)
-        ) < len(times):
-            raise InputError("times must have at least one value, and none twice.")
-        hazard = np.where(np.array(times) <= cox.last, cox.cumulative(np.array(times)), np.nan)
+        times = self._checked_times(times)
+        baseline_hazard = np.where(np.array(times) <= cox.last, cox.cumulative(np.array(times)), np.nan)
 
         def curves(linear: Array) -> Array:
-            return np.exp(-cox.mean(linear) * hazard)
+            return np.exp(-cox.mean(linear) * baseline_hazard)
 
-        predictor, extras = self._with_offsets(data, offset, None)
-        return cast(pd.DataFrame, self._predict(data, predictor, unseen, curves, neutral, extras, times))
+        predictor, extras = with_offsets(self._linear, data, offset, None)
+        return predict_frame(
+            predictor, self._details, data, curves, times, unseen=unseen, neutral=neutral, extras=extras
+        )
+
+    def _checked_times(self, times: Any) -> list[float]:
+        """The caller's, or else those of the training events, thinned."""
+        if times is None:
+            times = np.unique(np.quantile(self._cox.times, np.linspace(0, 1, MOST_TIMES), method="nearest"))
+        checked = [check_number("times", time, 0) for time in np.ravel(times).tolist()]
+        if not checked or len(set(checked)) < len(checked):
+            raise InputError("times must have at least one value, and none twice.")
+        return checked
 
     def plot(self, kind: str = "groups", ax: Axes | None = None, *, data: Any = None, **options: Any) -> Axes:
         """Draw survival curves, or any of a regression's plots.

@@ -1,4 +1,4 @@
-"""`model_table`."""
+"""`model_table`, which sets several regressions side by side."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -35,8 +35,8 @@ def model_table(models: Sequence[Any] | Mapping[str, Any], *, digits: int = 3, s
     """
     if not isinstance(models, Mapping):
         listed = models if isinstance(models, list | tuple) else [models]
-        models = {f"({place})": each for place, each in enumerate(listed, 1)}
+        models = {f"({place})": model for place, model in enumerate(listed, 1)}
     if not models:
         raise InputError("models is empty. Give it at least one fitted regression.")
-    columns = {str(name): column_of(str(name), each) for name, each in models.items()}
+    columns = {str(name): column_of(str(name), model) for name, model in models.items()}
     return side_by_side(columns, check_integer("digits", digits, 1), check_flag("stars", stars))

@@ -16,19 +16,27 @@ from fairstats.bounds.base import BoundStatus
 from fairstats.bounds.cod import Criterion
 from fairstats.core.parts import Data
 from fairstats.data.labels import labelled_index
+from fairstats.data.roles import Roles
+from fairstats.data.sources import Source
 from fairstats.errors import InputError, check_choice, check_flag
 from fairstats.families.links import Link
 from fairstats.files import PathLike
 from fairstats.formula.model_data import require_training
-from fairstats.model.predictions import LinkedResults
+from fairstats.model import bounds_text
+from fairstats.model.applying.predicting import predict_with_link, with_offsets
+from fairstats.model.predictions import PredictionResults
 from fairstats.model.results import is_strict, on_rows
 from fairstats.predictors.linear import LinearPredictor
 from fairstats.regression.details import AnyRegressionDetails
 from fairstats.regression.fit import RegressionFit, SavedRegressionDetails
-from fairstats.regression.results.coefficients import Coefficients
-from fairstats.regression.results.postestimation import MarginalEffects, Prediction, linear_with_errors, margins_of
-from fairstats.regression.results.text import criteria, plot_frontier, report, summary
+from fairstats.regression.results import text
+from fairstats.regression.results.coefficients import CoefficientTable, flat_params
+from fairstats.regression.results.goodness_of_fit import ExplainedDeviance, ExplainedVariance, GoodnessOfFit
+from fairstats.regression.results.marginal_effects import marginal_effects
+from fairstats.regression.results.postestimation import MarginalEffects, Prediction, linear_with_errors
+from fairstats.regression.results.report import plot_frontier, write_report
 from fairstats.regression.saving import regression_to_data
+from fairstats.render.blocks import Table
 from fairstats.render.summary import Summary
 from fairstats.solvers.certificate import Certificate
 
@@ -36,7 +44,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-class RegressionResults(Coefficients):
+class RegressionResults(PredictionResults[RegressionFit, AnyRegressionDetails]):
     """A fitted fair regression. It is immutable: each attribute gives a fresh object."""
 
     _own_plot = "frontier"
@@ -46,18 +54,29 @@ class RegressionResults(Coefficients):
         return regression_to_data(self._fit, cast(SavedRegressionDetails, self._details))
 
     @property
+    def _linear(self) -> LinearPredictor:
+        return cast(LinearPredictor, self._fit.predictor)
+
+    # The bounds
+
+    @property
     def eps(self) -> Any:
         """The `eps` that was asked for: a number, or a dict by attribute. None if only `bounds` were."""
-        return self._by_attribute(lambda record: record.limit)
+        return self._by_attribute(lambda status: status.limit)
 
     @property
     def bound(self) -> Any:
         """The same on the training rows, where it is tighter under ``confidence=``."""
-        return self._by_attribute(lambda record: record.training_limit)
+        return self._by_attribute(lambda status: status.training_limit)
 
-    def _by_attribute(self, pick: Callable[[BoundStatus], float]) -> Any:
-        found = {each.attribute: pick(each) for each in self._fit.bounds if isinstance(each.measure, Criterion)}
-        return found.get(None, found or None)
+    def _by_attribute(self, limit_of: Callable[[BoundStatus], float]) -> Any:
+        """The limits of the criterion, in the form that `eps` takes."""
+        limits = {
+            status.attribute: limit_of(status) for status in self._fit.bounds if isinstance(status.measure, Criterion)
+        }
+        if None in limits:  # one limit for all attributes together
+            return limits[None]
+        return limits or None
 
     @property
     def binding(self) -> bool:
@@ -94,10 +113,16 @@ class RegressionResults(Coefficients):
         """Each sensitive column's correlation with the linear predictor."""
         return pd.Series(self._fit.correlations, self._linear.design.sensitive.names, name="correlation", copy=True)
 
+    # Goodness of fit
+
+    @property
+    def _goodness_of_fit(self) -> GoodnessOfFit:
+        return ExplainedVariance(self._fit, self._details, sample_size=self.nobs)
+
     @property
     def rsquared(self) -> float:
         """The share of the response's variance, or a GLM's null deviance, that the fit removes."""
-        return 1 - self._fit.deviance / self._details.null_deviance
+        return self._goodness_of_fit.share_explained(self._fit.deviance)
 
     @property
     def rsquared_adj(self) -> float:
@@ -114,12 +139,12 @@ class RegressionResults(Coefficients):
     def aic(self) -> float:
         """-2 `llf` + 2k, for k parameters. They are counted as if there were no bound, so it compares models under
         one bound, and between bounds it differs only by the likelihood given up. NaN under a ridge."""
-        return criteria(self._fit, self._details)[0]
+        return self._goodness_of_fit.aic
 
     @property
     def bic(self) -> float:
         """-2 `llf` + k log n, likewise. For Cox's model n is the number of events."""
-        return criteria(self._fit, self._details)[1]
+        return self._goodness_of_fit.bic
 
     @property
     def scale(self) -> float:
@@ -132,15 +157,42 @@ class RegressionResults(Coefficients):
         return self._fit.deviance
 
     @property
+    def df_resid(self) -> int:
+        """Rows less coefficients."""
+        return self.nobs - self._fit.rank
+
+    # The coefficients
+
+    @property
+    def _coefficients(self) -> CoefficientTable:
+        """It needs the covariance, which may take a pass over the rows."""
+        return CoefficientTable(self._linear, flat_params(self._linear), self._details.inference, self.df_resid)
+
+    def _shaped(self, values: pd.Series) -> Any:
+        """A figure for each coefficient, as users get it."""
+        return values
+
+    @property
+    def params(self) -> Any:
+        """Coefficients on the original columns: the intercept, the predictors, then the sensitive columns."""
+        return self._shaped(flat_params(self._linear))
+
+    @property
+    def aliased(self) -> list[str]:
+        """Columns that others determine. Their coefficients are NaN."""
+        return list(self._linear.aliased)
+
+    @property
     def params_decorrelated(self) -> Any:
         """The paper's alpha, on the sensitive columns, and beta, on the predictors less their fit to those."""
         self._linear.params()  # refuses a fit that has none
         design = self._linear.design
         table = pd.DataFrame(self._fit.decorrelated.reshape(len(design.names), -1), design.names, copy=True)
         table.loc[table.index.isin(self.aliased)] = np.nan
-        if table.shape[1] == 1:
+        if self._has_one_score:
             return table.loc[~design.stand_ins, 0].rename(None)
-        return table.sub(table[0], axis=0).set_axis(design.outcome.levels, axis=1).iloc[:, 1:]
+        against_first_class = table.sub(table[0], axis=0).set_axis(design.outcome.levels, axis=1)
+        return against_first_class.iloc[:, 1:]
 
     @property
     def effects(self) -> pd.Series:
@@ -148,11 +200,178 @@ class RegressionResults(Coefficients):
 
         `params` then has no intercept: the first factor's effects include it, and any other's have a mean of 0.
         """
-        if not (found := self._linear.effects()):
+        absorbed = self._linear.effects()
+        if not absorbed:
             raise InputError('This fit absorbs no factor. Write those after a bar, as in "y ~ x | firm".')
-        keys = [(factor.name, level) for factor, _ in found for level in factor.levels or ()]
-        values = np.concatenate([effects[:, 0] for _, effects in found])
+        keys = [(factor.name, level) for factor, _ in absorbed for level in factor.levels or ()]
+        values = np.concatenate([effects[:, 0] for _, effects in absorbed])
         return pd.Series(values, labelled_index(keys).rename(["factor", "level"]), name="effect")
+
+    def cov_params(self) -> pd.DataFrame:
+        """The sandwich covariance of `params`, computed when first asked for. NaN where it does not apply.
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> wages = fs.datasets.load("wages")
+        >>> fit = fs.fair_ols("wage ~ education + union", wages, sensitive="gender", eps=0.05)
+        >>> fit.cov_params().shape
+        (3, 3)
+        """
+        return self._coefficients.covariance()
+
+    @property
+    def bse(self) -> Any:
+        """Standard errors: robust, or clustered if the fit had ``cluster=``."""
+        return self._shaped(self._coefficients.standard_errors())
+
+    @property
+    def tvalues(self) -> Any:
+        """Coefficients over their standard errors."""
+        return self.params / self.bse
+
+    @property
+    def df_params(self) -> Any:
+        """The degrees of freedom of each coefficient's t distribution. They are infinite, for the normal
+        distribution, unless its standard error is classical or rests on few rows or few clusters."""
+        return self._shaped(self._coefficients.df)
+
+    @property
+    def pvalues(self) -> Any:
+        """Two-sided, from the distribution that `df_params` gives."""
+        return self._shaped(self._coefficients.p_values())
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Intervals for the coefficients, in columns 0 and 1 as in statsmodels.
+
+        Parameters
+        ----------
+        alpha : float
+            The chance of missing the truth: 0.05 gives 95% intervals.
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> wages = fs.datasets.load("wages")
+        >>> fit = fs.fair_ols("wage ~ education + union", wages, sensitive="gender", eps=0.05)
+        >>> fit.conf_int().loc["education"].round(2).tolist()
+        [0.59, 0.93]
+        """
+        return self._coefficients.intervals(alpha)
+
+    def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
+        """A row for each coefficient, with the columns of R's broom: term, estimate, std_error, statistic, p_value,
+        conf_low and conf_high.
+
+        Parameters
+        ----------
+        alpha : float
+            As in `conf_int`.
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> fit = fs.fair_ols("wage ~ education", fs.datasets.load("wages"), sensitive="gender", eps=0.05)
+        >>> fit.tidy()["term"].tolist()
+        ['Intercept', 'education']
+        """
+        return self._coefficients.by_term(alpha).reset_index()
+
+    # Tests
+
+    def t_test(self, hypotheses: Any) -> Any:
+        """Test linear hypotheses about the coefficients, each by itself.
+
+        Parameters
+        ----------
+        hypotheses : str, array or tuple
+            Text such as ``"x1 = x2, x3 = 0"``; a matrix R, for Rb = 0; or a pair (R, r), for Rb = r.
+
+        Returns
+        -------
+        statsmodels.stats.contrast.ContrastResults
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> wages = fs.datasets.load("wages")
+        >>> fit = fs.fair_ols("wage ~ education + union", wages, sensitive="gender", eps=0.05)
+        >>> bool(fit.t_test("education = 0.5").pvalue < 0.01)
+        True
+        """
+        return self._coefficients.t_test(hypotheses)
+
+    def wald_test(self, hypotheses: Any, *, use_f: bool | None = None, scalar: bool = True) -> Any:
+        """Test linear hypotheses about the coefficients, all together.
+
+        If a coefficient rests on few rows or clusters, as `df_params` shows, the p-value allows for that.
+
+        Parameters
+        ----------
+        hypotheses
+            As in `t_test`.
+        use_f : bool, optional
+            Whether the statistic is F or chi-squared. The default is F if any of those degrees of freedom is finite.
+        scalar : True
+            For programs written for statsmodels. The statistic is always one number.
+
+        Returns
+        -------
+        statsmodels.stats.contrast.ContrastResults
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> fit = fs.fair_ols("wage ~ education + experience", fs.datasets.load("wages"), sensitive="gender", eps=0.05)
+        >>> bool(fit.wald_test("education = 0, experience = 0").pvalue < 0.001)
+        True
+        """
+        _check_scalar(scalar)
+        if use_f is not None:
+            use_f = check_flag("use_f", use_f)
+        return self._coefficients.wald_test(hypotheses, use_f)
+
+    def f_test(self, hypotheses: Any) -> Any:
+        """`wald_test` with the F statistic.
+
+        Parameters
+        ----------
+        hypotheses
+            As in `t_test`.
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> fit = fs.fair_ols("wage ~ education + experience", fs.datasets.load("wages"), sensitive="gender", eps=0.05)
+        >>> fit.f_test("education = 0, experience = 0").df_num
+        2
+        """
+        return self.wald_test(hypotheses, use_f=True)
+
+    def wald_test_terms(self, *, scalar: bool = True) -> Any:
+        """For each term, `wald_test` of whether all of its coefficients are 0.
+
+        Parameters
+        ----------
+        scalar
+            As in `wald_test`.
+
+        Returns
+        -------
+        statsmodels.stats.contrast.WaldTestResults
+            Its `table` has statistic, pvalue and df_constraint, and df_denom if the statistics are F.
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> fit = fs.fair_ols("wage ~ education + sector", fs.datasets.load("wages"), sensitive="gender", eps=0.05)
+        >>> fit.wald_test_terms().table["df_constraint"].to_dict()
+        {'Intercept': 1, 'education': 1, 'sector': 2}
+        """
+        _check_scalar(scalar)
+        return self._coefficients.wald_test_terms()
+
+    # Functions of the coefficients
 
     def get_prediction(
         self, data: Any = None, *, which: str = "mean", offset: Any = None, exposure: Any = None, unseen: str = "raise"
@@ -172,27 +391,27 @@ class RegressionResults(Coefficients):
         (1, 6)
         """
         check_choice("which", which, ("mean", "linear"))
-        family, uncertainty = self._fit.family, self._uncertainty
+        delta_method = self._coefficients.delta_method()
         if self._linear.design.absorbed:
             raise InputError(
                 "Absorbed effects have no standard errors, so predictions have none. Add the factors as terms with C()."
             )
-        predictor, extras = self._with_offsets(data, offset, exposure)
-        compute, columns = (
-            partial(linear_with_errors, cast(LinearPredictor, predictor), uncertainty, is_strict(unseen)),
-            ["linear", "se", "df"],
-        )
-        table = (
-            self._on_training("get_prediction", compute, columns)
-            if data is None
-            else on_rows(data, predictor.reads, compute, columns, extras)
-        )
-        link, table = (
-            family.link if which == "mean" else Link(),
-            table if isinstance(table, pd.DataFrame) else table.compute(),
-        )
-        noise = self.mse * self.nobs / self.df_resid if family.least_squares and self.df_resid > 0 else None
-        return Prediction(table, link.inverse, link.slope, noise, self.df_resid)
+        predictor, extras = with_offsets(self._linear, data, offset, exposure)
+        compute = partial(linear_with_errors, cast(LinearPredictor, predictor), delta_method, is_strict(unseen))
+        columns = ["linear", "se", "df"]
+        if data is None:
+            table = self._on_training("get_prediction", compute, columns)
+        else:
+            table = on_rows(data, predictor.reads, compute, columns, extras)
+        if not isinstance(table, pd.DataFrame):  # it is Dask's
+            table = table.compute()
+        link = self._fit.family.link if which == "mean" else Link()
+        return Prediction(table, link.inverse, link.slope, self._residual_variance, self.df_resid)
+
+    @property
+    def _residual_variance(self) -> float | None:
+        """The variance of a response about its prediction, if one figure serves for all rows."""
+        return self.mse * self.nobs / self.df_resid if self.df_resid > 0 else None
 
     def get_margeff(self, at: str = "overall", *, dummy: bool = False, data: Any = None) -> MarginalEffects:
         """How much the predicted mean changes for one more unit of each column of the design.
@@ -214,24 +433,31 @@ class RegressionResults(Coefficients):
         {'pirat': 0.55, 'lvrat': 0.3}
         """
         check_choice("at", at, ("overall", "mean"))
+        family = self._fit.family
         if not self._linear.design.has_intercept:
             raise InputError(
-                f"A {self._fit.family.title}'s marginal effects depend on its thresholds or baseline, which have no "
-                f"standard errors. Use its ratios, or compare predictions."
+                f"A {family.title}'s marginal effects depend on its thresholds or baseline, which have no "
+                "standard errors. Use its ratios, or compare predictions."
             )
-        uncertainty, rows = (
-            self._uncertainty,
-            require_training(self._details.data, "get_margeff") if data is None else None,
-        )
-        source, roles = (rows.usable, rows.roles) if rows else ((audited := self._audited(data)).source, audited.roles)
-        return margins_of(
-            self._linear, self._fit.family, uncertainty, source, roles.weighing, at, check_flag("dummy", dummy)
-        )
+        delta_method = self._coefficients.delta_method()
+        source, roles = self._rows_to_average(data)
+        return marginal_effects(self._linear, family, delta_method, source, roles, at, check_flag("dummy", dummy))
+
+    def _rows_to_average(self, data: Any) -> tuple[Source, Roles]:
+        """Those of `data`, or else the training rows, with the roles that weigh them."""
+        if data is None:
+            training = require_training(self._details.data, "get_margeff")
+            return training.usable, training.roles.weighing
+        audited = self._audited(data)
+        return audited.source, audited.roles.weighing
+
+    # Presentation
 
     @property
     def model(self) -> SimpleNamespace:
         """The formula and names, where statsmodels' `summary_col` looks for them."""
-        design, names = self._linear.design, list(self._flat.index)
+        design = self._linear.design
+        names = list(flat_params(self._linear).index)
         return SimpleNamespace(formula=design.formula, endog_names=design.outcome.name, exog_names=names)
 
     def summary(self, alpha: float = 0.05) -> Summary:
@@ -250,43 +476,117 @@ class RegressionResults(Coefficients):
         >>> list(fit.summary(alpha=0.1).tables[0].columns)
         ['coef', 'std err', 'z', 'P>|z|', '[0.05', '0.95]']
         """
-        return summary(self._fit, self._details, self._coefficients(alpha))
+        return text.regression_summary(self._fit, self._details, self._goodness_of_fit, self._tables(alpha))
+
+    def _tables(self, alpha: float = 0.05) -> list[Table]:
+        """Those of the summary, which the report has too."""
+        tables = []
+        if not bounds_text.is_single(self._fit):
+            tables.append(bounds_text.block(self._fit))
+        if self._linear.has_params:
+            tables += self._estimate_tables(alpha)
+        return [*tables, self._correlation_table()]
+
+    def _estimate_tables(self, alpha: float) -> list[Table]:
+        return [text.coefficient_table(self._coefficients, alpha)]
+
+    def _correlation_table(self) -> Table:
+        return text.correlation_table(self._fit, self._details)
 
     def _plot_own(self, ax: Axes | None) -> Axes:
         return plot_frontier(self._fit, self._details, ax)
 
     def _report(
-        self, path: PathLike, title: str | None, audit: Audit, residuals: Callable[[Axes], object] | None
+        self, path: PathLike, title: str | None, audit: Audit, draw_residuals: Callable[[Axes], object] | None
     ) -> Path:
-        return report(path, title, self._fit, self._details, self._coefficients(), audit, residuals)
+        tables = self._tables()
+        return write_report(path, title, self._fit, self._details, self._goodness_of_fit, tables, audit, draw_residuals)
 
 
-class GLMResults(LinkedResults[RegressionFit, AnyRegressionDetails], RegressionResults):
+def _check_scalar(scalar: bool) -> None:
+    if not check_flag("scalar", scalar):
+        raise InputError("The statistic is always one number, so scalar can only be True.")
+
+
+class GLMResults(RegressionResults):
     """A fitted fair GLM. `fittedvalues` are means, and `resid` are response residuals."""
 
     # statsmodels' summary_col calls every `rsquared` an R-squared, and adds these rows below it.
     default_model_infos: ClassVar = {"R2 is a share of": lambda result: "deviance"}
 
     @property
+    def _goodness_of_fit(self) -> GoodnessOfFit:
+        return ExplainedDeviance(self._fit, self._details, sample_size=self.nobs)
+
+    @property
+    def _residual_variance(self) -> None:
+        """A response's variance depends on its mean."""
+        return None
+
+    @property
+    def family(self) -> str:
+        """Its name, such as "binomial" or "poisson"."""
+        return self._fit.family.kind
+
+    @property
+    def deviance(self) -> float:
+        """With any weights scaled to a mean of 1."""
+        return self._fit.total(self._fit.deviance)
+
+    @property
+    def null_deviance(self) -> float:
+        """The deviance of the intercept and any offset."""
+        return self._fit.total(self._details.null_deviance)
+
+    def predict(
+        self,
+        data: Any = None,
+        *,
+        which: str = "mean",
+        offset: Any = None,
+        exposure: Any = None,
+        unseen: str = "raise",
+        neutral: bool = False,
+    ) -> pd.Series:
+        """Predict the mean or the linear predictor, for new rows or for the training rows.
+
+        Parameters
+        ----------
+        data, unseen, neutral
+            As in `RegressionResults.predict`.
+        which : {"mean", "linear"}
+            The linear predictor includes any offset.
+        offset, exposure : str, array or number, optional
+            A column's name or values, in place of the column of `data` that the fit took its own from.
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> loans = fs.datasets.load("mortgages")
+        >>> fit = fs.fair_glm("deny ~ pirat + lvrat", loans, sensitive="afam", eps=0.02)
+        >>> fit.predict(loans[:2]).round(2).tolist()
+        [0.06, 0.11]
+        """
+        return predict_with_link(
+            self._fit,
+            self._details,
+            data,
+            which=which,
+            offset=offset,
+            exposure=exposure,
+            unseen=unseen,
+            neutral=neutral,
+        )
+
+    @property
     def resid_pearson(self) -> pd.Series:
         """`resid` over the standard deviation that the family gives it, at a dispersion of 1."""
-        return self._on_training("resid", self._fitted_and_residual(kind="pearson"), ["fitted", "resid"])["resid"]
+        return self._training_residuals("resid", "pearson")["resid"]
 
     @property
     def resid_deviance(self) -> pd.Series:
         """The square root of each row's deviance, with the sign of `resid`."""
-        return self._on_training("resid", self._fitted_and_residual(kind="deviance"), ["fitted", "resid"])["resid"]
-
-    def _ratios(self, kind: str, alpha: float) -> pd.DataFrame:
-        if (family := self._fit.family).ratio != kind:
-            instead = f"{family.ratio}_ratios" if family.ratio else "get_margeff"
-            raise InputError(
-                f"The coefficients of a {family.title} are not logarithms of {kind} ratios. Use {instead}()."
-            )
-        table = self.tidy(alpha).set_index("term")[self._order % (len(self._linear.centre) + 1) > 0]
-        with np.errstate(over="ignore"):
-            ratios = table[["estimate", "conf_low", "conf_high"]].transform(np.exp)
-        return ratios.rename(columns={"estimate": f"{kind}_ratio"}).assign(p_value=table["p_value"])
+        return self._training_residuals("resid", "deviance")["resid"]
 
     def odds_ratios(self, alpha: float = 0.05) -> pd.DataFrame:
         """By what factor one more unit of each column multiplies the odds: of the event, of a higher level, or of a
@@ -340,3 +640,12 @@ class GLMResults(LinkedResults[RegressionFit, AnyRegressionDetails], RegressionR
         ['hazard_ratio', 'conf_low', 'conf_high', 'p_value']
         """
         return self._ratios("hazard", alpha)
+
+    def _ratios(self, kind: str, alpha: float) -> pd.DataFrame:
+        family = self._fit.family
+        if family.ratio != kind:
+            instead = f"{family.ratio}_ratios" if family.ratio else "get_margeff"
+            raise InputError(
+                f"The coefficients of a {family.title} are not logarithms of {kind} ratios. Use {instead}()."
+            )
+        return self._coefficients.ratios(f"{kind}_ratio", alpha)

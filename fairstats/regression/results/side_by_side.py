@@ -2,131 +2,214 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from fairstats.bounds.base import BoundStatus
 from fairstats.bounds.cod import Criterion
 from fairstats.errors import InputError
+from fairstats.formula.design import Design
+from fairstats.inference.sandwich import Inference
+from fairstats.model.bounds_text import worst_status
+from fairstats.regression.fit import RegressionFit
 from fairstats.regression.results.regression import RegressionResults
 from fairstats.render.blocks import Notes, Table, decimals_for, fixed, number
 from fairstats.render.summary import Summary
 
 MOST_DECIMALS = 8
 STARS = {0.001: "***", 0.01: "**", 0.05: "*"}
-ORDER = (
-    "Response",
-    "Model",
-    "Absorbed",
-    "Rows",
-    "R-squared",
-    "Pseudo R-squared",
-    "Log-likelihood",
-    "AIC",
-    "BIC",
-    "Std. errors",
-)
+SHARES = ("R-squared", "Pseudo R-squared")
+# The rows below the coefficients and the bounds, in order.
+FACTS = ("Response", "Model", "Absorbed", "Rows", *SHARES, "Log-likelihood", "AIC", "BIC", "Std. errors")
+
+# A heading, and then a cell for each model.
+Row = tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class ModelColumn:
-    """`coefficients` has the columns estimate, std_error and p_value. `bounds` has a limit and a value for each."""
+    """One model, as a table of several shows it.
+
+    `coefficients` has the columns estimate, std_error and p_value. `bounds` has a limit and a value for each.
+    """
 
     coefficients: pd.DataFrame
     facts: dict[str, Any]
     bounds: dict[str, tuple[str, str]]
 
 
-def _ours(model: RegressionResults) -> ModelColumn:
-    fit, design, bounds = model._fit, model._fit.predictor.design, {}
-    for position in dict.fromkeys((each.position, each.attribute) for each in fit.bounds):
-        records = [each for each in fit.bounds if (each.position, each.attribute) == position]
-        worst = (min if records[0].measure.lower else max)(records, key=lambda each: each.value)
-        on = worst.attribute or (design.sensitive_formula if isinstance(worst.measure, Criterion) else None)
-        beyond = ", beyond legitimate factors" * (
-            isinstance(worst.measure, Criterion) and bool(design.legitimate.names)
-        )
-        name = worst.measure.title + (f" on {on}" if on else "") + beyond
-        while name in bounds:
-            name += "'"
-        bounds[name] = (f"{'>=' if worst.measure.lower else '<='} {worst.limit:g}", fixed(worst.value))
-    inference = model._details.inference
-    facts = {
-        "Response": design.outcome.name,
-        "Model": fit.family.title.removesuffix(" regression") + ", blind" * fit.predictor.blind,
-        "Absorbed": " + ".join(design.factors[at].name for at in design.absorbed), "Rows": model.nobs,
-        "R-squared" if fit.family.least_squares else "Pseudo R-squared": model.rsquared, "Log-likelihood": model.llf,
-        "AIC": model.aic, "BIC": model.bic,
-        "Std. errors": "" if inference.covariance is None else "cluster" if inference.clusters else inference.cov_type,
-    }  # fmt: skip
-    return ModelColumn(model.tidy().set_index("term"), facts, bounds)
-
-
-def _theirs(model: Any) -> ModelColumn:
-    own, params = model.model, np.asarray(model.params)
-    names = list(getattr(model.params, "index", own.exog_names))
-    if params.ndim == 2:
-        names = [f"{label}:{name}" for label in list(own._ynames_map.values())[1:] for name in names]
-    columns = {"estimate": params, "std_error": model.bse, "p_value": model.pvalues}
-    table = pd.DataFrame({name: np.asarray(values).T.ravel() for name, values in columns.items()}, names)
-    family = getattr(own, "family", None)
-    pseudo = getattr(model, "prsquared", np.nan) if family is None else 1 - model.deviance / model.null_deviance
-    facts = {
-        "Response": own.endog_names, "Model": type(own if family is None else family).__name__,
-        "Rows": int(getattr(model, "nobs", len(own.endog))), "R-squared": getattr(model, "rsquared", np.nan),
-        "Pseudo R-squared": pseudo,
-        "Log-likelihood": getattr(model, "llf", np.nan), "AIC": getattr(model, "aic", np.nan),
-        "BIC": getattr(model, "bic" if family is None else "bic_llf", np.nan),
-        "Std. errors": str(getattr(model, "cov_type", "")).replace("nonrobust", "classical"),
-    }  # fmt: skip
-    return ModelColumn(table.rename({"const": "Intercept"}), facts, {})
-
-
 def column_of(name: str, model: Any) -> ModelColumn:
     if isinstance(model, RegressionResults):
-        return _ours(model)
+        return _fairstats_column(model)
     if type(model).__module__.startswith("statsmodels.") and hasattr(model, "pvalues"):
-        return _theirs(model)
+        return _statsmodels_column(model)
     raise InputError(
         f"A table of models takes fitted regressions, ours or statsmodels', but {name} is a {type(model).__name__}."
     )
 
 
-def _cells(column: ModelColumn, term: str, digits: int, stars: bool) -> tuple[str, str]:
-    if term not in column.coefficients.index:
-        return "", ""
-    estimate, error, p = column.coefficients.loc[term, ["estimate", "std_error", "p_value"]].tolist()
-    scale = error if error > 0 else abs(estimate)
-    digits = min(max(digits, decimals_for(scale) - 1), max(digits, MOST_DECIMALS)) if scale > 0 else digits
-    shown = partial(number if 0 < scale < 10.0**-MOST_DECIMALS else fixed, decimals=digits)
-    marks = next((mark for level, mark in STARS.items() if stars and p < level), "")
-    return "aliased" if np.isnan(estimate) else shown(estimate) + marks, "" if np.isnan(error) else f"({shown(error)})"
+def _fairstats_column(results: RegressionResults) -> ModelColumn:
+    fit = results._fit
+    design = fit.predictor.design
+    kind = fit.family.title.removesuffix(" regression")
+    facts = {
+        "Response": design.outcome.name,
+        "Model": f"{kind}, blind" if fit.predictor.blind else kind,
+        "Absorbed": " + ".join(design.factors[position].name for position in design.absorbed),
+        "Rows": results.nobs,
+        results._goodness_of_fit.share_label: results.rsquared,
+        "Log-likelihood": results.llf,
+        "AIC": results.aic,
+        "BIC": results.bic,
+        "Std. errors": _kind_of_errors(results._details.inference),
+    }
+    return ModelColumn(results.tidy().set_index("term"), facts, _bounds(fit))
+
+
+def _kind_of_errors(inference: Inference) -> str | None:
+    if inference.covariance is None:
+        return ""
+    return "cluster" if inference.clusters else inference.cov_type
+
+
+def _bounds(fit: RegressionFit) -> dict[str, tuple[str, str]]:
+    """For each bound and attribute, the limit and the worst group's value."""
+    by_bound: dict[tuple[int, str | None], list[BoundStatus]] = {}
+    for status in fit.bounds:
+        by_bound.setdefault((status.position, status.attribute), []).append(status)
+
+    bounds = {}
+    for statuses in by_bound.values():
+        worst = worst_status(statuses)
+        name = _bound_name(worst, fit.predictor.design)
+        while name in bounds:
+            name += "'"
+        relation = ">=" if worst.measure.lower else "<="
+        bounds[name] = (f"{relation} {worst.limit:g}", fixed(worst.value))
+    return bounds
+
+
+def _bound_name(status: BoundStatus, design: Design) -> str:
+    title = status.measure.title
+    if not isinstance(status.measure, Criterion):
+        return f"{title} on {status.attribute}" if status.attribute else title
+    name = f"{title} on {status.attribute or design.sensitive_formula}"
+    return f"{name}, beyond legitimate factors" if design.legitimate.names else name
+
+
+def _statsmodels_column(results: Any) -> ModelColumn:
+    """Its classes of results differ in which figures they have."""
+    model = results.model
+    family = getattr(model, "family", None)
+    if family is None:
+        kind = type(model).__name__
+        pseudo_r_squared = getattr(results, "prsquared", np.nan)
+        bic = getattr(results, "bic", np.nan)
+    else:
+        kind = type(family).__name__
+        pseudo_r_squared = 1 - results.deviance / results.null_deviance
+        bic = getattr(results, "bic_llf", np.nan)  # a GLM's `bic` may be from the deviance
+    facts = {
+        "Response": model.endog_names,
+        "Model": kind,
+        "Rows": int(getattr(results, "nobs", len(model.endog))),
+        "R-squared": getattr(results, "rsquared", np.nan),
+        "Pseudo R-squared": pseudo_r_squared,
+        "Log-likelihood": getattr(results, "llf", np.nan),
+        "AIC": getattr(results, "aic", np.nan),
+        "BIC": bic,
+        "Std. errors": str(getattr(results, "cov_type", "")).replace("nonrobust", "classical"),
+    }
+    return ModelColumn(_statsmodels_coefficients(results), facts, {})
+
+
+def _statsmodels_coefficients(results: Any) -> pd.DataFrame:
+    """Under our names. A multinomial model has a column of them for each class, and those follow one another."""
+    if np.ndim(results.params) == 2:
+        names = [f"{label}:{term}" for label, term in results.model.data.cov_names]
+    else:
+        names = list(getattr(results.params, "index", results.model.exog_names))
+    columns = {"estimate": results.params, "std_error": results.bse, "p_value": results.pvalues}
+    table = pd.DataFrame({name: np.asarray(values).T.ravel() for name, values in columns.items()}, names)
+    return table.rename({"const": "Intercept"})
 
 
 def side_by_side(columns: Mapping[str, ModelColumn], digits: int, stars: bool) -> Summary:
-    every, rows = list(columns.values()), list[tuple[str, ...]]()
-    for term in dict.fromkeys(term for each in every for term in each.coefficients.index):
-        estimates, errors = zip(*(_cells(each, term, digits, stars) for each in every), strict=True)
-        rows += [(str(term), *estimates), ("", *errors)]
-    for name in dict.fromkeys(name for each in every for name in each.bounds):
-        limits, values = zip(*(each.bounds.get(name, ("", "")) for each in every), strict=True)
-        rows += [(f"Bound: {name}", *limits), (f"Achieved: {name}", *values)]
-    for name in ORDER:
-        figures, decimals = [each.facts.get(name, "") for each in every], digits if "R-squared" in name else 1
-        cells = [
-            "" if pd.isna(value) else fixed(value, decimals) if isinstance(value, float) else number(value)
-            for value in figures
-        ]
-        rows += [(name, *cells)] * any(cells)
+    models = list(columns.values())
+    rows = [*_coefficient_rows(models, digits, stars), *_bound_rows(models), *_fact_rows(models, digits)]
     frame = pd.DataFrame([row[1:] for row in rows], [row[0] for row in rows], list(columns))
-    notes = ["Standard errors are in parentheses." + " * p < 0.05, ** p < 0.01, *** p < 0.001." * stars]
-    notes += ["A bound's achieved value is on the training rows, for the worst group if it has groups."] * any(
-        each.bounds for each in every
-    )
-    if len({(each.facts["Response"], each.facts["Rows"]) for each in every}) > 1:
+    return Summary("Models", [Table("", frame), Notes(_notes(models, stars))])
+
+
+def _coefficient_rows(models: Sequence[ModelColumn], digits: int, stars: bool) -> list[Row]:
+    rows: list[Row] = []
+    for term in dict.fromkeys(term for model in models for term in model.coefficients.index):
+        estimates, errors = zip(*(_cells(model, term, digits, stars) for model in models), strict=True)
+        rows += [(str(term), *estimates), ("", *errors)]
+    return rows
+
+
+def _cells(model: ModelColumn, term: str, digits: int, stars: bool) -> tuple[str, str]:
+    """A coefficient, and its standard error."""
+    if term not in model.coefficients.index:
+        return "", ""
+    estimate, error, p_value = model.coefficients.loc[term, ["estimate", "std_error", "p_value"]].tolist()
+    scale = error if error > 0 else abs(estimate)
+    marks = _stars(p_value) if stars else ""
+    estimate_cell = "aliased" if np.isnan(estimate) else _rounded(estimate, scale, digits) + marks
+    error_cell = "" if np.isnan(error) else f"({_rounded(error, scale, digits)})"
+    return estimate_cell, error_cell
+
+
+def _rounded(value: float, scale: float, digits: int) -> str:
+    """To `digits` decimals, or to more if `scale` would show under two digits."""
+    if not scale > 0:
+        return fixed(value, decimals=digits)
+    decimals = max(digits, min(decimals_for(scale) - 1, MOST_DECIMALS))
+    if scale < 10.0**-MOST_DECIMALS:
+        return number(value, decimals=decimals)
+    return fixed(value, decimals=decimals)
+
+
+def _stars(p_value: float) -> str:
+    return next((marks for level, marks in STARS.items() if p_value < level), "")
+
+
+def _bound_rows(models: Sequence[ModelColumn]) -> list[Row]:
+    rows: list[Row] = []
+    for name in dict.fromkeys(name for model in models for name in model.bounds):
+        limits, values = zip(*(model.bounds.get(name, ("", "")) for model in models), strict=True)
+        rows += [(f"Bound: {name}", *limits), (f"Achieved: {name}", *values)]
+    return rows
+
+
+def _fact_rows(models: Sequence[ModelColumn], digits: int) -> list[Row]:
+    rows: list[Row] = []
+    for name in FACTS:
+        decimals = digits if name in SHARES else 1
+        cells = [_fact_cell(model.facts.get(name, ""), decimals) for model in models]
+        if any(cells):
+            rows.append((name, *cells))
+    return rows
+
+
+def _fact_cell(value: Any, decimals: int) -> str:
+    if pd.isna(value):
+        return ""
+    return fixed(value, decimals) if isinstance(value, float) else number(value)
+
+
+def _notes(models: Sequence[ModelColumn], stars: bool) -> list[str]:
+    legend = "Standard errors are in parentheses."
+    if stars:
+        legend += " * p < 0.05, ** p < 0.01, *** p < 0.001."
+    notes = [legend]
+    if any(model.bounds for model in models):
+        notes.append("A bound's achieved value is on the training rows, for the worst group if it has groups.")
+    if len({(model.facts["Response"], model.facts["Rows"]) for model in models}) > 1:
         notes.append("The models differ in their response or their rows, so their likelihoods do not compare.")
-    return Summary("Models", [Table("", frame), Notes(notes)])
+    return notes

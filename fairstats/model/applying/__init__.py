@@ -1,0 +1,1 @@
+"""A fitted model applied to rows: its predictions, decisions, residuals and explanations."""
