@@ -12,7 +12,7 @@ import scipy
 
 from fairstats.core.arrays import Array
 from fairstats.errors import InputError, check_number, listing, warn
-from fairstats.formula.syntax.parsing import linear_constraints
+from fairstats.formula.syntax.hypotheses import linear_constraints
 from fairstats.inference.sandwich import Inference
 from fairstats.inference.wald import Wald
 from fairstats.predictors.base import Predictor
