@@ -1,25 +1,22 @@
-"""Running a command: its checks, its messages and its exit status."""
+"""Running a command: its messages and its exit status."""
 
-from __future__ import annotations
-
-import argparse
 import io
 import os
 import sys
 import warnings
+from argparse import Namespace
 from collections.abc import Sequence
-from pathlib import Path
-from urllib.parse import urlparse
-from urllib.request import url2pathname
 
-from fairstats.cli.commands import COMMANDS
-from fairstats.cli.gap import settle_formula
-from fairstats.cli.parser import parse
+from fairstats.cli.arguments import flag_for
+from fairstats.cli.commands.gap import settle_formula
+from fairstats.cli.destinations import check_destinations
+from fairstats.cli.output import Output
+from fairstats.cli.parser import COMMANDS, parse
+from fairstats.cli.shared_flags import STANDARD_OUTPUT
 from fairstats.errors import (
     Argument,
     FairstatsError,
     FairstatsWarning,
-    InputError,
     Message,
     NumbersAsTextError,
     UnknownColumnError,
@@ -28,56 +25,67 @@ from fairstats.errors import (
 from fairstats.files import write_whole
 from fairstats.render.text import printable
 
+# Exit statuses. The parser exits with 2 for a wrong flag.
+SUCCESS = 0
+ERROR = 1
 FLAGGED = 3
+INTERRUPTED = 130
 
 
-def _check_outputs(flags: argparse.Namespace) -> None:
-    """Before any work, so that a mistyped path neither wastes a fit nor overwrites an input."""
-    file = url2pathname(urlparse(flags.file).path) if flags.file.startswith("file://") else flags.file
-    saved = [each for each in getattr(flags, "models", None) or () if isinstance(each, Path)]
-    used = {Path(name).expanduser().resolve() for name in (file, getattr(flags, "model", file), *saved)}
-    used |= {Path(flags.test).expanduser().resolve()} if getattr(flags, "test", None) else set()
-    if getattr(flags, "title", None) and not flags.report:
-        raise InputError("--title is the report's heading, so it needs --report.")
-    if getattr(flags, "reveal", False) and not flags.save:
-        raise InputError("--reveal is about the saved model, so it needs --save.")
-    for flag in ("report", "save", "output", "json"):
-        if (name := getattr(flags, flag, None)) and (flag, name) != ("json", "-"):
-            path = Path(name).expanduser().resolve()
-            if path in used:
-                raise InputError(f"--{flag} {name} would overwrite another file of this command.")
-            if any(path.is_relative_to(folder) for folder in used if folder.is_dir()):
-                raise InputError(
-                    f"--{flag} {name} is inside the input folder, where it would be read as data next time."
-                )
-            if not path.parent.is_dir():
-                raise InputError(f"--{flag} {name} is in a folder that does not exist.")
-            if flag == "json" and path.suffix.lower() != ".json":
-                raise InputError(f"--json {name} should end in .json.")
-            if flag == "output":
-                _check_format(flags.command, name, path.suffix.lower())
-            used.add(path)
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command line, and return its exit status."""
+    flags = parse(arguments)
+    try:
+        output, warned = _run(flags)
+        _deliver(output, warned, flags)
+        if getattr(flags, "fail_on_flag", False) and output.flagged:
+            _say("flagged", f"{listing(output.flagged, 12)}.", flags)
+            return FLAGGED
+    except FairstatsError as error:
+        _say("error", error, flags)
+        return ERROR
+    except UnicodeEncodeError:
+        _say("error", "This terminal cannot show the data's labels. Set PYTHONUTF8=1.", flags)
+        return ERROR
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again on exit
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    return SUCCESS
 
 
-def _check_format(command: str, name: str, suffix: str) -> None:
-    if command == "gap" and suffix != ".xlsx":
-        raise InputError(f"--output writes a workbook, so {name} should end in .xlsx.")
-    if suffix in (".xls", ".parquet", ".dta", ".tsv") or (suffix == ".xlsx" and command not in ("gap", "audit")):
-        raise InputError(f"--output writes CSV, so {name} should end in .csv.")
+def _run(flags: Namespace) -> tuple[Output, list[Warning | str]]:
+    """The command's output, and its warnings, each once."""
+    with warnings.catch_warnings(record=True) as records:
+        warnings.simplefilter("always", UserWarning)
+        if flags.command == "gap":  # until then it is not known which argument is the input file
+            settle_formula(flags)
+        check_destinations(flags)
+        output = COMMANDS[flags.command].run(flags)
+    distinct = {str(record.message): record.message for record in records}
+    return output, list(distinct.values())
 
 
-def _spelt(part: str | Argument, flags: argparse.Namespace) -> str:
-    """An argument that this command has a flag for is shown as that flag."""
-    if isinstance(part, str) or part.name not in vars(flags):
-        return str(part)
-    flag = f"--{part.name.replace('_', '-')}"
-    if part.value is False:
-        return f"--no-{flag[2:]}"
-    return flag if part.value is True or part.value == "" else f"{flag} {part.value}"
+def _deliver(output: Output, warned: Sequence[Warning | str], flags: Namespace) -> None:
+    """Write any JSON, then print the warnings and the results."""
+    text = output.text
+    if destination := getattr(flags, "json", None):
+        document = output.as_json(flags.command, [str(warning) for warning in warned])
+        if destination == STANDARD_OUTPUT:
+            text = document
+        else:
+            write_whole(destination, document.encode())
+
+    for warning in warned:
+        _say("warning", warning if isinstance(warning, FairstatsWarning) else str(warning), flags)
+    if flags.command == "predict" and isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", newline="\n")  # CSV is a file, whatever the locale
+    sys.stdout.write(text)
+    sys.stdout.flush()
 
 
-def _say(kind: str, problem: Exception | str, flags: argparse.Namespace) -> None:
-    """One line, with the library's advice put in terms of flags."""
+def _say(kind: str, problem: Exception | str, flags: Namespace) -> None:
+    """One line on standard error, with the library's advice put in terms of flags."""
     parts = Message(problem if isinstance(problem, str) else problem.args[0]).parts
     if isinstance(problem, NumbersAsTextError):
         parts[-1] = (
@@ -86,44 +94,16 @@ def _say(kind: str, problem: Exception | str, flags: argparse.Namespace) -> None
         )
     if isinstance(problem, UnknownColumnError):
         parts.append(" If those are not its column names, see --skip-rows, --sheet and --sep.")
-    print(f"fairstats: {kind}: {printable(''.join(_spelt(part, flags) for part in parts))}", file=sys.stderr)
+    line = "".join(_as_flag(part, flags) for part in parts)
+    print(f"fairstats: {kind}: {printable(line)}", file=sys.stderr)
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    """Run the command line, and return its exit status."""
-    flags = parse(arguments)
-    try:
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", UserWarning)
-            if flags.command == "gap":
-                settle_formula(flags)
-            _check_outputs(flags)
-            result = COMMANDS[flags.command](flags)
-        said = {str(each.message): each.message for each in caught}
-        output, target = result.text, getattr(flags, "json", None)
-        if target == "-":
-            output = result.as_json(flags.command, list(said))
-        elif target:
-            write_whole(target, result.as_json(flags.command, list(said)).encode())
-        for warning in said.values():
-            _say("warning", warning if isinstance(warning, FairstatsWarning) else str(warning), flags)
-        if flags.command == "predict" and isinstance(
-            sys.stdout, io.TextIOWrapper
-        ):  # CSV is a file, whatever the locale
-            sys.stdout.reconfigure(encoding="utf-8", newline="\n")
-        sys.stdout.write(output)
-        sys.stdout.flush()
-        if getattr(flags, "fail_on_flag", False) and result.flagged:
-            _say("flagged", f"{listing(result.flagged, 12)}.", flags)
-            return FLAGGED
-    except FairstatsError as error:
-        _say("error", error, flags)
-        return 1
-    except UnicodeEncodeError:
-        _say("error", "This terminal cannot show the data's labels. Set PYTHONUTF8=1.", flags)
-        return 1
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again on exit
-    except KeyboardInterrupt:
-        return 130
-    return 0
+def _as_flag(part: str | Argument, flags: Namespace) -> str:
+    """An argument that this command has a flag for is shown as that flag. Any other part stays as it is."""
+    if isinstance(part, str) or part.name not in flags:
+        return str(part)
+    if part.value is False:
+        return flag_for(f"no_{part.name}")
+    if part.value is True or part.value == "":
+        return flag_for(part.name)
+    return f"{flag_for(part.name)} {part.value}"

@@ -409,7 +409,7 @@ def test_boost_compare_and_search(run, mortgages):
     flags = [
         "--impact-ratio",
         "0.8",
-        "--param",
+        "--params",
         "num_leaves=4",
         "--sign",
         "pirat=+",

@@ -1,0 +1,1 @@
+"""A file for each command: its `PURPOSE`, `add_flags` and `run`."""
