@@ -10,8 +10,13 @@ import numpy as np
 import pandas as pd
 
 
+def _rounded(value: float, decimals: int) -> float:
+    """Adding zero turns -0.0 into 0.0, which is shown without a sign."""
+    return round(value, decimals) + 0.0
+
+
 def number(value: Any, decimals: int = 4) -> str:
-    """Fixed-point, but in exponent form where that would show fewer than two digits, or very many."""
+    """Any cell as text. A float is in exponent form where fixed point would show under two digits, or very many."""
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
     if isinstance(value, numbers.Integral):
@@ -20,26 +25,31 @@ def number(value: Any, decimals: int = 4) -> str:
         return str(value)
     if math.isnan(value):
         return "-"
-    if value and math.isfinite(value) and not 10.0 ** (1 - decimals) <= abs(value) < 1e9:
-        return f"{value:.2e}"
-    return f"{value + 0.0:.{decimals}f}"
+    suits_fixed_point = 10.0 ** (1 - decimals) <= abs(value) < 1e9
+    if suits_fixed_point or value == 0 or math.isinf(value):
+        return f"{value + 0.0:.{decimals}f}"
+    return f"{value:.2e}"
 
 
 def fixed(value: float, decimals: int = 4) -> str:
-    """For shares and correlations, where 1e-17 is simply 0."""
-    return (
-        "-" if math.isnan(value) else f"{round(value, decimals) + 0.0:{',' if abs(value) >= 1e4 else ''}.{decimals}f}"
-    )
+    """Always in fixed point: for shares and correlations, where 1e-17 is simply 0."""
+    if math.isnan(value):
+        return "-"
+    thousands = "," if abs(value) >= 1e4 else ""
+    return f"{_rounded(value, decimals):{thousands}.{decimals}f}"
 
 
 def denoised(values: Any, scale: Any) -> Any:
-    """With 0 for what is only rounding, beside values of this size."""
-    return np.where(np.abs(values) < 1e-9 * scale, 0.0, values)[()]
+    """With 0 for what is only rounding error, beside values of this `scale`."""
+    cleaned = np.where(np.abs(values) < 1e-9 * scale, 0.0, values)
+    return cleaned[()]  # a scalar for a scalar
 
 
 def decimals_for(spread: float) -> int:
     """Enough for three digits of a spread, such as a standard deviation."""
-    return max(2 - math.floor(math.log10(spread)), 0) if 0 < spread < math.inf else 2
+    if not 0 < spread < math.inf:
+        return 2
+    return max(2 - math.floor(math.log10(spread)), 0)
 
 
 def percent(share: float, decimals: int = 1) -> str:
@@ -48,7 +58,10 @@ def percent(share: float, decimals: int = 1) -> str:
 
 def money(amount: float, beside: float = 0.0) -> str:
     """With cents, unless it or the amount that it stands `beside` is 1,000 or more."""
-    return "-" if math.isnan(amount) else f"{round(amount, 2) + 0.0:,.{0 if max(abs(amount), beside) >= 1000 else 2}f}"
+    if math.isnan(amount):
+        return "-"
+    decimals = 0 if max(abs(amount), beside) >= 1000 else 2
+    return f"{_rounded(amount, 2):,.{decimals}f}"
 
 
 def in_words(items: Iterable[object]) -> str:
@@ -64,18 +77,22 @@ def p_value(p: float) -> str:
 def to_show_gap(gap: float, *values: float) -> list[str]:
     """Numbers for a sentence, with thousands marked and enough decimals for three digits of the gap."""
     decimals = 2 - math.floor(math.log10(abs(gap))) if gap else 2
-    return [
-        f"{round(value, max(decimals, 0)) + 0.0:,.{max(decimals, 0)}f}" if -12 < decimals < 8 else f"{value:.3g}"
-        for value in values
-    ]
+    if not -12 < decimals < 8:  # too large or too small for fixed point
+        return [f"{value:.3g}" for value in values]
+    decimals = max(decimals, 0)
+    return [f"{_rounded(value, decimals):,.{decimals}f}" for value in values]
 
 
 def with_interval(table: pd.DataFrame, column: str, decimals: int = 2) -> list[str]:
     """Cells like "0.69 [0.55, 0.86]" from a column and its _low and _high."""
-    return [
-        fixed(value, decimals) + ("" if math.isnan(low) else f" [{fixed(low, decimals)}, {fixed(high, decimals)}]")
-        for value, low, high in table[[column, f"{column}_low", f"{column}_high"]].to_numpy(dtype=float).tolist()
-    ]
+    figures = table[[column, f"{column}_low", f"{column}_high"]].to_numpy(dtype=float)
+    cells = []
+    for estimate, low, high in figures.tolist():
+        cell = fixed(estimate, decimals)
+        if not math.isnan(low):
+            cell += f" [{fixed(low, decimals)}, {fixed(high, decimals)}]"
+        cells.append(cell)
+    return cells
 
 
 @dataclass(frozen=True)
@@ -87,7 +104,7 @@ class Facts:
 
 @dataclass(frozen=True)
 class Notes:
-    """Only a page shows the `title`."""
+    """A list of remarks. Only a report's page shows the `title`."""
 
     lines: Sequence[str]
     title: str = ""
@@ -103,6 +120,7 @@ class Table:
 
     @property
     def stubs(self) -> int:
+        """How many columns on the left label the rows."""
         return int(self.frame.index.nlevels)
 
     @property
@@ -112,22 +130,26 @@ class Table:
     @property
     def rows(self) -> list[list[str]]:
         """Cells as text. An outer label is shown once for its run of rows."""
-        columns = [
-            [fixed(value, self.decimals[name]) if name in self.decimals else number(value) for value in values.tolist()]
-            for name, values in self.frame.items()
-        ]
-        rows, previous = [], None
+        columns = [self._cells(name, values) for name, values in self.frame.items()]
+        rows = []
+        previous_outer = None
         for key, *cells in zip(self.frame.index, *columns, strict=True):
-            labels = [str(part) for part in (key if self.stubs > 1 else (key,))]
-            outer = [""] * (self.stubs - 1) if labels[:-1] == previous else labels[:-1]
-            rows.append([*outer, labels[-1], *cells])
-            previous = labels[:-1]
+            labels = key if self.stubs > 1 else (key,)
+            *outer, inner = map(str, labels)
+            shown_outer = [""] * len(outer) if outer == previous_outer else outer
+            rows.append([*shown_outer, inner, *cells])
+            previous_outer = outer
         return rows
+
+    def _cells(self, name: str, values: pd.Series) -> list[str]:
+        if name in self.decimals:
+            return [fixed(value, self.decimals[name]) for value in values.tolist()]
+        return [number(value) for value in values.tolist()]
 
 
 @dataclass(frozen=True)
 class Picture:
-    """`source` is a data URI."""
+    """A figure in a report. `source` is a data URI."""
 
     caption: str
     source: str

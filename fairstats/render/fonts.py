@@ -14,35 +14,42 @@ EAST_ASIAN = ("CJK", "HIRAGANA", "KATAKANA", "HANGUL", "IDEOGRAPHIC", "FULLWIDTH
 
 @cache
 def _characters(family: str) -> frozenset[int]:
+    """The code points that a font can draw."""
     from matplotlib import font_manager
 
     try:
-        return frozenset(
-            font_manager.get_font(font_manager.findfont(font_manager.FontProperties(family=[family]))).get_charmap()
-        )
+        path = font_manager.findfont(font_manager.FontProperties(family=[family]))
+        return frozenset(font_manager.get_font(path).get_charmap())
     except (OSError, RuntimeError):  # a font of bitmaps, or one that has been removed
         return frozenset()
 
 
 @cache
-def _family_with(code: int) -> str | None:
+def _family_with(character: str) -> str | None:
+    """An installed font that has the character, without serifs if there is one."""
     from matplotlib import font_manager
 
-    # A "last resort" font has a box for every character.
-    families = {
-        font.name for font in font_manager.fontManager.ttflist if "lastresort" not in font.name.lower().replace(" ", "")
-    }
-    return next(
-        (name for name in sorted(families, key=lambda name: ("Sans" not in name, name)) if code in _characters(name)),
-        None,
-    )
+    families = {font.name for font in font_manager.fontManager.ttflist}
+    for family in sorted(families, key=lambda name: ("Sans" not in name, name)):
+        # A "last resort" font has a box for every character.
+        is_last_resort = "lastresort" in family.lower().replace(" ", "")
+        if not is_last_resort and ord(character) in _characters(family):
+            return family
+    return None
 
 
-def _noto(character: str) -> str:
+def _font_to_install(character: str) -> str:
+    """The Noto font for a character's script, which is the first word of its Unicode name."""
     script = unicodedata.name(character, "").partition(" ")[0].partition("-")[0]
     if script in EAST_ASIAN:
         return "Noto Sans CJK"
-    return f"Noto Sans {script.title()}" if unicodedata.category(character)[0] in "LM" else "Noto Emoji"
+    is_letter_or_mark = unicodedata.category(character)[0] in "LM"
+    return f"Noto Sans {script.title()}" if is_letter_or_mark else "Noto Emoji"
+
+
+def _needs_another_font(character: str) -> bool:
+    is_invisible = unicodedata.category(character)[0] == "C"
+    return not is_invisible and ord(character) not in _characters(DEFAULT)
 
 
 def set_fonts(figure: Any) -> None:
@@ -50,15 +57,25 @@ def set_fonts(figure: Any) -> None:
     from matplotlib.text import Text
 
     for axes in figure.axes:  # tick labels get their text when they are asked for
-        axes.get_xticklabels(), axes.get_yticklabels()
-    lacking: dict[str, str] = {}
-    for text in (each for each in figure.findobj(Text) if not each.get_text().isascii()):
-        shown = (each for each in text.get_text() if unicodedata.category(each)[0] != "C")
-        found = {each: _family_with(ord(each)) for each in shown if ord(each) not in _characters(DEFAULT)}
-        if any(found.values()):
-            text.set_fontfamily([DEFAULT, *dict.fromkeys(filter(None, found.values()))])
-        lacking |= {_noto(each): text.get_text() for each, family in found.items() if family is None}
-    for font, label in lacking.items():
+        axes.get_xticklabels()
+        axes.get_yticklabels()
+
+    label_by_lacking_font = {}
+    for text in figure.findobj(Text):
+        label = text.get_text()
+        if label.isascii():
+            continue
+        fallbacks = []
+        for character in filter(_needs_another_font, label):
+            family = _family_with(character)
+            if family is None:
+                label_by_lacking_font[_font_to_install(character)] = label
+            elif family not in fallbacks:
+                fallbacks.append(family)
+        if fallbacks:
+            text.set_fontfamily([DEFAULT, *fallbacks])
+
+    for font, label in label_by_lacking_font.items():
         warn(
             f"No installed font can draw the label {label!r}, so the picture shows boxes. Install the font {font}, and "
             "delete the fontlist file in matplotlib.get_cachedir(). Tables are not affected."

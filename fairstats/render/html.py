@@ -33,12 +33,20 @@ def as_html(title: str, blocks: Sequence[Block]) -> str:
 
 def write_report(path: PathLike, title: str, sections: Sections) -> Path:
     """Write the sections that have content, then the versions that made them."""
+    shown = {heading: blocks for heading, blocks in sections.items() if blocks}
+    shown["Versions"] = [_versions()]
+    page = _template("report.html").render(title=title, sections=with_definitions(shown))
+    return write_whole(path, page.encode(errors="replace"))
+
+
+def _versions() -> Facts:
     from importlib.metadata import version
 
-    versions = {"Written": date.today().isoformat(), "fairstats": __version__, "Python": platform.python_version()}
-    libraries = ", ".join(f"{name} {version(name)}" for name in LIBRARIES)
-    shown = {heading: blocks for heading, blocks in sections.items() if blocks}
-    shown["Versions"] = [Facts([*versions.items(), ("Libraries", libraries)])]
-    return write_whole(
-        path, _template("report.html").render(title=title, sections=with_definitions(shown)).encode(errors="replace")
+    return Facts(
+        [
+            ("Written", date.today().isoformat()),
+            ("fairstats", __version__),
+            ("Python", platform.python_version()),
+            ("Libraries", ", ".join(f"{name} {version(name)}" for name in LIBRARIES)),
+        ]
     )

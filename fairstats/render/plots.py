@@ -14,9 +14,14 @@ import scipy
 
 from fairstats.errors import require
 from fairstats.render.axes import (
-    COLOURS,
+    BLUE,
+    DASHED,
     GREY,
+    REPORT_AXES,
+    RING,
     SIZE,
+    SKY_BLUE,
+    VERMILION,
     default_style,
     drawing,
     label_groups,
@@ -36,24 +41,26 @@ if TYPE_CHECKING:
 def picture(caption: str, draw: Callable[[Axes], object]) -> Picture:
     """Draw for a report, without touching pyplot's state."""
     figure = require("matplotlib.figure", "plot", "A report").Figure(figsize=SIZE, layout="constrained")
-    draw(figure.add_subplot(gid="report"))
-    buffer = io.BytesIO()
+    draw(figure.add_subplot(gid=REPORT_AXES))
+    svg = io.BytesIO()
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")  # said once already
-        figure.savefig(buffer, format="svg", dpi=150, metadata={"Date": None, "Creator": None})
-    return Picture(caption, "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode())
+        # `set_fonts` has warned of these already.
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        figure.savefig(svg, format="svg", dpi=150, metadata={"Date": None, "Creator": None})
+    return Picture(caption, "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode())
 
 
 @drawing
 def boxes(quantiles: pd.DataFrame, label: str, threshold: float | None, ax: Axes | None) -> Axes:
     """`quantiles` has a row for each (attribute, group): the 5th, 25th, 50th, 75th and 95th percentiles."""
-    ax = new_axes(ax, f"{label} (median, quartiles, 5th to 95th percentile)", "", len(quantiles))
-    rows, (low, first, median, third, high) = np.arange(len(quantiles)), quantiles.to_numpy().T
-    ax.hlines(rows, low, high, color=COLOURS[0], linewidth=1.2)
-    ax.hlines(rows, first, third, color=COLOURS[5], linewidth=9)
+    ax = new_axes(ax, f"{label} (median, quartiles, 5th to 95th percentile)", "", rows=len(quantiles))
+    rows = np.arange(len(quantiles))
+    low, lower_quartile, median, upper_quartile, high = quantiles.to_numpy().T
+    ax.hlines(rows, low, high, color=BLUE, linewidth=1.2)
+    ax.hlines(rows, lower_quartile, upper_quartile, color=SKY_BLUE, linewidth=9)
     ax.plot(median, rows, "|", color="black", markersize=11, markeredgewidth=2)
     if threshold is not None:
-        legend(ax, {"threshold": ax.axvline(threshold, color=GREY, linestyle="--", linewidth=1)}, outside=True)
+        legend(ax, {"threshold": ax.axvline(threshold, **DASHED)}, outside=True)
     label_groups(ax, quantiles.index)
     return ax
 
@@ -64,38 +71,49 @@ def gaps(table: pd.DataFrame, column: str, label: str, even: float, limit: float
 
     A last column of the table whose name starts with "plain" is drawn beside it.
     """
-    ax = new_axes(ax, label, "", len(table))
+    ax = new_axes(ax, label, "", rows=len(table))
     ax.axvline(even, color="black", linewidth=0.8)
+    defined = table[column].notna()
     handles: dict[str, Any] = {}
-    kinds = {"reference": (table["reference"], GREY, "s")}
-    if "flag" in table:
-        kinds["ratio not flagged"] = (~table["reference"] & ~table["flag"], COLOURS[0], "o")
-        kinds["ratio flagged"] = (table["flag"], COLOURS[1], "D")
-    else:
-        kinds["other groups"] = (~table["reference"], COLOURS[0], "o")
-    for name, (chosen, colour, marker) in kinds.items():
-        rows = np.flatnonzero(chosen & table[column].notna())
+    for name, members, colour, marker in _kinds_of_group(table):
+        rows = np.flatnonzero(members & defined)
         if len(rows):
-            part = table.iloc[rows]
-            ax.hlines(rows, part[f"{column}_low"], part[f"{column}_high"], color=colour, linewidth=1.6)
-            handles[name] = ax.plot(part[column], rows, marker, color=colour)[0]
-    if (last := table.columns[-1]).startswith("plain"):
-        rows = np.flatnonzero(~table["reference"] & table[column].notna())
-        handles[last] = ax.plot(table[last].iloc[rows], rows, "x", color="black")[0]
-    for row in np.flatnonzero(table[column].isna()):
-        why = "too few to compare" if table["small"].iloc[row] else "not defined: see the table"
-        ax.annotate(why, (0.01, row), xycoords=ax.get_yaxis_transform(), va="center", color=GREY, fontsize="small")
+            groups = table.iloc[rows]
+            ax.hlines(rows, groups[f"{column}_low"], groups[f"{column}_high"], color=colour, linewidth=1.6)
+            handles[name] = ax.plot(groups[column], rows, marker, color=colour)[0]
+
+    last_column = table.columns[-1]
+    if last_column.startswith("plain"):
+        rows = np.flatnonzero(~table["reference"] & defined)
+        handles[last_column] = ax.plot(table[last_column].iloc[rows], rows, "x", color="black")[0]
+    for row in np.flatnonzero(~defined):
+        reason = "too few to compare" if table["small"].iloc[row] else "not defined: see the table"
+        ax.annotate(reason, (0.01, row), xycoords=ax.get_yaxis_transform(), va="center", color=GREY, fontsize="small")
     if limit is not None:
-        handles[f"ratio of {limit:g}"] = ax.axvline(limit, color=GREY, linestyle="--", linewidth=1)
+        handles[f"ratio of {limit:g}"] = ax.axvline(limit, **DASHED)
     legend(ax, handles, outside=True)
     label_groups(ax, table.index)
     return ax
 
 
+def _kinds_of_group(table: pd.DataFrame) -> list[tuple[str, pd.Series, str, str]]:
+    """For each kind of group that is drawn differently: its name in the legend, its rows, its colour and its marker."""
+    is_reference = table["reference"]
+    references = ("reference", is_reference, GREY, "s")
+    if "flag" not in table:
+        return [references, ("other groups", ~is_reference, BLUE, "o")]
+    return [
+        references,
+        ("ratio not flagged", ~is_reference & ~table["flag"], BLUE, "o"),
+        ("ratio flagged", table["flag"], VERMILION, "D"),
+    ]
+
+
 @drawing
 def lines(table: pd.DataFrame, x: str, y: str, ax: Axes | None) -> Axes:
-    """Each column against the index."""
-    ax, handles = new_axes(ax, x, y), {}
+    """Each column against the index. `x` and `y` label the axes."""
+    ax = new_axes(ax, x, y)
+    handles = {}
     for (name, values), style in zip(table.items(), series_styles(), strict=False):
         handles[name] = ax.errorbar(table.index, values, markersize=4, linewidth=1.3, **style)[0]
     if table.index.dtype.kind == "i":
@@ -108,7 +126,8 @@ def lines(table: pd.DataFrame, x: str, y: str, ax: Axes | None) -> Axes:
 @drawing
 def steps(curves: pd.DataFrame, ax: Axes | None) -> Axes:
     """Survival curves, a column for each, against the times in the index."""
-    ax, handles = new_axes(ax, "Time", "Chance of no event yet"), {}
+    ax = new_axes(ax, "Time", "Chance of no event yet")
+    handles = {}
     for (name, values), style in zip(curves.items(), series_styles(), strict=False):
         style["marker"] = ""
         handles[str(name)] = ax.step(curves.index, values, where="post", linewidth=1.3, **style)[0]
@@ -122,9 +141,10 @@ def scree(shares: pd.DataFrame, kept: int, ax: Axes | None) -> Axes:
     """Each column's share of the variance by component. Those past the `kept` ones are hollow."""
     ax = lines(shares.iloc[:kept], "Component", "Share of variance", ax)
     if kept < len(shares):
-        for (_, values), style in zip(shares.iloc[kept - 1 :].items(), series_styles(), strict=False):
+        from_last_kept = shares.iloc[kept - 1 :]
+        for (_, values), style in zip(from_last_kept.items(), series_styles(), strict=False):
             ax.plot(values.index, values, markersize=4, linewidth=0.7, fillstyle="none", **style)
-        ax.axvline(kept + 0.5, color=GREY, linestyle="--", linewidth=1)
+        ax.axvline(kept + 0.5, **DASHED)
         ax.annotate(" not kept", (kept + 0.5, 0.6), xycoords=ax.get_xaxis_transform(), color=GREY, fontsize="small")
     return ax
 
@@ -132,8 +152,10 @@ def scree(shares: pd.DataFrame, kept: int, ax: Axes | None) -> Axes:
 @drawing
 def frontier(curve: pd.DataFrame, marks: Mapping[str, tuple[float, float]], name: str, ax: Axes | None) -> Axes:
     """`curve` has the x and y columns, then optionally their standard errors. `marks` are other models."""
-    ax, styles = new_axes(ax, *curve.columns[:2]), series_styles()
+    ax = new_axes(ax, *curve.columns[:2])
+    styles = series_styles()
     x, y, *errors = curve.to_numpy(dtype=float).T
+    # errorbar takes the errors of y before those of x.
     drawn = ax.errorbar(x, y, *reversed(errors), markersize=3.5, linewidth=1.4, elinewidth=0.7, **next(styles))
     handles = {name: drawn[0]}
     for (label, point), style in zip(marks.items(), styles, strict=False):
@@ -145,10 +167,11 @@ def frontier(curve: pd.DataFrame, marks: Mapping[str, tuple[float, float]], name
 @drawing
 def scatter(points: pd.DataFrame, groups: pd.Series | None, ax: Axes | None, title: str = "") -> Axes:
     """The first column against the second. Each group's mean is marked."""
-    ax, handles = new_axes(ax, *points.columns[:2]), {}
-    parts = [("", points)] if groups is None else points.groupby(groups, observed=True)
-    for (name, part), style in zip(parts, series_styles(), strict=False):
-        x, y = part.to_numpy(dtype=float).T[:2]
+    ax = new_axes(ax, *points.columns[:2])
+    handles = {}
+    by_group = [("", points)] if groups is None else points.groupby(groups, observed=True)
+    for (name, members), style in zip(by_group, series_styles(), strict=False):
+        x, y = members.to_numpy(dtype=float).T[:2]
         ax.scatter(x, y, s=9, alpha=0.4, linewidths=0, rasterized=True, **style)
         if groups is not None:
             handles[name] = ax.scatter(x.mean(), y.mean(), s=110, edgecolors="black", linewidths=1.5, zorder=3, **style)
@@ -164,24 +187,29 @@ def residuals(points: pd.DataFrame, ax: Axes | None) -> Axes:
     ax = scatter(points, None, ax)
     ax.axhline(0, color="black", linewidth=0.8)
     ordered = points.sort_values(points.columns[0]).to_numpy()
-    means = np.array([part.mean(axis=0) for part in np.array_split(ordered, min(20, len(ordered) // 30 + 1))])
-    legend(ax, {"mean residual": ax.plot(*means.T, color=COLOURS[1], marker="s", markersize=4)[0]})
+    bins = np.array_split(ordered, min(20, len(ordered) // 30 + 1))
+    means = np.array([rows.mean(axis=0) for rows in bins])
+    line = ax.plot(*means.T, color=VERMILION, marker="s", markersize=4)[0]
+    legend(ax, {"mean residual": line})
     return ax
 
 
 @drawing
 def normal_quantiles(values: pd.Series, ax: Axes | None) -> Axes:
+    """A normal Q-Q plot: the i-th smallest of n standardised values against the normal quantile at (i - 1/2) / n."""
     expected = scipy.special.ndtri((np.arange(len(values)) + 0.5) / len(values))
-    standard = np.sort((values - values.mean()) / (values.std() or 1.0))
-    ax = scatter(pd.DataFrame({"Normal quantile": expected, "Standardised residual": standard}), None, ax)
+    standardised = np.sort((values - values.mean()) / (values.std() or 1.0))
+    ax = scatter(pd.DataFrame({"Normal quantile": expected, "Standardised residual": standardised}), None, ax)
     ax.axline((0, 0), slope=1, color="black", linewidth=0.8)
     return ax
 
 
 @default_style()
 def pair_of_axes() -> Any:
+    """Side by side, on the same scales."""
     pyplot = require("matplotlib.pyplot", "plot", "Plotting")
-    return pyplot.subplots(1, 2, figsize=(10, 4.4), layout="constrained", sharex=True, sharey=True)[1]
+    _, axes = pyplot.subplots(1, 2, figsize=(10, 4.4), layout="constrained", sharex=True, sharey=True)
+    return axes
 
 
 @drawing
@@ -197,43 +225,51 @@ def models(
 
     Models of one of the `series` share a style, and a line if it is among those `joined`.
     """
-    ax, (baseline, *_) = new_axes(ax, *points.columns[:2]), points.to_numpy(dtype=float)
+    ax = new_axes(ax, *points.columns[:2])
+    baseline = points.to_numpy(dtype=float)[0]
     handles = {points.index[0]: ax.plot(*baseline, "*", color="black", markersize=15, zorder=4)[0]}
     ax.axhline(baseline[1], color=GREY, linewidth=0.7)
     others = points[1:].groupby(np.array(series[1:], dtype=object), sort=False)
-    for (name, part), style in zip(others, series_styles(), strict=False):
-        handles[name] = ax.plot(*part.to_numpy(dtype=float).T, linestyle="-" if name in joined else "", **style)[0]
+    for (name, members), style in zip(others, series_styles(), strict=False):
+        linestyle = "-" if name in joined else ""
+        handles[name] = ax.plot(*members.to_numpy(dtype=float).T, linestyle=linestyle, **style)[0]
     if marked is not None:
-        ring = {"markersize": 16, "markerfacecolor": "none", "markeredgecolor": "black"}
-        handles["recommended"] = ax.plot(*points.loc[marked], "o", **ring)[0]  # type: ignore[arg-type]
-    handles[f"ratio of {limit:g}"] = ax.axvline(limit, color=GREY, linestyle="--", linewidth=1)
+        handles["recommended"] = ax.plot(*points.loc[marked], "o", markersize=16, **RING)[0]
+    handles[f"ratio of {limit:g}"] = ax.axvline(limit, **DASHED)
     legend(ax, handles, outside=True)
     return ax
 
 
 @drawing
 def calibration(tables: Mapping[str, pd.DataFrame], label: str, ax: Axes | None, one_scale: bool = True) -> Axes:
-    """Each has the columns predicted and observed. Unless they are on `one_scale`, the first is any score."""
-    ax, handles = new_axes(ax, f"Predicted {label}" if one_scale else "Score", f"Observed {label}"), {}
+    """Each table has the columns predicted and observed. Unless they are on `one_scale`, the first is any score."""
+    ax = new_axes(ax, f"Predicted {label}" if one_scale else "Score", f"Observed {label}")
+    handles = {}
     for (name, table), style in zip(tables.items(), series_styles(), strict=False):
         handles[name] = ax.plot(table["predicted"], table["observed"], markersize=4, linewidth=1.3, **style)[0]
-    middle = float(next(iter(tables.values()))["observed"].mean())
     if one_scale:
-        handles["perfect"] = ax.axline((middle, middle), slope=1, color=GREY, linestyle="--", linewidth=1)
+        # The axes stretch to the point that the diagonal is drawn through, so it is one among the data.
+        first_table = next(iter(tables.values()))
+        middle = float(first_table["observed"].mean())
+        handles["perfect"] = ax.axline((middle, middle), slope=1, **DASHED)
     legend(ax, handles, outside=len(handles) > 4)
     return ax
 
 
 @drawing
 def heat(table: pd.DataFrame, label: str, ax: Axes | None) -> Axes:
-    """A coloured cell for each value, which is written in it if the table is small."""
-    ax, values = new_axes(ax, "", "", len(table), 0.22), table.to_numpy(dtype=float)
+    """A coloured cell for each value, which is written in it if the table has few columns."""
+    ax = new_axes(ax, "", "", rows=len(table), row_inches=0.22)
     ax.grid(False)
-    most = np.abs(values).max() or 1.0
-    ax.figure.colorbar(ax.imshow(values, cmap="RdBu", vmin=-most, vmax=most, aspect="auto"), ax=ax, label=label)
-    for (row, column), value in np.ndenumerate(values) if values.shape[1] <= 10 else ():
-        colour = "white" if abs(value) > 0.6 * most else "black"
-        ax.text(column, row, fixed(value, 2), ha="center", va="center", fontsize="x-small", color=colour)
-    ax.set_xticks(range(table.shape[1]), list(table.columns), rotation=90 * (table.shape[1] > 10))
+    values = table.to_numpy(dtype=float)
+    largest = np.abs(values).max() or 1.0
+    image = ax.imshow(values, cmap="RdBu", vmin=-largest, vmax=largest, aspect="auto")
+    ax.figure.colorbar(image, ax=ax, label=label)
+    few_columns = table.shape[1] <= 10
+    if few_columns:
+        for (row, column), value in np.ndenumerate(values):
+            colour = "white" if abs(value) > 0.6 * largest else "black"
+            ax.text(column, row, fixed(value, 2), ha="center", va="center", fontsize="x-small", color=colour)
+    ax.set_xticks(range(table.shape[1]), list(table.columns), rotation=0 if few_columns else 90)
     label_rows(ax, list(table.index))
     return ax

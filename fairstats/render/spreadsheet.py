@@ -12,13 +12,18 @@ from fairstats.errors import InputError, require
 from fairstats.files import PathLike, as_path, write_whole
 from fairstats.render.text import printable
 
+# The rows of an Excel sheet, of which the header takes one.
+EXCEL_ROWS = 2**20
+
 _FORMULA = re.compile(r"[\t\r]|\s*[=+@-]")
 _NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?([eE][+-]?\d+)?")
 
 
 def _inert(value: Any) -> Any:
-    risky = isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value)
-    return f"'{value}" if risky else value
+    """With an apostrophe before text that a spreadsheet would take for a formula."""
+    if isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value):
+        return f"'{value}"
+    return value
 
 
 def as_csv(table: pd.DataFrame, decimal: str = ".") -> str:
@@ -28,7 +33,7 @@ def as_csv(table: pd.DataFrame, decimal: str = ".") -> str:
     """
     safe = table.copy(deep=False)
     for position, dtype in enumerate(table.dtypes):
-        if dtype.kind not in "biufmM":
+        if dtype.kind not in "biufmM":  # anything but numbers and times may hold text
             safe.isetitem(position, table.iloc[:, position].astype(object).map(_inert))
     sep = ";" if decimal == "," else ","
     return str(safe.rename(columns=_inert).to_csv(index=False, lineterminator="\n", sep=sep, decimal=decimal))
@@ -48,33 +53,50 @@ def write_workbook(
     openpyxl = require("openpyxl", "excel", "Writing a workbook")
     if as_path(path).suffix.lower() != ".xlsx":
         raise InputError(f"A workbook's name must end in .xlsx, and {path} does not.")
-    for title in (title for title, table in sheets.items() if len(table) >= 2**20):
-        raise InputError(f"The sheet {title!r} would have more rows than Excel holds. Write that table as CSV.")
-    book, bold = openpyxl.Workbook(write_only=True), openpyxl.styles.Font(bold=True)
-
-    def cell(sheet: Any, value: Any, form: str) -> Any:
-        if pd.isna(value):
-            return None
-        numeric = isinstance(value, int | float) and abs(value) < 1e15  # Excel would round a longer identifier
-        made = openpyxl.cell.WriteOnlyCell(sheet, value if numeric else printable(str(value)))
-        if numeric:
-            made.number_format = form
-        else:
-            made.data_type = "s"
-        return made
-
     for title, table in sheets.items():
-        sheet, names = book.create_sheet(title), list(map(str, table.columns))
-        sheet.freeze_panes = "A2"
-        for at, name in enumerate(names):
-            texts = [name, *(value for value in table.iloc[:200, at] if isinstance(value, str))]
-            width = min(max(11, *map(len, texts)) + 3, 160 if len(names) < 3 else 50)
-            sheet.column_dimensions[openpyxl.utils.get_column_letter(at + 1)].width = width
-        header, forms = [cell(sheet, name, "General") for name in names], list(map(number_format, names))
-        for each in header:
-            each.font = bold
-        sheet.append(header)
-        for row in table.astype(object).itertuples(index=False):
-            sheet.append([cell(sheet, value, form) for value, form in zip(row, forms, strict=True)])
-    book.save(buffer := io.BytesIO())
+        if len(table) >= EXCEL_ROWS:
+            raise InputError(f"The sheet {title!r} would have more rows than Excel holds. Write that table as CSV.")
+
+    book = openpyxl.Workbook(write_only=True)
+    for title, table in sheets.items():
+        _fill_sheet(openpyxl, book.create_sheet(title), table, number_format)
+    buffer = io.BytesIO()
+    book.save(buffer)
     return write_whole(path, buffer.getvalue())
+
+
+def _fill_sheet(openpyxl: Any, sheet: Any, table: pd.DataFrame, number_format: Callable[[str], str]) -> None:
+    names = [str(name) for name in table.columns]
+    sheet.freeze_panes = "A2"
+    for position in range(len(names)):
+        letter = openpyxl.utils.get_column_letter(position + 1)
+        sheet.column_dimensions[letter].width = _column_width(table, position)
+
+    header = [_cell(openpyxl, sheet, name, "General") for name in names]
+    for cell in header:
+        cell.font = openpyxl.styles.Font(bold=True)
+    sheet.append(header)
+
+    formats = [number_format(name) for name in names]
+    for row in table.astype(object).itertuples(index=False):
+        sheet.append([_cell(openpyxl, sheet, value, form) for value, form in zip(row, formats, strict=True)])
+
+
+def _column_width(table: pd.DataFrame, position: int) -> int:
+    """In characters: enough for the name and the text in the first rows. A sheet of few columns may have wider ones."""
+    texts = [value for value in table.iloc[:200, position] if isinstance(value, str)]
+    longest = max(11, len(str(table.columns[position])), *map(len, texts))
+    widest = 160 if table.shape[1] < 3 else 50
+    return min(longest + 3, widest)
+
+
+def _cell(openpyxl: Any, sheet: Any, value: Any, number_format: str) -> Any:
+    if pd.isna(value):
+        return None
+    if isinstance(value, int | float) and abs(value) < 1e15:  # Excel would round a longer identifier
+        cell = openpyxl.cell.WriteOnlyCell(sheet, value)
+        cell.number_format = number_format
+    else:
+        cell = openpyxl.cell.WriteOnlyCell(sheet, printable(str(value)))
+        cell.data_type = "s"
+    return cell

@@ -70,9 +70,11 @@ class Summary:
         tables = [block for block in self.blocks if isinstance(block, Table)]
         if check_integer("table", table, 0) >= len(tables):
             raise InputError(f"This summary has {len(tables)} tables, counted from 0, so there is no table {table}.")
-        return latex.as_latex(tables[table].caption, [replace(tables[table], caption="")], caption, label)
+        chosen = tables[table]
+        return latex.as_latex(chosen.caption, [replace(chosen, caption="")], caption, label)
 
-    __repr__, _repr_html_ = as_text, as_html
+    __repr__ = as_text
+    _repr_html_ = as_html
 
 
 class Printable(ABC):
