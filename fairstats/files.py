@@ -1,4 +1,4 @@
-"""Writing a file whole or not at all."""
+"""Paths, and writing a file whole or not at all."""
 
 import os
 import re
@@ -16,6 +16,7 @@ def is_url(path: object) -> bool:
 
 
 def as_path(path: object) -> Path:
+    """A caller's argument as a path, with ~ expanded."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"The path must be a file's name, not {type(path).__name__}.")
     return Path(path).expanduser()

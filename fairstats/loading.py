@@ -1,4 +1,4 @@
-"""`load`."""
+"""Opening a saved model of any kind."""
 
 from fairstats.boost.results import BoostedResults
 from fairstats.boost.saving import boosted_from_data

@@ -34,71 +34,111 @@ _FAIRML = "As prepared in the R package fairml 0.8 (Marco Scutari, MIT); the ori
 
 CATALOGUE = {
     "wages": Description(
-        "wage ~ education + occupation + sector + union", "gender + age",
-        "US Current Population Survey, May 1985; Berndt (1991). AER's CPS1985", _AER, "wages.csv",
+        formula="wage ~ education + occupation + sector + union",
+        sensitive="gender + age",
+        source="US Current Population Survey, May 1985; Berndt (1991). AER's CPS1985",
+        terms=_AER,
+        file="wages.csv",
     ),
     "mortgages": Description(
-        "deny ~ .", "afam",
-        "Boston mortgage applications; Munnell, Tootell, "
-        "Browne and McEneaney (1996). AER's HMDA", _AER, "mortgages.csv",
+        formula="deny ~ .",
+        sensitive="afam",
+        source="Boston mortgage applications; Munnell, Tootell, Browne and McEneaney (1996). AER's HMDA",
+        terms=_AER,
+        file="mortgages.csv",
     ),
     "personality": Description(
-        ". - education - age", "gender",
-        "SAPA project, spring 2010; Revelle, Wilt and Rosenthal (2010). psych's bfi",
-        "GPL-2 or later, as the R package psych (Revelle)", "personality.csv",
+        formula=". - education - age",
+        sensitive="gender",
+        source="SAPA project, spring 2010; Revelle, Wilt and Rosenthal (2010). psych's bfi",
+        terms="GPL-2 or later, as the R package psych (Revelle)",
+        file="personality.csv",
     ),
     "communities": Description(
-        "ViolentCrimesPerPop ~ . - state - county - fold", "racepctblack + PctForeignBorn", "UCI Communities and Crime",
-        _FAIRML, "communities.and.crime.rda", "e877e4ba53d51d386be39b1c50ddbb3e6b656820a2e8f51dff64afdd5a612437",
+        formula="ViolentCrimesPerPop ~ . - state - county - fold",
+        sensitive="racepctblack + PctForeignBorn",
+        source="UCI Communities and Crime",
+        terms=_FAIRML,
+        file="communities.and.crime.rda",
+        sha256="e877e4ba53d51d386be39b1c50ddbb3e6b656820a2e8f51dff64afdd5a612437",
     ),
     "compas": Description(
-        "two_year_recid ~ .", "sex + race", "ProPublica",
-        _FAIRML, "compas.rda", "d79bf5bf760746177b43bc838bc50b361c585cb1e0a021297f90d31c11ebf374",
+        formula="two_year_recid ~ .",
+        sensitive="sex + race",
+        source="ProPublica",
+        terms=_FAIRML,
+        file="compas.rda",
+        sha256="d79bf5bf760746177b43bc838bc50b361c585cb1e0a021297f90d31c11ebf374",
     ),
     "nlsy": Description(
-        "income90 ~ . - income96 - income06", "gender + age", "US Bureau of Labor Statistics",
-        _FAIRML, "national.longitudinal.survey.rda", "55f24894ec3a091de48ed67218bdef93199f2a0c7917b9ff8af31ef744a727e7",
+        formula="income90 ~ . - income96 - income06",
+        sensitive="gender + age",
+        source="US Bureau of Labor Statistics",
+        terms=_FAIRML,
+        file="national.longitudinal.survey.rda",
+        sha256="55f24894ec3a091de48ed67218bdef93199f2a0c7917b9ff8af31ef744a727e7",
     ),
     "lsac": Description(
-        "ugpa ~ .", "race1 + age", "Law School Admission Council",
-        _FAIRML, "law.school.admissions.rda", "d270972df4787b2da3650f01e9176be53cdbcef2fd3032c8045a2a8d029c4308",
+        formula="ugpa ~ .",
+        sensitive="race1 + age",
+        source="Law School Admission Council",
+        terms=_FAIRML,
+        file="law.school.admissions.rda",
+        sha256="d270972df4787b2da3650f01e9176be53cdbcef2fd3032c8045a2a8d029c4308",
     ),
     "adult": Description(
-        "income ~ .", "sex + race", "UCI Adult",
-        _FAIRML, "adult.rda", "2b111fe89665a1bb49630ba8f90ab92c07981e618135cdb80ded1b309ca85b32",
+        formula="income ~ .",
+        sensitive="sex + race",
+        source="UCI Adult",
+        terms=_FAIRML,
+        file="adult.rda",
+        sha256="2b111fe89665a1bb49630ba8f90ab92c07981e618135cdb80ded1b309ca85b32",
     ),
     "hmda": Description(
-        "high_priced ~ . - sex - age", "race + ethnicity",
-        "US Home Mortgage Disclosure Act data, as prepared for a George Washington University course "
-        "(jphall663/GWU_rml)", "CC BY 4.0. Each set of flags for an attribute is made one column",
-        "hmda_train_preprocessed.zip", "74b1c145b692f7f97814ddab2989b4ade7a5f4c384c3f8c0f84ae482f226add8",
-        "jphall663/GWU_rml/040d569878b36408ebb94b6d408661e330754f65/assignments/data/",
+        formula="high_priced ~ . - sex - age",
+        sensitive="race + ethnicity",
+        source=(
+            "US Home Mortgage Disclosure Act data, as prepared for a George Washington University course "
+            "(jphall663/GWU_rml)"
+        ),
+        terms="CC BY 4.0. Each set of flags for an attribute is made one column",
+        file="hmda_train_preprocessed.zip",
+        sha256="74b1c145b692f7f97814ddab2989b4ade7a5f4c384c3f8c0f84ae482f226add8",
+        folder="jphall663/GWU_rml/040d569878b36408ebb94b6d408661e330754f65/assignments/data/",
     ),
     "census_pay": Description(
-        "np.log(salary) ~ age + education_level + hours_worked + weeks_worked + economic_region", "sex + race",
-        "American Community Survey, US government employees. fairadapt's gov_census",
-        "GPL-3 or later, as the R package fairadapt",
-        "gov_census.rda", "0f2d33f3c66e42f49c6046d0b186bf58ae348e276f9a4055d269b2e13bbb5eef",
-        "cran/fairadapt/09623751b9d21f2111e91afbb48c5b900c2bf15f/data/",
+        formula="np.log(salary) ~ age + education_level + hours_worked + weeks_worked + economic_region",
+        sensitive="sex + race",
+        source="American Community Survey, US government employees. fairadapt's gov_census",
+        terms="GPL-3 or later, as the R package fairadapt",
+        file="gov_census.rda",
+        sha256="0f2d33f3c66e42f49c6046d0b186bf58ae348e276f9a4055d269b2e13bbb5eef",
+        folder="cran/fairadapt/09623751b9d21f2111e91afbb48c5b900c2bf15f/data/",
     ),
     "motor": Description(
-        "nclaims ~ coverage + ageph + bm + power + agec + fuel", "sex",
-        "A Belgian motor liability portfolio of 1997, whose exposure in years is expo. CASdatasets' beMTPL97",
-        "GPL-2 or later, as the R package CASdatasets",
-        "beMTPL97.rda", "955a821a7a693bf18076c425e4d5a5a99889f3c89e1fbd99eca6239c11e963a6",
-        "dutangc/CASdatasets/dbac69aca3dc8dc872a744e20b94c60c06cbd440/data/",
+        formula="nclaims ~ coverage + ageph + bm + power + agec + fuel",
+        sensitive="sex",
+        source="A Belgian motor liability portfolio of 1997, whose exposure in years is expo. CASdatasets' beMTPL97",
+        terms="GPL-2 or later, as the R package CASdatasets",
+        file="beMTPL97.rda",
+        sha256="955a821a7a693bf18076c425e4d5a5a99889f3c89e1fbd99eca6239c11e963a6",
+        folder="dutangc/CASdatasets/dbac69aca3dc8dc872a744e20b94c60c06cbd440/data/",
     ),
-}  # fmt: skip
+}
 
 # hmda has a flag for each group, and all of an attribute's flags are empty where it is unknown.
 _HMDA_FLAGS = {
     "race": {
-        "white": "White", "black": "Black", "asian": "Asian", "amind": "American Indian", "hipac": "Pacific Islander",
+        "white": "White",
+        "black": "Black",
+        "asian": "Asian",
+        "amind": "American Indian",
+        "hipac": "Pacific Islander",
     },
     "ethnicity": {"non_hispanic": "Not Hispanic", "hispanic": "Hispanic"},
     "sex": {"male": "Male", "female": "Female"},
     "age": {"agelt62": "Under 62", "agegte62": "62 and over"},
-}  # fmt: skip
+}
 
 
 def names() -> list[str]:
@@ -128,29 +168,35 @@ def load(name: str) -> pd.DataFrame:
     >>> fs.datasets.load("wages").shape
     (534, 11)
     """
-    entry = describe(name)
-    if entry.sha256 is None:
-        return pd.read_csv(Path(__file__).with_name("data") / entry.file)
-    pooch, url = require("pooch", "datasets", f"The {name} data"), BASE_URL + entry.folder + entry.file
+    description = describe(name)
+    if description.sha256 is None:
+        return pd.read_csv(Path(__file__).with_name("data") / description.file)
+    path = _download(name, description)
+    return _read_hmda(path) if name == "hmda" else _read_r(path, name)
+
+
+def _download(name: str, description: Description) -> str:
+    """The path of the data set's file, which is fetched unless it is there already and has the right hash."""
+    pooch = require("pooch", "datasets", f"The {name} data")
+    url = BASE_URL + description.folder + description.file
     folder = Path(os.environ.get("FAIRSTATS_DATA") or pooch.os_cache("fairstats")).expanduser()
     try:
-        path = pooch.retrieve(url, f"sha256:{entry.sha256}", entry.file, folder)
+        return str(pooch.retrieve(url, f"sha256:{description.sha256}", description.file, folder))
     except (OSError, ValueError) as error:
         reason = "it does not match its hash" if isinstance(error, ValueError) else type(error).__name__
         raise FairstatsError(
             f"Could not download {url} into {folder} ({reason}). Put the file there yourself, "
             "or set FAIRSTATS_DATA to a folder that has it."
         ) from error
-    return _read_hmda(path) if name == "hmda" else _read_r(path, name)
 
 
 def _read_hmda(path: str) -> pd.DataFrame:
+    """With one column for each attribute, in place of its flags."""
     frame = pd.read_csv(path).drop(columns="row_id")
     for attribute, labels in _HMDA_FLAGS.items():
         flags = frame[list(labels)].to_numpy() == 1
-        frame[attribute] = pd.Categorical.from_codes(
-            np.where(flags.any(axis=1), flags.argmax(axis=1), -1), list(labels.values())
-        )
+        codes = np.where(flags.any(axis=1), flags.argmax(axis=1), -1)
+        frame[attribute] = pd.Categorical.from_codes(codes, list(labels.values()))
         frame = frame.drop(columns=list(labels))
     return frame
 

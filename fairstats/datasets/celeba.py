@@ -1,10 +1,13 @@
 """A user's own copy of CelebA, prepared as Kose and Shen describe."""
 
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from fairstats.core.arrays import Array
 from fairstats.errors import InputError, check_integer, require
 from fairstats.files import PathLike
 
@@ -14,11 +17,39 @@ ALIGNED_SIZE = (178, 218)
 FACE = (34, 70, 144, 180)
 
 
-def _first(folder: Path, candidates: tuple[str, ...], what: str) -> Path:
+_ATTRIBUTE_LISTS = ("list_attr_celeba.txt", "Anno/list_attr_celeba.txt", "list_attr_celeba.csv")
+_IMAGE_FOLDERS = ("img_align_celeba", "img_align_celeba/img_align_celeba", "Img/img_align_celeba")
+
+
+def _find_file(folder: Path, candidates: Sequence[str], description: str) -> Path:
     for candidate in candidates:
         if (folder / candidate).is_file():
             return folder / candidate
-    raise InputError(f"There is no {what} in {folder}. Looked for: {', '.join(candidates)}.")
+    raise InputError(f"There is no {description} in {folder}. Looked for: {', '.join(candidates)}.")
+
+
+def _read_attributes(path: Path, rows: int) -> pd.DataFrame:
+    """Indexed by the images' file names, with values of -1 or 1."""
+    layout = {"index_col": 0} if path.suffix == ".csv" else {"sep": r"\s+", "skiprows": 1}
+    try:
+        attributes = pd.read_csv(path, nrows=rows, **layout)
+    except ValueError as error:
+        raise InputError(f"{path} cannot be read: {str(error).strip()}") from error
+    if attributes.shape[1] != 40 or attributes.empty or not attributes.isin([-1, 1]).all(axis=None):
+        raise InputError(f"{path} must have a file name and 40 attributes of -1 or 1 on each line.")
+    return attributes
+
+
+def _read_face(pillow: Any, path: Path) -> Array:
+    """One image, cropped, made grey and shrunk, as a row of pixels. `pillow` is the module PIL.Image."""
+    try:
+        with pillow.open(path) as image:
+            if image.size != ALIGNED_SIZE:
+                raise InputError(f"{path} is {image.width} x {image.height}. Use the aligned 178 x 218 images.")
+            face = image.crop(FACE).convert("L").resize((SIDE, SIDE), pillow.Resampling.BILINEAR)
+    except OSError as error:
+        raise InputError(f"{path} is missing or damaged.") from error
+    return np.asarray(face).ravel()
 
 
 def load_celeba(folder: PathLike, n: int = 40_519) -> pd.DataFrame:
@@ -41,32 +72,15 @@ def load_celeba(folder: PathLike, n: int = 40_519) -> pd.DataFrame:
     """
     from tqdm import tqdm
 
-    images = require("PIL.Image", "images", "Reading CelebA")
-    root, n = Path(folder).expanduser(), check_integer("n", n, 1)
-    table = _first(
-        root, ("list_attr_celeba.txt", "Anno/list_attr_celeba.txt", "list_attr_celeba.csv"), "attribute list"
-    )
-    layout = {"index_col": 0} if table.suffix == ".csv" else {"sep": r"\s+", "skiprows": 1}
-    try:
-        attributes = pd.read_csv(table, nrows=n, **layout)
-    except ValueError as error:
-        raise InputError(f"{table} cannot be read: {str(error).strip()}") from error
-    if attributes.shape[1] != 40 or attributes.empty or not attributes.isin([-1, 1]).all(axis=None):
-        raise InputError(f"{table} must have a file name and 40 attributes of -1 or 1 on each line.")
-    places = ("img_align_celeba", "img_align_celeba/img_align_celeba", "Img/img_align_celeba")
-    pictures = _first(root, tuple(f"{place}/{attributes.index[0]}" for place in places), "first image").parent
+    pillow = require("PIL.Image", "images", "Reading CelebA")
+    root = Path(folder).expanduser()
+    n = check_integer("n", n, 1)
+    attributes = _read_attributes(_find_file(root, _ATTRIBUTE_LISTS, "attribute list"), n)
+    first_image = [f"{place}/{attributes.index[0]}" for place in _IMAGE_FOLDERS]
+    image_folder = _find_file(root, first_image, "first image").parent
+
     pixels = np.empty((len(attributes), SIDE * SIDE), dtype=np.uint8)
     for row, name in enumerate(tqdm(attributes.index, "CelebA", unit=" images", leave=False)):
-        try:
-            with images.open(pictures / name) as image:
-                if image.size != ALIGNED_SIZE:
-                    raise InputError(
-                        f"{pictures / name} is {image.width} x {image.height}. Use the aligned 178 x 218 images."
-                    )
-                pixels[row] = np.asarray(
-                    image.crop(FACE).convert("L").resize((SIDE, SIDE), images.Resampling.BILINEAR)
-                ).ravel()
-        except OSError as error:
-            raise InputError(f"{pictures / name} is missing or damaged.") from error
+        pixels[row] = _read_face(pillow, image_folder / name)
     faces = pd.DataFrame(pixels, attributes.index, [f"pixel{position}" for position in range(SIDE * SIDE)])
     return pd.concat([faces, (attributes > 0).astype(np.uint8)], axis=1).rename_axis("image")

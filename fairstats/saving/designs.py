@@ -1,6 +1,6 @@
 """A design to and from plain data."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -32,19 +32,19 @@ def design_to_data(design: Design) -> Data:
         "absorbed": design.absorbed,
         "has_intercept": design.has_intercept,
         "probabilities": [
-            {"name": each.name, "columns": list(each.columns.items()), "others": each.others}
-            for each in design.probabilities
+            {"name": groups.name, "columns": list(groups.columns.items()), "others": groups.others}
+            for groups in design.probabilities
         ],
     }
 
 
 def design_from_data(data: Data, namespace: Namespace) -> Design:
-    variables = {each["name"]: _variable_from_data(each) for each in data["variables"]}
+    variables = {variable["name"]: _variable_from_data(variable) for variable in data["variables"]}
     return Design(
         formula=data["formula"],
         sensitive_formula=data["sensitive_formula"],
         variables=variables,
-        factors=tuple(_factor_from_data(each, variables, namespace) for each in data["factors"]),
+        factors=tuple(_factor_from_data(factor, variables, namespace) for factor in data["factors"]),
         sensitive=_terms_from_data(data["sensitive"]),
         predictors=_terms_from_data(data["predictors"]),
         response=_terms_from_data(data["response"]),
@@ -52,36 +52,47 @@ def design_from_data(data: Data, namespace: Namespace) -> Design:
         absorbed=tuple(data["absorbed"]),
         has_intercept=data["has_intercept"],
         probabilities=tuple(
-            ProbableGroups(each["name"], dict(each["columns"]), each["others"]) for each in data["probabilities"]
+            ProbableGroups(groups["name"], dict(groups["columns"]), groups["others"])
+            for groups in data["probabilities"]
         ),
     )
 
 
-def calculation_to_data(given: Calculation) -> Data:
-    return _factor_to_data(
-        Factor(str(given), None, given.expression), dict.fromkeys(given.variables, Variable("number"))
-    )
+def calculation_to_data(calculation: Calculation) -> Data:
+    """It is stored as a factor whose variables are all numbers."""
+    factor = Factor(str(calculation), None, calculation.expression)
+    return _factor_to_data(factor, _numeric_variables(calculation.variables))
 
 
 def calculation_from_data(data: Data, namespace: Namespace) -> Calculation:
-    expression = _factor_from_data(data, dict.fromkeys(data["variables"], Variable("number")), namespace).expression
-    assert expression is not None
-    return Calculation(expression)
+    factor = _factor_from_data(data, _numeric_variables(data["variables"]), namespace)
+    assert factor.expression is not None
+    return Calculation(factor.expression)
+
+
+def _numeric_variables(names: Iterable[str]) -> dict[str, Variable]:
+    return dict.fromkeys(names, Variable("number"))
 
 
 def _variable_to_data(name: str, variable: Variable) -> Data:
-    spellings = variable.spellings and list(variable.spellings.items())
-    labels = {"spellings": spellings, "categories": variable.categories, "ordered": variable.ordered}
-    return {"kind": variable.kind, "name": name, **labels}
+    return {
+        "kind": variable.kind,
+        "name": name,
+        "spellings": list(variable.spellings.items()) if variable.spellings else variable.spellings,
+        "categories": variable.categories,
+        "ordered": variable.ordered,
+    }
 
 
 def _variable_from_data(data: Data) -> Variable:
-    spellings, categories = data["spellings"], data["categories"]
-    return Variable(data["kind"], spellings and dict(spellings), categories and tuple(categories), data["ordered"])
+    spellings = dict(data["spellings"]) if data["spellings"] else data["spellings"]
+    categories = tuple(data["categories"]) if data["categories"] else data["categories"]
+    return Variable(data["kind"], spellings, categories, data["ordered"])
 
 
 def _factor_to_data(factor: Factor, variables: Mapping[str, Variable]) -> Data:
-    shared, expression = {"name": factor.name, "levels": factor.levels, "width": factor.width}, factor.expression
+    shared = {"name": factor.name, "levels": factor.levels, "width": factor.width}
+    expression = factor.expression
     if expression is None:
         return {"kind": "column", "column": factor.column, **shared}
     if not is_safe(expression, variables):
@@ -91,24 +102,29 @@ def _factor_to_data(factor: Factor, variables: Mapping[str, Variable]) -> Data:
         "code": expression.code,
         "variables": expression.variables,
         "names": [(name, _value_to_data(value)) for name, value in expression.names.items()],
-        "transforms": [{"kind": each.name, **each.state} for each in expression.transforms],
+        "transforms": [{"kind": transform.name, **transform.state} for transform in expression.transforms],
         **shared,
     }
 
 
 def _factor_from_data(data: Data, variables: Mapping[str, Variable], namespace: Namespace) -> Factor:
-    name, levels = data["name"], data["levels"] and tuple(data["levels"])
+    name = data["name"]
+    levels = tuple(data["levels"]) if data["levels"] else data["levels"]
     if data["kind"] == "column":
         return Factor(name, data["column"], None, levels, data["width"])
     names = {key: _value_from_data(value) for key, value in data["names"]}
-    transforms = (
-        Transform(each["kind"], {k: v for k, v in each.items() if k != "kind"}) for each in data["transforms"]
-    )
-    expression = Expression(name, data["code"], tuple(data["variables"]), names, tuple(transforms))
+    transforms = tuple(_transform_from_data(transform) for transform in data["transforms"])
+    expression = Expression(name, data["code"], tuple(data["variables"]), names, transforms)
     return Factor(name, None, _admitted(expression, variables, namespace), levels, data["width"])
 
 
+def _transform_from_data(data: Data) -> Transform:
+    state = {key: value for key, value in data.items() if key != "kind"}
+    return Transform(data["kind"], state)
+
+
 def _admitted(expression: Expression, variables: Mapping[str, Variable], namespace: Namespace) -> Expression:
+    """The expression, if it may run. One that is not known to be safe needs trust, and gets the caller's objects."""
     if is_safe(expression, variables):
         return expression
     if namespace is None:
@@ -116,23 +132,33 @@ def _admitted(expression: Expression, variables: Mapping[str, Variable], namespa
             f"It would run {expression.code!r} for the term {expression.text!r}, which is not known to be safe. ",
             advice("If you trust whoever made the file, load it with {}.", trusted=True),
         )
-    wanted = [name for name, value in expression.names.items() if isinstance(value, CallersObject)]
-    for name in (name for name in wanted if name not in namespace):
-        raise FileFormatError(f"The term {expression.text} needs {name}, which is not saved. Define it before loading.")
-    return replace(expression, names={**expression.names, **{name: CallersObject(namespace[name]) for name in wanted}})
+    names = dict(expression.names)
+    for name, value in expression.names.items():
+        if not isinstance(value, CallersObject):
+            continue
+        if name not in namespace:
+            raise FileFormatError(
+                f"The term {expression.text} needs {name}, which is not saved. Define it before loading."
+            )
+        names[name] = CallersObject(namespace[name])
+    return replace(expression, names=names)
 
 
 def _value_to_data(value: Any) -> Any:
+    """What a name in an expression stands for. A caller's object is not saved."""
     match value:
         case Imported(module, attribute):
             return {"kind": "import", "module": module, "attribute": attribute}
         case CallersObject():
             return {"kind": "caller"}
         case dict():
-            return {"kind": "dict", "items": [list(map(_value_to_data, pair)) for pair in value.items()]}
+            items = [[_value_to_data(key), _value_to_data(item)] for key, item in value.items()]
+            return {"kind": "dict", "items": items}
         case tuple():
-            return {"kind": "tuple", "items": list(map(_value_to_data, value))}
-    return list(map(_value_to_data, value)) if isinstance(value, list) else value
+            return {"kind": "tuple", "items": [_value_to_data(item) for item in value]}
+        case list():
+            return [_value_to_data(item) for item in value]
+    return value
 
 
 def _value_from_data(data: Any) -> Any:
@@ -145,21 +171,35 @@ def _value_from_data(data: Any) -> Any:
             return dict(_value_from_data(data["items"]))
         case {"kind": "tuple"}:
             return tuple(_value_from_data(data["items"]))
-    return list(map(_value_from_data, data)) if isinstance(data, list) else data
+        case list():
+            return [_value_from_data(item) for item in data]
+    return data
 
 
 def _terms_to_data(terms: Terms) -> Data:
-    subterms = [{"factors": each.factors, "contrasts": each.contrasts, "names": each.names} for each in terms.subterms]
-    if (features := terms.features) is None:
+    subterms = [
+        {"factors": subterm.factors, "contrasts": subterm.contrasts, "names": subterm.names}
+        for subterm in terms.subterms
+    ]
+    features = terms.features
+    if features is None:
         return {"kind": "columns", "subterms": subterms}
-    scaling = {"mean": features.mean, "scale": features.scale, "gamma": features.gamma}
-    mapping = {"anchors": features.anchors, "mixing": features.mixing, "keep_columns": terms.keep}
-    return {"kind": "kernel_features", "subterms": subterms, **scaling, **mapping}
+    return {
+        "kind": "kernel_features",
+        "subterms": subterms,
+        "mean": features.mean,
+        "scale": features.scale,
+        "gamma": features.gamma,
+        "anchors": features.anchors,
+        "mixing": features.mixing,
+        "keep_columns": terms.keep,
+    }
 
 
 def _terms_from_data(data: Data) -> Terms:
     subterms = tuple(
-        Subterm(tuple(each["factors"]), tuple(each["contrasts"]), tuple(each["names"])) for each in data["subterms"]
+        Subterm(tuple(subterm["factors"]), tuple(subterm["contrasts"]), tuple(subterm["names"]))
+        for subterm in data["subterms"]
     )
     if data["kind"] == "columns":
         return Terms(subterms)
