@@ -12,7 +12,7 @@ from fairstats.cli.reading.stata import read_stata
 from fairstats.data.parquet import Parquet
 from fairstats.errors import InputError, require, warn
 from fairstats.files import is_url
-from fairstats.formula.syntax.specification import STORED_INDEX
+from fairstats.formula.syntax.parsing import STORED_INDEX
 
 TEXT = (".csv", ".tsv", ".tab", ".txt")
 EXCEL = (".xlsx", ".xlsm")
