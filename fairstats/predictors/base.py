@@ -36,15 +36,16 @@ class Predictor(Part):
 
     def by_model(self, family: Family, scores: Array) -> list[tuple[Family, Array]]:
         """Its scores (rows, outputs) cut into each model's, with that model's family."""
-        count = scores.shape[1] // family.outputs
-        parts = np.hsplit(scores, count) if family.outputs > 1 else list(scores.T)
-        return list(zip(self.families or [family] * count, parts, strict=True))
+        n_models = scores.shape[1] // family.outputs
+        families = self.families or [family] * n_models
+        parts = np.hsplit(scores, n_models) if family.outputs > 1 else list(scores.T)
+        return list(zip(families, parts, strict=True))
 
     def means(self, family: Family, scores: Array) -> Array:
         """Of the response, for each of the scores."""
         if family.simple and not self.families:
             return family.mean(scores)
-        return np.column_stack([own.mean(part) for own, part in self.by_model(family, scores)])
+        return np.column_stack([fitted.mean(part) for fitted, part in self.by_model(family, scores)])
 
     @abstractmethod
     def scores(self, frame: ModelFrame, quiet: bool = False) -> Array:
@@ -71,6 +72,7 @@ class Predictor(Part):
 
     @property
     def factors(self) -> list[int]:
+        """The positions of the design's factors that it reads."""
         return [position for terms in self.terms for position in terms.factors]
 
     @property
@@ -93,13 +95,16 @@ class Predictor(Part):
         return replace(self, offsets=Roles(offset=self.offsets.offset))
 
     def frame(self, chunk: Chunk, strict: bool) -> ModelFrame:
+        """The rows that it can score, with their factors evaluated."""
         return ModelFrame.of(chunk, self.design, self.factors, self.offsets, strict)
 
     def predict(self, chunk: Chunk, strict: bool = True, quiet: bool = False) -> Array:
         """The scores plus the offset. A row with a missing value gets NaN, as does an unseen level unless `strict`."""
         frame = self.frame(chunk, strict)
-        scores, offset = self.scores(frame, quiet), self.offsets.offset_of(frame.chunk)
+        scores = self.scores(frame, quiet)
+        offset = self.offsets.offset_of(frame.chunk)
         return frame.padded(scores if offset is None else scores + offset[:, np.newaxis])
 
 
+# The kinds that a saved file can hold.
 PREDICTORS: Registry[Predictor] = Registry()

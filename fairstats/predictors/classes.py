@@ -13,18 +13,20 @@ from fairstats.data.labels import position_of
 from fairstats.data.sources import Chunk
 from fairstats.errors import InputError, advice, listing, unknown_name
 from fairstats.families.binomial import Binomial
-from fairstats.formula.design import Factor, Subterm, Terms
+from fairstats.formula.design import Design, Factor, Subterm, Terms
 from fairstats.formula.model_data import ModelFrame
 from fairstats.predictors.base import Predictor
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class _Chosen(Factor):
-    whole: Factor
+class _ClassIndicator(Factor):
+    """1 where the `outcome` is one of the `chosen` classes, 0 where it is another, and -1 where it is not known."""
+
+    outcome: Factor
     chosen: Array
 
     def evaluate(self, chunk: Chunk, strict: bool) -> Array:
-        positions = self.whole.evaluate(chunk, strict)
+        positions = self.outcome.evaluate(chunk, strict)
         return np.where(positions < 0, -1, self.chosen[positions])
 
 
@@ -39,37 +41,60 @@ class ClassChance(Predictor):
 
     @classmethod
     def of(cls, classes: Predictor, favourable: Any) -> ClassChance:
-        design, outcome = classes.design, classes.design.outcome
-        labels, chosen = outcome.levels or (), np.zeros(len(outcome.levels or ()), dtype=bool)
-        for each in (
-            favourable if isinstance(favourable, list | tuple | set) else [] if favourable is None else [favourable]
-        ):
-            if (at := position_of(each, labels)) is None:
-                raise unknown_name(f"a class of {outcome.name}", each, labels)
-            chosen[at] = True
-        if chosen.all() or not chosen.any():
-            raise InputError(
-                advice("Say with {} which of the classes ", favourable=""),
-                f"{listing(labels, 12)} to audit: one, or a list of some.",
-            )
-        name = " or ".join(str(label) for label, taken in zip(labels, chosen, strict=True) if taken)
-        event = _Chosen(
-            outcome.name, outcome.column, outcome.expression, (f"not {name}", name), whole=outcome, chosen=chosen
-        )
-        response = Terms((Subterm((len(design.factors),), (np.array([[0.0], [1.0]]),), (outcome.name,)),))
-        design = replace(design, factors=(*design.factors, event), response=response)
+        """For the `favourable` class, or list of classes."""
+        chosen = _chosen_classes(classes.design.outcome, favourable)
+        design = _with_indicator_as_response(classes.design, chosen)
         return cls(design=design, blind=classes.blind, offsets=classes.offsets, classes=classes, chosen=chosen)
 
     def like(self, other: Predictor) -> ClassChance:
+        """The same event, under another model of the classes."""
         return replace(self, classes=other, blind=other.blind)
 
     def scores(self, frame: ModelFrame, quiet: bool = False) -> Array:
         scores = self.classes.scores(frame, quiet)
-        scores, total = (
-            scores.reshape(len(frame), scores.shape[1] // len(self.chosen), len(self.chosen)),
-            scipy.special.logsumexp,
-        )
-        return np.asarray(total(scores[..., self.chosen], axis=2) - total(scores[..., ~self.chosen], axis=2))
+        n_classes = len(self.chosen)
+        by_class = scores.reshape(len(frame), scores.shape[1] // n_classes, n_classes)
+        log_chosen = scipy.special.logsumexp(by_class[..., self.chosen], axis=2)
+        log_others = scipy.special.logsumexp(by_class[..., ~self.chosen], axis=2)
+        return np.asarray(log_chosen - log_others)
 
     def contributions(self, frame: ModelFrame) -> dict[str, Array]:
         raise InputError("The odds of a class are not a sum over the terms.")
+
+
+def _chosen_classes(outcome: Factor, favourable: Any) -> Array:
+    """Marks the classes that `favourable` names, which must be some but not all."""
+    if favourable is None:
+        named = []
+    elif isinstance(favourable, list | tuple | set):
+        named = list(favourable)
+    else:
+        named = [favourable]
+
+    labels = outcome.levels or ()
+    chosen = np.zeros(len(labels), dtype=bool)
+    for label in named:
+        position = position_of(label, labels)
+        if position is None:
+            raise unknown_name(f"a class of {outcome.name}", label, labels)
+        chosen[position] = True
+    if chosen.all() or not chosen.any():
+        raise InputError(
+            advice("Say with {} which of the classes ", favourable=""),
+            f"{listing(labels, 12)} to audit: one, or a list of some.",
+        )
+    return chosen
+
+
+def _with_indicator_as_response(design: Design, chosen: Array) -> Design:
+    """The design with one more factor, the indicator of the chosen classes, which becomes its response."""
+    outcome = design.outcome
+    event = " or ".join(str(label) for label, is_chosen in zip(outcome.levels or (), chosen, strict=True) if is_chosen)
+    levels = (f"not {event}", event)
+    indicator = _ClassIndicator(
+        outcome.name, outcome.column, outcome.expression, levels, outcome=outcome, chosen=chosen
+    )
+    position = len(design.factors)
+    zero_or_one = np.array([[0.0], [1.0]])
+    response = Terms((Subterm((position,), (zero_or_one,), (outcome.name,)),))
+    return replace(design, factors=(*design.factors, indicator), response=response)

@@ -41,23 +41,25 @@ class LinearPredictor(Predictor):
     dependencies: dict[str, Array]
 
     def scores(self, frame: ModelFrame, quiet: bool = False) -> Array:
-        out, checked = np.empty((len(frame), len(self.intercept))), {} if quiet else self.dependencies
-        combinations, breaks = np.array(list(checked.values())).T, np.zeros((len(frame), len(checked)), dtype=bool)
+        scores = np.empty((len(frame), len(self.intercept)))
+        dependencies = {} if quiet else self.dependencies
+        combinations = np.array(list(dependencies.values())).T
+        is_broken = np.zeros((len(frame), len(dependencies)), dtype=bool)
 
         def fill(blocks: Iterator[Block]) -> None:
             for block in blocks:
-                out[block.rows] = self.of_centred(block.values)
-                if checked:
-                    breaks[block.rows] = np.abs(block.values @ combinations) > 1
+                scores[block.rows] = self.of_centred(block.values)
+                if dependencies:
+                    is_broken[block.rows] = np.abs(block.values @ combinations) > 1
 
         frame.shared_out(fill, self.terms, self.centre)
-        if breaks.any():
-            names = [name for name, broken in zip(checked, breaks.T, strict=True) if broken.any()]
+        if is_broken.any():
+            names = [name for name, broken in zip(dependencies, is_broken.T, strict=True) if broken.any()]
             warn(
-                f"In training, other columns determined {listing(names)}; in {breaks.any(axis=1).sum():,} of these "
+                f"In training, other columns determined {listing(names)}; in {is_broken.any(axis=1).sum():,} of these "
                 "rows they do not. The data cannot tell what to predict there, and the aliased columns count as 0."
             )
-        return out
+        return scores
 
     def contributions(self, frame: ModelFrame) -> dict[str, Array]:
         owners = np.array([owner for terms in self.terms for owner in self.design.owners(terms)])
@@ -72,9 +74,10 @@ class LinearPredictor(Predictor):
         check_shapes((self.centre, (width,)), (self.coefficients, (width, outputs)), (self.intercept, (outputs,)))
         if len(self.families) not in (0, outputs):
             raise ValueError("each output has one family")
-        check_shapes(*((each, (width,)) for each in self.dependencies.values()))
+        check_shapes(*((combination, (width,)) for combination in self.dependencies.values()))
 
     def of_centred(self, columns: Array) -> Array:
+        """The scores (rows, outputs) of columns from which the centre has been taken."""
         return (self.coefficients.T @ columns.T).T + self.intercept
 
     @property
@@ -82,53 +85,77 @@ class LinearPredictor(Predictor):
         return self.design.predictors.features is None
 
     def split_attributes(self) -> tuple[Self, Callable[[Chunk], Array]] | None:
-        design, s = self.design, self.design.sensitive.width
-        if not set(self.attributes_read).isdisjoint([*design.reads(design.predictors.factors), *self.offsets.names]):
+        design = self.design
+        other_columns = [*design.reads(design.predictors.factors), *self.offsets.names]
+        if not set(self.attributes_read).isdisjoint(other_columns):
             return None
-        others = replace(self, blind=True, centre=self.centre[s:], coefficients=self.coefficients[s:], dependencies={})
-        return (
-            others,
-            lambda chunk: (term_columns(chunk, design, [design.sensitive]) - self.centre[:s]) @ self.coefficients[:s],
+        n_sensitive = design.sensitive.width
+        without_attributes = replace(
+            self,
+            blind=True,
+            centre=self.centre[n_sensitive:],
+            coefficients=self.coefficients[n_sensitive:],
+            dependencies={},
         )
+
+        def added_by_attributes(chunk: Chunk) -> Array:
+            centred = term_columns(chunk, design, [design.sensitive]) - self.centre[:n_sensitive]
+            return centred @ self.coefficients[:n_sensitive]
+
+        return without_attributes, added_by_attributes
+
+    def _uncentred_intercept(self) -> Array:
+        return self.intercept - self.centre @ self.coefficients
 
     def params(self) -> pd.DataFrame:
         """On the original columns: the intercept, the predictors, then the sensitive columns. NaN where aliased."""
         if not self.has_params:
             return super().params()
-        values = np.c_[self.intercept - self.centre @ self.coefficients, self.coefficients.T]
         names = pd.Index(["Intercept", *(name for terms in self.terms for name in terms.names)])
-        return pd.DataFrame(np.where(names.isin(self.aliased), np.nan, values), columns=names).iloc[:, self.order]
+        values = np.c_[self._uncentred_intercept(), self.coefficients.T]
+        values = np.where(names.isin(self.aliased), np.nan, values)
+        return pd.DataFrame(values, columns=names).iloc[:, self.order]
 
     @property
     def order(self) -> Array:
         """The places of `params` among the intercept and the columns."""
-        first = 1 if self.blind else 1 + len(self.design.sensitive.names)
-        places = np.r_[0, first : 1 + len(self.centre), 1:first]
+        first_predictor = 1 if self.blind else 1 + len(self.design.sensitive.names)
+        places = np.r_[0, first_predictor : 1 + len(self.centre), 1:first_predictor]
         return places[len(self.design.unreported) :]
 
     def effects(self) -> list[tuple[Factor, Array]]:
         """Each absorbed factor with its effects (levels, outputs). The first one's include the intercept."""
-        design, found = self.design, []
-        start, constant = 0 if self.blind else design.sensitive.width, self.intercept - self.centre @ self.coefficients
-        for at, subterm in zip(design.absorbed, design.predictors.subterms, strict=False):
+        design = self.design
+        start = 0 if self.blind else design.sensitive.width
+        constant = self._uncentred_intercept()
+        effects = []
+        for position, subterm in zip(design.absorbed, design.predictors.subterms, strict=False):
             stop = start + len(subterm.names)
-            found.append(
-                (design.factors[at], np.asarray(subterm.contrasts[0]) @ self.coefficients[start:stop] + constant)
-            )
-            start, constant = stop, 0 * constant
-        return found
+            by_level = np.asarray(subterm.contrasts[0]) @ self.coefficients[start:stop] + constant
+            effects.append((design.factors[position], by_level))
+            start = stop
+            constant = np.zeros_like(constant)
+        return effects
 
     def to_data(self) -> Data:
         return {
-            "kind": self.kind, "centre": self.centre, "coefficients": self.coefficients, "intercept": self.intercept,
-            "aliased": self.aliased, "dependencies": list(self.dependencies.items()),
-            "families": [each.to_data() for each in self.families],
-        }  # fmt: skip
+            "kind": self.kind,
+            "centre": self.centre,
+            "coefficients": self.coefficients,
+            "intercept": self.intercept,
+            "aliased": self.aliased,
+            "dependencies": list(self.dependencies.items()),
+            "families": [family.to_data() for family in self.families],
+        }
 
     @classmethod
     def from_data(cls, data: Data, **shared: Any) -> LinearPredictor:
         return cls(
-            centre=data["centre"], coefficients=data["coefficients"], intercept=data["intercept"],
-            aliased=tuple(data["aliased"]), dependencies=dict(data["dependencies"]), **shared,
-            families=tuple(FAMILIES[each["kind"]].from_data(each) for each in data.get("families", ())),
-        )  # fmt: skip
+            centre=data["centre"],
+            coefficients=data["coefficients"],
+            intercept=data["intercept"],
+            aliased=tuple(data["aliased"]),
+            dependencies=dict(data["dependencies"]),
+            families=tuple(FAMILIES[family["kind"]].from_data(family) for family in data.get("families", ())),
+            **shared,
+        )

@@ -1,4 +1,4 @@
-"""Boosted trees on a design's terms, which take categories and missing values as they are."""
+"""A design's terms as features for trees, which take categories and missing values as they are."""
 
 from __future__ import annotations
 
@@ -26,73 +26,115 @@ class TreeFeatures:
     @cached_property
     def _subterms(self) -> list[tuple[Subterm, int]]:
         """Each with its number of levels, if it is a category by itself."""
-        factors = self.design.factors
-        return [
-            (each, len(factors[each.factors[0]].levels or ()) if len(each.factors) == 1 else 0)
-            for terms in self.terms
-            for each in terms.subterms
-            if each.names
-        ]
+        subterms = [subterm for terms in self.terms for subterm in terms.subterms if subterm.names]
+        return [(subterm, self._n_levels(subterm)) for subterm in subterms]
+
+    def _n_levels(self, subterm: Subterm) -> int:
+        if len(subterm.factors) != 1:
+            return 0
+        return len(self.design.factors[subterm.factors[0]].levels or ())
 
     @cached_property
     def owners(self) -> list[str]:
         """Each feature's term."""
-        named = ((self.design.owners(Terms((each,))), levels) for each, levels in self._subterms)
-        return [name for names, levels in named for name in (names[:1] if levels else names)]
+        owners: list[str] = []
+        for subterm, n_levels in self._subterms:
+            by_column = self.design.owners(Terms((subterm,)))
+            owners += by_column[:1] if n_levels else by_column
+        return owners
 
     @cached_property
     def codes(self) -> Array:
-        """How many each feature has, with the last for a missing value. Two levels count as the numbers 0 and 1."""
-        each = ([(levels + 1) * (levels > 2)] if levels else [0] * len(its.names) for its, levels in self._subterms)
-        return np.array([count for counts in each for count in counts], dtype=int)
+        """How many codes each feature has, with the last for a missing value.
+
+        A number has none. Two levels count as the numbers 0 and 1.
+        """
+        counts = []
+        for subterm, n_levels in self._subterms:
+            if n_levels > 2:
+                counts.append(n_levels + 1)
+            elif n_levels:
+                counts.append(0)
+            else:
+                counts += [0] * len(subterm.names)
+        return np.array(counts, dtype=int)
 
     def of(self, frame: ModelFrame) -> Array:
         """(rows, features), with NaN for a missing value."""
-        out, start = np.full((len(frame), len(self.owners)), np.nan, order="F"), 0
-        for subterm, levels in self._subterms if len(frame) else ():
-            values, width = {at: frame.values[at] for at in subterm.factors}, 1 if levels else len(subterm.names)
-            if levels or subterm.plain:
-                out[:, start : start + width] = values[subterm.factors[0]].reshape(len(frame), -1)
-            elif (known := ~np.isnan(np.column_stack(list(values.values()))).any(axis=1)).any():
-                kinds = (float if each is None else int for each in subterm.contrasts)
-                values = {at: its[known].astype(kind) for (at, its), kind in zip(values.items(), kinds, strict=True)}
-                out[known, start : start + width] = subterm.columns(values, slice(None)).T
-            start += width
-        return out
+        features = np.full((len(frame), len(self.owners)), np.nan, order="F")
+        if not len(frame):
+            return features
+        start = 0
+        for subterm, n_levels in self._subterms:
+            stop = start + (1 if n_levels else len(subterm.names))
+            if n_levels or subterm.plain:
+                features[:, start:stop] = frame.values[subterm.factors[0]].reshape(len(frame), -1)
+            else:
+                _fill_complete_rows(features[:, start:stop], subterm, frame)
+            start = stop
+        return features
 
     def coded(self, features: Array) -> Array:
         """In place, with a missing category as a code of its own."""
-        for at in np.flatnonzero(self.codes):
-            features[np.isnan(features[:, at]), at] = self.codes[at] - 1
+        for column in np.flatnonzero(self.codes):
+            features[np.isnan(features[:, column]), column] = self.codes[column] - 1
         return features
+
+
+def _fill_complete_rows(out: Array, subterm: Subterm, frame: ModelFrame) -> None:
+    """Write a subterm's columns, in the rows that have all of its factors."""
+    values = {position: frame.values[position] for position in subterm.factors}
+    is_complete = ~np.isnan(np.column_stack(list(values.values()))).any(axis=1)
+    if not is_complete.any():
+        return
+    complete_values = {}
+    for position, contrast in zip(values, subterm.contrasts, strict=True):
+        # A category's codes were made floats, so that they could be NaN.
+        dtype = float if contrast is None else int
+        complete_values[position] = values[position][is_complete].astype(dtype)
+    out[is_complete] = subterm.columns(complete_values, slice(None)).T
 
 
 def frame_with_gaps(chunk: Chunk, design: Design, factors: Sequence[int], roles: Roles, strict: bool) -> ModelFrame:
     """Each factor is NaN where it is missing. Only a row that lacks a role, or has an unseen level, is left out."""
-    usable, values = np.zeros(len(chunk), dtype=bool), {}
+    usable = np.zeros(len(chunk), dtype=bool)
     usable[roles.usable_rows(chunk, ())] = True
-    for at in dict.fromkeys(factors):
-        factor, own = design.factors[at], Chunk(chunk.index, {name: chunk.columns[name] for name in design.reads([at])})
-        frame = ModelFrame.of(own, design, [at], Roles(), strict)
-        found = frame.values.get(at, np.empty((0, factor.width) if factor.width > 1 else 0))
-        values[at] = frame.padded(found.astype(float, copy=False))
-        if not strict and factor.levels is not None:
-            complete = own.complete(own.columns)
-            usable[complete] &= ~np.isnan(values[at][complete])
+    values = {}
+    for position in dict.fromkeys(factors):
+        inputs = Chunk(chunk.index, {name: chunk.columns[name] for name in design.reads([position])})
+        values[position] = _factor_with_gaps(inputs, design, position, strict)
+        if not strict and design.factors[position].levels is not None:
+            # A category that is NaN although its inputs are all there has an unseen level.
+            complete = inputs.complete(inputs.columns)
+            usable[complete] &= ~np.isnan(values[position][complete])
+
     if usable.all():
         return ModelFrame(chunk, values, roles, EVERY_ROW, len(chunk))
-    return ModelFrame(chunk.take(usable), {at: its[usable] for at, its in values.items()}, roles, usable, len(chunk))
+    usable_values = {position: column[usable] for position, column in values.items()}
+    return ModelFrame(chunk.take(usable), usable_values, roles, usable, len(chunk))
+
+
+def _factor_with_gaps(inputs: Chunk, design: Design, position: int, strict: bool) -> Array:
+    """One factor's values in every row, as floats."""
+    frame = ModelFrame.of(inputs, design, [position], Roles(), strict)
+    width = design.factors[position].width
+    no_rows = np.empty((0, width) if width > 1 else 0)
+    return frame.padded(frame.values.get(position, no_rows).astype(float, copy=False))
 
 
 def digest_with_gaps(source: Source, design: Design, roles: Roles) -> str:
-    """Of the rows' attributes and predictors, whatever their order."""
+    """A hash of the rows' attributes and predictors, whatever their order."""
     factors = [*design.sensitive.factors, *design.predictors.factors]
 
-    def summarise(chunk: Chunk) -> Array:
+    def sum_of_hashes(chunk: Chunk) -> Array:
         frame = frame_with_gaps(chunk, design, factors, roles, False)
-        hashes = row_hashes(np.nan_to_num(np.column_stack([frame.values[at] for at in factors]), nan=-np.pi))
+        values = np.column_stack([frame.values[position] for position in factors])
+        hashes = row_hashes(np.nan_to_num(values, nan=-np.pi))
         counts = roles.counts_of(frame.chunk)
-        return (hashes if counts is None else hashes * counts.astype(np.uint64)).sum(keepdims=True)
+        if counts is not None:
+            hashes = hashes * counts.astype(np.uint64)
+        return hashes.sum(keepdims=True)
 
-    found = source.reduce(summarise)
-    return f"{0 if found is None else int(found[0]):016x}"
+    total = source.reduce(sum_of_hashes)
+    digest = 0 if total is None else int(total[0])
+    return f"{digest:016x}"
