@@ -16,17 +16,26 @@ FOLDS = 4
 # So many rows are enough for a quantile or a variance that is wanted in every round.
 SAMPLE = 20_000
 
-# From one booster's scores to what the bounds add to the log-likelihood's two derivatives.
-Push = Callable[[Array], tuple[Array, Array]]
+# From one booster's scores to what the bounds add to the log-likelihood's first derivative, and to minus its second.
+Penalty = Callable[[Array], tuple[Array, Array]]
+
+
+def systematic_sample(n_rows: int) -> slice:
+    """At most `SAMPLE` evenly spaced rows."""
+    return slice(None, None, n_rows // SAMPLE + 1)
 
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
-    """The boosters after some round: what each one's trees were multiplied by, and the rows' scores out of fold and on
-    average.
+    """The boosters after some round.
 
-    The average covaries with the response as one booster does, but has less noise. So the response's slope on it is
-    steeper, by the ratio of their variances, which is `stretch`.
+    Attributes
+    ----------
+    scales : for each booster, what each of its trees was multiplied by
+    out_of_fold, average : each row's score from the booster that never saw it, and from all four
+    stretch : the variance of one booster's scores over that of the average. The average covaries with the response as
+        one booster does, but has less noise. So the response's slope on it is steeper by this ratio.
+    deviance : the mean, out of fold
     """
 
     round: int
@@ -37,11 +46,20 @@ class Snapshot:
     deviance: float
 
 
+@dataclass(frozen=True)
+class DerivativeSizes:
+    """The root mean square of the log-likelihood's first derivative, and the mean of minus its second."""
+
+    noise: float
+    curvature: float
+
+
 class Boosters:
-    """They share one binned copy of the rows, in which a booster's own fold has no weight.
+    """A LightGBM booster for each fold. They share one binned copy of the rows, in which a booster's own fold has no
+    weight.
 
     LightGBM so keeps every row's score up to date, and no round needs a prediction. `scores` (folds, rows) start at
-    `start`, and are for one unit of the exposure, whose logarithm is `exposure`.
+    `start`, and are for one unit of the exposure.
     """
 
     def __init__(
@@ -54,55 +72,93 @@ class Boosters:
         weights: Array | None,
         folds: Array,
         start: Array | float,
-        exposure: Array | None,
+        log_exposure: Array | None,
     ) -> None:
-        self.family, self.y, self.weights, self.start, self.exposure = family, y, weights, start, exposure
-        self.each = [lightgbm().Booster(dict(settings), dataset) for _ in range(FOLDS)]
-        self.masks = [
-            ((folds != fold) * (1.0 if weights is None else weights)).astype(np.float32) for fold in range(FOLDS)
-        ]
-        self.own, self.scores = folds * len(y) + np.arange(len(y)), np.zeros((FOLDS, len(y))) + start
-        # LightGBM's thresholds on gains and curvatures are absolute, so the response's units are taken out.
-        first, second = family.derivatives(y, self._whole(self.scores[0]))
-        self.unit = float(first.std() or 1.0) if family.least_squares else 1.0
-        self.curvature = float(second.mean()) if family.outcomes is None else 1.0
-        self.read: list[list[Tree]] = [[] for _ in range(FOLDS)]
-        self.rounds, self.scales, self.base = 0, [np.empty(0)] * FOLDS, np.broadcast_to(start, self.scores.shape)
+        self.family = family
+        self.y = y
+        self.weights = weights
+        self.start = start
+        self.log_exposure = log_exposure
+        self.rounds = 0
+        self.scores = np.zeros((FOLDS, len(y))) + start
 
-    def _whole(self, scores: Array) -> Array:
-        return scores if self.exposure is None else scores + self.exposure
+        self._boosters = [lightgbm().Booster(dict(settings), dataset) for _ in range(FOLDS)]
+        row_weights = 1.0 if weights is None else weights
+        self._fold_weights = [((folds != fold) * row_weights).astype(np.float32) for fold in range(FOLDS)]
+        # Where each row's score out of fold is, among the flattened scores.
+        self._held_out = folds * len(y) + np.arange(len(y))
+        # The scores are this plus LightGBM's own sums of its trees.
+        self._base = np.broadcast_to(start, self.scores.shape)
+        self._scales = [np.empty(0) for _ in range(FOLDS)]
+        self._parsed_trees: list[list[Tree]] = [[] for _ in range(FOLDS)]
+
+        # LightGBM's thresholds on gains and curvatures are absolute, so the response's units are taken out.
+        first, second = family.derivatives(y, self._with_exposure(self.scores[0]))
+        self._score_unit = float(first.std() or 1.0) if family.least_squares else 1.0
+        self._curvature_unit = float(second.mean()) if family.outcomes is None else 1.0
+
+    def _with_exposure(self, scores: Array) -> Array:
+        return scores if self.log_exposure is None else scores + self.log_exposure
+
+    def _mean(self, values: Array) -> float:
+        return float(np.average(values, weights=self.weights))
 
     def shrink(self, factor: float) -> None:
-        """Multiply every tree so far by this. LightGBM's own sums stay as they are, and `base` makes up for that."""
-        self.base = self.base + (factor - 1) * (self.scores - self.start)
+        """Multiply every tree so far by this. LightGBM's own sums stay as they are, and the base makes up for that."""
+        self._base = self._base + (factor - 1) * (self.scores - self.start)
         self.scores[:] = self.start + factor * (self.scores - self.start)
-        self.scales = [its * factor for its in self.scales]
+        self._scales = [scales * factor for scales in self._scales]
 
-    def grow(self, push: Push | None) -> None:
-        for fold, (booster, scores, mask) in enumerate(zip(self.each, self.scores, self.masks, strict=True)):
-            first, second = self.family.derivatives(self.y, self._whole(scores))
-            if push is not None:
-                pull, stiffness = push(scores)
-                first, second = first + pull, second + stiffness
-            gradient = np.multiply(first, mask * np.float32(-1 / (self.unit * self.curvature)), dtype=np.float32)
-            hessian = np.multiply(second, mask * np.float32(1 / self.curvature), dtype=np.float32)
-            booster.update(fobj=lambda *_, found=(gradient, hessian): found)
-
-            def read(trees: Array, _: Any, fold: int = fold) -> tuple[str, float, bool]:
-                np.add(trees if self.unit == 1 else trees * self.unit, self.base[fold], out=self.scores[fold])
-                return "", 0.0, False
-
-            booster.eval_train(read)
-            self.scales[fold] = np.r_[self.scales[fold], np.ones(booster.current_iteration() - len(self.scales[fold]))]
+    def grow(self, penalty: Penalty | None) -> None:
+        """One round: each booster adds a tree, which is a Newton step on the penalised log-likelihood."""
+        for fold in range(FOLDS):
+            self._add_tree(fold, penalty)
+            self._update_scores(fold)
         self.rounds += 1
 
+    def _add_tree(self, fold: int, penalty: Penalty | None) -> None:
+        scores = self.scores[fold]
+        first, second = self.family.derivatives(self.y, self._with_exposure(scores))
+        if penalty is not None:
+            pull, stiffness = penalty(scores)
+            first = first + pull
+            second = second + stiffness
+
+        weights = self._fold_weights[fold]
+        gradient_unit = self._score_unit * self._curvature_unit
+        gradient = np.multiply(first, weights * np.float32(-1 / gradient_unit), dtype=np.float32)
+        hessian = np.multiply(second, weights * np.float32(1 / self._curvature_unit), dtype=np.float32)
+        booster = self._boosters[fold]
+        booster.update(fobj=lambda *_: (gradient, hessian))
+
+        # LightGBM may add no tree, if it finds no split.
+        n_added = booster.current_iteration() - len(self._scales[fold])
+        self._scales[fold] = np.r_[self._scales[fold], np.ones(n_added)]
+
+    def _update_scores(self, fold: int) -> None:
+        """LightGBM shows its running sums only to a metric, so they are read by one that measures nothing."""
+
+        def metric(sums: Array, _dataset: Any) -> tuple[str, float, bool]:
+            if self._score_unit != 1:
+                sums = sums * self._score_unit
+            np.add(sums, self._base[fold], out=self.scores[fold])
+            return "", 0.0, False
+
+        self._boosters[fold].eval_train(metric)
+
     def out_of_fold(self) -> Array:
-        return self.scores.take(self.own)
+        """Each row's score from the booster that never saw it."""
+        return self.scores.take(self._held_out)
+
+    def average(self) -> Array:
+        """Each row's mean score from all the boosters."""
+        return self.scores.mean(axis=0)
 
     def deviance(self, scores: Array) -> float:
-        return float(np.average(self.family.deviance(self.y, self._whole(scores)), weights=self.weights))
+        """The mean over the rows."""
+        return self._mean(self.family.deviance(self.y, self._with_exposure(scores)))
 
-    def balance(self, scores: Array) -> float:
+    def balancing_shift(self, scores: Array) -> float:
         """What must be added to the scores for the predictions to add up to the responses.
 
         The likelihood does not see to that under Tweedie's or the gamma family, and a price must. For probabilities it
@@ -111,26 +167,26 @@ class Boosters:
         if self.family.outcomes is not None:
             return 0.0
         link = self.family.link
-        return link.intercept(
-            *(float(np.average(each, weights=self.weights)) for each in (self.y, link.pooled(self._whole(scores))))
-        )
+        return link.intercept(self._mean(self.y), self._mean(link.pooled(self._with_exposure(scores))))
 
-    def noise(self, scores: Array) -> tuple[float, float]:
-        """The root mean square of the log-likelihood's first derivative, and the mean of minus its second."""
-        first, second = self.family.derivatives(self.y, self._whole(scores))
-        return float(np.sqrt(np.average(first**2, weights=self.weights))), float(
-            np.average(second, weights=self.weights)
-        )
+    def derivative_sizes(self, scores: Array) -> DerivativeSizes:
+        first, second = self.family.derivatives(self.y, self._with_exposure(scores))
+        return DerivativeSizes(noise=float(np.sqrt(self._mean(first**2))), curvature=self._mean(second))
 
     def snapshot(self, out_of_fold: Array, deviance: float) -> Snapshot:
-        average, some = self.scores.mean(axis=0), slice(None, None, len(self.y) // SAMPLE + 1)
-        stretch = float(ratio(self.scores[:, some].var(), average[some].var(), 1.0)) or 1.0
-        return Snapshot(self.rounds, list(self.scales), out_of_fold, average, stretch, deviance)
+        """Of the present round, whose scores out of fold and their deviance the caller has already."""
+        average = self.average()
+        sample = systematic_sample(len(self.y))
+        stretch = float(ratio(self.scores[:, sample].var(), average[sample].var(), 1.0)) or 1.0
+        return Snapshot(self.rounds, list(self._scales), out_of_fold, average, stretch, deviance)
 
-    def forest(self, at: Snapshot) -> Forest:
+    def forest(self, snapshot: Snapshot) -> Forest:
         """The average of the four, as they were then."""
-        for booster, read, scales in zip(self.each, self.read, at.scales, strict=True):
-            if (more := len(scales) - len(read)) > 0:
-                read += read_trees(booster.model_to_string(more, len(read)))
-        trees = [tree for read, scales in zip(self.read, at.scales, strict=True) for tree in read[: len(scales)]]
-        return Forest.of(trees, np.concatenate(at.scales) * self.unit / FOLDS)
+        trees = []
+        for booster, parsed, scales in zip(self._boosters, self._parsed_trees, snapshot.scales, strict=True):
+            n_unparsed = len(scales) - len(parsed)
+            if n_unparsed > 0:
+                text = booster.model_to_string(num_iteration=n_unparsed, start_iteration=len(parsed))
+                parsed.extend(read_trees(text))
+            trees += parsed[: len(scales)]
+        return Forest.of(trees, np.concatenate(snapshot.scales) * self._score_unit / FOLDS)

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from fairstats.boost.fit import BoostedFit
 from fairstats.formula.model_data import TrainingData
-from fairstats.model.contributions import typical
+from fairstats.model import contributions
 from fairstats.model.disclosure import lone_labels
 from fairstats.model.fit import Baseline
 from fairstats.predictors.neutral import Mix, attribute_mix
@@ -14,7 +14,7 @@ from fairstats.predictors.tree_features import digest_with_gaps
 
 @dataclass(frozen=True, eq=False)
 class BoostedDetails:
-    """`auc` is out of fold."""
+    """`baselines` has the model without bounds, if the bounds changed it. `auc` is out of fold."""
 
     fit: BoostedFit
     data: TrainingData
@@ -23,26 +23,26 @@ class BoostedDetails:
     auc: float | None
 
     def verify(self) -> None:
+        """Raise if the training rows have changed since the fit."""
         self.data.source.verify()
 
     @cached_property
     def mix(self) -> Mix | None:
-        """Of the rows whose attributes are known."""
-        design = self.data.whole_design
-        known = {name: design.variables[name] for name in design.reads(design.sensitive.factors)} | dict(
-            self.data.design.variables
-        )
+        """The attributes' distribution, over the rows in which they are known. A blind model needs none."""
         self.verify()
-        return (
-            None
-            if self.fit.predictor.blind
-            else attribute_mix(replace(self.data, design=replace(design, variables=known)), None)
-        )
+        if self.fit.predictor.blind:
+            return None
+        design = self.data.whole_design
+        attributes = {name: design.variables[name] for name in design.reads(design.sensitive.factors)}
+        # A row is used only if it has all of the design's variables.
+        required = attributes | dict(self.data.design.variables)
+        with_attributes = replace(self.data, design=replace(design, variables=required))
+        return attribute_mix(with_attributes, None)
 
     @cached_property
     def typical(self) -> dict[str, float]:
         self.verify()
-        return typical(self.fit.predictor, self.fit.decision, self.data)
+        return contributions.typical(self.fit.predictor, self.fit.decision, self.data)
 
     @cached_property
     def digest(self) -> str:

@@ -10,18 +10,15 @@ from fairstats.boost.settings import TreeSettings
 from fairstats.bounds.base import Bound
 from fairstats.data.frames import caller_namespace
 from fairstats.data.sources import Source
-from fairstats.errors import (
-    InputError,
-    check_flag,
-    warn,
-)
+from fairstats.errors import InputError, check_flag, warn
 from fairstats.families.base import as_family, tree_families
 from fairstats.formula.syntax.specification import Specification
 from fairstats.formula.training.learning import learn
 from fairstats.model.options import read_call, without
 
 # What a fit holds for each value of the data, and for each row besides.
-BYTES_PER_CELL, BYTES_PER_ROW = 18, 400
+BYTES_PER_CELL = 18
+BYTES_PER_ROW = 400
 
 
 def fair_boost(
@@ -98,29 +95,31 @@ def fair_boost(
     (True, 0.8)
     """
     arguments = without(locals(), "family", "params", "progress")
-    lightgbm()
+    lightgbm()  # if it is not installed, say so before any data is read
     call = read_call(caller_namespace(), "trees", family=as_family(family, tree_families()), **arguments)
     settings = TreeSettings.of(params)
     check_in_memory(call.spec, call.source)
-    rows = learn(call.spec, call.source, missing, gaps=True)
-    return fit_trees(BoostedModel(rows, call.options, settings), check_flag("progress", progress))
+    training_data = learn(call.spec, call.source, missing, gaps=True)
+    return fit_trees(BoostedModel(training_data, call.options, settings), check_flag("progress", progress))
 
 
 def check_in_memory(spec: Specification, source: Source) -> None:
+    """Refuse a source that is read in parts, and say how much memory the whole would take."""
     if source.in_memory:
         return
-    rows, columns = source.select(source.names[:1]).reduce(len) or 0, len(spec.factors)
-    size = rows * (BYTES_PER_CELL * columns + BYTES_PER_ROW)
-    needed = f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.1f} MB"
+    n_rows = source.select(source.names[:1]).reduce(len) or 0
+    n_bytes = n_rows * (BYTES_PER_CELL * len(spec.factors) + BYTES_PER_ROW)
+    needed = f"{n_bytes / 1e9:.1f} GB" if n_bytes >= 1e9 else f"{n_bytes / 1e6:.1f} MB"
     raise InputError(
-        f"Boosted trees need all rows at once, so they cannot run on a Parquet or Dask source. These {rows:,} rows "
-        f"would take about {needed} of memory. Load them, or a "
-        "sample of them, into a pandas frame."
+        f"Boosted trees need all rows at once, so they cannot run on a Parquet or Dask source. These {n_rows:,} rows "
+        f"would take about {needed} of memory. Load them, or a sample of them, into a pandas frame."
     )
 
 
-def fit_trees(estimator: BoostedModel, progress: bool) -> BoostedResults:
-    fit, details = estimator.fit(progress)
-    for note in fit.notes[len(estimator.data.notes) :]:
+def fit_trees(model: BoostedModel, progress: bool) -> BoostedResults:
+    """Fit the model, and warn of its notes."""
+    fit, details = model.fit(progress)
+    # The data's own notes come first, and were warned of when it was read.
+    for note in fit.notes[len(model.data.notes) :]:
         warn(note)
     return BoostedResults(fit, details)

@@ -14,11 +14,24 @@ from fairstats.core.parts import Data
 from fairstats.errors import require
 
 # The bits of a split's `decision_type` in LightGBM's text format.
-BY_CATEGORY, MISSING_LEFT, KNOWS_MISSING = 1, 2, 8
+BY_CATEGORY = 1
+MISSING_LEFT = 2
+KNOWS_MISSING = 8
+# The arrays of a forest in a saved file.
 SAVED = (
-    "leaves", "feature", "threshold", "missing_left", "choices", "categories", "left", "right", "split_rows",
-    "leaf_rows", "value",
-)  # fmt: skip
+    "leaves",
+    "feature",
+    "threshold",
+    "missing_left",
+    "choices",
+    "categories",
+    "left",
+    "right",
+    "split_rows",
+    "leaf_rows",
+    "value",
+)
+# The lines of a tree in LightGBM's text format that are not read.
 UNUSED = {"split_gain", "leaf_weight", "internal_value", "internal_weight", "num_cat", "is_linear", "shrinkage"}
 NO_CODES = np.empty(0, dtype=int)
 
@@ -27,6 +40,7 @@ Tree = dict[str, Array]
 
 
 def lightgbm() -> Any:
+    """The library, or an error that says how to install it."""
     return require("lightgbm", "boost", "A boosted model")
 
 
@@ -59,25 +73,33 @@ class Forest:
     @classmethod
     def of(cls, grown: Sequence[Tree], scales: Array) -> Forest:
         """With each tree multiplied by one of the `scales`."""
-        every = zip(grown, scales, strict=True)
         trees = [
-            tree | {"leaf_value": tree["leaf_value"] * scale} for tree, scale in every if tree["num_leaves"][0] > 1
+            tree | {"leaf_value": tree["leaf_value"] * scale}
+            for tree, scale in zip(grown, scales, strict=True)
+            if tree["num_leaves"][0] > 1
         ]
 
-        def joined(key: str, kind: type = int) -> Array:
-            return np.concatenate([np.empty(0), *(tree[key] for tree in trees)]).astype(kind)
+        def joined(key: str, dtype: type = int) -> Array:
+            return np.concatenate([np.empty(0), *(tree[key] for tree in trees)]).astype(dtype)
 
-        kinds, chosen = joined("decision_type"), [codes for tree in trees for codes in _categories(tree)]
+        flags = joined("decision_type")
+        by_category = (flags & BY_CATEGORY) > 0
         # Where training had no missing value, LightGBM would take one for 0. Here it follows most rows.
-        missing_left = np.where(kinds & KNOWS_MISSING, kinds & MISSING_LEFT, joined("most_go_left")) > 0
+        missing_left = np.where(flags & KNOWS_MISSING, flags & MISSING_LEFT, joined("most_go_left")) > 0
+        left_codes = [codes for tree in trees for codes in _left_codes(tree)]
         return cls(
-            leaves=joined("num_leaves"), feature=joined("split_feature"),
+            leaves=joined("num_leaves"),
+            feature=joined("split_feature"),
             threshold=np.clip(joined("threshold", float), -1e300, 1e300),  # infinite where only the missing go right
-            missing_left=missing_left & ~(kinds & BY_CATEGORY > 0), choices=np.array(list(map(len, chosen)), dtype=int),
-            categories=np.concatenate([NO_CODES, *chosen]), left=joined("left_child"),
-            right=joined("right_child"), split_rows=joined("internal_count"), leaf_rows=joined("leaf_count"),
+            missing_left=missing_left & ~by_category,
+            choices=np.array([len(codes) for codes in left_codes], dtype=int),
+            categories=np.concatenate([NO_CODES, *left_codes]),
+            left=joined("left_child"),
+            right=joined("right_child"),
+            split_rows=joined("internal_count"),
+            leaf_rows=joined("leaf_count"),
             value=joined("leaf_value", float),
-        )  # fmt: skip
+        )
 
     def to_data(self) -> Data:
         return {key: getattr(self, key) for key in SAVED}
@@ -88,70 +110,127 @@ class Forest:
 
     def _by_tree(self) -> Iterator[tuple[slice, slice]]:
         """Each tree's splits and its leaves."""
-        ends = np.cumsum(self.leaves).tolist()
-        for tree, (start, end) in enumerate(zip([0, *ends], ends, strict=False)):
-            yield slice(start - tree, end - tree - 1), slice(start, end)
+        first_split = 0
+        first_leaf = 0
+        for n_leaves in self.leaves.tolist():
+            yield slice(first_split, first_split + n_leaves - 1), slice(first_leaf, first_leaf + n_leaves)
+            first_split += n_leaves - 1
+            first_leaf += n_leaves
 
     def check(self, levels: Array) -> None:
         """Raise a ValueError unless these are trees, for features with so many codes. LightGBM trusts its input."""
-        whole = (self.leaves, self.feature, self.choices, self.categories, self.left, self.right)
-        if any(each.dtype.kind != "i" or each.ndim != 1 for each in (*whole, self.split_rows, self.leaf_rows)):
-            raise ValueError("not whole numbers")
-        ends, splits = (len(self.value),), (len(self.value) - len(self.leaves),)
-        by_split = self.feature, self.threshold, self.missing_left, self.choices, self.left, self.right, self.split_rows
-        check_shapes(*((each, splits) for each in by_split), (self.leaf_rows, ends), (self.value, ends))
-        counts = np.r_[self.split_rows, self.leaf_rows]
-        sound = (
-            ((self.leaves > 1) & (self.leaves <= len(self.value))).all() and self.leaves.sum() == len(self.value)
-            and (self.feature >= 0).all() and ((self.choices >= 0) & (self.choices <= levels[self.feature])).all()
-            and ((self.categories >= 0) & (self.categories < np.repeat(levels[self.feature], self.choices))).all()
-            and np.isfinite(np.r_[self.threshold, self.value]).all() and ((counts > 0) & (counts < 2**31)).all()
-        )  # fmt: skip
-        for own, _ in self._by_tree() if sound else ():
-            children, size = np.array([self.left[own], self.right[own]]), own.stop - own.start
-            sound &= np.array_equal(np.sort(children, axis=None), np.r_[-size - 1 : 0, 1:size])
-            sound &= ((children < 0) | (children > np.arange(size))).all()
-        if not sound:
+        self._check_types_and_shapes()
+        if not self._is_in_range(levels) or not all(self._is_tree(splits) for splits, _ in self._by_tree()):
             raise ValueError("not trees")
 
+    def _check_types_and_shapes(self) -> None:
+        integers = (
+            self.leaves,
+            self.feature,
+            self.choices,
+            self.categories,
+            self.left,
+            self.right,
+            self.split_rows,
+            self.leaf_rows,
+        )
+        if any(array.dtype.kind != "i" or array.ndim != 1 for array in integers):
+            raise ValueError("not whole numbers")
+        n_leaves = len(self.value)
+        n_splits = n_leaves - len(self.leaves)
+        by_split = self.feature, self.threshold, self.missing_left, self.choices, self.left, self.right, self.split_rows
+        check_shapes(*((array, (n_splits,)) for array in by_split))
+        check_shapes((self.leaf_rows, (n_leaves,)), (self.value, (n_leaves,)))
+
+    def _is_in_range(self, levels: Array) -> bool:
+        """Whether every count, feature, code and value is one that could be."""
+        n_leaves = len(self.value)
+        if ((self.leaves < 2) | (self.leaves > n_leaves)).any() or self.leaves.sum() != n_leaves:
+            return False
+        if (self.feature < 0).any():
+            return False
+        n_codes = levels[self.feature]
+        if ((self.choices < 0) | (self.choices > n_codes)).any():
+            return False
+        if ((self.categories < 0) | (self.categories >= np.repeat(n_codes, self.choices))).any():
+            return False
+        if not np.isfinite(np.r_[self.threshold, self.value]).all():
+            return False
+        row_counts = np.r_[self.split_rows, self.leaf_rows]
+        return bool(((row_counts > 0) & (row_counts < 2**31)).all())
+
+    def _is_tree(self, splits: slice) -> bool:
+        """Whether every leaf, and every split but the root, is the child of just one earlier split."""
+        children = np.array([self.left[splits], self.right[splits]])
+        n_splits = splits.stop - splits.start
+        all_but_root = np.r_[-n_splits - 1 : 0, 1:n_splits]
+        if not np.array_equal(np.sort(children, axis=None), all_but_root):
+            return False
+        is_leaf = children < 0
+        return bool((is_leaf | (children > np.arange(n_splits))).all())
+
     @cached_property
-    def _boosters(self) -> dict[int, Any]:
+    def _boosters_by_width(self) -> dict[int, Any]:
         return {}
 
-    def _booster(self, width: int) -> Any:
-        if width not in self._boosters:
-            names = " ".join(f"x{at}" for at in range(width))
-            head = (
-                f"tree\nversion=v4\nnum_class=1\nnum_tree_per_iteration=1\nlabel_index=0\nmax_feature_idx={width - 1}\n"
-            )
-            head += f"feature_names={names}\nfeature_infos={' '.join(['none'] * width)}\n\n"
-            self._boosters[width] = lightgbm().Booster(model_str=f"{head}{''.join(self._written())}end of trees\n")
-        return self._boosters[width]
+    def _booster(self, n_features: int) -> Any:
+        """A LightGBM booster with these trees, which is made once."""
+        if n_features not in self._boosters_by_width:
+            self._boosters_by_width[n_features] = lightgbm().Booster(model_str=self._as_text(n_features))
+        return self._boosters_by_width[n_features]
 
-    def _written(self) -> Iterator[str]:
-        chosen = np.split(self.categories, np.cumsum(self.choices)[:-1])
-        for number, (splits, leaves) in enumerate(self._by_tree()):
-            by_category, bitsets = self.choices[splits] > 0, [_bitset(each) for each in chosen[splits] if len(each)]
-            missing = MISSING_LEFT * (self.missing_left[splits] > 0)
-            lines = {
-                "Tree": [number], "num_leaves": [self.leaves[number]], "num_cat": [len(bitsets)],
-                "split_feature": self.feature[splits],
-                "threshold": np.where(by_category, np.cumsum(by_category) - 1, self.threshold[splits]),
-                "decision_type": KNOWS_MISSING + np.where(by_category, BY_CATEGORY, missing),
-                "left_child": self.left[splits], "right_child": self.right[splits], "leaf_value": self.value[leaves],
-                "leaf_count": self.leaf_rows[leaves], "internal_count": self.split_rows[splits], "shrinkage": [1],
-            }  # fmt: skip
-            if bitsets:
-                lines |= {
-                    "cat_boundaries": np.cumsum([0, *map(len, bitsets)]),
-                    "cat_threshold": np.concatenate(bitsets),
-                }
-            yield (
-                "".join(f"{key}={' '.join(map(str, np.asarray(its).tolist()))}\n" for key, its in lines.items())
-                + "\n\n"
-            )
+    def _as_text(self, n_features: int) -> str:
+        """In LightGBM's text format."""
+        names = " ".join(f"x{position}" for position in range(n_features))
+        ranges = " ".join(["none"] * n_features)
+        header = (
+            "tree\n"
+            "version=v4\n"
+            "num_class=1\n"
+            "num_tree_per_iteration=1\n"
+            "label_index=0\n"
+            f"max_feature_idx={n_features - 1}\n"
+            f"feature_names={names}\n"
+            f"feature_infos={ranges}\n\n"
+        )
+        left_codes = np.split(self.categories, np.cumsum(self.choices)[:-1])
+        trees = [
+            self._tree_as_text(number, splits, leaves, left_codes[splits])
+            for number, (splits, leaves) in enumerate(self._by_tree())
+        ]
+        return header + "".join(trees) + "end of trees\n"
+
+    def _tree_as_text(self, number: int, splits: slice, leaves: slice, left_codes: Sequence[Array]) -> str:
+        by_category = self.choices[splits] > 0
+        bitsets = [_bitset(codes) for codes in left_codes if len(codes)]
+        missing_flag = np.where(self.missing_left[splits] > 0, MISSING_LEFT, 0)
+        fields = {
+            "Tree": [number],
+            "num_leaves": [self.leaves[number]],
+            "num_cat": [len(bitsets)],
+            "split_feature": self.feature[splits],
+            # The threshold of a split by category is the number of its bitset.
+            "threshold": np.where(by_category, np.cumsum(by_category) - 1, self.threshold[splits]),
+            "decision_type": KNOWS_MISSING + np.where(by_category, BY_CATEGORY, missing_flag),
+            "left_child": self.left[splits],
+            "right_child": self.right[splits],
+            "leaf_value": self.value[leaves],
+            "leaf_count": self.leaf_rows[leaves],
+            "internal_count": self.split_rows[splits],
+            "shrinkage": [1],
+        }
+        if bitsets:
+            fields["cat_boundaries"] = np.cumsum([0, *map(len, bitsets)])
+            fields["cat_threshold"] = np.concatenate(bitsets)
+
+        lines = []
+        for key, values in fields.items():
+            numbers = " ".join(map(str, np.asarray(values).tolist()))
+            lines.append(f"{key}={numbers}\n")
+        return "".join(lines) + "\n\n"
 
     def predict(self, features: Array) -> Array:
+        """Each row's sum over the trees."""
         if not len(features) or not len(self.leaves):
             return np.zeros(len(features))
         return np.asarray(self._booster(features.shape[1]).predict(features, raw_score=True))
@@ -165,25 +244,31 @@ class Forest:
 
 def read_trees(model: str) -> Iterator[Tree]:
     """From a model in LightGBM's text format."""
-    for text in model.partition("end of trees")[0].split("\nTree=")[1:]:
-        pairs = (line.split("=") for line in text.splitlines() if "=" in line)
-        tree = {key: np.array(values.split(), dtype=float) for key, values in pairs if key not in UNUSED}
-        rows = np.r_[tree["internal_count"], tree["leaf_count"][::-1]]
-        yield tree | {"most_go_left": rows[tree["left_child"].astype(int)] >= rows[tree["right_child"].astype(int)]}
+    body, _, _ = model.partition("end of trees")
+    for text in body.split("\nTree=")[1:]:
+        fields = (line.split("=") for line in text.splitlines() if "=" in line)
+        tree = {key: np.array(values.split(), dtype=float) for key, values in fields if key not in UNUSED}
+        # Leaves are numbered -1, -2 and so on as children, so their counts go at the end, backwards.
+        rows_by_child = np.r_[tree["internal_count"], tree["leaf_count"][::-1]]
+        left_rows = rows_by_child[tree["left_child"].astype(int)]
+        right_rows = rows_by_child[tree["right_child"].astype(int)]
+        yield tree | {"most_go_left": left_rows >= right_rows}
 
 
-def _categories(tree: Tree) -> Iterator[Array]:
+def _left_codes(tree: Tree) -> Iterator[Array]:
     """The codes that go left at each split. LightGBM holds them as bits, in words of 32."""
-    for kind, threshold in zip(tree["decision_type"].tolist(), tree["threshold"].tolist(), strict=True):
-        if not int(kind) & BY_CATEGORY:
+    for flags, threshold in zip(tree["decision_type"].tolist(), tree["threshold"].tolist(), strict=True):
+        if not int(flags) & BY_CATEGORY:
             yield NO_CODES
             continue
-        start, end = tree["cat_boundaries"][int(threshold) : int(threshold) + 2].astype(int)
+        bitset_number = int(threshold)
+        start, end = tree["cat_boundaries"][bitset_number : bitset_number + 2].astype(int)
         words = tree["cat_threshold"][start:end].astype("<u4")
         yield np.flatnonzero(np.unpackbits(words.view(np.uint8), bitorder="little"))
 
 
 def _bitset(codes: Array) -> Array:
+    """Words of 32 bits, in which the bits at these codes are set."""
     bits = np.zeros(32 * (codes.max() // 32 + 1), dtype=bool)
     bits[codes] = True
     return np.packbits(bits, bitorder="little").view("<u4")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, cast
@@ -14,10 +16,12 @@ from fairstats.boost.details import BoostedDetails
 from fairstats.boost.fit import BoostedFit
 from fairstats.boost.forest import lightgbm
 from fairstats.boost.monotone import Monotone
-from fairstats.boost.multipliers import SCORE, GroupRates, MultiplierController
 from fairstats.boost.predictor import TreePredictor
 from fairstats.boost.settings import DEFAULTS, TreeSettings
-from fairstats.bounds.base import Context, Standing
+from fairstats.boost.training.multipliers import GroupRates, MultiplierController
+from fairstats.boost.training.penalties import SCORE
+from fairstats.boost.training.stages import FeasibleRound, StagewiseFit
+from fairstats.bounds.base import BoundStatus, Context, Standing
 from fairstats.bounds.contrasts.inequalities import Contrasts
 from fairstats.bounds.decisions import Decision
 from fairstats.bounds.new_rows.forecast import forecast, rate_errors
@@ -27,7 +31,7 @@ from fairstats.core.arrays import Array
 from fairstats.core.sampling import deal
 from fairstats.data.roles import Roles
 from fairstats.data.sources import Chunk
-from fairstats.errors import InfeasibleError, InputError, TooFewRows, unknown_name
+from fairstats.errors import InputError, unknown_name
 from fairstats.formula.model_data import TrainingData, factor_values
 from fairstats.model.bounding import (
     USEFUL,
@@ -37,7 +41,6 @@ from fairstats.model.bounding import (
     on_share,
     references,
     unbounded_attributes,
-    unmet,
     unreliable,
 )
 from fairstats.model.fit import Baseline, is_binary
@@ -45,25 +48,57 @@ from fairstats.model.options import ModelOptions
 from fairstats.predictors.tree_features import TreeFeatures, frame_with_gaps
 
 LEAST_ROWS = 100
-# A round that lowers the deviance by less than this share of it is no improvement.
-PROGRESS = 2e-5
-# The search for the bounds ends after this many rounds without coming nearer to them.
-STALLED = 150
-# A rate may pass its limit by this much. Past that, a round that is nearer the limit is better than one of less
-# deviance.
-OVERSHOOT = 0.002
-# Each round towards the bounds also shrinks all earlier trees, by this share of the learning rate. A tree that keeps a
-# sign could not otherwise undo what those made of a proxy.
-FORGETTING = 0.15
+
+
+@dataclass(frozen=True, eq=False)
+class CalibratedTrees:
+    """The model that one round gives: its predictor with its figures out of fold, and its decision."""
+
+    snapshot: Snapshot
+    model: Baseline
+    decision: Decision | None
 
 
 @dataclass(frozen=True, eq=False)
 class BoostedModel:
-    """`options.bounds` are bounds on groups, and signs."""
+    """Boosted trees that are yet to be fitted. `options.bounds` are bounds on groups, and signs."""
 
     data: TrainingData
     options: ModelOptions
     settings: TreeSettings
+
+    def fit(self, progress: bool) -> tuple[BoostedFit, BoostedDetails]:
+        """Grow the trees, steer them to the bounds if they are outside, and calibrate the best round."""
+        rows = self.rows
+        parts = self.parts
+        intercept, null_deviance = self.options.family.constant(
+            rows.y, rows.offset + self._log_exposure_or_zero, rows.weights
+        )
+        boosters, gaps = self._start_boosters(intercept)
+        controller = self._controller(parts, boosters)
+
+        with _progress_bar(progress) as on_round:
+            stages = StagewiseFit(boosters, self.settings, self._constant_deviance, on_round)
+            plain_round = stages.without_bounds()
+            plain_rates = controller.group_rates(plain_round.out_of_fold)
+            check_threshold(plain_rates.decision, self.options)
+            is_outside = bool(parts) and np.concatenate(controller.slacks(plain_rates, boosters)).min() < 0
+            if is_outside:
+                best = stages.towards_bounds(controller)
+            else:
+                best = FeasibleRound(plain_round, controller.training_limits, controller.is_binding)
+
+        fair = self._calibrate(boosters, best.snapshot, intercept, gaps)
+        plain = self._calibrate(boosters, plain_round, intercept, gaps) if is_outside else fair
+        if self._is_useless(fair, plain):
+            raise controller.unmet_error(plain_rates.values, plain_rates.values)
+
+        statuses = self._bound_statuses(controller, best, plain_rates)
+        fit = self._record(fair, plain, statuses, stages.history)
+        baselines = (plain.model,) if is_outside else ()
+        return fit, BoostedDetails(fit, self.data, baselines, null_deviance, fair.model.auc)
+
+    # The rows and the bounds
 
     @cached_property
     def chunk(self) -> Chunk:
@@ -72,34 +107,47 @@ class BoostedModel:
     @cached_property
     def features(self) -> TreeFeatures:
         design = self.data.whole_design
-        return TreeFeatures(
-            design, [design.predictors] if self.options.blind else [design.sensitive, design.predictors]
-        )
+        terms = [design.predictors] if self.options.blind else [design.sensitive, design.predictors]
+        return TreeFeatures(design, terms)
 
     @cached_property
     def rows(self) -> Rows:
-        design, roles, chunk = self.data.design, self.data.roles, self.chunk
-        y, weights = factor_values(chunk, design, design.response.factors[0], True), roles.weights_of(chunk)
+        """As the bounds read them, with weights whose mean is 1, and with no scores yet."""
+        design = self.data.design
+        roles = self.data.roles
+        y = factor_values(self.chunk, design, design.response.factors[0], True)
+        weights = roles.weights_of(self.chunk)
         self.options.family.check(design.outcome.name, y)
         if not np.ptp(y):
             raise InputError(f"The response {design.outcome.name!r} has only one value in the rows used.")
-        offset = Roles(offset=roles.offset).offset_of(chunk)
+        offset = Roles(offset=roles.offset).offset_of(self.chunk)
         return Rows(
-            chunk=chunk, columns=np.zeros((len(y), 2)), y=y, offset=0.0 if offset is None else offset, unbounded=SCORE,
-            weights=None if weights is None else weights / weights.mean(), counts=roles.counts_of(chunk),
-        )  # fmt: skip
+            chunk=self.chunk,
+            columns=np.zeros((len(y), 2)),
+            y=y,
+            offset=0.0 if offset is None else offset,
+            unbounded=SCORE,
+            weights=None if weights is None else weights / weights.mean(),
+            counts=roles.counts_of(self.chunk),
+        )
 
     @cached_property
-    def exposure(self) -> Array | None:
-        """Its logarithm."""
+    def log_exposure(self) -> Array | None:
         return Roles(exposure=self.data.roles.exposure).offset_of(self.chunk)
 
     @property
-    def _log_exposure(self) -> Array | float:
-        return 0.0 if self.exposure is None else self.exposure
+    def _log_exposure_or_zero(self) -> Array | float:
+        return 0.0 if self.log_exposure is None else self.log_exposure
+
+    @cached_property
+    def _constant_deviance(self) -> float:
+        """The deviance of a model that predicts nothing. Unlike the null model, it has no offset but the exposure."""
+        _, deviance = self.options.family.constant(self.rows.y, self._log_exposure_or_zero, self.rows.weights)
+        return deviance
 
     @cached_property
     def clusters(self) -> Array | None:
+        """Each row's cluster, numbered from 0."""
         key = self.data.roles.cluster
         return None if key is None else self.chunk.columns[key].clusters()[0]
 
@@ -109,195 +157,222 @@ class BoostedModel:
 
     @cached_property
     def parts(self) -> list[Contrasts]:
-        design, options = self.data.whole_design, self.options
+        """The inequalities of each bound that compares groups."""
+        design = self.data.whole_design
         context = Context(
-            design=design, family=options.family, decision=self.decision, over=lambda summarise: summarise(self.rows),
-            reference=references(design, options), coefficients={}, mixing=None,
-        )  # fmt: skip
-        return [cast(Contrasts, each.inequalities(context)) for each in options.bounds if each.compares]
+            design=design,
+            family=self.options.family,
+            decision=self.decision,
+            over=lambda summarise: summarise(self.rows),
+            reference=references(design, self.options),
+            coefficients={},
+            mixing=None,
+        )
+        return [cast(Contrasts, bound.inequalities(context)) for bound in self.options.bounds if bound.compares]
 
     @cached_property
     def signs(self) -> dict[str, bool]:
-        owners, design, found = self.features.owners, self.data.whole_design, {}
-        check_free_terms(design, self.options)
+        """For each term that keeps a sign, whether that is positive."""
+        check_free_terms(self.data.whole_design, self.options)
+        return {self._term_of(bound): bound.positive for bound in self.options.bounds if isinstance(bound, Sign)}
+
+    def _term_of(self, sign: Sign) -> str:
+        """The term that a sign names, which must be one feature with an order."""
+        owners = self.features.owners
         # A term of two levels also goes by its coefficient's name.
-        names = {
+        term_by_coefficient = {
             name: owner
             for terms in self.features.terms
-            for name, owner in zip(terms.names, design.owners(terms), strict=True)
+            for name, owner in zip(terms.names, self.data.whole_design.owners(terms), strict=True)
         }
-        for sign in (each for each in self.options.bounds if isinstance(each, Sign)):
-            if (term := sign.name if sign.name in owners else names.get(sign.name)) is None:
-                raise unknown_name("a term of the model", sign.name, dict.fromkeys(owners))
-            if owners.count(term) > 1 or self.features.codes[owners.index(term)]:
-                raise InputError(
-                    f"Trees can keep a sign only for one number or for two levels, and {term!r} is neither."
-                )
-            found[term] = sign.positive
-        return found
+        term = sign.name if sign.name in owners else term_by_coefficient.get(sign.name)
+        if term is None:
+            raise unknown_name("a term of the model", sign.name, dict.fromkeys(owners))
+        if owners.count(term) > 1 or self.features.codes[owners.index(term)]:
+            raise InputError(f"Trees can keep a sign only for one number or for two levels, and {term!r} is neither.")
+        return term
+
+    # Before the first round
 
     def _folds(self) -> Array:
+        """Each row's fold. A cluster's rows share one."""
         units = np.arange(len(self.rows)) if self.clusters is None else self.clusters
         if len(units) < LEAST_ROWS or units.max() < 2 * FOLDS - 1:
             raise InputError(f"Boosted trees need at least {LEAST_ROWS} rows, and {2 * FOLDS} of any clusters.")
         return deal(units, FOLDS, self.options.seed)
 
-    def _boosters(self, start: float) -> tuple[Boosters, Array]:
-        """And which features have missing values."""
-        features, folds, design = self.features, self._folds(), self.data.whole_design
+    def _start_boosters(self, intercept: float) -> tuple[Boosters, Array]:
+        """Boosters with no trees yet, and which features have missing values."""
+        features = self.features
+        folds = self._folds()
         if not features.owners:
             raise InputError("The formula has no predictor for the trees to split on.")
-        factors = [at for terms in features.terms for at in terms.factors]
-        values = features.of(frame_with_gaps(self.chunk, design, factors, Roles(), True))
-        gaps = np.array([np.isnan(each).any() for each in values.T])
-        signs = [{True: 1, False: -1, None: 0}[self.signs.get(name)] for name in features.owners]
-        settings = self.settings.for_lightgbm(self.options.family, self.options.seed, signs)
-        by_category = np.flatnonzero(features.codes).tolist()
-        dataset = lightgbm().Dataset(features.coded(values), categorical_feature=by_category, params=settings)
-        del values
+
+        factors = [position for terms in features.terms for position in terms.factors]
+        values = features.of(frame_with_gaps(self.chunk, self.data.whole_design, factors, Roles(), True))
+        gaps = np.array([np.isnan(column).any() for column in values.T])
+        settings = self._lightgbm_settings()
+        categorical = np.flatnonzero(features.codes).tolist()
+        dataset = lightgbm().Dataset(features.coded(values), categorical_feature=categorical, params=settings)
+        del values  # so that they are freed as soon as LightGBM has binned them
+
         boosters = Boosters(
-            dataset.construct(), settings, self.options.family, y=self.rows.y, weights=self.rows.weights, folds=folds,
-            start=start + self.rows.offset, exposure=self.exposure,
-        )  # fmt: skip
+            dataset.construct(),
+            settings,
+            self.options.family,
+            y=self.rows.y,
+            weights=self.rows.weights,
+            folds=folds,
+            start=intercept + self.rows.offset,
+            log_exposure=self.log_exposure,
+        )
         return boosters, gaps
 
-    def _plain(self, boosters: Boosters, history: list[float], bar: Any) -> Snapshot:
-        """The best round without bounds. The boosters are left a little past it."""
-        best = boosters.snapshot(scores := boosters.out_of_fold(), boosters.deviance(scores))
-        while boosters.rounds < min(best.round + self.settings.patience, self.settings.most_rounds):
-            boosters.grow(None)
-            history.append(boosters.deviance(scores := boosters.out_of_fold()))
-            best = boosters.snapshot(scores, history[-1]) if history[-1] < best.deviance * (1 - PROGRESS) else best
-            bar.update()
-        return best
+    def _lightgbm_settings(self) -> dict[str, Any]:
+        directions = {term: 1 if positive else -1 for term, positive in self.signs.items()}
+        by_feature = [directions.get(term, 0) for term in self.features.owners]
+        return self.settings.for_lightgbm(self.options.family, self.options.seed, by_feature)
 
-    def _steered(
-        self, boosters: Boosters, steering: MultiplierController, history: list[float], bar: Any
-    ) -> tuple[Snapshot, list[Array], list[Array]]:
-        """The best round that is within the bounds, with the limits and the multipliers that it had."""
-        best, scores, end = None, boosters.out_of_fold(), boosters.rounds + self.settings.most_rounds
-        noise, judged = boosters.noise(scores), steering.judge(scores)
-        slacks, first = steering.slacks(judged, boosters), steering.values(judged)
-        nearest, least = (-np.inf, boosters.rounds, first), np.inf
-        while boosters.rounds < min(end, best[0].round + self.settings.patience if best else nearest[1] + STALLED):
-            boosters.shrink(1 - FORGETTING * self.settings.values["learning_rate"])
-            boosters.grow(steering.steer(judged, slacks, noise))
-            history.append(boosters.deviance(scores := boosters.out_of_fold()))
-            judged = steering.judge(scores)
-            slacks = steering.slacks(judged, boosters)
-            if not (shortfall := np.minimum(np.concatenate(slacks), 0).sum()):
-                beyond = max(steering.overshoot(slacks), OVERSHOOT)
-                if best is None or (beyond, history[-1]) < (least, best[0].deviance * (1 - 10 * PROGRESS)):
-                    least = beyond
-                    best = boosters.snapshot(scores, history[-1]), steering.limits, list(steering.integrals)
-            elif shortfall > 0.98 * nearest[0] and history[-1] < self._constant:
-                nearest = shortfall, boosters.rounds, steering.values(judged)
-            bar.update()
-        if best is None:
-            raise self._unmet(steering, nearest[2], first)
-        return best
+    def _controller(self, parts: list[Contrasts], boosters: Boosters) -> MultiplierController:
+        return MultiplierController(
+            parts,
+            self.rows,
+            family=self.options.family,
+            decision=self.decision,
+            confidence=self.options.confidence,
+            clusters=self.clusters,
+            balancing_shift=partial(self._balancing_shift, boosters),
+        )
 
-    def _unmet(self, steering: MultiplierController, best: list[Array], unbounded: list[Array]) -> InputError:
-        problem = unmet(self.parts, steering.limits, best, unbounded)
-        if steering.confidence is None:
-            return InfeasibleError(problem)
-        return TooFewRows(steering.too_few, f"the training rows need tighter limits. {problem}")
-
-    @cached_property
-    def _constant(self) -> float:
-        """The deviance of a model that predicts nothing."""
-        return self.options.family.constant(self.rows.y, self._log_exposure, self.rows.weights)[1]
-
-    def _balance(self, boosters: Boosters, scores: Array) -> float:
+    def _balancing_shift(self, boosters: Boosters, scores: Array) -> float:
         """No shift may move a threshold."""
-        return boosters.balance(scores) if self.options.threshold is None else 0.0
+        return boosters.balancing_shift(scores) if self.options.threshold is None else 0.0
 
-    def _finished(
-        self, boosters: Boosters, start: float, gaps: Array, at: Snapshot
-    ) -> tuple[Baseline, Decision | None]:
-        """The model and its figures. Calibration would undo a bound on means, and must not move a threshold."""
-        rows, family, design = self.rows, self.options.family, self.data.whole_design
-        if all(part.bound.decides for part in self.parts):
-            fixed = self.decision.cutoff if self.decision else None
-            for_one = Monotone.fitted(family, rows.y, at.out_of_fold, self._log_exposure, rows.mass, fixed)
-            for_average = for_one.stretched(at.stretch)
-            for_average = for_average.raised(self._balance(boosters, for_average(at.average)))
-            for_one = for_one.raised(self._balance(boosters, for_one(at.out_of_fold)))
-        else:
-            for_one = for_average = Monotone.identity().raised(self._balance(boosters, at.out_of_fold))
+    # After the last round
+
+    def _calibrate(self, boosters: Boosters, snapshot: Snapshot, intercept: float, gaps: Array) -> CalibratedTrees:
+        rows = self.rows
+        design = self.data.whole_design
+        for_one, for_average = self._calibration_maps(boosters, snapshot)
         predictor = TreePredictor(
-            design=design, blind=self.options.blind, offsets=self.data.roles.offsets, forest=boosters.forest(at),
-            intercept=start, calibration=for_average, gaps=gaps, mean_offset=rows.average(rows.offset + 0 * rows.y),
-        )  # fmt: skip
-        decision = self.decision and self.decision.fixed(rows.scored(for_average(at.average)), SCORE)
-        auc = Ranking.of(at.out_of_fold, rows.y > 0, rows.weights).auc if is_binary(design, family) else None
-        deviance = boosters.deviance(for_one(at.out_of_fold))
-        return Baseline(predictor, deviance, np.nan, decision.cutoff if decision else None, auc), decision
+            design=design,
+            blind=self.options.blind,
+            offsets=self.data.roles.offsets,
+            forest=boosters.forest(snapshot),
+            intercept=intercept,
+            calibration=for_average,
+            gaps=gaps,
+            mean_offset=rows.average(rows.offset + np.zeros(len(rows))),
+        )
 
-    def _expected(self, judged: GroupRates, values: list[Array]) -> list[Array | None] | None:
+        decision = None
+        cutoff = None
+        if self.decision is not None:
+            decision = self.decision.fixed(rows.scored(for_average(snapshot.average)), SCORE)
+            cutoff = decision.cutoff
+        auc = None
+        if is_binary(design, self.options.family):
+            auc = Ranking.of(snapshot.out_of_fold, rows.y > 0, rows.weights).auc
+        deviance = boosters.deviance(for_one(snapshot.out_of_fold))
+        return CalibratedTrees(snapshot, Baseline(predictor, deviance, np.nan, cutoff, auc), decision)
+
+    def _calibration_maps(self, boosters: Boosters, snapshot: Snapshot) -> tuple[Monotone, Monotone]:
+        """For one booster's scores, and for the average of the four.
+
+        Calibration would undo a bound on means, and must not move a threshold.
+        """
+        shift = partial(self._balancing_shift, boosters)
+        out_of_fold = snapshot.out_of_fold
+        if not all(part.bound.decides for part in self.parts):
+            in_total = Monotone.identity().raised(shift(out_of_fold))
+            return in_total, in_total
+
+        cutoff = None if self.decision is None else self.decision.cutoff
+        for_one = Monotone.fitted(
+            self.options.family, self.rows.y, out_of_fold, self._log_exposure_or_zero, self.rows.mass, cutoff
+        )
+        for_average = for_one.stretched(snapshot.stretch)
+        for_average = for_average.raised(shift(for_average(snapshot.average)))
+        for_one = for_one.raised(shift(for_one(out_of_fold)))
+        return for_one, for_average
+
+    def _is_useless(self, fair: CalibratedTrees, plain: CalibratedTrees) -> bool:
+        """Whether it meets the bounds only by deciding alike for everybody, or by predicting next to nothing."""
+        if self.options.bounds_decision and fair.decision is not None and fair.decision.selected in (0, 1):
+            return True
+        gain = self._constant_deviance - min(fair.model.deviance, fair.snapshot.deviance)
+        plain_gain = self._constant_deviance - plain.snapshot.deviance
+        return gain <= USEFUL * plain_gain
+
+    def _bound_statuses(
+        self, controller: MultiplierController, best: FeasibleRound, plain_rates: GroupRates
+    ) -> tuple[BoundStatus, ...]:
+        rates = controller.group_rates(best.snapshot.out_of_fold)
+        standing = Standing(
+            limits=controller.limits,
+            training_limits=best.training_limits,
+            values=rates.values,
+            prices=[np.where(is_binding, np.nan, 0.0) for is_binding in best.is_binding],
+            expected=self._expected_on_new_rows(rates),
+        )
+        return standing.statuses(self.parts, plain_rates.values)
+
+    def _expected_on_new_rows(self, rates: GroupRates) -> list[Array | None]:
         """Values out of fold are those of new rows already, so they need no allowance."""
-        if judged.decision is None:
-            return None
-        favoured = judged.decision.favours(judged.rows.linear(SCORE))
+        if rates.decision is None:
+            return [None] * len(self.parts)
+        favoured = rates.decision.favours(rates.rows.linear(SCORE))
         errors = rate_errors(self.parts, self.rows, favoured, self.clusters)
-        return forecast(self.parts, values, [np.zeros(len(part)) for part in self.parts], errors)
+        no_allowance = [np.zeros(len(part)) for part in self.parts]
+        return forecast(self.parts, rates.values, no_allowance, errors)
 
-    def _notes(self, decision: Decision | None, plain_decision: Decision | None, plain: Snapshot) -> list[str]:
-        design, options = self.data.whole_design, self.options
-        notes = [note for part in self.parts for note in part.notes] + unbounded_attributes(design, options)
-        cautions = on_share(decision, plain_decision, self.data.counts.used, options.bounds_decision)
+    def _notes(self, fair: CalibratedTrees, plain: CalibratedTrees) -> list[str]:
+        """What the fit warns of, each once."""
+        options = self.options
+        notes = [note for part in self.parts for note in part.notes]
+        notes += unbounded_attributes(self.data.whole_design, options)
+        cautions = on_share(fair.decision, plain.decision, self.data.counts.used, options.bounds_decision)
         notes += [caution.text for caution in cautions]
         if options.confidence is not None:
-            notes += unreliable(min(part.groups.sizes.min() for part in self.parts), "rows")
-        if plain.round == self.settings.most_rounds == DEFAULTS["num_iterations"]:
+            smallest_group = min(part.groups.sizes.min() for part in self.parts)
+            notes += unreliable(smallest_group, "rows")
+        if plain.snapshot.round == self.settings.most_rounds == DEFAULTS["num_iterations"]:
             notes.append(
                 "The trees were still improving at the last round. Raise num_iterations or learning_rate in params."
             )
-        return notes
+        return list(dict.fromkeys(notes))
 
-    def fit(self, progress: bool) -> tuple[BoostedFit, BoostedDetails]:
-        from tqdm import tqdm
-
-        options, rows, design = self.options, self.rows, self.data.whole_design
-        family, asked = options.family, [np.full(len(part), part.bound.limit) for part in self.parts]
-        start, null_deviance = family.constant(rows.y, rows.offset + self._log_exposure, rows.weights)
-        (boosters, gaps), history = self._boosters(start), list[float]()
-        balance = partial(self._balance, boosters)
-        steering = MultiplierController(
-            self.parts, asked, rows, family, self.decision, options.confidence, self.clusters, balance
-        )
-        with tqdm(desc="Trees", unit=" rounds", leave=False, delay=1, **({} if progress else {"disable": True})) as bar:
-            plain = self._plain(boosters, history, bar)
-            if plain.deviance >= self._constant * (1 - PROGRESS):
-                raise InputError("Out of fold, the trees predict no better than a constant. Add predictors, or rows.")
-            judged = steering.judge(plain.out_of_fold)
-            check_threshold(judged.decision, options)
-            unbounded = steering.values(judged)
-            if self.parts and np.concatenate(steering.slacks(judged, boosters)).min() < 0:
-                best, held, pushes = self._steered(boosters, steering, history, bar)
-            else:
-                best, held, pushes = plain, steering.limits, steering.integrals
-
-        finished = partial(self._finished, boosters, start, gaps)
-        (own, decision), values = finished(best), steering.values(steering.judge(best.out_of_fold))
-        peer, plain_decision = (own, decision) if best is plain else finished(plain)
-        undecided = options.bounds_decision and decision is not None and decision.selected in (0, 1)
-        if undecided or self._constant - min(own.deviance, best.deviance) <= USEFUL * (self._constant - plain.deviance):
-            raise self._unmet(steering, unbounded, unbounded)
-        notes = self._notes(decision, plain_decision, plain)
-        expected = self._expected(steering.judge(best.out_of_fold), values)
-        prices = [np.where(each > 0, np.nan, 0.0) for each in pushes]
-        standing = Standing(
-            limits=asked, training_limits=held, values=values, prices=prices, expected=expected or [None] * len(asked)
-        )
-        fit = BoostedFit(
-            predictor=own.predictor, roles=self.data.roles, counts=self.data.counts, kernel=None, family=family,
-            notes=(*self.data.notes, *dict.fromkeys(notes)), confidence=options.confidence, seed=options.seed,
-            bounds=standing.statuses(self.parts, unbounded),
-            deviance=own.deviance, decision=decision, references=references(design, options),
-            rounds=best.round, unknown=self.data.unknown() if self.data.keeps_unknown else None,
-            plain_rounds=plain.round, history=np.array(history), signs=self.signs,
+    def _record(
+        self, fair: CalibratedTrees, plain: CalibratedTrees, statuses: tuple[BoundStatus, ...], history: list[float]
+    ) -> BoostedFit:
+        return BoostedFit(
+            predictor=fair.model.predictor,
+            roles=self.data.roles,
+            counts=self.data.counts,
+            kernel=None,
+            family=self.options.family,
+            notes=(*self.data.notes, *self._notes(fair, plain)),
+            confidence=self.options.confidence,
+            seed=self.options.seed,
+            bounds=statuses,
+            deviance=fair.model.deviance,
+            decision=fair.decision,
+            references=references(self.data.whole_design, self.options),
+            unknown=self.data.unknown() if self.data.keeps_unknown else None,
+            signs=self.signs,
+            rounds=fair.snapshot.round,
+            plain_rounds=plain.snapshot.round,
+            history=np.array(history),
             settings=dict(self.settings.values),
-        )  # fmt: skip
-        baselines = () if best is plain else (peer,)
-        return fit, BoostedDetails(fit, self.data, baselines, null_deviance, own.auc)
+        )
+
+
+@contextmanager
+def _progress_bar(show: bool) -> Iterator[Callable[[], object]]:
+    """Gives a function to call after each round."""
+    from tqdm import tqdm
+
+    # To pass disable=False would override a user's TQDM_DISABLE.
+    hidden: dict[str, Any] = {} if show else {"disable": True}
+    with tqdm(desc="Trees", unit=" rounds", leave=False, delay=1, **hidden) as bar:
+        yield bar.update

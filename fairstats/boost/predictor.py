@@ -16,17 +16,17 @@ from fairstats.data.roles import Roles
 from fairstats.data.sources import Chunk
 from fairstats.errors import listing, warn
 from fairstats.formula.model_data import ModelFrame
-from fairstats.predictors.base import OFFSET, PREDICTORS, Predictor
+from fairstats.predictors.base import OFFSET, Predictor
 from fairstats.predictors.tree_features import TreeFeatures, frame_with_gaps
 
 
-@PREDICTORS.register
 @dataclass(frozen=True, eq=False, kw_only=True)
 class TreePredictor(Predictor):
-    """calibration(intercept + trees + offset). `gaps` marks the features that were ever missing in training.
+    """Scores a row by calibration(intercept + trees + offset).
 
     Attributes
     ----------
+    gaps : marks the features that were ever missing in training
     mean_offset : over the training rows
     """
 
@@ -45,53 +45,73 @@ class TreePredictor(Predictor):
     def frame(self, chunk: Chunk, strict: bool) -> ModelFrame:
         return frame_with_gaps(chunk, self.design, self.factors, self.offsets, strict)
 
-    def _read(self, frame: ModelFrame, quiet: bool) -> tuple[Array, Array | float]:
-        """The features, and the offset without any exposure."""
-        features, offset = self.features.of(frame), Roles(offset=self.offsets.offset).offset_of(frame.chunk)
-        if not quiet and (new := np.isnan(features) & ~(self.gaps > 0)).any():
-            names = dict.fromkeys(np.array(self.features.owners)[new.any(axis=0)].tolist())
-            warn(
-                f"{listing(names)} was never missing in training, but is in {new.any(axis=1).sum():,} of these rows. "
-                "The data cannot tell what to predict there, and they are scored like a common case."
-            )
+    def _features_and_offset(self, frame: ModelFrame, quiet: bool) -> tuple[Array, Array | float]:
+        """The features as the forest reads them, and the offset without any exposure."""
+        features = self.features.of(frame)
+        offset = Roles(offset=self.offsets.offset).offset_of(frame.chunk)
+        if not quiet:
+            self._warn_of_new_gaps(features)
         return self.features.coded(features), 0.0 if offset is None else offset
 
+    def _warn_of_new_gaps(self, features: Array) -> None:
+        never_missing = ~(self.gaps > 0)
+        is_new_gap = np.isnan(features) & never_missing
+        if not is_new_gap.any():
+            return
+        names = dict.fromkeys(np.array(self.features.owners)[is_new_gap.any(axis=0)].tolist())
+        n_rows = is_new_gap.any(axis=1).sum()
+        warn(
+            f"{listing(names)} was never missing in training, but is in {n_rows:,} of these rows. "
+            "The data cannot tell what to predict there, and they are scored like a common case."
+        )
+
     def scores(self, frame: ModelFrame, quiet: bool = False) -> Array:
-        features, offset = self._read(frame, quiet)
-        return (self.calibration(self.intercept + self.forest.predict(features) + offset) - offset)[:, None]
+        features, offset = self._features_and_offset(frame, quiet)
+        calibrated = self.calibration(self.intercept + self.forest.predict(features) + offset)
+        return (calibrated - offset)[:, None]
 
     def contributions(self, frame: ModelFrame) -> dict[str, Array]:
         """Shapley values. Calibration stretches a row's distance from the mean score, and each of them alike."""
-        features, offset = self._read(frame, False)
-        values, owners = self.forest.shapley(features), np.array(self.features.owners)
-        parts = {name: values[:, :-1][:, owners == name].sum(axis=1) for name in dict.fromkeys(self.features.owners)}
-        mean, beyond = self.intercept + values[:, -1] + self.mean_offset, offset - self.mean_offset
-        distance = values[:, :-1].sum(axis=1) + beyond
-        stretch = ratio(np.abs(self.calibration(mean + distance) - self.calibration(mean)), np.abs(distance), 1.0)
-        found = {name: part * stretch for name, part in parts.items()}
-        found |= {} if self.offsets.offset is None else {OFFSET: beyond * stretch - offset}
-        return {name: part[:, None] for name, part in found.items()}
+        features, offset = self._features_and_offset(frame, quiet=False)
+        shapley = self.forest.shapley(features)
+        by_feature = shapley[:, :-1]
+        mean_score = self.intercept + shapley[:, -1] + self.mean_offset
+        centred_offset = offset - self.mean_offset
+
+        distance = by_feature.sum(axis=1) + centred_offset
+        calibrated_distance = self.calibration(mean_score + distance) - self.calibration(mean_score)
+        stretch = ratio(np.abs(calibrated_distance), np.abs(distance), 1.0)
+
+        owners = np.array(self.features.owners)
+        parts = {
+            term: by_feature[:, owners == term].sum(axis=1) * stretch for term in dict.fromkeys(self.features.owners)
+        }
+        if self.offsets.offset is not None:
+            parts[OFFSET] = centred_offset * stretch - offset
+        return {term: part[:, None] for term, part in parts.items()}
 
     def check(self, outputs: int) -> None:
         self.forest.check(self.features.codes)
-        knots, slopes = self.calibration.knots, self.calibration.slopes
-        rises = slopes.shape == (len(knots) + 1,) and (slopes > 0).all() and (np.diff(knots) > 0).all()
-        if outputs != 1 or not rises or self.gaps.shape != self.features.codes.shape:
+        if outputs != 1 or not self.calibration.rises or self.gaps.shape != self.features.codes.shape:
             raise ValueError("the trees do not fit their design")
 
     def to_data(self) -> Data:
-        line = self.calibration
         return {
-            "kind": self.kind, **self.forest.to_data(), "intercept": self.intercept, "gaps": self.gaps,
+            "kind": self.kind,
+            **self.forest.to_data(),
+            "intercept": self.intercept,
+            "gaps": self.gaps,
             "mean_offset": self.mean_offset,
-            "calibration": {"knots": line.knots, "slopes": line.slopes, "anchor": line.anchor, "height": line.height},
-        }  # fmt: skip
+            "calibration": self.calibration.to_data(),
+        }
 
     @classmethod
     def from_data(cls, data: Data, **shared: Any) -> TreePredictor:
-        line = data["calibration"]
         return cls(
-            forest=Forest.from_data(data), intercept=data["intercept"], gaps=data["gaps"],
+            forest=Forest.from_data(data),
+            intercept=data["intercept"],
+            gaps=data["gaps"],
             mean_offset=data["mean_offset"],
-            calibration=Monotone(line["knots"], line["slopes"], line["anchor"], line["height"]), **shared,
-        )  # fmt: skip
+            calibration=Monotone.from_data(data["calibration"]),
+            **shared,
+        )

@@ -1,0 +1,1 @@
+"""Growing the trees round by round, and steering them to their bounds."""
