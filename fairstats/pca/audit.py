@@ -1,28 +1,22 @@
 """The audit of a reduction: what its scores still reveal, and whose rows they represent worst."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from fairstats.audit import running
 from fairstats.audit.options import AuditOptions
-from fairstats.audit.reading.grouping import Attribute
-from fairstats.core.arrays import Array
-from fairstats.core.moments import Moments, cod, cod_on_first
-from fairstats.data.sources import Chunk, Source, merge_dicts, sample_rows
 from fairstats.files import PathLike
 from fairstats.model.auditing.rows import AuditData
-from fairstats.pca import probes
+from fairstats.pca.auditing import probes
+from fairstats.pca.auditing.reconstruction import reconstruction_errors
+from fairstats.pca.auditing.recovery import recovery_table
+from fairstats.pca.fit import PCAFit, Projection
 from fairstats.render import bars, html, plots
 from fairstats.render.blocks import Block, Notes, Table
 from fairstats.render.summary import Printable, Summary
-
-# Gives each row's scores, and says how many they are.
-Scorer = tuple[Callable[[Chunk], Array], int]
 
 PROBE_NOTES = (
     f"Probes are unweighted and {probes.FOLDS}-fold cross-validated, on a random {probes.MAX_ROWS:,} rows if there are "
@@ -70,26 +64,10 @@ class ReductionAudit(Printable):
         """The main results, in plain words."""
         lines = []
         for name, row in self._attributes.iterrows():
-            metric = row["metric"]
-            trees = (
-                f"{metric} {row['tree_probe']:.2f}, where chance is {probes.CHANCE[metric]:g} and plain PCA "
-                f"gives {row['plain_tree_probe']:.2f}"
-            )
             if np.isnan(row["tree_probe"]):
                 lines.append(f"There are too few rows to probe for {name}.")
                 continue
-            if row["recovered_by"] == "trees":
-                lines.append(
-                    f"The scores do not hide {name}: boosted trees recover it from them ({trees}). "
-                    f"A linear probe reaches {row['linear_probe']:.2f}."
-                )
-            elif row["recovered"]:
-                lines.append(
-                    f"The scores do not hide {name}: a linear probe recovers it from them ({metric} "
-                    f"{row['linear_probe']:.2f}), although boosted trees did not ({trees})."
-                )
-            else:
-                lines.append(f"Boosted trees did not recover {name} from the scores ({trees}).")
+            lines.append(_recovery_finding(str(name), row))
             if row["unprobed"]:
                 lines.append(
                     f"That leaves out {row['unprobed']:,} of the groups of {name}: probes try only the "
@@ -98,11 +76,18 @@ class ReductionAudit(Printable):
         return lines
 
     def _blocks(self) -> list[Block]:
-        names = {"cod": "CoD", "linear_probe": "linear", "tree_probe": "trees"}
-        names |= {f"plain_{name}": f"PCA {label}" for name, label in names.items()}
-        shown = self._attributes[["metric", *names]].rename(columns=names)
+        headings = {
+            "cod": "CoD",
+            "linear_probe": "linear",
+            "tree_probe": "trees",
+            "plain_cod": "PCA CoD",
+            "plain_linear_probe": "PCA linear",
+            "plain_tree_probe": "PCA trees",
+        }
+        shown = self._attributes[["metric", *headings]].rename(columns=headings)
         caption = "Cross-validated probes that try to recover each attribute, beside plain PCA"
-        return [Table(caption, shown, dict.fromkeys(names.values(), 3)), errors_table(self._groups), Notes(self._notes)]
+        probes_table = Table(caption, shown, dict.fromkeys(headings.values(), 3))
+        return [probes_table, errors_table(self._groups), Notes(self._notes)]
 
     def summary(self) -> Summary:
         """The findings and tables, as text, HTML or LaTeX.
@@ -136,10 +121,8 @@ class ReductionAudit(Printable):
         'probes.html'
         """
         names = {"tree_probe": "this reduction", "plain_tree_probe": "plain PCA"}
-        probed, caption = (
-            self._attributes[list(names)].rename(columns=names),
-            "How well boosted trees tell each attribute from the scores.",
-        )
+        probed = self._attributes[list(names)].rename(columns=names)
+        caption = "How well boosted trees tell each attribute from the scores."
         sections: html.Sections = {
             "Findings": [
                 Notes(self.findings),
@@ -151,91 +134,34 @@ class ReductionAudit(Printable):
         return html.write_report(path, title, sections)
 
 
-def group_errors(
-    audited: AuditData, measures: Sequence[Callable[[Chunk], Array]], options: AuditOptions
-) -> pd.DataFrame:
-    """Each group's count, and its means of two `measures` of error: a reduction's, then plain PCA's."""
-    source, columns = audited.with_predictions(
-        ["error", "plain error"], lambda chunk: np.hstack([each(chunk) for each in measures])
+def _recovery_finding(name: str, row: pd.Series) -> str:
+    """What the probes made of one attribute, from its row of `ReductionAudit.attributes`."""
+    metric = row["metric"]
+    trees = (
+        f"{metric} {row['tree_probe']:.2f}, where chance is {probes.CHANCE[metric]:g} and plain PCA "
+        f"gives {row['plain_tree_probe']:.2f}"
     )
-    mine, plain = (tables.groups for _, tables in running.run(source, columns, options, modelled="errors", ranks=False))
-    return pd.DataFrame({"n": mine["n"], "error": mine["mean"], "plain_error": plain["mean"]})
-
-
-def attributes_of(audited: AuditData, options: AuditOptions) -> tuple[Source, Sequence[Attribute]]:
-    source, columns = audited.with_predictions([], lambda chunk: np.empty((len(chunk), 0)))
-    return source, running.scan(source, replace(columns, outcome=None), options)[1]
-
-
-def targets(chunk: Chunk, attributes: Sequence[Attribute]) -> Array:
-    """(rows, attributes): a number's values, or else group positions; NaN where unknown."""
-    columns = []
-    for attribute in attributes:
-        codes = attribute.codes(chunk)
-        values = chunk.columns[attribute.name].values if _continuous(attribute) else codes
-        columns.append(np.where(codes < 0, np.nan, values))
-    return np.column_stack(columns)
-
-
-def _continuous(attribute: Attribute) -> bool:
-    return attribute.edges is not None and not attribute.by_value
-
-
-def _probes(scores: Array, target: Array, grouped: bool, seed: int) -> list[probes.Probe]:
-    """The linear probe, then the trees."""
-    return [probes.probe(scores, target, grouped, trees, seed) for trees in (False, True)]
+    if row["recovered_by"] == "trees":
+        return (
+            f"The scores do not hide {name}: boosted trees recover it from them ({trees}). "
+            f"A linear probe reaches {row['linear_probe']:.2f}."
+        )
+    if row["recovered"]:
+        return (
+            f"The scores do not hide {name}: a linear probe recovers it from them ({metric} "
+            f"{row['linear_probe']:.2f}), although boosted trees did not ({trees})."
+        )
+    return f"Boosted trees did not recover {name} from the scores ({trees})."
 
 
 def audit_reduction(
-    audited: AuditData, options: AuditOptions, scorers: Mapping[str, Scorer], errors: pd.DataFrame, seed: int
+    fit: PCAFit, plain: Projection, audited: AuditData, options: AuditOptions, strict: bool, seed: int
 ) -> ReductionAudit:
-    """Each of `scorers` gives the scores behind one prefix of the table's columns, the empty prefix first."""
-    (source, attributes), roles = attributes_of(audited, options), audited.roles
-    widths = [width for _, width in scorers.values()]
-
-    def together(chunk: Chunk) -> Array:
-        chunk = roles.usable(chunk, ())
-        mass = np.ones(len(chunk)) if (weights := roles.weights_of(chunk)) is None else weights
-        rows = np.column_stack([mass, targets(chunk, attributes), *(score(chunk) for score, _ in scorers.values())])
-        return rows[~np.isnan(rows[:, -sum(widths) :]).any(axis=1)]
-
-    def moments(chunk: Chunk) -> dict[str, Moments]:
-        rows, found = together(chunk), {}
-        for position, attribute in enumerate(attributes, 1):
-            known = rows[~np.isnan(rows[:, position])]
-            on = known[:, [position]]
-            on = on == np.arange(1, len(attribute.labels)) if attribute.edges is None else on
-            if summary := Moments.of([(np.hstack([on, known[:, -sum(widths) :]]), known[:, 0])]):
-                found[attribute.name] = summary
-        return found
-
-    totals = source.reduce(moments, merge_dicts) or {}
-    repeated = source.derive(lambda chunk: chunk.take(roles.repeated(chunk, "A reduction's audit")))
-    sample = sample_rows(repeated, together, probes.MAX_ROWS, seed)
-    parts = np.split(np.arange(-sum(widths), 0), np.cumsum(widths)[:-1])
-    table = []
-    for position, attribute in enumerate(attributes, 1):
-        row: dict[str, object] = {}
-        summary = totals[attribute.name]
-        variances = summary.sd**2
-        explained = variances[-sum(widths) :] * cod_on_first(summary.rough_root(), len(variances) - sum(widths))
-        target, grouped = sample[:, position], not _continuous(attribute)
-        own = _probes(sample[:, parts[0]], target, grouped, seed)
-        if not grouped and attribute.edges is not None and not any(each.succeeds for each in own):
-            # Scores can show which bin a number is in and leave its mean alone.
-            bins = np.where(np.isnan(target), np.nan, np.searchsorted(attribute.edges, target, side="right"))
-            binned = _probes(sample[:, parts[0]], bins, True, seed)
-            if any(each.succeeds for each in binned):
-                target, grouped, own = bins, True, binned
-        for prefix, columns in zip(scorers, parts, strict=True):
-            row[f"{prefix}cod"] = cod(explained[columns].sum(), variances[columns].sum())
-            linear, trees = _probes(sample[:, columns], target, grouped, seed) if prefix else own
-            row |= {"metric": trees.metric, f"{prefix}linear_probe": linear.score, f"{prefix}tree_probe": trees.score}
-            if not prefix:
-                by = "trees" if trees.succeeds else "linear" if linear.succeeds else ""
-                row |= {"recovered": bool(by), "recovered_by": by, "unprobed": trees.left_out}
-        table.append(row)
-    names = pd.Index([attribute.name for attribute in attributes], name="attribute")
-    passed = "These rows were passed in; they may or may not be training rows."
-    notes = ("These are the training rows." if audited.training else passed, *PROBE_NOTES)
-    return ReductionAudit(pd.DataFrame(table, names), errors, notes)
+    """Audit a reduction beside plain PCA. Unless `strict`, rows with an unseen level are left out."""
+    errors = reconstruction_errors(fit, plain, audited, options, strict)
+    attributes = recovery_table(fit.projection, plain, audited, options, strict, seed)
+    if audited.training:
+        which_rows = "These are the training rows."
+    else:
+        which_rows = "These rows were passed in; they may or may not be training rows."
+    return ReductionAudit(attributes, errors, (which_rows, *PROBE_NOTES))

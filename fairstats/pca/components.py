@@ -16,6 +16,8 @@ from fairstats.errors import InputError, advice, just_above
 
 # The search for a weight first tries e to these powers.
 POWERS = (0.0, 3.0, 8.0, 16.0, 24.0)
+# It goes no lower than e to this one.
+LEAST_POWER = -40.0
 
 
 def leading(matrix: Array, d: int) -> tuple[Array, Array]:
@@ -29,7 +31,10 @@ def leading(matrix: Array, d: int) -> tuple[Array, Array]:
 
 
 def row_space(centred: Array) -> tuple[Array, Array]:
-    """An orthonormal basis (columns, r) that spans a few centred rows, and their coordinates (rows, r) on it."""
+    """An orthonormal basis (columns, r) that spans a few centred rows, and their coordinates (rows, r) on it.
+
+    The eigenvectors of the rows' inner products give it quickly. If those are ill-conditioned, QR keeps the digits.
+    """
     with np.errstate(over="ignore", invalid="ignore"):
         products = centred @ centred.T
     if np.isfinite(products).all():
@@ -41,11 +46,12 @@ def row_space(centred: Array) -> tuple[Array, Array]:
     return basis, upper.T
 
 
-def signs(loadings: Array) -> Array:
+def conventional_signs(loadings: Array) -> Array:
     """The signs that make each component's largest loading positive; the first of them, if several tie."""
     sizes = np.abs(loadings)
-    first = (sizes >= sizes.max(axis=0) * (1 - 1e-7)).argmax(axis=0)
-    return np.sign(loadings[first, np.arange(loadings.shape[1])])
+    is_largest = sizes >= sizes.max(axis=0) * (1 - 1e-7)
+    first_largest = is_largest.argmax(axis=0)
+    return np.sign(loadings[first_largest, np.arange(loadings.shape[1])])
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,90 +77,143 @@ class Components:
 
 @dataclass(frozen=True, eq=False)
 class Covariances:
-    """The covariances of [S, X] over `count` rows. `white` maps S to uncorrelated columns of unit variance."""
+    """The covariances of the sensitive columns S and the columns X, over `count` rows.
+
+    Attributes
+    ----------
+    sensitive, cross, columns : of S with S, of S with X, and of X with X
+    whitening : maps S to uncorrelated columns of unit variance
+    """
 
     count: int
     sensitive_mean: Array
     sensitive: Array
     cross: Array
     columns: Array
-    white: Array
+    whitening: Array
 
     @classmethod
     def of(cls, count: int, mean: Array, covariance: Array, n_linear: int, n_sensitive: int) -> Covariances:
-        """S columns after the first `n_linear` are kernel features, whose faintest directions are left out."""
-        s = n_sensitive
-        sensitive, white = covariance[:s, :s], whitener(covariance[:n_linear, :n_linear])
-        white = np.vstack([white, np.zeros((s - n_linear, white.shape[1]))])
-        if s > n_linear:
-            residual = (np.eye(s) - white @ white.T @ sensitive)[:, n_linear:]
-            values, vectors = np.linalg.eigh(residual.T @ sensitive @ residual)
-            kept = values > FEATURE_SHARE * np.trace(sensitive[n_linear:, n_linear:])
-            white = np.hstack([white, residual @ vectors[:, kept] / np.sqrt(values[kept])])
-        return cls(count, mean[:s], sensitive, covariance[:s, s:], covariance[s:, s:], white)
+        """From the mean and the covariance of [S, X]. S columns after the first `n_linear` are kernel features."""
+        sensitive = covariance[:n_sensitive, :n_sensitive]
+        return cls(
+            count=count,
+            sensitive_mean=mean[:n_sensitive],
+            sensitive=sensitive,
+            cross=covariance[:n_sensitive, n_sensitive:],
+            columns=covariance[n_sensitive:, n_sensitive:],
+            whitening=_whitening(sensitive, n_linear),
+        )
 
-    def top(self, matrix: Array, d: int, what: str = "The data") -> Array:
-        """The leading vectors of a matrix on the scale of `columns`, which must have rank d at least."""
+    @property
+    def leak(self) -> Array:
+        """The covariance of the whitened S with X. So leak' leak is the part of X's covariance that S explains."""
+        return self.whitening.T @ self.cross
+
+    def leading_vectors(self, matrix: Array, d: int, subject: str = "The data") -> Array:
+        """Of a matrix on the scale of `columns`. If its rank is less than d, the error says that of `subject`."""
         values, vectors = leading(matrix, d)
-        largest = max(values.max(initial=0.0), np.diag(self.columns).max(initial=0.0))
-        floor = max(len(matrix), 20) * np.finfo(float).eps * largest
-        if len(values) < d or values[-1] <= floor:
-            rank = int((np.linalg.eigvalsh(matrix) > floor).sum())
-            variances = np.diag(self.columns)
-            uneven = ((variances > 0) & (variances < 1e4 * floor)).any()
-            hint = advice(" Its columns differ hugely in scale: try {}.", scale=True) if uneven else ""
-            raise InputError(f"{what} has rank {rank}, ", advice("so {} is too large.", d=d), hint)
+        variances = np.diag(self.columns)
+        largest = max(values.max(initial=0.0), variances.max(initial=0.0))
+        rounding = max(len(matrix), 20) * np.finfo(float).eps * largest
+        if len(values) < d or values[-1] <= rounding:
+            rank = int((np.linalg.eigvalsh(matrix) > rounding).sum())
+            is_uneven = ((variances > 0) & (variances < 1e4 * rounding)).any()
+            hint = advice(" Its columns differ hugely in scale: try {}.", scale=True) if is_uneven else ""
+            raise InputError(f"{subject} has rank {rank}, ", advice("so {} is too large.", d=d), hint)
         return vectors
 
+    def check_rank(self, d: int) -> None:
+        """Raise unless X has rank d at least."""
+        self.leading_vectors(self.columns, d)
+
     def describe(self, loadings: Array, adjustment: Array | None = None) -> Components:
-        adjustment = np.zeros((len(self.cross), loadings.shape[1])) if adjustment is None else adjustment
-        before = self.cross @ loadings
-        after = before - self.sensitive @ adjustment
-        residual = (loadings * (self.columns @ loadings)).sum(axis=0) - ((self.white.T @ before) ** 2).sum(axis=0)
-        explained = ((self.white.T @ after) ** 2).sum(axis=0)
-        return Components(loadings, adjustment, np.maximum(residual, 0) + explained, explained, after)
+        """The components X loadings - S adjustment.
+
+        A score's variance is what S explains plus a residual, and the adjustment changes only the first.
+        """
+        if adjustment is None:
+            adjustment = np.zeros((len(self.cross), loadings.shape[1]))
+        unadjusted_covariance = self.cross @ loadings
+        unadjusted_variance = (loadings * (self.columns @ loadings)).sum(axis=0)
+        residual = unadjusted_variance - self._explained(unadjusted_covariance)
+
+        covariance = unadjusted_covariance - self.sensitive @ adjustment
+        explained = self._explained(covariance)
+        return Components(loadings, adjustment, np.maximum(residual, 0) + explained, explained, covariance)
+
+    def _explained(self, covariance: Array) -> Array:
+        """The variance that S explains in each score, given their covariance with it."""
+        return ((self.whitening.T @ covariance) ** 2).sum(axis=0)
 
     def decorrelated(self, d: int, beta: float, raw: bool) -> Components:
         """Algorithm 1, with B = (S'S + I / beta)⁻¹ S'X in place of the paper's n x n matrix C."""
         if beta == 0:
-            return self.describe(self.top(self.columns, d))
-        axes, sizes = self.white, np.ones(self.white.shape[1])
-        if raw:
-            sizes, axes = np.linalg.eigh(self.sensitive + np.outer(self.sensitive_mean, self.sensitive_mean))
-            axes, sizes = axes[:, sizes > 1e-15 * sizes[-1]], sizes[sizes > 1e-15 * sizes[-1]]
-        slopes = (axes / (sizes + 1 / (beta * self.count))) @ (axes.T @ self.cross)
-        what = "With the sensitive attributes removed, the data" if np.isinf(beta) else "The data"
-        loadings = self.top(self.columns - self.cross.T @ slopes, d, what)
+            return self.describe(self.leading_vectors(self.columns, d))
+        slopes = self._ridge_slopes(beta, raw)
+        subject = "With the sensitive attributes removed, the data" if np.isinf(beta) else "The data"
+        loadings = self.leading_vectors(self.columns - self.cross.T @ slopes, d, subject)
         return self.describe(loadings, slopes @ loadings)
 
-    def blind(self, d: int, weight: float) -> Components:
-        """Project X itself, trading variance against `weight` times the variance that S explains.
+    def _ridge_slopes(self, beta: float, raw: bool) -> Array:
+        """B, the ridge regression of X on S. That is whitened, or if `raw`, is not even centred."""
+        if raw:
+            second_moments = self.sensitive + np.outer(self.sensitive_mean, self.sensitive_mean)
+            eigenvalues, axes = np.linalg.eigh(second_moments)
+            is_nonzero = eigenvalues > 1e-15 * eigenvalues[-1]
+            eigenvalues = eigenvalues[is_nonzero]
+            axes = axes[:, is_nonzero]
+        else:
+            axes = self.whitening
+            eigenvalues = np.ones(axes.shape[1])
+        return (axes / (eigenvalues + 1 / (beta * self.count))) @ (axes.T @ self.cross)
 
-        At infinity the loadings lie in the null space of S'X (Kleindessner, Donini, Russell and Zafar, 2023).
-        """
-        leak = self.white.T @ self.cross
-        if np.isfinite(weight):
-            self.top(self.columns, d)
-            return self.describe(leading(self.columns - weight * leak.T @ leak, d)[1])
-        _, singular, rows = np.linalg.svd(leak, full_matrices=False)
-        rows = rows[singular > 1e-13 * np.sqrt(np.trace(self.columns))]
-        half = self.columns - (self.columns @ rows.T) @ rows
-        what = "The part of the data that is uncorrelated with the sensitive attributes"
+    def blind(self, d: int, weight: float) -> Components:
+        """Project X itself, trading variance against `weight` times the variance that S explains."""
+        if not np.isfinite(weight):
+            return self._uncorrelated(d)
+        self.check_rank(d)
+        leak = self.leak
+        _, loadings = leading(self.columns - weight * leak.T @ leak, d)
+        return self.describe(loadings)
+
+    def _uncorrelated(self, d: int) -> Components:
+        """PCA in the null space of S'X (Kleindessner, Donini, Russell and Zafar, 2023)."""
+        _, singular_values, directions = np.linalg.svd(self.leak, full_matrices=False)
+        correlated = directions[singular_values > 1e-13 * np.sqrt(np.trace(self.columns))]
+        # Those directions are projected out of the covariance on the right, and then on the left.
+        projected = self.columns - (self.columns @ correlated.T) @ correlated
+        projected = projected - correlated.T @ (correlated @ projected)
+        subject = "The part of the data that is uncorrelated with the sensitive attributes"
         try:
-            loadings = self.top(half - rows.T @ (rows @ half), d, what)
+            loadings = self.leading_vectors(projected, d, subject)
         except InputError as error:
-            least = self.blind(d, np.exp(POWERS[-1])).cod  # it raises if no eps would help
+            least_cod = self.blind(d, np.exp(POWERS[-1])).cod  # it raises if no eps would help
             remedy = advice(
-                " Ask for fewer components, or allow some correlation with {} or more.", eps=just_above(least)
+                " Ask for fewer components, or allow some correlation with {} or more.", eps=just_above(least_cod)
             )
             raise InputError(*error.args, remedy) from None
-        return self.describe(loadings - rows.T @ (rows @ loadings))
+        return self.describe(loadings - correlated.T @ (correlated @ loadings))
+
+
+def _whitening(sensitive: Array, n_linear: int) -> Array:
+    """Whitens the first `n_linear` columns of S, and then what those leave of its kernel features.
+
+    The features' faintest directions are left out.
+    """
+    n_features = len(sensitive) - n_linear
+    linear = whitener(sensitive[:n_linear, :n_linear])
+    linear = np.vstack([linear, np.zeros((n_features, linear.shape[1]))])
+    if not n_features:
+        return linear
+    to_residuals = (np.eye(len(sensitive)) - linear @ linear.T @ sensitive)[:, n_linear:]
+    values, vectors = np.linalg.eigh(to_residuals.T @ sensitive @ to_residuals)
+    kept = values > FEATURE_SHARE * np.trace(sensitive[n_linear:, n_linear:])
+    return np.hstack([linear, to_residuals @ vectors[:, kept] / np.sqrt(values[kept])])
 
 
 def smallest_weight(fit: Callable[[float], Components], eps: float, unit: float) -> tuple[float, Components]:
     """The smallest weight, from 0 to infinity, at which the CoD is within eps. `unit` is where it starts to bite."""
-    from scipy.optimize import brentq
-
     fit = cache(fit)
     if fit(0.0).cod <= eps:
         return 0.0, fit(0.0)
@@ -162,15 +221,30 @@ def smallest_weight(fit: Callable[[float], Components], eps: float, unit: float)
     def excess(power: float) -> float:
         return float(np.sqrt(fit(unit * np.exp(power)).cod) - np.sqrt(eps))
 
-    upper = next((power for power in POWERS if eps and excess(power) <= 0), None)
-    if upper is None:
-        if fit(np.inf).cod > eps + 1e-14:
-            raise InputError(
-                advice("No beta reaches {}: with {} ", eps=eps, coding="raw"),
-                f"the CoD stays at {fit(np.inf).cod:.4g} even at infinity. Use the default coding.",
-            )
-        return np.inf, fit(np.inf)
-    power, step = (brentq(excess, -40.0, upper, xtol=1e-11) if excess(-40.0) > 0 else -40.0), 1e-11
+    if eps > 0:
+        for upper in POWERS:
+            if excess(upper) <= 0:
+                weight = unit * np.exp(_least_power(excess, upper))
+                return float(weight), fit(weight)
+
+    at_infinity = fit(np.inf)
+    if at_infinity.cod > eps + 1e-14:
+        raise InputError(
+            advice("No beta reaches {}: with {} ", eps=eps, coding="raw"),
+            f"the CoD stays at {at_infinity.cod:.4g} even at infinity. Use the default coding.",
+        )
+    return np.inf, at_infinity
+
+
+def _least_power(excess: Callable[[float], float], upper: float) -> float:
+    """The least power at which a falling `excess` is not positive, given that it is not at `upper`."""
+    from scipy.optimize import brentq
+
+    if excess(LEAST_POWER) <= 0:
+        return LEAST_POWER
+    step = 1e-11
+    power: float = brentq(excess, LEAST_POWER, upper, xtol=step)
     while excess(power) > 0:  # the root finder may stop on either side
-        power, step = min(power + step, upper), step * 4
-    return float(unit * np.exp(power)), fit(unit * np.exp(power))
+        power = min(power + step, upper)
+        step *= 4
+    return power

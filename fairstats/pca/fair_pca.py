@@ -9,7 +9,8 @@ from fairstats.data.frames import caller_namespace
 from fairstats.errors import InputError, advice, check_choice, check_flag, check_integer, check_number
 from fairstats.formula.syntax.specification import specify
 from fairstats.formula.training.one_pass import learn_and_sum
-from fairstats.pca.model import PCADetails, PCAEstimator
+from fairstats.pca.details import PCADetails
+from fairstats.pca.model import PCAEstimator, PCAOptions
 from fairstats.pca.results import PCAResults
 
 
@@ -77,36 +78,47 @@ def fair_pca(
     >>> pca.scores.shape, bool(pca.cod < 1e-6)
     ((2236, 25), True)
     """
-    share, kernel = isinstance(d, float | np.floating) and 0 < d < 1, as_kernel(kernel)
-    if share and method == "minimax":
-        raise InputError(
-            advice('method="minimax" sets its own share of the variance, so {} must be a whole number.', d="")
-        )
-    count = 0 if share else check_integer("d", d, 1)
+    kernel = as_kernel(kernel)
+    n_components = _number_of_components(d, method)
     if blind is None:  # a minimax transform reads no attribute either, but is not found by the blind projection
         blind = beta is None and coding != "raw" and method != "minimax"
-    scale, blind = check_flag("scale", scale), check_flag("blind", blind)
+    scale = check_flag("scale", scale)
+    blind = check_flag("blind", blind)
     _check_combination(beta, eps, coding, blind, kernel, method)
-    eps = None if eps is None else check_number("eps", eps, 0, 1)
-    beta = 1.0 if beta is None else check_number("beta", beta, 0, np.inf)
+    options = PCAOptions(
+        method=method,
+        eps=None if eps is None else check_number("eps", eps, 0, 1),
+        beta=1.0 if beta is None else check_number("beta", beta, 0, np.inf),
+        coding=coding,
+        blind=blind,
+    )
+
     spec, source = specify(
         formula, data, sensitive, caller_namespace(), response=False, blind=blind, weights=weights, counts=counts
     )
     if spec.roles.offset is not None:
         raise InputError("A reduction takes no offset().")
     estimator = PCAEstimator.of(learn_and_sum(spec, source, missing), scale, kernel)
-    fit = estimator.fit(
-        count or estimator.fewest(d, beta, eps, coding == "raw", blind),
-        method=method,
-        beta=beta,
-        eps=eps,
-        coding=coding,
-        blind=blind,
-    )
+    if n_components is None:
+        n_components = estimator.fewest_components(d, options)
+    fit = estimator.fit(n_components, options)
     return PCAResults(fit, PCADetails(estimator, fit))
 
 
+def _number_of_components(d: Any, method: str) -> int | None:
+    """None if `d` is a share of the variance."""
+    is_share = isinstance(d, float | np.floating) and 0 < d < 1
+    if not is_share:
+        return check_integer("d", d, 1)
+    if method == "minimax":
+        raise InputError(
+            advice('method="minimax" sets its own share of the variance, so {} must be a whole number.', d="")
+        )
+    return None
+
+
 def _check_combination(beta: Any, eps: Any, coding: str, blind: bool, kernel: Kernel | None, method: str) -> None:
+    """Refuse arguments that contradict each other."""
     check_choice("coding", coding, ("whitened", "raw"))
     check_choice("method", method, ("decorrelate", "minimax"))
     if beta is not None and eps is not None:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from fairstats.core.arrays import Array
@@ -11,7 +12,15 @@ from fairstats.predictors.linear import LinearPredictor
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Projection:
-    """One reduction of the columns. `variance` has divisor n; `penalty` is the paper's |Ys|²."""
+    """One reduction of the columns.
+
+    Attributes
+    ----------
+    loadings : (columns, components)
+    variance : of each score, with divisor n
+    correlations : (sensitive columns, components)
+    penalty : Kose and Shen's |Ys|², the sum of the squared cross-products of the scores with the sensitive columns
+    """
 
     predictor: LinearPredictor
     loadings: Array
@@ -19,6 +28,18 @@ class Projection:
     correlations: Array
     cod: float
     penalty: float
+
+    @property
+    def component_names(self) -> list[str]:
+        return [f"PC{position + 1}" for position in range(len(self.variance))]
+
+    def largest_loadings(self, n_columns: int, n_components: int) -> pd.DataFrame:
+        """The columns that weigh most in the first components, in the data's order."""
+        loadings = self.loadings[:, :n_components]
+        heaviest_first = np.argsort(-np.abs(loadings).max(axis=1), kind="stable")
+        rows = np.sort(heaviest_first[:n_columns])
+        names = self.predictor.design.predictors.names
+        return pd.DataFrame(loadings[rows], [names[row] for row in rows], self.component_names[:n_components])
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -36,6 +57,10 @@ class PCAFit(Fit):
     scales: Array
     total_variance: float
     minimax: tuple[float, float] | None
+
+    def share_kept(self, projection: Projection) -> float:
+        """The share of the columns' total variance that a projection of them keeps."""
+        return float(projection.variance.sum() / self.total_variance)
 
 
 @dataclass(frozen=True, eq=False)

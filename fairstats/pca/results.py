@@ -11,25 +11,20 @@ import numpy as np
 import pandas as pd
 
 from fairstats.audit.options import AuditOptions
-from fairstats.core.arrays import Array
 from fairstats.core.parts import Data
-from fairstats.data.sources import Chunk, sample_rows
 from fairstats.errors import InputError, check_choice, check_integer, refuse_options
 from fairstats.files import PathLike
 from fairstats.model.results import Results, is_strict, on_new
-from fairstats.pca import text
-from fairstats.pca.audit import ReductionAudit, attributes_of, audit_reduction
+from fairstats.pca import figures, text
+from fairstats.pca.audit import ReductionAudit, audit_reduction
+from fairstats.pca.details import AnyPCADetails
 from fairstats.pca.fit import PCAFit, SavedPCADetails
-from fairstats.pca.model import AnyPCADetails, reconstruction_errors
 from fairstats.pca.saving import pca_to_data
-from fairstats.pca.text import component_names, report, summary
 from fairstats.render import plots
 from fairstats.render.summary import Summary
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-PLOTTED_ROWS = 3_000
 
 
 class PCAResults(Results[PCAFit, AnyPCADetails]):
@@ -42,7 +37,7 @@ class PCAResults(Results[PCAFit, AnyPCADetails]):
 
     @property
     def _components(self) -> list[str]:
-        return component_names(self._fit.projection)
+        return self._fit.projection.component_names
 
     @property
     def beta(self) -> float:
@@ -63,9 +58,10 @@ class PCAResults(Results[PCAFit, AnyPCADetails]):
     @property
     def loadings(self) -> pd.DataFrame:
         """(columns, components). With a kernel the columns are its features."""
-        loadings, names = self._fit.projection.loadings, self._fit.predictor.design.predictors.names
+        loadings = self._fit.projection.loadings
+        names = self._fit.predictor.design.predictors.names
         if self._fit.kernel is not None:
-            names = [f"feature{at + 1}" for at in range(len(loadings))]
+            names = [f"feature{position + 1}" for position in range(len(loadings))]
         return pd.DataFrame(loadings, names, self._components, copy=True)
 
     @property
@@ -124,10 +120,11 @@ class PCAResults(Results[PCAFit, AnyPCADetails]):
         >>> pca.inverse_transform(pca.scores).shape
         (300, 27)
         """
-        fit, names = self._fit, self._components
+        fit = self._fit
+        names = self._components
         if fit.kernel is not None:
             raise InputError("Scores of a kernel reduction cannot be mapped back to the original columns.")
-        if hasattr(scores, "map_partitions"):
+        if hasattr(scores, "map_partitions"):  # a Dask frame
             return scores.map_partitions(_rebuild, fit, names, meta=_rebuild(scores._meta, fit, names))
         return _rebuild(scores, fit, names)
 
@@ -142,10 +139,10 @@ class PCAResults(Results[PCAFit, AnyPCADetails]):
         >>> pca.summary().title
         'Fair principal components'
         """
-        return summary(self._fit, self._details)
+        return text.summary(self._fit, self._details)
 
     def audit(self, data: Any = None, *, bins: Any = None, unseen: str = "raise", seed: int = 0) -> ReductionAudit:
-        """Try to recover each attribute from the scores with predictor and boosted-tree probes.
+        """Try to recover each attribute from the scores with linear and boosted-tree probes.
 
         Parameters
         ----------
@@ -166,14 +163,11 @@ class PCAResults(Results[PCAFit, AnyPCADetails]):
         >>> pca.audit().attributes["metric"].tolist()
         ['AUC']
         """
-        options, strict = AuditOptions(bins=bins, intersections=False), is_strict(unseen)
-        seed, audited, plain = check_integer("seed", seed, 0), self._audited(data), self._details.plain
-        errors = reconstruction_errors(self._fit, plain, audited, options, strict)
-        projections = {"": self._fit.projection, "plain_": plain}.items()
-        scorers = {
-            name: (partial(each.predictor.predict, strict=strict), len(each.variance)) for name, each in projections
-        }
-        return audit_reduction(audited, options, scorers, errors, seed)
+        options = AuditOptions(bins=bins, intersections=False)
+        strict = is_strict(unseen)
+        seed = check_integer("seed", seed, 0)
+        audited = self._audited(data)
+        return audit_reduction(self._fit, self._details.plain, audited, options, strict, seed)
 
     def plot(self, kind: str = "scree", ax: Any = None, *, data: Any = None, by: str | None = None) -> Any:
         """Draw on `ax`, or on new axes, and return them.
@@ -200,33 +194,30 @@ class PCAResults(Results[PCAFit, AnyPCADetails]):
         'Fair reduction, by gender'
         """
         check_choice("kind", kind, ("scree", "loadings", "scores", "frontier"))
-        if kind != "scores":
-            refuse_options(f"plot({kind!r})", data=data, by=by)
-            draw = getattr(text, f"plot_{kind}")
-            return draw(self._fit, self._details, ax)
-        if ax is not None and np.shape(ax) != (2,):
+        if kind == "scores":
+            return self._plot_before_and_after(data, by, ax)
+        refuse_options(f"plot({kind!r})", data=data, by=by)
+        if kind == "scree":
+            return figures.plot_scree(self._fit, self._details, ax)
+        if kind == "loadings":
+            return figures.plot_loadings(self._fit, ax)
+        return figures.plot_frontier(self._fit, self._details, ax)
+
+    def _plot_before_and_after(self, data: Any, by: str | None, pair: Any) -> Any:
+        if pair is None:
+            pair = plots.pair_of_axes()
+        elif np.shape(pair) != (2,):
             raise InputError('plot("scores") draws before and after, so ax must be a pair of axes.')
-        pair = plots.pair_of_axes() if ax is None else ax
-        for fair, axes in enumerate(pair):
-            self._plot_scores(bool(fair), data, by, axes)
+        before, after = pair
+        self._plot_plain_scores(data, by, before)
+        self._plot_fair_scores(data, by, after)
         return pair
 
-    def _plot_scores(self, fair: bool, data: Any, by: str | None, ax: Axes) -> Axes:
-        source, attributes = attributes_of(self._audited(data), AuditOptions())
-        named = {attribute.name: attribute for attribute in attributes}
-        check_choice("by", by or attributes[0].name, named)
-        attribute = named[by or attributes[0].name]
-        predictor = (self._fit.projection if fair else self._details.plain).predictor
+    def _plot_plain_scores(self, data: Any, by: str | None, ax: Axes) -> Axes:
+        return figures.plot_scores(self._details.plain, "Plain PCA", self._audited(data), by, ax)
 
-        def compute(chunk: Chunk) -> Array:
-            rows = np.c_[attribute.codes(chunk), predictor.predict(chunk, strict=False)[:, :2]]
-            return rows[(rows[:, 0] >= 0) & ~np.isnan(rows[:, 1])]
-
-        rows = sample_rows(source, compute, PLOTTED_ROWS)
-        second = {"PC2": rows[:, 2]} if rows.shape[1] > 2 else {"Group": rows[:, 0]}
-        groups = pd.Series(pd.Categorical.from_codes(rows[:, 0].astype(int), list(attribute.labels)))
-        title = f"{'Fair reduction' if fair else 'Plain PCA'}, by {attribute.name}"
-        return plots.scatter(pd.DataFrame({"PC1": rows[:, 1], **second}), groups, ax, title)
+    def _plot_fair_scores(self, data: Any, by: str | None, ax: Axes) -> Axes:
+        return figures.plot_scores(self._fit.projection, "Fair reduction", self._audited(data), by, ax)
 
     def report(
         self, path: PathLike, data: Any = None, *, title: str = "Fair principal components", **options: Any
@@ -252,14 +243,15 @@ class PCAResults(Results[PCAFit, AnyPCADetails]):
         """
         audit = self.audit(data, **options)
         caption = "The first scores of {}. Large markers are the groups' means."
-        pictures = [
-            plots.picture(caption.format(name), partial(self._plot_scores, fair, data, None))
-            for fair, name in ((False, "plain PCA"), (True, "this reduction"))
-        ]
-        return report(path, title, self._fit, self._details, audit, pictures)
+        plain_scores = plots.picture(caption.format("plain PCA"), partial(self._plot_plain_scores, data, None))
+        fair_scores = plots.picture(caption.format("this reduction"), partial(self._plot_fair_scores, data, None))
+        return text.report(
+            path, title, self._fit, self._details, audit, plain_scores=plain_scores, fair_scores=fair_scores
+        )
 
 
 def _rebuild(scores: Any, fit: PCAFit, names: Sequence[str]) -> pd.DataFrame:
+    """The columns that some scores stand for. A Series is one row, unless there is only one component."""
     if isinstance(scores, pd.Series):
         scores = scores.to_frame() if len(names) == 1 else scores.to_frame().T
     if isinstance(scores, pd.DataFrame) and set(names) <= set(scores.columns):
@@ -271,6 +263,7 @@ def _rebuild(scores: Any, fit: PCAFit, names: Sequence[str]) -> pd.DataFrame:
     if values.ndim != 2 or values.shape[1] != len(names):
         raise InputError(f"scores must have {len(names)} columns, but has shape {values.shape}.")
     predictor = fit.projection.predictor
-    rebuilt = values @ fit.projection.loadings.T / fit.scales + predictor.centre[-len(fit.scales) :]
+    column_means = predictor.centre[-len(fit.scales) :]
+    rebuilt = values @ fit.projection.loadings.T / fit.scales + column_means
     index = scores.index if isinstance(scores, pd.DataFrame) else None
     return pd.DataFrame(rebuilt, index, predictor.design.predictors.names)
