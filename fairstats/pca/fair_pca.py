@@ -7,8 +7,8 @@ import numpy as np
 from fairstats.core.kernels import Kernel, as_kernel
 from fairstats.data.frames import caller_namespace
 from fairstats.errors import InputError, advice, check_choice, check_flag, check_integer, check_number
-from fairstats.formula.syntax.specification import specify
-from fairstats.formula.training.one_pass import learn_and_sum
+from fairstats.formula.syntax.parsing import specify
+from fairstats.formula.training.learning import learn_and_sum
 from fairstats.pca.details import PCADetails
 from fairstats.pca.model import PCAEstimator, PCAOptions
 from fairstats.pca.results import PCAResults
