@@ -57,7 +57,7 @@ def draw_gaps(setup: AuditSetup, tables: AuditTables, kind: str, plain: AuditTab
         groups = groups.assign(**{name: 100 * np.expm1(values) for name, values in in_logs.items()})
     label += f", with its {100 * setup.options.level:g}% interval"
     limit = setup.options.ratio_limit if kind == "impact_ratio" else None
-    return plots.gaps(groups[_is_drawn(setup, tables)], kind, label, axis.even, limit, ax)
+    return plots.gaps(groups[_is_drawn(setup, tables)], kind, label, axis.even, limit, PLAIN, ax)
 
 
 def draw_distributions(setup: AuditSetup, tables: AuditTables, ax: Axes | None) -> Axes:

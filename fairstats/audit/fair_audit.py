@@ -190,7 +190,7 @@ def _listed_as_labels(prediction: Key, outcome: Key | None, options: AuditOption
 def named_attributes(sensitive: Any, columns: Sequence[str]) -> tuple[list[str], list[str]]:
     """The columns, and those of them that are inside C()."""
     scope = Scope(dict.fromkeys(columns), {}, None, False)
-    terms = parsing.right_side(parsing.sensitive_text(sensitive, columns)).terms
+    terms = parsing.right_side(parsing.as_right_side(sensitive, columns)).terms
     factors = [scope.parse(code) for adding, term in terms for code in term if adding]
     only_adds = all(adding for adding, _ in terms)
     only_columns = all(factor.column is not None for factor in factors)

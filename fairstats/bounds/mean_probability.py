@@ -12,10 +12,9 @@ from functools import partial
 import numpy as np
 
 from fairstats.bounds.base import Bound, Comparison, Context, Equations, Inequalities, Influence, Slack, Smooth
-from fairstats.bounds.contrasts.inequalities import second_derivatives
 from fairstats.bounds.decisions import Decision
 from fairstats.bounds.rows import AllRows, Rows
-from fairstats.core.arrays import Array
+from fairstats.core.arrays import Array, second_derivatives
 from fairstats.families.base import Family
 from fairstats.families.links import Link
 

@@ -9,10 +9,10 @@ import numpy as np
 
 from fairstats.bounds.base import BOUNDS, Bound, Context, Equations, Exact, Inequalities, Slack, Smooth
 from fairstats.bounds.contrasts.groups import Groups
-from fairstats.bounds.contrasts.inequalities import Contrasts, GroupBound, second_derivatives
+from fairstats.bounds.contrasts.inequalities import Contrasts, GroupBound
 from fairstats.bounds.decisions import Decision
 from fairstats.bounds.rows import Rows
-from fairstats.core.arrays import Array, ratio
+from fairstats.core.arrays import Array, ratio, second_derivatives
 from fairstats.families.base import Family
 from fairstats.solvers.restrictions import Linear, Restriction
 

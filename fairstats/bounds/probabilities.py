@@ -19,11 +19,10 @@ import numpy as np
 
 from fairstats.bounds.base import BOUNDS, Bound, Context, Equations, Inequalities, Influence, Slack, Smooth, TableRow
 from fairstats.bounds.cod import CoDBound, Determination, SubsetMoments
-from fairstats.bounds.contrasts.inequalities import second_derivatives
 from fairstats.bounds.criteria.parity import Parity
 from fairstats.bounds.decisions import Decision
 from fairstats.bounds.rows import AllRows, Rows
-from fairstats.core.arrays import Array
+from fairstats.core.arrays import Array, second_derivatives
 from fairstats.families.base import Family
 from fairstats.families.links import Link
 from fairstats.formula.design import Design

@@ -9,11 +9,11 @@ import numpy as np
 
 from fairstats.bounds.base import BOUNDS, Bound, Context, Equations, Inequalities, Influence, Slack, Smooth
 from fairstats.bounds.contrasts.groups import Groups
-from fairstats.bounds.contrasts.inequalities import Contrasts, GroupBound, second_derivatives
+from fairstats.bounds.contrasts.inequalities import Contrasts, GroupBound
 from fairstats.bounds.contrasts.smoothing import SmoothedDecisions, Smoothing
 from fairstats.bounds.decisions import Decision
 from fairstats.bounds.rows import Rows
-from fairstats.core.arrays import Array, ratio
+from fairstats.core.arrays import Array, ratio, second_derivatives
 from fairstats.core.parts import Data
 from fairstats.errors import InputError, check_choice
 

@@ -10,7 +10,7 @@ from fairstats.core.kernels import Kernel
 from fairstats.data.probabilities import Probabilities
 from fairstats.errors import InputError, listing
 from fairstats.families.tweedie import Tweedie
-from fairstats.formula.syntax.parsing import sensitive_text
+from fairstats.formula.syntax.parsing import as_right_side
 
 # A typed label is looked for among this many of a column's distinct values.
 MOST_LABELS = 1000
@@ -63,7 +63,7 @@ def sensitive_of(flags: Namespace, table: pd.DataFrame) -> Any:
     texts = flags.sensitive or ()
     probabilities = _probabilities_of(flags)
     if not probabilities:
-        return " + ".join(sensitive_text(text, table.columns) for text in texts) or None
+        return " + ".join(as_right_side(text, table.columns) for text in texts) or None
 
     # Probabilities cannot be written in a formula, so the attributes are passed as a list.
     names = []

@@ -1,6 +1,8 @@
 """Array types, size limits and small linear algebra shared by the core."""
 
-from collections.abc import Iterator, Sequence
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
@@ -139,3 +141,10 @@ def _aliased(upper: Array, floor: Array, sizes: Array) -> Array:
     inverse = invert_triangle(upper[: len(sizes)])
     noise_shares = np.finfo(float).eps * np.linalg.norm(sizes[:, None] * inverse, axis=0)
     return noise_shares > NOISE_SHARE
+
+
+def second_derivatives(gradient: Callable[[Array], Array], point: Array, step: float) -> Array:
+    """A function's Hessian, by forward differences of its `gradient`, made symmetric."""
+    at_point = gradient(point)
+    differences = np.array([(gradient(point + step * axis) - at_point) / step for axis in np.eye(len(point))])
+    return (differences + differences.T) / 2

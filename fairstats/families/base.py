@@ -148,7 +148,7 @@ class Family(Part):
             return np.asarray(np.sign(raw) * np.sqrt(np.maximum(self.deviance(y, linear), 0)))
         return raw / np.sqrt(self.variance(linear))
 
-    def rising(self, y: Array) -> Array:
+    def recession_signs(self, y: Array) -> Array:
         """The way in which each row's likelihood rises without end as its linear predictor moves: 1, -1 or 0."""
         return np.zeros(len(y))
 

@@ -66,7 +66,7 @@ class Binomial(Family):
         """p (1 - p), by logarithms, which keep their digits where p is near 1."""
         return np.exp(self.log_chance(True, linear) + self.log_chance(False, linear))
 
-    def rising(self, y: Array) -> Array:
+    def recession_signs(self, y: Array) -> Array:
         return (y == 1).astype(float) - (y == 0)
 
     def saturated(self, y: Array, precision: Array | float = 1.0) -> Array:

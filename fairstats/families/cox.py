@@ -157,7 +157,7 @@ class PartialLikelihood:
         information = scaled_z.T @ scaled_z - scaled_means.T @ scaled_means
         return gradient / sets.people, information / sets.people
 
-    def by_time(self, z: Array) -> tuple[Array, Array, Array]:
+    def score_terms(self, z: Array) -> tuple[Array, Array, Array]:
         """What a row's score takes from its time alone, since z is measured from each risk set's mean.
 
         That is its hazard for a unit of risk, the mean z at its own event, and the sum of the means times the hazard.

@@ -115,8 +115,8 @@ class NegativeBinomial(NuisanceFamily):
         """As if alpha were fixed, so that a row which is fitted perfectly has a deviance residual of 0."""
         return NuisanceFamily.residuals(replace(self, fixed=True), kind, y, linear)
 
-    def rising(self, y: Array) -> Array:
-        return Poisson().rising(y)
+    def recession_signs(self, y: Array) -> Array:
+        return Poisson().recession_signs(y)
 
     def saturated(self, y: Array, precision: Array | float = 1.0) -> Array:
         return np.asarray(self._perfect_log_likelihood(y) - scipy.special.gammaln(y + 1))

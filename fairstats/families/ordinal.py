@@ -125,7 +125,7 @@ class Ordinal(NuisanceFamily):
         positions = np.arange(len(self.thresholds) + 1)
         return np.asarray(self.chances(linear) @ positions**2 - self.mean(linear) ** 2)
 
-    def rising(self, y: Array) -> Array:
+    def recession_signs(self, y: Array) -> Array:
         is_highest = y == len(self.thresholds)
         is_lowest = y == 0
         return is_highest.astype(float) - is_lowest

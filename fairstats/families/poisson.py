@@ -31,7 +31,7 @@ class Poisson(Family):
         mean = self.mean(linear)
         return y - mean, mean
 
-    def rising(self, y: Array) -> Array:
+    def recession_signs(self, y: Array) -> Array:
         return np.where(y > 0, 0.0, -1.0)
 
     def saturated(self, y: Array, precision: Array | float = 1.0) -> Array:

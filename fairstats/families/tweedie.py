@@ -57,7 +57,7 @@ class Tweedie(Family):
         expected = self.mean(b * linear)
         return observed - expected, b * expected - a * observed
 
-    def rising(self, y: Array) -> Array:
+    def recession_signs(self, y: Array) -> Array:
         return np.where(y > 0, 0.0, -1.0)
 
     def to_data(self) -> Data:

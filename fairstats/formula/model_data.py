@@ -105,7 +105,7 @@ class ModelFrame:
             return iter(())
         return BlockReader(self, groups, centre, whole).read(range(len(self)))
 
-    def shared_out(
+    def map_blocks(
         self, work: Callable[[Iterator[Block]], T], groups: Sequence[Terms], centre: Array | None = None
     ) -> list[T]:
         """The `work` done on the blocks of each of some runs of rows, in threads.
@@ -237,7 +237,7 @@ class ModelData:
         terms = only or self.design.terms
 
         def summarise_chunk(chunk: Chunk) -> T | None:
-            return merge_all(merge, read(chunk).shared_out(summarise, terms, centre))
+            return merge_all(merge, read(chunk).map_blocks(summarise, terms, centre))
 
         return _require_rows(self.source.reduce(summarise_chunk, merge))
 
@@ -298,7 +298,7 @@ def moments_of(
     def summarise(blocks: Iterator[Block]) -> Moments | None:
         return Moments.of(((block.values, block.weights) for block in blocks), factored, origin)
 
-    return merge_all(operator.add, frame.shared_out(summarise, terms, origin))
+    return merge_all(operator.add, frame.map_blocks(summarise, terms, origin))
 
 
 def _require_rows(summary: T | None) -> T:

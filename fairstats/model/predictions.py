@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar, runtime_checkable
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -365,11 +365,3 @@ class PredictionResults(Results[F, D]):
     def _report(
         self, path: PathLike, title: str | None, audit: Audit, draw_residuals: Callable[[Axes], object] | None
     ) -> Path: ...
-
-
-@runtime_checkable
-class LinkedResults(Protocol):
-    """For `isinstance` alone: a GLM or boosted trees, whose `predict` takes `which`, `offset` and `exposure`."""
-
-    @property
-    def family(self) -> str: ...

@@ -166,7 +166,7 @@ def on_training(
     return training.source.map(on_usable_rows, columns)
 
 
-def on_new(
+def predict_new_rows(
     data: Any,
     predictor: Predictor,
     unseen: str,

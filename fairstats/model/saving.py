@@ -17,7 +17,7 @@ from fairstats.formula.expressions.expression import Calculation
 from fairstats.model.contributions import term_names
 from fairstats.model.fit import Baseline, Fit, PredictionFit, SavedDetails
 from fairstats.predictors.base import PREDICTORS, Predictor
-from fairstats.predictors.neutral import AttributeMix, Mix, Shifts
+from fairstats.predictors.neutral import AttributeMix, Mix, ShiftDistribution
 from fairstats.saving.checks import check_design, conforms, require_sound
 from fairstats.saving.designs import (
     Namespace,
@@ -241,14 +241,14 @@ def _decision_from_data(data: Data) -> Decision:
 
 
 def _mix_to_data(mix: Mix) -> Data:
-    if isinstance(mix, Shifts):
+    if isinstance(mix, ShiftDistribution):
         return {"kind": "shifts", "values": mix.values, "shares": mix.shares}
     return {"kind": "cells", "values": _pairs(mix.values), "shares": mix.shares}
 
 
 def _mix_from_data(data: Data) -> Mix:
     if data["kind"] == "shifts":
-        return Shifts(data["values"], data["shares"])
+        return ShiftDistribution(data["values"], data["shares"])
     if data["kind"] == "cells":
         return AttributeMix({name: tuple(values) for name, values in data["values"]}, data["shares"])
     raise KeyError(data["kind"])
@@ -282,7 +282,7 @@ def check_prediction(fit: PredictionFit, details: SavedDetails) -> None:
 
 
 def _check_mix(mix: Mix, predictor: Predictor) -> None:
-    if isinstance(mix, Shifts):
+    if isinstance(mix, ShiftDistribution):
         require_sound(mix.shares.ndim == 1 and mix.shares.shape == mix.values.shape)
         require_sound(not predictor.blind and predictor.split_attributes())
     else:

@@ -14,7 +14,7 @@ from fairstats.audit.options import AuditOptions
 from fairstats.core.parts import Data
 from fairstats.errors import InputError, check_choice, check_integer, refuse_options
 from fairstats.files import PathLike
-from fairstats.model.results import Results, is_strict, on_new
+from fairstats.model.results import Results, is_strict, predict_new_rows
 from fairstats.pca import figures, text
 from fairstats.pca.audit import ReductionAudit, audit_reduction
 from fairstats.pca.details import AnyPCADetails
@@ -102,7 +102,7 @@ class PCAResults(Results[PCAFit, AnyPCADetails]):
         >>> pca.transform(people[:5]).shape
         (5, 2)
         """
-        return on_new(data, self._fit.predictor, unseen, self._components)
+        return predict_new_rows(data, self._fit.predictor, unseen, self._components)
 
     def inverse_transform(self, scores: Any) -> pd.DataFrame:
         """Columns rebuilt from scores, in their own units. What was removed is not put back.

@@ -31,7 +31,7 @@ class _ClassIndicator(Factor):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class ClassChance(Predictor):
+class ClassLogOdds(Predictor):
     """Its scores are the log odds of the `chosen` classes, one for each model in `classes`. It is never saved."""
 
     classes: Predictor
@@ -40,13 +40,13 @@ class ClassChance(Predictor):
     family = Binomial()
 
     @classmethod
-    def of(cls, classes: Predictor, favourable: Any) -> ClassChance:
+    def of(cls, classes: Predictor, favourable: Any) -> ClassLogOdds:
         """For the `favourable` class, or list of classes."""
         chosen = _chosen_classes(classes.design.outcome, favourable)
         design = _with_indicator_as_response(classes.design, chosen)
         return cls(design=design, blind=classes.blind, offsets=classes.offsets, classes=classes, chosen=chosen)
 
-    def like(self, other: Predictor) -> ClassChance:
+    def like(self, other: Predictor) -> ClassLogOdds:
         """The same event, under another model of the classes."""
         return replace(self, classes=other, blind=other.blind)
 

@@ -52,7 +52,7 @@ class LinearPredictor(Predictor):
                 if dependencies:
                     is_broken[block.rows] = np.abs(block.values @ combinations) > 1
 
-        frame.shared_out(fill, self.terms, self.centre)
+        frame.map_blocks(fill, self.terms, self.centre)
         if is_broken.any():
             names = [name for name, broken in zip(dependencies, is_broken.T, strict=True) if broken.any()]
             warn(

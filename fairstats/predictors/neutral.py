@@ -55,7 +55,7 @@ class AttributeMix:
                 columns[name] = Column(kind, codes, True, list(labels))
         return Chunk(pd.RangeIndex(n_cells), columns)
 
-    def shifts(self, predictor: Predictor, people: float) -> Shifts | None:
+    def shifts(self, predictor: Predictor, people: float) -> ShiftDistribution | None:
         """If the attributes only add to the predictor's score, the distribution of what they add.
 
         With enough nodes the rule would give each cell back. It has fewer if one would stand for a single person.
@@ -69,7 +69,7 @@ class AttributeMix:
             nodes, shares = gauss_rule(added, self.shares, most_nodes)
             if shares.min() * people > 1.5:
                 break
-        return Shifts(nodes, shares)
+        return ShiftDistribution(nodes, shares)
 
     def average(self, predictor: Predictor, mean: Callable[[Array], Array], strict: bool, chunk: Chunk) -> Array:
         """(rows, outputs), on the response's scale. It reads no attribute of these rows."""
@@ -86,7 +86,7 @@ class AttributeMix:
 
 
 @dataclass(frozen=True, eq=False)
-class Shifts:
+class ShiftDistribution:
     """For a model in which the attributes only add to the score: the distribution of what they add."""
 
     values: Array
@@ -102,7 +102,7 @@ class Shifts:
         return np.asarray(sum(weighted))
 
 
-Mix = AttributeMix | Shifts
+Mix = AttributeMix | ShiftDistribution
 
 
 def attribute_mix(data: TrainingData, predictor: Predictor | None) -> Mix | None:

@@ -95,7 +95,8 @@ def check_regression(fit: RegressionFit, details: SavedRegressionDetails) -> Non
     outputs = fit.family.outputs
     require_sound(fit.bounds and fit.bounds[0].position == 0)
     most_effects = fit.counts.used if design.absorbed else 0
-    require_sound(0 <= fit.rank <= MAX_SIDE + 101 + most_effects)
+    most_others = 101  # the intercept, and an ordinal model's thresholds
+    require_sound(0 <= fit.rank <= MAX_SIDE + most_others + most_effects)
     require_sound(fit.correlations.shape == (len(design.sensitive.names),))
     require_sound(details.frontier.shape[1:] == (2,))
     require_sound(fit.decorrelated.shape == ((design.sensitive.width + design.predictors.width) * outputs,))

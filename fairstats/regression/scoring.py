@@ -92,7 +92,7 @@ def score(
 
     cods = [regression.joint.values(joint, point, None)[0] for point in points]
     correlations = regression.strongest(marginal.correlations(len(design.sensitive.names), on_scores))
-    table = usual_columns(regression, cods, sums.deviances / sums.weight, correlations)
+    table = error_and_cod_table(regression, cods, sums.deviances / sums.weight, correlations)
     if predictor.offsets.offset is not None:
         table["cod_with_offset"] = [regression.joint.values(joint, point + on_offset, None)[0] for point in points]
     if sums.rankings.items:
@@ -170,7 +170,7 @@ def _sum_rows(
     return sums
 
 
-def usual_columns(regression: BoundedRegression, cods: Any, deviances: Any, correlations: Array) -> pd.DataFrame:
+def error_and_cod_table(regression: BoundedRegression, cods: Any, deviances: Any, correlations: Array) -> pd.DataFrame:
     """Those of a table with a row for each of some fits, on any rows."""
     family = regression.options.family
     names = ["cod", family.error_name, *(f"corr[{name}]" for name in regression.data.whole_design.sensitive.names)]

@@ -66,10 +66,12 @@ def boxes(quantiles: pd.DataFrame, label: str, threshold: float | None, ax: Axes
 
 
 @drawing
-def gaps(table: pd.DataFrame, column: str, label: str, even: float, limit: float | None, ax: Axes | None) -> Axes:
+def gaps(
+    table: pd.DataFrame, column: str, label: str, even: float, limit: float | None, beside: str, ax: Axes | None
+) -> Axes:
     """A column of an audit's groups with its interval. `even` is its value when there is no gap.
 
-    A last column of the table whose name starts with "plain" is drawn beside it.
+    If the table has the column `beside`, that is drawn too.
     """
     ax = new_axes(ax, label, "", rows=len(table))
     ax.axvline(even, color="black", linewidth=0.8)
@@ -82,10 +84,9 @@ def gaps(table: pd.DataFrame, column: str, label: str, even: float, limit: float
             ax.hlines(rows, groups[f"{column}_low"], groups[f"{column}_high"], color=colour, linewidth=1.6)
             handles[name] = ax.plot(groups[column], rows, marker, color=colour)[0]
 
-    last_column = table.columns[-1]
-    if last_column.startswith("plain"):
+    if beside in table:
         rows = np.flatnonzero(~table["reference"] & defined)
-        handles[last_column] = ax.plot(table[last_column].iloc[rows], rows, "x", color="black")[0]
+        handles[beside] = ax.plot(table[beside].iloc[rows], rows, "x", color="black")[0]
     for row in np.flatnonzero(~defined):
         reason = "too few to compare" if table["small"].iloc[row] else "not defined: see the table"
         ax.annotate(reason, (0.01, row), xycoords=ax.get_yaxis_transform(), va="center", color=GREY, fontsize="small")

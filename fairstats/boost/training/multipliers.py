@@ -16,7 +16,7 @@ from fairstats.boost.boosters import Boosters, DerivativeSizes, Penalty
 from fairstats.boost.training.penalties import SCORE, mean_penalty, rate_penalty, total_penalty
 from fairstats.bounds.contrasts.inequalities import Contrasts
 from fairstats.bounds.decisions import Decision
-from fairstats.bounds.new_rows.margins import badness, held_limits, margins, mean_covariance, too_few
+from fairstats.bounds.new_rows.margins import badness, margins, mean_covariance, tightened_limits, too_few
 from fairstats.bounds.rows import Rows
 from fairstats.core.arrays import Array, ratio, split
 from fairstats.errors import InfeasibleError, InputError, TooFewRows
@@ -225,7 +225,9 @@ class MultiplierController:
         optimism = np.clip(np.nan_to_num(drawn.T - observed), -1e6, 1e6)
         spare = badness(self.parts, self.limits) - observed
         margin = margins(optimism, spare, confidence) + np.maximum(self._cost_of_averaging, 0)
-        self.training_limits = held_limits(self.parts, self.limits, rates.values, margin, self._too_few(confidence))
+        self.training_limits = tightened_limits(
+            self.parts, self.limits, rates.values, margin, self._too_few(confidence)
+        )
         self._is_tightened = True
 
     def _badness_from_averaging(self, boosters: Boosters) -> Array:

@@ -132,10 +132,3 @@ class Contrasts(Inequalities):
             return Influence.dense(on_gradient, on_equations)
 
         return Equations(matrix @ jacobian, hessian, influence)
-
-
-def second_derivatives(gradient: Callable[[Array], Array], point: Array, step: float) -> Array:
-    """A function's Hessian, by forward differences of its `gradient`, made symmetric."""
-    at_point = gradient(point)
-    differences = np.array([(gradient(point + step * axis) - at_point) / step for axis in np.eye(len(point))])
-    return (differences + differences.T) / 2

@@ -54,7 +54,7 @@ def too_few(confidence: float, count: int, noun: str) -> str:
     return f"The sample is too small to promise these bounds with {level}: with {count:,} {noun}, "
 
 
-def held_limits(
+def tightened_limits(
     parts: Sequence[Inequalities], limits: Sequence[Array], values: Sequence[Array], all_margins: Array, problem: str
 ) -> list[Array]:
     """The limits for the training rows: those that were asked for, each tightened by its margin.

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from fairstats.boost.results import BoostedResults
 from fairstats.cli import shared_flags
 from fairstats.cli.arguments import first_given, given, pick
 from fairstats.cli.calling import call
@@ -12,10 +13,10 @@ from fairstats.cli.output import Output
 from fairstats.cli.reading.uses import input_with, table_for_models
 from fairstats.errors import InputError, warn
 from fairstats.loading import load
-from fairstats.model.predictions import LinkedResults
 from fairstats.pca.results import PCAResults
 from fairstats.regression.results.classes import ClassResults
 from fairstats.regression.results.cox import CoxResults
+from fairstats.regression.results.regression import GLMResults
 from fairstats.render import spreadsheet
 
 PURPOSE = "apply a saved model to new rows"
@@ -67,7 +68,7 @@ def run(flags: Namespace) -> Output:
 
 def _check_flags_suit(model: Any, flags: Namespace) -> None:
     link_flag = first_given(flags, *_LINK_FLAGS)
-    if link_flag and not isinstance(model, LinkedResults):
+    if link_flag and not isinstance(model, GLMResults | BoostedResults):
         raise InputError(f"{link_flag} is for a GLM or boosted trees, and this model is neither.")
     if flags.times and not isinstance(model, CoxResults):
         raise InputError("--times is for a Cox model, and this is not one.")

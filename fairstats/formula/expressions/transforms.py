@@ -116,7 +116,7 @@ class ArgumentSummary:
         if name in MOMENT_BASED:
             state = {"mean": self.moments.mean, "sd": self.moments.sd, "count": round(self.moments.weight)}
             return Transform(name, state)
-        return learn_spline(name, np.array([self.low, self.high]), *self.args, **self.options)
+        return learn_basis(name, np.array([self.low, self.high]), *self.args, **self.options)
 
 
 def _check_basis_size(name: str, df: Any = None, knots: Any = None, third: Any = None, *_: Any, **options: Any) -> None:
@@ -126,7 +126,7 @@ def _check_basis_size(name: str, df: Any = None, knots: Any = None, third: Any =
     check_side(int(columns), f"The spline {name}()")
 
 
-def learn_spline(name: str, *args: Any, **options: Any) -> Transform:
+def learn_basis(name: str, *args: Any, **options: Any) -> Transform:
     """A spline or poly(), from the arguments of its call on all of the training rows."""
     if name == "poly":
         state = r_bases.learn_polynomials(np.asarray(args[0], dtype=float), *args[1:], **options)

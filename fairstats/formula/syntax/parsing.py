@@ -202,20 +202,20 @@ def specify(
         namespace = {**namespace, **attribute_vectors}
         mentioned = [*also, *(value for value in role_arguments.values() if isinstance(value, str))]
         if legitimate is not None:
-            mentioned.append(sensitive_text(legitimate, (), "legitimate"))
-        data = variables_frame([left, right, sensitive_text(sensitive, ()), *mentioned], namespace)
+            mentioned.append(as_right_side(legitimate, (), "legitimate"))
+        data = variables_frame([left, right, as_right_side(sensitive, ()), *mentioned], namespace)
     source = open_source(data)
     scope = Scope(dict.fromkeys([*map(str, source.names), *attribute_vectors]), namespace, source.length, loose)
     scope.extras.update(attribute_vectors.items())
     roles = _read_roles(role_arguments, scope)
 
-    sensitive_formula = sensitive_text(sensitive, scope.columns)
+    sensitive_formula = as_right_side(sensitive, scope.columns)
     sensitive_terms = read_terms(sensitive_formula, scope)
     if not sensitive_terms:
         raise InputError(f"sensitive={sensitive!r} names no column.")
     legitimate_terms: TermList = []
     if legitimate is not None:
-        legitimate_terms = read_terms(sensitive_text(legitimate, scope.columns, "legitimate"), scope)
+        legitimate_terms = read_terms(as_right_side(legitimate, scope.columns, "legitimate"), scope)
 
     check_unambiguous(f"{left} ~ {right}", scope.columns)
     response_terms, trials = _read_response(left, scope, response_kind) if response else ([], None)
@@ -524,7 +524,7 @@ def response_code(text: str) -> str:
         raise InputError(f"Cannot read the response {text[:80]!r}.") from None
 
 
-def sensitive_text(sensitive: object, columns: Collection[str], argument: str = "sensitive") -> str:
+def as_right_side(sensitive: object, columns: Collection[str], argument: str = "sensitive") -> str:
     """`sensitive`, or an `argument` like it, as a formula's right side."""
     if isinstance(sensitive, str):
         if sensitive in columns:

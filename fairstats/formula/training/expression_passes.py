@@ -11,7 +11,7 @@ from fairstats.data.sources import Chunk, Source, merge_dicts
 from fairstats.data.variables import ColumnSummary, Variable, conform
 from fairstats.formula.expressions.expression import Expression
 from fairstats.formula.expressions.respelling import respelt
-from fairstats.formula.expressions.transforms import ArgumentSummary, learn_spline
+from fairstats.formula.expressions.transforms import ArgumentSummary, learn_basis
 from fairstats.formula.syntax.parsing import ParsedFactor
 
 # A transform's name, and the code that passes its arguments to the learner.
@@ -90,7 +90,7 @@ def _learn_from_all_rows(
         purpose = f"Placing the knots of {name} (which knots=[...] would fix)"
     complete = rows.complete_for(expression, rows.usable(source.whole(purpose)))
     repeated = complete.take(rows.roles.repeated(complete, f"Placing the knots of {name}"))
-    return expression.run(repeated, code, partial(learn_spline, transform))
+    return expression.run(repeated, code, partial(learn_basis, transform))
 
 
 def summarise_expressions(

@@ -14,7 +14,7 @@ from fairstats.data.roles import Roles
 from fairstats.errors import InputError, advice, check_choice, check_flag
 from fairstats.families.links import Link
 from fairstats.model.fit import PredictionFit
-from fairstats.model.results import PredictionDetails, on_new, on_training, outputs
+from fairstats.model.results import PredictionDetails, on_training, outputs, predict_new_rows
 from fairstats.predictors.base import Predictor
 from fairstats.predictors.neutral import Mix
 
@@ -37,7 +37,7 @@ def predict_frame(
     mix = _attribute_mix(predictor, details) if check_flag("neutral", neutral) else None
     if data is None:
         return on_training(details.data, "predict", outputs(predictor, True, transform, mix), columns)
-    return on_new(data, predictor, unseen, columns, transform, extras, mix)
+    return predict_new_rows(data, predictor, unseen, columns, transform, extras, mix)
 
 
 def predict_series(

@@ -23,7 +23,7 @@ from fairstats.model.auditing.rows import AuditData, favourable_options, logged,
 from fairstats.model.auditing.sensitivity import MOST_LEVELS, sensitivity_table
 from fairstats.model.fit import Baseline, PredictionFit
 from fairstats.model.results import PredictionDetails
-from fairstats.predictors.classes import ClassChance
+from fairstats.predictors.classes import ClassLogOdds
 from fairstats.predictors.tree_features import digest_with_gaps
 
 
@@ -57,7 +57,7 @@ def audit_fit(
     scored_fit = fit
     scored_rows = audited
     if fit.family.outputs > 1:  # of several classes, the chance of the favourable one is audited
-        chance = ClassChance.of(fit.predictor, given.get("favourable"))
+        chance = ClassLogOdds.of(fit.predictor, given.get("favourable"))
         given = {**given, "favourable": "high"}
         scored_fit = replace(fit, predictor=chance, family=chance.family)
         scored_rows = replace(audited, design=chance.design)

@@ -157,7 +157,7 @@ def _second_moments(coordinates: Coordinates, cells: Array, count: int) -> Array
             values[:, 1:] = coordinates.basis.reduce(block.values)
             by_cell[places[block.rows]] = values if block.weights is None else values * np.sqrt(block.weights)[:, None]
 
-    data.read(data.source.whole("confidence=")).shared_out(deal, data.design.terms, coordinates.moments.mean)
+    data.read(data.source.whole("confidence=")).map_blocks(deal, data.design.terms, coordinates.moments.mean)
     parts = np.split(by_cell, np.cumsum(np.bincount(cells, minlength=count))[:-1])
     shares = [parts[start : start + 100] for start in range(0, count, 100)]
     return np.concatenate(in_threads(lambda share: np.array([part.T @ part for part in share]), shares))

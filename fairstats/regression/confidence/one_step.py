@@ -7,8 +7,7 @@ import numpy as np
 import scipy
 
 from fairstats.bounds.base import System
-from fairstats.bounds.contrasts.inequalities import second_derivatives
-from fairstats.core.arrays import Array
+from fairstats.core.arrays import Array, second_derivatives
 from fairstats.regression.descent import SmoothProblem
 from fairstats.regression.model import BoundedEstimate, BoundedRegression
 from fairstats.solvers.sequential import step_from

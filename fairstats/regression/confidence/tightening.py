@@ -8,7 +8,7 @@ import numpy as np
 
 from fairstats.bounds.cod import OnAttributes
 from fairstats.bounds.contrasts.inequalities import Contrasts
-from fairstats.bounds.new_rows.margins import badness, held_limits, margins, too_few
+from fairstats.bounds.new_rows.margins import badness, margins, tightened_limits, too_few
 from fairstats.bounds.probabilities import SmoothCoD
 from fairstats.core.arrays import Array, ratio, split
 from fairstats.errors import InfeasibleError, TooFewRows, advice
@@ -72,7 +72,7 @@ def _by_margins(regression: BoundedRegression, limit: float, confidence: float, 
             optimism += np.maximum(out_of_fold(regression, estimate, resampling, FOLDS) - optimism.mean(axis=0), 0)
         values = estimate.standing.values
         spare = badness(parts, limits) - badness(parts, values)
-        training_limits = held_limits(parts, limits, values, margins(optimism, spare, confidence), problem)
+        training_limits = tightened_limits(parts, limits, values, margins(optimism, spare, confidence), problem)
         was_slack = estimate.is_slack
         try:
             estimate = regression.solve(limits, training_limits, method)

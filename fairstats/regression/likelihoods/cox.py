@@ -83,7 +83,9 @@ class ProportionalHazards(GLM):
         linear = rows.z[:, 1:] @ estimate.w + rows.offset
         highest = linear.max()
         times, first = np.unique(rows.y, return_index=True)
-        hazard, own, exposed = (values[first] for values in PartialLikelihood(risk_sets, linear).by_time(rows.z[:, 1:]))
+        hazard, own, exposed = (
+            values[first] for values in PartialLikelihood(risk_sets, linear).score_terms(rows.z[:, 1:])
+        )
 
         def of_block(block: Block) -> Martingale:
             y = block.values[:, -1]

@@ -52,8 +52,8 @@ class RecessionCone:
         standardised = (block.values[:, self.columns] - self.centre) / self.scale
         rows = np.c_[np.ones(len(standardised)), standardised]
         rows /= np.linalg.norm(rows, axis=1, keepdims=True)
-        rising = self.family.rising(block.values[:, -1])
-        return np.vstack([rows[rising >= 0], -rows[rising <= 0]])
+        recession_signs = self.family.recession_signs(block.values[:, -1])
+        return np.vstack([rows[recession_signs >= 0], -rows[recession_signs <= 0]])
 
     def constraint_sum(self, blocks: Iterator[Block]) -> Array:
         """Its product with a direction is the sum of all margins, which the program maximises."""

@@ -22,7 +22,7 @@ from fairstats.model.options import ModelOptions
 from fairstats.predictors.linear import LinearPredictor
 from fairstats.regression.coordinates import Coordinates
 from fairstats.regression.model import BoundedRegression
-from fairstats.regression.scoring import Score, usual_columns
+from fairstats.regression.scoring import Score, error_and_cod_table
 from fairstats.regression.tuning.splits import Split
 
 
@@ -99,7 +99,7 @@ class FoldMoments:
         criterion = regression.options.criterion
         cods = [criterion.value(np.c_[sensitive, score, response], n_sensitive) for score in scores.T]
         correlations = correlations_with(sensitive, moments.sd[:n_sensitive], scores)
-        table = usual_columns(regression, cods, errors, correlations)
+        table = error_and_cod_table(regression, cods, errors, correlations)
         return Score(table, moments.count, skipped=0, constant=[], cutoffs=[None] * len(cods))
 
 

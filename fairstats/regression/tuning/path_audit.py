@@ -27,7 +27,7 @@ from fairstats.model.auditing.rows import AuditData, favourable_options, respons
 from fairstats.model.bounding import DRIFT, references
 from fairstats.model.fit import Baseline
 from fairstats.predictors.base import Predictor
-from fairstats.predictors.classes import ClassChance
+from fairstats.predictors.classes import ClassLogOdds
 from fairstats.regression.model import BoundedRegression
 from fairstats.regression.scoring import (
     score,
@@ -136,7 +136,7 @@ class GapAuditor:
     rows: AuditData
     family: Family
     options: AuditOptions
-    chance: ClassChance | None
+    chance: ClassLogOdds | None
     has_common_cutoff: bool
 
     @classmethod
@@ -146,7 +146,7 @@ class GapAuditor:
         family = regression.options.family
         chance = None
         if family.outputs > 1:
-            chance = ClassChance.of(regression.predictor(stretch.estimates[:1]), given.get("favourable"))
+            chance = ClassLogOdds.of(regression.predictor(stretch.estimates[:1]), given.get("favourable"))
             given = {**given, "favourable": "high"}
             family = chance.family
             rows = replace(rows, design=chance.design)

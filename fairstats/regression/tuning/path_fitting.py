@@ -21,9 +21,9 @@ from fairstats.regression.model import BoundedEstimate, BoundedRegression
 from fairstats.regression.scoring import (
     bound_columns,
     cods_with_offset,
+    error_and_cod_table,
     score_estimates,
     training_aucs,
-    usual_columns,
 )
 from fairstats.regression.tuning.path import PathResults
 from fairstats.regression.tuning.stretches import Stretch, fit_stretches, in_order_of_limits
@@ -83,7 +83,7 @@ def _training_table(stretch: Stretch, with_offset: list[float], limit_name: str)
     estimates = stretch.estimates
     cods = [estimate.cod for estimate in estimates]
     deviances = [estimate.optimum.deviance for estimate in estimates]
-    table = usual_columns(regression, cods, deviances, regression.correlations(estimates))
+    table = error_and_cod_table(regression, cods, deviances, regression.correlations(estimates))
     table.insert(0, limit_name, stretch.limits)
     table.insert(3, "binding", [not estimate.is_slack for estimate in estimates])
     if with_offset:
