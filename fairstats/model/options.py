@@ -434,7 +434,7 @@ CLUSTER = Feature(_option("cluster"), lambda call: call.spec.roles.cluster is no
 TWO_WAYS = Feature(advice("two columns in {}", cluster=""), lambda call: call.spec.roles.second_cluster is not None)
 
 ON_DECISION = Feature("A bound on decisions", lambda call: call.options.bounds_decision)
-CUSTOM = Feature("CustomBound", _has_bound(lambda bound: bound.resampled and not isinstance(bound, CoDBound)))
+CUSTOM = Feature("A custom bound", _has_bound(lambda bound: bound.resampled and not isinstance(bound, CoDBound)))
 NO_DECISION = Feature("a fit that makes no decision", lambda call: not call.options.has_decision)
 NO_EPS = Feature(
     advice("a fit that has {} and no {}", bounds="", eps=""),
@@ -495,7 +495,7 @@ CONFLICTS = [
     Conflict(SIGNS, KERNEL, "A kernel fit has no meaningful coefficients."),
     Conflict(COV_TYPE, KERNEL, "A kernel fit has no standard errors."),
     Conflict(COV_TYPE, INDIVIDUAL, _BY_RESAMPLING),
-    Conflict(COV_TYPE, CUSTOM, _BY_RESAMPLING),
+    Conflict(CUSTOM, COV_TYPE, _BY_RESAMPLING),
     Conflict(CLASSICAL, CLUSTER, "It treats rows as independent."),
     Conflict(LEVERAGE, CLUSTER, "It treats rows as independent."),
     Conflict(OFFSET, LEAST_SQUARES, "Subtract it from the response."),

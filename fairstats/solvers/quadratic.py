@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -86,7 +87,7 @@ class Problem:
         back = invert_triangle(forth)
         return cls(linear @ back, [restriction.of(back) for restriction in restrictions], scale), forth, back
 
-    @property
+    @cached_property
     def only_cod(self) -> Quadratic | None:
         """Its restriction, if it has nothing but one limit on a CoD."""
         rows = [restriction for restriction in self.restrictions if len(restriction)]

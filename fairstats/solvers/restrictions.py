@@ -118,10 +118,12 @@ class Quadratic:
         return self.ratio.matrix(self.eps)
 
     def numerator(self, w: Array) -> float:
-        return float(np.sum((self.ratio.explained @ w) ** 2))
+        explained = self.ratio.explained @ w
+        return float(explained @ explained)
 
     def denominator(self, w: Array) -> float:
-        return float(np.sum((self.ratio.total @ w) ** 2)) + self.constant
+        total = self.ratio.total @ w
+        return float(total @ total) + self.constant
 
     def excess(self, w: Array) -> float:
         """Positive where w breaks the restriction."""

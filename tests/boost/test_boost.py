@@ -256,7 +256,7 @@ def test_trees_that_are_not_sound_never_reach_lightgbm(fit, key, value, tmp_path
         ({"signs": {"x11": "+"}}, "Did you mean 'x1'"),
         ({"confidence": 0.95}, "trees that have no bound"),
         ({"family": "gamma"}, "above zero"),
-        ({"bounds": fs.CustomBound(0, max)}, "CustomBound cannot go with trees"),
+        ({"bounds": fs.CustomBound(0, max)}, "A custom bound cannot go with trees"),
         ({"bounds": fs.ImpactRatio(0.8), "select": None, "favourable": None}, "makes no decision. Pass select="),
         ({"data": people(50)}, "at least 100 rows"),
         ({"formula": "hired ~ nothing"}, "no better than a constant"),

@@ -8,7 +8,6 @@ a resample of the batches is a weighted sum of their moments, whatever the numbe
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
@@ -22,7 +21,7 @@ from fairstats.regression.coordinates import Basis, Coordinates
 from fairstats.regression.likelihoods.base import Reweighting
 from fairstats.regression.likelihoods.least_squares import refit_least_squares
 from fairstats.regression.model import BoundedRegression
-from fairstats.solvers.quadratic import solve_each
+from fairstats.solvers.quadratic import Problem, solve_each
 from fairstats.solvers.restrictions import Quadratic, VarianceRatio
 
 # It stands in for a level that a resample lacks.
@@ -69,7 +68,7 @@ def resampled_cods(regression: BoundedRegression, resampling: Resampling, many: 
             z = canonical.fitted if is_whole else covered_root[:, :-1] @ canonical.to_params
             commutes = is_whole and not decomposition.given.size and not (coordinates.blind and coordinates.ridge)
             problem, cod, back = refit(weights, canonical, VarianceRatio(*decomposition.split(z), commutes))
-            problems += [replace(problem, restrictions=[Quadratic(cod, limit)]) for limit in limits]
+            problems += [Problem(problem.q, [Quadratic(cod, limit)], problem.scale) for limit in limits]
             to_params += [back] * len(limits)
         params = [back @ optimum.w for back, optimum in zip(to_params, solve_each(problems, "exact"), strict=True)]
         values.append(on_sample.cod(sample_root[:, :-1] @ np.transpose(params)))
