@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, cast
 
@@ -28,7 +28,7 @@ from fairstats.bounds.new_rows.forecast import forecast, rate_errors
 from fairstats.bounds.rows import Rows
 from fairstats.bounds.signs import Sign
 from fairstats.core.arrays import Array
-from fairstats.core.sampling import deal
+from fairstats.core.dealing import DealtPeople
 from fairstats.data.roles import Roles
 from fairstats.data.sources import Chunk
 from fairstats.errors import InputError, unknown_name
@@ -101,8 +101,23 @@ class BoostedModel:
     # The rows and the bounds
 
     @cached_property
-    def chunk(self) -> Chunk:
+    def table(self) -> Chunk:
+        """The usable rows as they were given."""
         return self.data.usable.whole("A boosted model")
+
+    @cached_property
+    def people(self) -> DealtPeople:
+        """Dealt into the folds."""
+        roles = self.data.roles
+        counts = roles.counts_of(self.table)
+        if counts is None:
+            counts = np.ones(len(self.table))
+        return DealtPeople.of(counts, FOLDS, self.options.seed, self._clusters_of(self.table))
+
+    @cached_property
+    def chunk(self) -> Chunk:
+        """The rows that the trees are grown on: one for each bundle of `people`."""
+        return self.table if self.data.roles.counts is None else self.table.take(self.people.rows)
 
     @cached_property
     def features(self) -> TreeFeatures:
@@ -116,7 +131,10 @@ class BoostedModel:
         design = self.data.design
         roles = self.data.roles
         y = factor_values(self.chunk, design, design.response.factors[0], True)
-        weights = roles.weights_of(self.chunk)
+        weights = replace(roles, counts=None).weights_of(self.chunk)
+        counts = self.people.sizes if self.people.sizes.max() > 1 else None
+        if counts is not None:
+            weights = counts if weights is None else weights * counts
         self.options.family.check(design.outcome.name, y)
         if not np.ptp(y):
             raise InputError(f"The response {design.outcome.name!r} has only one value in the rows used.")
@@ -128,7 +146,7 @@ class BoostedModel:
             offset=0.0 if offset is None else offset,
             unbounded=SCORE,
             weights=None if weights is None else weights / weights.mean(),
-            counts=roles.counts_of(self.chunk),
+            counts=counts,
         )
 
     @cached_property
@@ -147,9 +165,12 @@ class BoostedModel:
 
     @cached_property
     def clusters(self) -> Array | None:
+        return self._clusters_of(self.chunk)
+
+    def _clusters_of(self, chunk: Chunk) -> Array | None:
         """Each row's cluster, numbered from 0."""
         key = self.data.roles.cluster
-        return None if key is None else self.chunk.columns[key].clusters()[0]
+        return None if key is None else chunk.columns[key].clusters()[0]
 
     @cached_property
     def decision(self) -> Decision | None:
@@ -199,7 +220,7 @@ class BoostedModel:
         units = np.arange(len(self.rows)) if self.clusters is None else self.clusters
         if len(units) < LEAST_ROWS or units.max() < 2 * FOLDS - 1:
             raise InputError(f"Boosted trees need at least {LEAST_ROWS} rows, and {2 * FOLDS} of any clusters.")
-        return deal(units, FOLDS, self.options.seed)
+        return self.people.parts
 
     def _start_boosters(self, intercept: float) -> tuple[Boosters, Array]:
         """Boosters with no trees yet, and which features have missing values."""

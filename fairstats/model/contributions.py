@@ -47,8 +47,12 @@ def typical(predictor: Predictor, decision: Decision | None, data: TrainingData)
             weights = np.ones(len(chunk))
         rows: Array | slice = slice(None)
         if not predictor.has_params and len(chunk) > TYPICAL_ROWS:
-            rows = np.random.default_rng(0).choice(len(chunk), TYPICAL_ROWS, replace=False)
-            weights = weights * len(chunk) / TYPICAL_ROWS
+            generator = np.random.default_rng(0)
+            if np.ptp(weights):  # an even draw could miss a row that stands for most of the people
+                rows = generator.choice(len(chunk), TYPICAL_ROWS, p=weights / weights.sum())
+            else:
+                rows = generator.choice(len(chunk), TYPICAL_ROWS, replace=False)
+            weights = np.full(len(chunk), weights.sum() / TYPICAL_ROWS)
         parts = contributions(predictor, True, chunk.take(rows))[:, 1:]
         return np.r_[weights[rows].sum(), weights[rows] @ parts]
 

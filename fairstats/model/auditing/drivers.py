@@ -1,7 +1,7 @@
 """Which terms of a model make its gaps between groups, and which could stand in for a group."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from fairstats.audit.options import AuditOptions
 from fairstats.audit.reading.grouping import Grouping, groupings
 from fairstats.audit.statistics.ranking import Ranking
 from fairstats.core.arrays import Array, ratio
+from fairstats.core.dealing import DealtPeople
 from fairstats.data.labels import labelled_index
 from fairstats.data.sources import Chunk
 from fairstats.errors import InputError
@@ -79,6 +80,12 @@ def driver_table(
 
     # The rows as they were given, since an attribute that is an expression has been recoded in the others.
     original = rows.take(columns.roles.usable_rows(scored, columns.predictions))
+    if counts is not None:  # a proxy is learned from half of the people, and tried on the others
+        people = DealtPeople.of(counts, 2, 0)
+        comparisons = [replace(compared, codes=compared.codes[people.rows]) for compared in comparisons]
+        original = original.take(people.rows)
+        parts = parts.iloc[people.rows]
+        weights = (weights / counts)[people.rows] * people.sizes
     return _decomposition(comparisons, parts, _term_bins(predictor, original, parts), weights)
 
 
