@@ -4,6 +4,7 @@ import os
 import re
 import secrets
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 from fairstats.errors import InputError
@@ -16,10 +17,22 @@ def is_url(path: object) -> bool:
 
 
 def as_path(path: object) -> Path:
-    """A caller's argument as a path, with ~ expanded."""
+    """A caller's argument as a path, with ~ expanded. It need not exist, but the system must be able to look for it."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"The path must be a file's name, not {type(path).__name__}.")
-    return Path(path).expanduser()
+    expanded = Path(os.path.expanduser(path))  # pathlib's would raise for a name such as ~draft.csv
+    try:
+        expanded.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        pass
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot use the path {path}: {reason_for(error)}.") from error
+    return expanded
+
+
+def reason_for(error: Exception) -> str:
+    """The system's own words, without the number and the path that Python adds."""
+    return str(getattr(error, "strerror", None) or error)
 
 
 def write_whole(path: PathLike, content: bytes) -> Path:
@@ -37,8 +50,8 @@ def write_whole(path: PathLike, content: bytes) -> Path:
             shutil.copymode(target, scratch)
         scratch.replace(target)
     except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
+        raise InputError(f"Cannot write {path}: {reason_for(error)}.") from error
     finally:
-        if scratch.exists():
+        with suppress(OSError):  # it is gone if all went well
             scratch.unlink()
     return Path(path)

@@ -46,6 +46,11 @@ def mapping(flags: Namespace, name: str) -> dict[Any, Any] | None:
     if not pairs:
         return None
     keys = [key for key, _ in pairs if key is not None]
+    bare = list(dict.fromkeys(value for key, value in pairs if key is None))
+    if len(bare) > 1:
+        raise InputError(
+            f"{flag_for(name)} is given more than once, as {listing(bare)}. Give one, or name what each is for."
+        )
     repeated = {key for key in keys if keys.count(key) > 1}
     if repeated:
         raise InputError(f"{flag_for(name)} is given more than once for {listing(sorted(repeated))}.")

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from fairstats.bounds.base import Bound
 from fairstats.bounds.means import MeanGap
 from fairstats.bounds.rates import ImpactRatio, RateGap
-from fairstats.cli import values
+from fairstats.cli import repeats, values
 from fairstats.cli.arguments import flag_for, given, mapping
 from fairstats.cli.shared_flags import FlagSection
 from fairstats.errors import InputError
@@ -39,7 +39,9 @@ def add_flags(command: ArgumentParser, *, cod: bool = False, search: bool = Fals
     )
     if cod:
         _add_limit(section, "eps", "the bound on the CoD (default: 0.1, or none beside another bound)")
-        section.add_argument("--legitimate", metavar="TERMS", help="factors that may explain a gap")
+        section.add_argument(
+            "--legitimate", action=repeats.Terms, metavar="TERMS", help="factors that may explain a gap; repeatable"
+        )
     for name, bound in GROUP_BOUNDS.items():
         if not (search and name == "impact_ratio"):
             _add_limit(section, name, bound.help)

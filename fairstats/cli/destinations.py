@@ -11,6 +11,7 @@ from urllib.request import url2pathname
 from fairstats.cli.arguments import compared_model_files
 from fairstats.cli.shared_flags import STANDARD_OUTPUT
 from fairstats.errors import InputError
+from fairstats.files import as_path, is_url
 
 
 def check_destinations(flags: Namespace) -> None:
@@ -34,7 +35,7 @@ def check_destinations(flags: Namespace) -> None:
 
 
 def _resolved(name: str | Path) -> Path:
-    return Path(name).expanduser().resolve()
+    return as_path(name).resolve()
 
 
 def _input_paths(flags: Namespace) -> set[Path]:
@@ -46,7 +47,7 @@ def _input_paths(flags: Namespace) -> set[Path]:
         names.append(flags.model)
     if getattr(flags, "test", None):
         names.append(flags.test)
-    return {_resolved(name) for name in names}
+    return {_resolved(name) for name in names if not is_url(name)}
 
 
 def _check_place(as_typed: str, path: Path, taken: set[Path]) -> None:

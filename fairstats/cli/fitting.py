@@ -1,6 +1,6 @@
 """What the commands that fit a model of a response share: their flags, the fit, its audit and its files."""
 
-from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +9,7 @@ import pandas as pd
 
 from fairstats.audit.results import Audit, tables_of
 from fairstats.bounds.cod import CRITERIA
-from fairstats.cli import bounds, shared_flags, values
+from fairstats.cli import bounds, repeats, shared_flags, values
 from fairstats.cli.arguments import audit_options, first_given, given, kernel_of, pick, response_column, sensitive_of
 from fairstats.cli.calling import call
 from fairstats.cli.output import Output, flagged_in_audit, summaries
@@ -69,7 +69,9 @@ def add_regression_flags(command: ArgumentParser, *, criterion: bool = True) -> 
         type=float,
         help="make the bounds hold in the population this often; 0 for the file's rows alone",
     )
-    command.add_argument("--cluster", metavar="COLUMN", help="cluster the standard errors")
+    command.add_argument(
+        "--cluster", action=repeats.Terms, metavar="COLUMN", help="cluster the standard errors; twice for two ways"
+    )
     command.add_argument("--cov-type", choices=COV_TYPES, help="the standard errors (default: robust)")
 
 
@@ -91,7 +93,7 @@ def add_tree_flags(command: ArgumentParser, *, counts: bool = True) -> None:
         "--params", type=values.setting, action="append", metavar="NAME=VALUE", help="as in num_leaves=8; repeatable"
     )
     command.add_argument("--seed", type=int, default=0, help="default: 0")
-    command.add_argument("--progress", action=BooleanOptionalAction, default=True, help="show a progress bar")
+    command.add_argument("--progress", action=repeats.Switch, default=True, help="show a progress bar")
     shared_flags.add_saving(command)
 
 

@@ -8,21 +8,21 @@ from argparse import Namespace
 from collections.abc import Sequence
 
 from fairstats.cli.arguments import flag_for
-from fairstats.cli.commands.gap import settle_formula
 from fairstats.cli.destinations import check_destinations
 from fairstats.cli.output import Output
-from fairstats.cli.parser import COMMANDS, parse
+from fairstats.cli.parser import COMMANDS, parse, settle_formula
 from fairstats.cli.shared_flags import STANDARD_OUTPUT
 from fairstats.errors import (
     Argument,
     FairstatsError,
     FairstatsWarning,
+    InputError,
     Message,
     NumbersAsTextError,
     UnknownColumnError,
     listing,
 )
-from fairstats.files import write_whole
+from fairstats.files import reason_for, write_whole
 from fairstats.render.text import printable
 
 # Exit statuses. The parser exits with 2 for a wrong flag.
@@ -48,7 +48,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         _say("error", "This terminal cannot show the data's labels. Set PYTHONUTF8=1.", flags)
         return ERROR
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again on exit
+        _discard_output()
     except KeyboardInterrupt:
         return INTERRUPTED
     return SUCCESS
@@ -58,8 +58,7 @@ def _run(flags: Namespace) -> tuple[Output, list[Warning | str]]:
     """The command's output, and its warnings, each once."""
     with warnings.catch_warnings(record=True) as records:
         warnings.simplefilter("always", UserWarning)
-        if flags.command == "gap":  # until then it is not known which argument is the input file
-            settle_formula(flags)
+        settle_formula(flags)  # until then it is not known which argument is the input file
         check_destinations(flags)
         output = COMMANDS[flags.command].run(flags)
     distinct = {str(record.message): record.message for record in records}
@@ -80,8 +79,19 @@ def _deliver(output: Output, warned: Sequence[Warning | str], flags: Namespace) 
         _say("warning", warning if isinstance(warning, FairstatsWarning) else str(warning), flags)
     if flags.command == "predict" and isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", newline="\n")  # CSV is a file, whatever the locale
-    sys.stdout.write(text)
-    sys.stdout.flush()
+    try:
+        sys.stdout.write(text)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        _discard_output()
+        raise InputError(f"Cannot write the output: {reason_for(error)}.") from error
+
+
+def _discard_output() -> None:
+    """Drop what standard output has not taken, or Python complains of it again on exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _say(kind: str, problem: Exception | str, flags: Namespace) -> None:

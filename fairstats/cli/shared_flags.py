@@ -1,10 +1,10 @@
 """The flags that several commands have. The order in which they are added is the order of --help."""
 
-from argparse import ArgumentParser, BooleanOptionalAction
+from argparse import ArgumentParser
 from collections.abc import Collection
 from typing import Any, Protocol
 
-from fairstats.cli import values
+from fairstats.cli import repeats, values
 from fairstats.cli.reading.codes import MISSING
 from fairstats.families.binomial import Binomial
 
@@ -85,7 +85,7 @@ def add_linear_model(command: ArgumentParser) -> None:
     """What a regression and a PCA share."""
     command.add_argument(
         "--blind",
-        action=BooleanOptionalAction,
+        action=repeats.Switch,
         help="never read the sensitive columns for new rows, or always do, as the paper's model does",
     )
     command.add_argument("--kernel", choices=("rff", "nystroem"), help="use kernel features")
@@ -122,8 +122,18 @@ def add_audit(command: ArgumentParser, title: str) -> None:
     add_bins(section)
     add_intersections(section)
     add_ratio_limit(section)
-    section.add_argument("--by", metavar="COLUMNS", help="strata, within which like is compared with like")
-    section.add_argument("--controls", metavar="TERMS", help='what to allow for, as in "income + C(grade)"')
+    section.add_argument(
+        "--by",
+        action=repeats.Terms,
+        metavar="COLUMNS",
+        help="strata, within which like is compared with like; repeatable",
+    )
+    section.add_argument(
+        "--controls",
+        action=repeats.Terms,
+        metavar="TERMS",
+        help='what to allow for, as in "income + C(grade)"; repeatable',
+    )
 
 
 def add_level(section: FlagSection) -> None:

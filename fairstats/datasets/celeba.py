@@ -9,7 +9,7 @@ import pandas as pd
 
 from fairstats.core.arrays import Array
 from fairstats.errors import InputError, check_integer, require
-from fairstats.files import PathLike
+from fairstats.files import PathLike, as_path
 
 SIDE = 28
 ALIGNED_SIZE = (178, 218)
@@ -73,7 +73,7 @@ def load_celeba(folder: PathLike, n: int = 40_519) -> pd.DataFrame:
     from tqdm import tqdm
 
     pillow = require("PIL.Image", "images", "Reading CelebA")
-    root = Path(folder).expanduser()
+    root = as_path(folder)
     n = check_integer("n", n, 1)
     attributes = _read_attributes(_find_file(root, _ATTRIBUTE_LISTS, "attribute list"), n)
     first_image = [f"{place}/{attributes.index[0]}" for place in _IMAGE_FOLDERS]

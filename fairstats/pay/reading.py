@@ -14,7 +14,7 @@ from fairstats.audit.options import AuditOptions
 from fairstats.audit.reading.grouping import Attribute, Grouping, labelled
 from fairstats.audit.reading.sums import AuditColumns
 from fairstats.core.arrays import Array
-from fairstats.data.columns import Column, Key, Label, check_finite
+from fairstats.data.columns import Column, Key, Label, check_finite, number_column
 from fairstats.data.roles import Roles
 from fairstats.data.sources import Chunk, Memory
 from fairstats.data.variables import CODED, ColumnSummary, check_not_numbers
@@ -35,6 +35,7 @@ from fairstats.pay.payroll import (
     Controls,
     Payroll,
 )
+from fairstats.pay.totals import check_no_totals
 
 # A control with more levels than this is absorbed, which changes no figure.
 MOST_INDICATORS = 30
@@ -55,7 +56,10 @@ def read_payroll(
     if not len(chunk):
         raise InputError("The data has no rows.")
     (response,) = spec.response[0]
+    chunk = _with_pay_as_numbers(spec, chunk)
     pay = _read_pay(response, chunk)
+    for name, amounts in _summable(response, pay, chunk).items():
+        check_no_totals(name, amounts, chunk, variables_of(spec.sensitive))
     weights = _read_weights(spec.roles, chunk)
 
     # Everyone who is paid counts as missing a control until the regression has taken them.
@@ -108,12 +112,40 @@ def read_payroll(
 
 def _amounts(name: Key, column: Column) -> Array:
     """Money, with NaN where it is missing."""
+    if column.kind == "category":
+        column = _category_as_numbers(name, column)
     if column.kind == "text":
         check_not_numbers(name, column.counts())
     if column.kind != "number":
         raise InputError(f"{name!r} must hold amounts of money, but has values such as {listing(column.counts(), 3)}.")
     check_finite(name, column)
     return column.values.astype(float)
+
+
+def _category_as_numbers(name: Key, column: Column) -> Column:
+    """SPSS and Stata readers make a category of any number that has a label for one of its values."""
+    words = [label for label in column.counts() if isinstance(label, str)]
+    if words:
+        raise InputError(
+            f"{name!r} must hold amounts of money, but is a category with labels such as {listing(words, 3)}. SPSS and "
+            "Stata readers put a value's label in its place. Make those missing or amounts, and use pd.to_numeric."
+        )
+    numbers = [np.nan if isinstance(label, str) else label for label in column.labels]
+    # A missing value has the code -1, which takes the last entry.
+    return number_column(np.array([*numbers, np.nan], dtype=float)[column.values])
+
+
+def _with_pay_as_numbers(spec: Specification, chunk: Chunk) -> Chunk:
+    """The categories that pay is made of as numbers, unless they are mostly words or are also controls."""
+    controls = variables_of(spec.predictors)
+    numbers: dict[Key, Column] = {}
+    for name in variables_of(spec.response):
+        column = chunk.columns[name]
+        if column.kind == "category" and name not in controls:
+            are_words = [isinstance(label, str) for label in column.counts()]
+            if 2 * sum(are_words) <= len(are_words):
+                numbers[name] = _category_as_numbers(name, column)
+    return chunk.replacing(numbers)
 
 
 def _read_pay(response: ParsedFactor, chunk: Chunk) -> Array:
@@ -129,6 +161,16 @@ def _read_pay(response: ParsedFactor, chunk: Chunk) -> Array:
         raise InputError(f"The pay, {response.name}, must be one number for each row.")
     pay[complete] = values
     return np.where(np.isfinite(pay), pay, np.nan)
+
+
+def _summable(response: ParsedFactor, pay: Array, chunk: Chunk) -> dict[str, Array]:
+    """What a row of totals would add up: the pay, and any part of it that all have, as in salary / hours."""
+    amounts = {response.name: pay}
+    for name in response.variables:
+        column = chunk.columns[name]
+        if response.expression is not None and column.kind == "number" and (column.values[pay > 0] > 0).all():
+            amounts[name] = np.where(np.isfinite(column.values), column.values, np.nan).astype(float)
+    return amounts
 
 
 def _looks_like_logarithm(name: str, pay: Array) -> bool:

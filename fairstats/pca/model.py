@@ -84,6 +84,8 @@ class PCAEstimator:
             scaled = _streamed_moments(data, standardise)
         sensitive = data.design.sensitive
         covariances = Covariances.of(n_rows, scaled.mean, scaled.covariance, len(sensitive.names), sensitive.width)
+        if not covariances.columns.any():
+            raise InputError("Every column to reduce is constant, so the data has rank 0 and no variance to keep.")
         return cls(data, scaled.mean, scaled.scales, covariances, scaled.span, scale, kernel)
 
     def fit(self, d: int, options: PCAOptions) -> PCAFit:
@@ -170,9 +172,10 @@ class PCAEstimator:
         if position < len(candidates) and share_kept(candidates[position]) is not None:
             return candidates[position]
 
-        # Every candidate may have been too many, and the error needs a share that can be kept.
-        share_kept(max(candidates[0] - 1, 1))
-        most_kept = max((kept for kept in tried.values() if kept is not None), default=0.0)
+        # Every candidate may have been too many. This tries the most components that there are.
+        bisect_left(range(1, candidates.start), True, key=lambda d: share_kept(d) is None)
+        most_kept = max(kept for kept in tried.values() if kept is not None)
+        most_kept = np.floor(1000 * most_kept) / 1000  # so that the share in the message can be asked for
         raise InputError(
             f"Components that meet the bound keep at most {most_kept:.1%} of the variance, ",
             advice("so {} is out of reach. ", d=share),

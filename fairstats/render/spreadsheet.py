@@ -1,15 +1,18 @@
 """CSV files and workbooks in which a spreadsheet finds no formula."""
 
+import importlib
 import io
 import re
+import zipfile
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from fairstats.errors import InputError, require
-from fairstats.files import PathLike, as_path, write_whole
+from fairstats.files import PathLike, as_path, reason_for, write_whole
 from fairstats.render.text import printable
 
 # The rows of an Excel sheet, of which the header takes one.
@@ -58,11 +61,49 @@ def write_workbook(
             raise InputError(f"The sheet {title!r} would have more rows than Excel holds. Write that table as CSV.")
 
     book = openpyxl.Workbook(write_only=True)
-    for title, table in sheets.items():
-        _fill_sheet(openpyxl, book.create_sheet(title), table, number_format)
     buffer = io.BytesIO()
-    book.save(buffer)
+    try:
+        for title, table in sheets.items():
+            _fill_sheet(openpyxl, book.create_sheet(title), table, number_format)
+        book.save(buffer)
+        _check_complete(buffer)
+    except _disk_errors(openpyxl) as error:
+        _abandon(book)
+        raise InputError(
+            f"Cannot write {path}: {reason_for(error)}. Its sheets are first written to the folder for temporary "
+            "files, so free some space there, or set TMPDIR to another."
+        ) from error
     return write_whole(path, buffer.getvalue())
+
+
+def _check_complete(workbook: io.BytesIO) -> None:
+    """lxml says nothing if it is a sheet's last write that fails."""
+    ending = b"</worksheet>"
+    with zipfile.ZipFile(workbook) as archive:
+        for name in archive.namelist():
+            if name.startswith("xl/worksheets/sheet"):
+                with archive.open(name) as sheet:
+                    sheet.seek(-len(ending), io.SEEK_END)
+                    if sheet.read() != ending:
+                        raise OSError("a sheet was cut short")
+
+
+def _disk_errors(openpyxl: Any) -> tuple[type[Exception], ...]:
+    """openpyxl writes through lxml if that is installed, which has its own error for a write that fails."""
+    if openpyxl.LXML:
+        return OSError, importlib.import_module("lxml.etree").SerialisationError
+    return (OSError,)
+
+
+def _abandon(book: Any) -> None:
+    """Close the sheets and remove their temporary files, which would otherwise fail again when they are collected."""
+    for sheet in book.worksheets:
+        with suppress(Exception):
+            sheet.close()
+        with suppress(Exception):
+            sheet._writer.close()
+        with suppress(Exception):
+            sheet._writer.cleanup()
 
 
 def _fill_sheet(openpyxl: Any, sheet: Any, table: pd.DataFrame, number_format: Callable[[str], str]) -> None:

@@ -13,8 +13,8 @@ _MOST_PADDING = 4
 
 
 def printable(text: str) -> str:
-    """Control characters in a label must not reach the terminal or break a table."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)
+    """Control characters in a label must not reach the terminal or break a table, and XML forbids the others here."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]", " ", text)
 
 
 def _table(table: Table) -> list[str]:

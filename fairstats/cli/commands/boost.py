@@ -1,9 +1,9 @@
 """`fairstats boost`."""
 
-from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from argparse import ArgumentParser, Namespace
 
 from fairstats.boost.fair_boost import fair_boost
-from fairstats.cli import bounds, fitting
+from fairstats.cli import bounds, fitting, repeats
 from fairstats.cli.arguments import family_of, mapping, pick
 from fairstats.cli.output import Output
 
@@ -13,7 +13,7 @@ PURPOSE = "fit fair boosted trees"
 def add_flags(command: ArgumentParser) -> None:
     fitting.add_tree_flags(command)
     bounds.add_flags(command)
-    command.add_argument("--blind", action=BooleanOptionalAction, default=True, help="default: blind")
+    command.add_argument("--blind", action=repeats.Switch, default=True, help="default: blind")
     command.add_argument("--offset", metavar="COLUMN", help="a score to start from, on the linear predictor's scale")
     command.add_argument("--missing", choices=("keep", "drop", "raise"), default="keep", help="default: keep")
     fitting.add_audit_flags(command)

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
-from fairstats.cli import shared_flags, values
+from fairstats.cli import repeats, shared_flags, values
 from fairstats.cli.arguments import first_given, given, intersections_of, mapping, sensitive_of
 from fairstats.cli.calling import call
 from fairstats.cli.output import Output, row_names, summaries
@@ -29,9 +29,11 @@ def add_flags(command: ArgumentParser) -> None:
     shared_flags.add_reference(command)
     shared_flags.add_bins(command)
     shared_flags.add_intersections(command)
-    command.add_argument("--by", metavar="COLUMN", help="the category of worker")
+    command.add_argument("--by", action=repeats.Terms, metavar="COLUMNS", help="the category of worker; repeatable")
     command.add_argument("--variable", metavar="COLUMN", help="bonuses or other variable pay")
-    command.add_argument("--cluster", metavar="COLUMN", help='cluster the standard errors, in one way or as "a + b"')
+    command.add_argument(
+        "--cluster", action=repeats.Terms, metavar="COLUMN", help="cluster the standard errors; twice for two ways"
+    )
     command.add_argument("--cov-type", choices=COV_TYPES[:4], help="default: HC3, or HC1 with clusters or a bar")
     command.add_argument("--limit", type=float, default=0.05, help="flag categories with this gap (default: 0.05)")
     command.add_argument("--tolerance", type=float, default=0.05, help="test adjusted gaps against it (default: 0.05)")
@@ -53,24 +55,6 @@ def add_flags(command: ArgumentParser) -> None:
     )
     section.add_argument("--anyone", action="store_const", const=True, help="let least_cost raise people in any group")
     section.add_argument("--measure", choices=("adjusted_gap", "coef"), help="what the target is for")
-
-
-def settle_formula(flags: Namespace) -> None:
-    """Set `flags.file` and `flags.formula`. The formula may come after the file, or before it as for other commands."""
-    if (flags.second is None) == (flags.formula is None):
-        raise InputError('Give one formula after the file, as in "log(pay) ~ grade + tenure".')
-    if flags.second is None:
-        return
-    if _looks_like_formula(flags.file) and not _looks_like_formula(flags.second):
-        flags.formula = flags.file
-        flags.file = flags.second
-    else:
-        flags.formula = flags.second
-
-
-def _looks_like_formula(text: str) -> bool:
-    """A tilde at the very start is a path's home folder."""
-    return "~" in text[1:]
 
 
 def run(flags: Namespace) -> Output:

@@ -62,7 +62,7 @@ def _cell_options(flags: Namespace, verbatim: bool) -> dict[str, Any]:
     return options
 
 
-def _separator(flags: Namespace) -> str:
+def separator_of(flags: Namespace) -> str:
     if flags.sep in ("tab", "\\t"):
         return "\t"
     if flags.sep:
@@ -71,7 +71,7 @@ def _separator(flags: Namespace) -> str:
 
 
 def _read_text(path: Path, flags: Namespace, verbatim: bool) -> pd.DataFrame:
-    separator = _separator(flags)
+    separator = separator_of(flags)
     if len(separator) != 1 or separator == flags.decimal:
         raise InputError("--sep must be one character, or 'tab', and must differ from --decimal.")
     return pd.read_csv(

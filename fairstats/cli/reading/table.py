@@ -10,9 +10,9 @@ import pandas as pd
 from fairstats.cli.arguments import flag_for
 from fairstats.cli.reading import stata
 from fairstats.cli.reading.codes import blank_missing_codes, strip_currency
-from fairstats.cli.reading.formats import EXCEL, STATA, TEXT, read_cells, suffix_of
+from fairstats.cli.reading.formats import EXCEL, STATA, TEXT, read_cells, separator_of, suffix_of
 from fairstats.errors import FairstatsError, InputError, listing, warn
-from fairstats.files import is_url
+from fairstats.files import as_path, is_url
 
 # What pandas calls a column that has no name.
 _UNNAMED = r"Unnamed: \d+|"
@@ -25,7 +25,7 @@ _TITLE_ADVICE = "If there are lines above the column names, pass --skip-rows wit
 def read_table(flags: Namespace, verbatim: bool = False) -> pd.DataFrame:
     """The file without its blank rows and columns. `verbatim` keeps cells as written, for copying to an output."""
     path = Path(flags.file)
-    if not path.exists() and not is_url(flags.file):
+    if not is_url(flags.file) and not as_path(path).exists():
         raise InputError(f"There is no file {flags.file}.")
     frame = _read_or_explain(path, flags, verbatim)
 
@@ -33,7 +33,7 @@ def read_table(flags: Namespace, verbatim: bool = False) -> pd.DataFrame:
     blank = frame.columns.str.fullmatch(_UNNAMED) & frame.isna().all().to_numpy()
     frame = frame.loc[:, ~blank].dropna(how="all")
     if not verbatim:
-        _check_header(path, frame)
+        _check_header(path, frame, flags)
     return frame
 
 
@@ -106,20 +106,15 @@ def _decode(frame: pd.DataFrame, path: Path, flags: Namespace) -> None:
         strip_currency(frame, flags)
 
 
-def _check_header(path: Path, frame: pd.DataFrame) -> None:
+def _check_header(path: Path, frame: pd.DataFrame, flags: Namespace) -> None:
     """Look in the column names for signs that the file was misread."""
     names = list(frame.columns)
     if not names:
         return
     if any("\0" in name for name in names):
         raise InputError(f"{path} looks like UTF-16 text. Pass --encoding utf-16-le or utf-16-be.")
-    if len(names) == 1:
-        for separator, as_typed in _SEPARATORS.items():
-            if separator in names[0]:
-                raise InputError(
-                    f"{path} was read as one column. Pass --sep {as_typed} (with --decimal , for decimal commas). "
-                    f"{_TITLE_ADVICE}"
-                )
+    if len(names) == 1 and (separators := [separator for separator in _SEPARATORS if separator in names[0]]):
+        raise InputError(f"{path} was read as one column. {_how_to_split(separators[0], flags)} {_TITLE_ADVICE}")
     if 2 * len(unnamed_columns(frame)) > len(names) or names[0].lower().startswith("sep="):
         raise InputError(f"Most columns of {path} have no name. {_TITLE_ADVICE}")
 
@@ -132,3 +127,12 @@ def _check_header(path: Path, frame: pd.DataFrame) -> None:
             f"{listing(repeated)} may head more than one column of {path}. "
             "The name means the first; the second ends in .1."
         )
+
+
+def _how_to_split(separator: str, flags: Namespace) -> str:
+    """Advice for a file whose only column has this separator in its name."""
+    if suffix_of(flags) not in TEXT:
+        return "Each cell holds a whole line. Split them with a spreadsheet's Text to Columns, or pass the CSV file."
+    if separator == separator_of(flags):
+        return "Each line is in quotes as a whole. Split them with a spreadsheet's Text to Columns, and save it again."
+    return f"Pass --sep {_SEPARATORS[separator]} (with --decimal , for decimal commas)."

@@ -1,6 +1,7 @@
 """Splitting rows into training, validation and test parts."""
 
 import numbers
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -15,6 +16,8 @@ from fairstats.errors import InputError, check_integer, require
 Pair = tuple[Array, Array]
 # The next fold serves for validation only if it is no more than this share of the training rows.
 MOST_VALIDATION = 0.6
+# A subclass of one of scikit-learn's splitters chooses its own rows by defining one of these.
+_SPLITTING_METHODS = {"split", "_split", "_iter_indices", "_iter_test_indices", "_iter_test_masks"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,17 +140,23 @@ def _check_stratifies(splitter: Any, strata: Array | None) -> None:
     """A stratified splitter needs strata, and scikit-learn's other splitters would ignore them."""
     require("sklearn.model_selection", "sklearn", "Cross-validation")
     name = type(splitter).__name__
-    if strata is None and name.removeprefix("Repeated").startswith("Stratified"):
+    ancestors = type(splitter).__mro__
+    from_sklearn = [ancestor for ancestor in ancestors if ancestor.__module__.startswith("sklearn.")]
+    if any(_SPLITTING_METHODS & vars(ancestor).keys() for ancestor in ancestors if ancestor not in from_sklearn):
+        return
+    stratifies = any("Stratified" in ancestor.__name__ for ancestor in from_sklearn)
+    if strata is None and stratifies:
         raise InputError(f"{name} needs labels to balance. Pass stratify= too.")
-    is_from_sklearn = type(splitter).__module__.startswith("sklearn.")
-    if strata is not None and is_from_sklearn and "Stratified" not in name:
+    if strata is not None and from_sklearn and not stratifies:
         raise InputError(f"{name} would ignore stratify. Use a stratified splitter, or a number.")
 
 
 def _drawn_pairs(splitter: Any, count: int, strata: Array | None, groups: Array | None) -> list[Pair]:
-    takes_groups = "Group" in type(splitter).__name__
     try:
-        return list(splitter.split(np.zeros((count, 1)), strata, groups if takes_groups else None))
+        with warnings.catch_warnings():
+            # Whether the folds keep the groups whole is checked on the folds themselves.
+            warnings.filterwarnings("ignore", "The groups parameter is ignored")
+            return list(splitter.split(np.zeros((count, 1)), strata, groups))
     except (ValueError, TypeError) as error:
         raise InputError(f"The folds cannot be made (see folds, stratify and groups): {error}") from None
 
