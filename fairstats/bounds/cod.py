@@ -143,7 +143,11 @@ class OnAttributes(Exact):
         """Which of the rows the bound covers, and [L, S] on those."""
 
         def read() -> tuple[Array, Array]:
-            columns = self.mixed(term_columns(rows.chunk, self.design, [self.legitimate, self.sensitive]))
+            reads_s_alone = self.sensitive is self.design.sensitive and not self.legitimate.width
+            if reads_s_alone and rows.attributes is not None:
+                columns = self.mixed(rows.attributes)
+            else:
+                columns = self.mixed(term_columns(rows.chunk, self.design, [self.legitimate, self.sensitive]))
             covered = ~np.isnan(columns[:, 0])
             if self.criterion.covers:
                 covered &= self.criterion.covers(rows.y)
@@ -295,31 +299,45 @@ class Determination(OnAttributes):
         mean = summary.moments.mean
         decomposition = summary.decomposition
 
-        # The rows' orthonormal coordinates, a row of this array for each: the constant and the given columns, L, and S.
+        # The rows' orthonormal coordinates, a row of this array for each: the given columns, L, and S.
         centred = np.vstack([columns.T - mean[: summary.width, None], rows.y[picked] - mean[-1]])
         coordinates = decomposition.coordinates_of(centred[np.minimum(decomposition.columns, summary.width)])
-        given, legitimate, sensitive = np.split(coordinates, np.cumsum([decomposition.given.shape[1], summary.allowed]))
-        given = np.vstack([np.ones(len(columns)), given])
-        # The regression of z on each.
-        on_given = np.vstack([mean[summary.width : -1], decomposition.given.T @ summary.z])
-        on_legitimate, on_sensitive = np.split(decomposition.tested.T @ summary.z, [summary.allowed])
+        n_given = decomposition.given.shape[1]
+        start_of_s = n_given + summary.allowed
+        sensitive = coordinates[start_of_s:]
+        # The regression of z on a constant and on each coordinate, and so the score's.
+        slopes = np.vstack(
+            [mean[summary.width : -1], decomposition.given.T @ summary.z, decomposition.tested.T @ summary.z]
+        )
+        constant, *on_coordinates = slopes @ w
 
-        p = rows.times(np.r_[0.0, w])[picked] - np.dot(on_given @ w, given)
-        beyond = p - np.dot(on_legitimate @ w, legitimate)
+        score = rows.times(np.concatenate([[0.0], w]))[picked]
+        p = score - constant - np.dot(on_coordinates[:n_given], coordinates[:n_given])
+        beyond = p - np.dot(on_coordinates[n_given:start_of_s], coordinates[n_given:start_of_s])
         if eps:
-            e = np.dot(on_sensitive @ w, sensitive)
+            e = np.dot(on_coordinates[start_of_s:], sensitive)
             along = multipliers[0] * (e - eps * p)
-            factors = [given * along, legitimate * (multipliers[0] * e), sensitive * (multipliers[0] * (beyond - e))]
+            of_legitimate = -multipliers[0] * e
+            of_sensitive = multipliers[0] * (beyond - e)
             on_equations = (beyond * e - (e**2 + eps * p**2) / 2)[None]
         else:
             along = np.dot(multipliers, sensitive)
-            factors = [given * along, legitimate * along, 0 * sensitive]
+            of_legitimate = -along
+            of_sensitive = np.zeros(len(p))
             on_equations = sensitive * beyond
-        loadings = np.pad(np.vstack([-on_given, -on_legitimate, on_sensitive]), ((0, 0), (1, 0)))
-        loadings[0, 0] = -1.0  # a CoD does not depend on the intercept
+        factors = [
+            -along,
+            coordinates[:n_given] * -along,
+            coordinates[n_given:start_of_s] * of_legitimate,
+            sensitive * of_sensitive,
+        ]
+        loadings = np.zeros((len(slopes), 1 + len(w)))
+        loadings[:, 1:] = slopes
+        loadings[0, 0] = 1.0  # this cancels `along` in the intercept, on which a CoD does not depend
 
         # The means are over the rows that are covered, so each of those counts for more, and the others for nothing.
-        terms = np.vstack([along, on_equations, *factors]) * (summary.weight / summary.moments.weight)
+        terms = np.vstack([along, on_equations, *factors])
+        terms *= summary.weight / summary.moments.weight
         if not covered.all():
             on_covered = terms
             terms = np.zeros((len(terms), len(rows)))

@@ -45,6 +45,7 @@ class Rows:
     columns, to_z : z itself, or else columns that `to_z` takes to all of it but the ones, if that comes to be needed
     offset : leaves out any exposure, since how long a row was observed is no prediction
     weights : any sampling weights times any `counts`
+    attributes : the design's columns for the sensitive terms, if they are at hand already
     unbounded : the point of the fit without bounds
     """
 
@@ -56,6 +57,7 @@ class Rows:
     weights: Array | None
     counts: Array | None
     unbounded: Array
+    attributes: Array | None = None
     _known: dict[Hashable, Any] = field(default_factory=dict)
 
     def __len__(self) -> int:

@@ -135,7 +135,8 @@ def _part(kinds: Registry[P], data: Data, **shared: Any) -> P:
     """Restore a part by the class that is registered for its kind."""
     if data["kind"] not in kinds:
         raise FileFormatError(
-            f"It has a part of the kind {data['kind']!r}, which is unknown here. Upgrade fairstats, or first import the module that defines it."
+            f"It has a part of the kind {data['kind']!r}, which is unknown here. Upgrade fairstats, or first import "
+            "the module that defines it."
         )
     return kinds[data["kind"]].from_data(data, **shared)
 
