@@ -37,9 +37,9 @@ from fairstats.regression.fair_glm import fair_glm
 from fairstats.regression.fair_ols import fair_ols
 from fairstats.regression.results.classes import ClassResults
 from fairstats.regression.results.cox import CoxResults
-from fairstats.regression.results.model_table import model_table
 from fairstats.regression.results.postestimation import MarginalEffects, Prediction
 from fairstats.regression.results.regression import GLMResults, RegressionResults
+from fairstats.regression.results.tables.model_table import model_table
 from fairstats.regression.tuning.cv import CVResults
 from fairstats.regression.tuning.fair_cv import fair_cv
 from fairstats.regression.tuning.fair_path import fair_path

@@ -114,7 +114,7 @@ class Prediction:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MarginalEffects(Printable):
-    """How much the predicted mean changes for one more unit of each column, with the others held as they are."""
+    """How much the predicted mean changes with each variable, with the others held as they are."""
 
     _table: pd.DataFrame
     _notes: list[str]

@@ -31,8 +31,8 @@ from fairstats.regression.details import AnyRegressionDetails
 from fairstats.regression.fit import RegressionFit, SavedRegressionDetails
 from fairstats.regression.results import text
 from fairstats.regression.results.coefficients import CoefficientTable, flat_params
+from fairstats.regression.results.effects.marginal_effects import marginal_effects
 from fairstats.regression.results.goodness_of_fit import ExplainedDeviance, ExplainedVariance, GoodnessOfFit
-from fairstats.regression.results.marginal_effects import marginal_effects
 from fairstats.regression.results.postestimation import MarginalEffects, Prediction, linear_with_errors
 from fairstats.regression.results.report import plot_frontier, write_report
 from fairstats.regression.saving import regression_to_data
@@ -413,15 +413,19 @@ class RegressionResults(PredictionResults[RegressionFit, AnyRegressionDetails]):
         """The variance of a response about its prediction, if one figure serves for all rows."""
         return self.mse * self.nobs / self.df_resid if self.df_resid > 0 else None
 
-    def get_margeff(self, at: str = "overall", *, dummy: bool = False, data: Any = None) -> MarginalEffects:
-        """How much the predicted mean changes for one more unit of each column of the design.
+    def get_margeff(self, at: str = "overall", *, dummy: bool = True, data: Any = None) -> MarginalEffects:
+        """How much the predicted mean changes with each variable, through all of its terms.
+
+        A number's effect is a slope, which takes in its squares, splines and interactions. A term that only steps,
+        such as ``I(age >= 62)``, has an effect of its own. An effect that aliased columns leave open is NaN.
 
         Parameters
         ----------
         at : {"overall", "mean"}
-            Average each row's own effect, or take the effect at the columns' means.
+            Average each row's own effect, or take the effect at the variables' means, with levels in their shares.
         dummy : bool
-            For a factor's level, give the change from the reference level in place of a slope.
+            For a level, give the change from the reference level, and for a column of 0 and 1 the change from 0 to 1.
+            False gives slopes for those too, as statsmodels does by default.
         data : optional
             As in `audit`. A loaded fit needs it.
 
@@ -429,7 +433,7 @@ class RegressionResults(PredictionResults[RegressionFit, AnyRegressionDetails]):
         --------
         >>> import fairstats as fs
         >>> fit = fs.fair_glm("deny ~ pirat + lvrat", fs.datasets.load("mortgages"), sensitive="afam", eps=1)
-        >>> fit.get_margeff(dummy=True).margeff.round(2).to_dict()
+        >>> fit.get_margeff().margeff.round(2).to_dict()
         {'pirat': 0.55, 'lvrat': 0.3}
         """
         check_choice("at", at, ("overall", "mean"))
@@ -440,8 +444,9 @@ class RegressionResults(PredictionResults[RegressionFit, AnyRegressionDetails]):
                 "standard errors. Use its ratios, or compare predictions."
             )
         delta_method = self._coefficients.delta_method()
-        source, roles = self._rows_to_average(data)
-        return marginal_effects(self._linear, family, delta_method, source, roles, at, check_flag("dummy", dummy))
+        rows = self._rows_to_average(data)
+        training = rows if self._details.data is None else self._rows_to_average(None)
+        return marginal_effects(self._linear, family, delta_method, rows, training, at, check_flag("dummy", dummy))
 
     def _rows_to_average(self, data: Any) -> tuple[Source, Roles]:
         """Those of `data`, or else the training rows, with the roles that weigh them."""

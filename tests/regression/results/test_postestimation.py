@@ -60,9 +60,6 @@ def test_a_level_s_effect_is_the_change_from_the_reference(tmp_path):
     assert_allclose(loaded.get_margeff(data=DATA).summary_frame(), model.get_margeff().summary_frame())
     with pytest.raises(fs.InputError, match="needs data"):
         loaded.get_margeff()
-    for right in ("x1 + I(x1**2)", "x1 * k", "poly(x1, 2)"):
-        with pytest.warns(fs.FairstatsWarning, match="Several columns are made from 'x1'"):
-            ols(right=right).get_margeff()
 
 
 def test_intervals_and_ratios_go_through_the_link():
@@ -100,7 +97,8 @@ def test_missing_and_aliased_columns():
     assert_allclose(found, ols().get_prediction(new).summary_frame())
     assert found.isna().all(axis=1).tolist() == [False, True, False]
     assert "x3" not in aliased.wald_test_terms().table.index
-    assert np.isnan(aliased.get_margeff().margeff["x3"])
+    with pytest.warns(fs.FairstatsWarning, match="'x1', 'x3' are NaN"):
+        assert np.isnan(aliased.get_margeff().margeff["x3"])
     with pytest.raises(fs.InputError, match="aliased"):
         aliased.f_test("x3 = 0")
     with pytest.raises(fs.InputError, match="contradict"):

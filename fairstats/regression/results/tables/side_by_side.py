@@ -11,6 +11,7 @@ import pandas as pd
 
 from fairstats.bounds.base import BoundStatus
 from fairstats.bounds.cod import Criterion
+from fairstats.core.arrays import Array
 from fairstats.errors import InputError
 from fairstats.formula.design import Design
 from fairstats.inference.sandwich import Inference
@@ -35,17 +36,21 @@ class ModelColumn:
     """One model, as a table of several shows it.
 
     `coefficients` has the columns estimate, std_error and p_value. `bounds` has a limit and a value for each.
+    `weighted` says that its rows have weights, other than counts, and `rescaled` that its likelihood is therefore not
+    the one that its own results give.
     """
 
     coefficients: pd.DataFrame
     facts: dict[str, Any]
     bounds: dict[str, tuple[str, str]]
+    weighted: bool = False
+    rescaled: bool = False
 
 
 def column_of(name: str, model: Any) -> ModelColumn:
     if isinstance(model, RegressionResults):
         return _fairstats_column(model)
-    if type(model).__module__.startswith("statsmodels.") and hasattr(model, "pvalues"):
+    if type(model).__module__.startswith("statsmodels.") and _figure(model, "pvalues", None) is not None:
         return _statsmodels_column(model)
     raise InputError(
         f"A table of models takes fitted regressions, ours or statsmodels', but {name} is a {type(model).__name__}."
@@ -67,7 +72,7 @@ def _fairstats_column(results: RegressionResults) -> ModelColumn:
         "BIC": results.bic,
         "Std. errors": _kind_of_errors(results._details.inference),
     }
-    return ModelColumn(results.tidy().set_index("term"), facts, _bounds(fit))
+    return ModelColumn(results.tidy().set_index("term"), facts, _bounds(fit), fit.roles.weights is not None)
 
 
 def _kind_of_errors(inference: Inference) -> str | None:
@@ -101,30 +106,89 @@ def _bound_name(status: BoundStatus, design: Design) -> str:
     return f"{name}, beyond legitimate factors" if design.legitimate.names else name
 
 
+def _figure(results: Any, name: str, default: Any = np.nan) -> Any:
+    """statsmodels' classes of results differ in which figures they have, and in how they decline the others."""
+    try:
+        return getattr(results, name)
+    except (AttributeError, NotImplementedError, ValueError):
+        return default
+
+
 def _statsmodels_column(results: Any) -> ModelColumn:
-    """Its classes of results differ in which figures they have."""
     model = results.model
     family = getattr(model, "family", None)
     if family is None:
         kind = type(model).__name__
-        pseudo_r_squared = getattr(results, "prsquared", np.nan)
-        bic = getattr(results, "bic", np.nan)
+        pseudo_r_squared = _figure(results, "prsquared")
+        bic = _figure(results, "bic")
     else:
         kind = type(family).__name__
-        pseudo_r_squared = 1 - results.deviance / results.null_deviance
-        bic = getattr(results, "bic_llf", np.nan)  # a GLM's `bic` may be from the deviance
+        pseudo_r_squared = 1 - _figure(results, "deviance") / _figure(results, "null_deviance")
+        bic = _figure(results, "bic_llf")  # a GLM's `bic` may be from the deviance
     facts = {
-        "Response": model.endog_names,
+        "Response": _statsmodels_response(model),
         "Model": kind,
-        "Rows": int(getattr(results, "nobs", len(model.endog))),
-        "R-squared": getattr(results, "rsquared", np.nan),
+        "Rows": int(_figure(results, "nobs", len(model.endog))),
+        "R-squared": _figure(results, "rsquared"),
         "Pseudo R-squared": pseudo_r_squared,
-        "Log-likelihood": getattr(results, "llf", np.nan),
-        "AIC": getattr(results, "aic", np.nan),
+        "Log-likelihood": _figure(results, "llf"),
+        "AIC": _figure(results, "aic"),
         "BIC": bic,
-        "Std. errors": str(getattr(results, "cov_type", "")).replace("nonrobust", "classical"),
+        "Std. errors": str(_figure(results, "cov_type", "")).replace("nonrobust", "classical"),
     }
-    return ModelColumn(_statsmodels_coefficients(results), facts, {})
+    counts, weights = _counts_and_weights(model)
+    weighted = bool((weights != 1).any())
+    if weighted or (counts != 1).any():
+        facts["Rows"] = int(counts @ (weights > 0))
+    if weighted:
+        facts |= _rescaled_likelihood(results, counts, weights)
+    return ModelColumn(_statsmodels_coefficients(results), facts, {}, weighted, rescaled=weighted)
+
+
+def _statsmodels_response(model: Any) -> str:
+    """Successes and failures are named as our formulas name them."""
+    names = model.endog_names
+    if not isinstance(names, list):
+        return str(names)
+    listed = ", ".join(map(str, names))
+    return f"cbind({listed})" if hasattr(model, "family") and len(names) == 2 else listed
+
+
+def _counts_and_weights(model: Any) -> tuple[Array, Array]:
+    """Of least squares or a GLM, in the sense of our `counts` and `weights`. Frequencies with fractions are weights."""
+    from statsmodels.genmod.generalized_linear_model import GLM
+    from statsmodels.regression.linear_model import WLS
+
+    ones = np.ones(len(model.endog))
+    if isinstance(model, WLS):
+        return ones, ones * model.weights
+    if type(model) is not GLM:
+        return ones, ones
+    if (model.freq_weights % 1).any():
+        return ones, model.freq_weights * model.var_weights
+    return model.freq_weights, model.var_weights
+
+
+def _rescaled_likelihood(results: Any, counts: Array, weights: Array) -> dict[str, float]:
+    """The log-likelihood, AIC and BIC as ours are defined: each row's share counts by its weight, at a mean of 1.
+
+    statsmodels takes a weight for a precision, or leaves it unscaled, and so has other figures for the same fit.
+    """
+    from statsmodels.genmod import families
+
+    model = results.model
+    family = getattr(model, "family", families.Gaussian())
+    rows = counts @ (weights > 0)
+    shares = counts * weights * rows / (counts @ weights)
+    means = np.asarray(results.fittedvalues)
+    n_parameters = np.linalg.matrix_rank(model.exog)
+    pearson = shares @ ((model.endog - means) ** 2 / family.variance(means))
+    if isinstance(family, families.Binomial | families.Poisson | families.NegativeBinomial):
+        scale = 1.0
+    else:
+        scale = pearson / (rows if isinstance(family, families.Gaussian) else rows - n_parameters)
+    llf = float(shares @ family.loglike_obs(model.endog, means, scale=scale))
+    return {"Log-likelihood": llf, "AIC": 2 * n_parameters - 2 * llf, "BIC": np.log(rows) * n_parameters - 2 * llf}
 
 
 def _statsmodels_coefficients(results: Any) -> pd.DataFrame:
@@ -212,4 +276,11 @@ def _notes(models: Sequence[ModelColumn], stars: bool) -> list[str]:
         notes.append("A bound's achieved value is on the training rows, for the worst group if it has groups.")
     if len({(model.facts["Response"], model.facts["Rows"]) for model in models}) > 1:
         notes.append("The models differ in their response or their rows, so their likelihoods do not compare.")
+    elif len({model.weighted for model in models}) > 1:
+        notes.append("Only some of the models have weights, so their likelihoods do not compare.")
+    if any(model.rescaled for model in models):
+        notes.append(
+            "Likelihoods, AIC and BIC take weights as sampling weights with a mean of 1, so they differ from those "
+            "that statsmodels prints."
+        )
     return notes

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fairstats.errors import InputError, check_flag, check_integer
-from fairstats.regression.results.side_by_side import column_of, side_by_side
+from fairstats.regression.results.tables.side_by_side import column_of, side_by_side
 from fairstats.render.summary import Summary
 
 

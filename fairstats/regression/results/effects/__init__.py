@@ -1,0 +1,1 @@
+"""How predictions change with one variable, through all of its terms."""
