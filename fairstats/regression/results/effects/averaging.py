@@ -20,22 +20,22 @@ WeighedRows = tuple[Source, Roles]
 
 
 @dataclass(frozen=True, eq=False)
-class Sums:
+class WeightedSums:
     """Some weighted sums, with the total weight."""
 
     weight: float
     parts: list[Array]
 
-    def __add__(self, other: Sums) -> Sums:
+    def __add__(self, other: WeightedSums) -> WeightedSums:
         parts = [first + second for first, second in zip(self.parts, other.parts, strict=True)]
-        return Sums(self.weight + other.weight, parts)
+        return WeightedSums(self.weight + other.weight, parts)
 
     def means(self) -> list[Array]:
         return [part / self.weight for part in self.parts]
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class RowBlock:
     """A block of rows, with their factors' `values`."""
 
     chunk: Chunk
@@ -63,19 +63,19 @@ def over_frames(predictor: LinearPredictor, rows: WeighedRows, summarise: Callab
 
 
 def over_blocks(
-    predictor: LinearPredictor, frame: ModelFrame, weights: Array, summarise: Callable[[Rows], list[Array]]
-) -> Sums:
+    predictor: LinearPredictor, frame: ModelFrame, weights: Array, summarise: Callable[[RowBlock], list[Array]]
+) -> WeightedSums:
     total = None
     for block in frame.blocks(predictor.terms):
         offset = np.broadcast_to(block.offset, len(block.values))
-        rows = Rows(
+        rows = RowBlock(
             chunk=frame.chunk.take(block.rows),
             values={position: value[block.rows] for position, value in frame.values.items()},
             x=np.c_[np.ones(len(offset)), block.values, offset],
             linear=predictor.of_centred(block.values - predictor.centre) + offset[:, None],
             weights=weights[block.rows],
         )
-        sums = Sums(float(rows.weights.sum()), summarise(rows))
+        sums = WeightedSums(float(rows.weights.sum()), summarise(rows))
         total = sums if total is None else total + sums
     assert total is not None
     return total

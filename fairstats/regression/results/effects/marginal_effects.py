@@ -15,9 +15,9 @@ from fairstats.families.base import Family
 from fairstats.formula.model_data import ModelFrame
 from fairstats.predictors.linear import LinearPredictor
 from fairstats.regression.results.coefficients import DeltaMethod
-from fairstats.regression.results.effects.averaging import Rows, Sums, WeighedRows, over_blocks, over_frames
+from fairstats.regression.results.effects.averaging import RowBlock, WeighedRows, WeightedSums, over_blocks, over_frames
 from fairstats.regression.results.effects.calculus import Calculus, Mover
-from fairstats.regression.results.effects.variations import Change, Plan, Survey
+from fairstats.regression.results.effects.variations import Change, Survey, VariationPlan
 from fairstats.regression.results.postestimation import MarginalEffects
 
 
@@ -32,7 +32,7 @@ def marginal_effects(
 ) -> MarginalEffects:
     """Averaged over the `rows`, or at their means. The `training` rows show what kind of number each variable is."""
     survey = over_frames(predictor, training, lambda frame, _: Survey.of(predictor, frame))
-    plan = Plan(predictor, survey, dummy)
+    plan = VariationPlan(predictor, survey, dummy)
     if not any(variation.names for variation in plan.variations):
         raise InputError("The model has no variable that could have a marginal effect.")
     movers = [Mover.of(predictor, variation) for variation in plan.variations if variation.names]
@@ -53,14 +53,14 @@ def marginal_effects(
     return MarginalEffects(table, [*_notes(predictor, plan, at), *cautions])
 
 
-def _has_levels(plan: Plan, name: str) -> bool:
+def _has_levels(plan: VariationPlan, name: str) -> bool:
     return any(factor.column == name and factor.levels is not None for factor in plan.factors.values())
 
 
 def _effect_sums(
     predictor: LinearPredictor, calculus: Calculus, movers: Sequence[Mover], frame: ModelFrame, weights: Array
-) -> Sums:
-    def summarise(rows: Rows) -> list[Array]:
+) -> WeightedSums:
+    def summarise(rows: RowBlock) -> list[Array]:
         return [
             calculus.sums(mover, rows.x, rows.linear, rows.weights, mover.columns(rows.chunk, rows.values))
             for mover in movers
@@ -74,8 +74,8 @@ def _at_means(
 ) -> list[Array]:
     """The effects for one row, whose columns are the average of those that the rows have with mean `amounts`."""
 
-    def sum_amounts(frame: ModelFrame, weights: Array) -> Sums:
-        return Sums(float(weights.sum()), [weights @ frame.chunk.columns[name].values for name in amounts])
+    def sum_amounts(frame: ModelFrame, weights: Array) -> WeightedSums:
+        return WeightedSums(float(weights.sum()), [weights @ frame.chunk.columns[name].values for name in amounts])
 
     means = dict(zip(amounts, over_frames(predictor, rows, sum_amounts).means(), strict=True))
     x, linear, *moves = over_frames(predictor, rows, partial(_column_sums, predictor, movers, means)).means()
@@ -87,10 +87,10 @@ def _at_means(
 
 def _column_sums(
     predictor: LinearPredictor, movers: Sequence[Mover], means: Mapping[str, Array], frame: ModelFrame, weights: Array
-) -> Sums:
+) -> WeightedSums:
     """Of x, the linear predictor and each mover's columns, once some variables are set to their `means`."""
 
-    def summarise(rows: Rows) -> list[Array]:
+    def summarise(rows: RowBlock) -> list[Array]:
         moves = [[rows.weights @ moved for moved in mover.columns(rows.chunk, rows.values)] for mover in movers]
         return [rows.weights @ rows.x, rows.weights @ rows.linear, *map(np.array, moves)]
 
@@ -140,7 +140,7 @@ def _cautions(names: pd.Index, means: Array) -> list[str]:
     return cautions
 
 
-def _notes(predictor: LinearPredictor, plan: Plan, at: str) -> list[str]:
+def _notes(predictor: LinearPredictor, plan: VariationPlan, at: str) -> list[str]:
     """How to read the effects."""
     notes = ["Each is one variable's effect, through all of its terms."]
     if at == "overall":

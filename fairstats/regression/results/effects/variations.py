@@ -186,7 +186,7 @@ def _has_slope(factor: Factor, chunk: Chunk, name: str, span: float) -> bool:
         return True
 
 
-class Plan:
+class VariationPlan:
     """The `variations` of a model, with the predictors' first. Unless `dummy`, a column of 0 and 1 has a slope.
 
     `stepped` are the numbers that some factor reads in steps, which their slopes leave out.
