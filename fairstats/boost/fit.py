@@ -15,6 +15,7 @@ class BoostedFit(PredictionFit):
     ----------
     rounds, plain_rounds : how many it keeps, and how many the model without bounds does
     history : the mean deviance after each round, before calibration
+    balance : for amounts and counts, the total predicted over the actual total on the training rows
     settings : LightGBM's, under its own names
     """
 
@@ -25,4 +26,5 @@ class BoostedFit(PredictionFit):
     rounds: int
     plain_rounds: int
     history: Array
+    balance: float | None
     settings: dict[str, float | bool | str]

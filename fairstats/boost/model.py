@@ -131,6 +131,8 @@ class BoostedModel:
         design = self.data.design
         roles = self.data.roles
         y = factor_values(self.chunk, design, design.response.factors[0], True)
+        if roles.by_rate:
+            y = y / roles.extent_of(self.chunk)
         weights = replace(roles, counts=None).weights_of(self.chunk)
         counts = self.people.sizes if self.people.sizes.max() > 1 else None
         if counts is not None:
@@ -151,7 +153,8 @@ class BoostedModel:
 
     @cached_property
     def log_exposure(self) -> Array | None:
-        return Roles(exposure=self.data.roles.exposure).offset_of(self.chunk)
+        """None if there is no exposure, or if it is the weight of a rate."""
+        return replace(self.data.roles, offset=None).offset_of(self.chunk)
 
     @property
     def _log_exposure_or_zero(self) -> Array | float:
@@ -363,6 +366,15 @@ class BoostedModel:
             )
         return list(dict.fromkeys(notes))
 
+    def _balance(self, trees: CalibratedTrees) -> float | None:
+        """The predicted total over the actual total, for amounts and counts."""
+        family = self.options.family
+        if not family.is_of_amounts:
+            return None
+        calibration = cast(TreePredictor, trees.model.predictor).calibration
+        predicted = family.mean(calibration(trees.snapshot.average) + self._log_exposure_or_zero)
+        return self.rows.average(predicted) / self.rows.average(self.rows.y)
+
     def _record(
         self, fair: CalibratedTrees, plain: CalibratedTrees, statuses: tuple[BoundStatus, ...], history: list[float]
     ) -> BoostedFit:
@@ -381,6 +393,7 @@ class BoostedModel:
             references=references(self.data.whole_design, self.options),
             unknown=self.data.unknown() if self.data.keeps_unknown else None,
             signs=self.signs,
+            balance=self._balance(fair),
             rounds=fair.snapshot.round,
             plain_rounds=plain.snapshot.round,
             history=np.array(history),

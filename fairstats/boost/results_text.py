@@ -18,6 +18,7 @@ from fairstats.bounds.base import Bound
 from fairstats.errors import listing
 from fairstats.files import PathLike
 from fairstats.model import bounds_text
+from fairstats.model.balance import balance_facts
 from fairstats.model.results import PredictionDetails, first_baseline
 from fairstats.model.text import auc_finding, fit_facts, prediction_finding, reads_finding, reads_statement
 from fairstats.render import html, plots
@@ -58,6 +59,7 @@ def _model_facts(fit: BoostedFit, details: PredictionDetails) -> list[tuple[str,
     return [
         *facts,
         (family.error_label, error),
+        *balance_facts(fit.balance),
         ("Family", family.name),
         ("Trees", f"{fit.rounds:,} rounds of {FOLDS}, with up to {fit.settings['num_leaves']} leaves each"),
         ("Prediction", reads_statement(fit.predictor)),

@@ -20,6 +20,7 @@ def boosted_to_data(fit: BoostedFit, details: SavedDetails) -> Data:
         "rounds": fit.rounds,
         "plain_rounds": fit.plain_rounds,
         "history": fit.history,
+        "balance": fit.balance,
         "settings": list(fit.settings.items()),
     }
 
@@ -31,6 +32,7 @@ def boosted_from_data(data: Data, namespace: Namespace) -> tuple[BoostedFit, Sav
         rounds=data["rounds"],
         plain_rounds=data["plain_rounds"],
         history=data["history"],
+        balance=data.get("balance"),
         settings=dict(data["settings"]),
     )
     details = SavedDetails(**detail_fields)

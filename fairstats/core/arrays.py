@@ -10,6 +10,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 from scipy.linalg import qr_delete
+from scipy.linalg.lapack import dpocon
 
 from fairstats.errors import InputError
 
@@ -21,6 +22,9 @@ MAX_SIDE = 10_000
 RESIDUAL_SHARE = 1e-9
 # or when rounding in the data could account for more than this share of what they leave.
 NOISE_SHARE = 1e-3
+# Single precision has too few digits to spare for such a margin. Its errors are measured, and may come to this share.
+ROUNDING_SHARE = 0.25
+SINGLE_EPS = float(np.finfo(np.float32).eps)
 
 
 def check_side(side: int, what: str, remedy: str = "") -> None:
@@ -109,17 +113,47 @@ def split(values: Array, lengths: Sequence[int]) -> list[Array]:
     return np.split(values, np.cumsum(lengths)[:-1]) if lengths else []
 
 
-def independent(root: Array, sizes: Array) -> Array:
+def in_single_precision(values: Array) -> bool:
+    """Whether these numbers were rounded to single precision, even if they have been widened since.
+
+    Whole numbers, halves and quarters are taken to be exact, unless they are too long for the type that holds them.
+    """
+    if values.dtype.kind != "f":
+        return False
+    if values.dtype == np.float32:
+        if np.abs(values).max(initial=0) > 2**24:
+            return True
+    else:
+        with np.errstate(over="ignore"):
+            if any((part.astype(np.float32) != part).any() for part in (values[:64], values)):
+                return False
+    return bool((values % 0.25).any())
+
+
+def is_nearly_singular(root: Array, sizes: Array) -> bool:
+    """Whether rounding to single precision could decide which columns are `independent`."""
+    varies = np.linalg.norm(root, axis=0) > 0
+    if not varies.any():
+        return False
+    upper = root if varies.all() else triangle(root[:, varies])
+    least_variance, _ = dpocon(upper / sizes[varies], 1.0)
+    return bool(least_variance < (1e3 * SINGLE_EPS) ** 2)
+
+
+def independent(root: Array, sizes: Array, rounding: Array | None = None) -> Array:
     """Positions of the columns that earlier columns do not determine, in order, as R's lm picks them.
 
-    `root` is a triangular root of their covariance, and `sizes` their root mean squares.
+    `root` is a triangular root of their covariance, and `sizes` their root mean squares. `rounding` is a root of the
+    covariance of any errors that single precision left in them.
     """
+    if rounding is None:
+        rounding = np.empty((0, root.shape[1]))
     kept = np.arange(root.shape[1])
     floor = np.maximum(RESIDUAL_SHARE * np.linalg.norm(root, axis=0), 1e-13 * sizes)
     upper = root
     rotation = np.eye(len(root))
     while len(kept):
-        aliased = _aliased(upper, floor[kept], sizes[kept])
+        aliased = _aliased(upper, floor[kept], sizes[kept], rounding[:, kept])
         if not aliased.any():
             break
         # Only the first is dropped, as the later ones are then judged without it.
@@ -130,7 +164,7 @@ def independent(root: Array, sizes: Array) -> Array:
     return kept
 
 
-def _aliased(upper: Array, floor: Array, sizes: Array) -> Array:
+def _aliased(upper: Array, floor: Array, sizes: Array, rounding: Array) -> Array:
     """Which columns of a triangular root have a residual at or under their `floor`.
 
     If none has, it is those whose residual the rounding in the data could account for too much of.
@@ -140,7 +174,8 @@ def _aliased(upper: Array, floor: Array, sizes: Array) -> Array:
         return too_small
     inverse = invert_triangle(upper[: len(sizes)])
     noise_shares = np.finfo(float).eps * np.linalg.norm(sizes[:, None] * inverse, axis=0)
-    return noise_shares > NOISE_SHARE
+    rounding_shares = np.linalg.norm(rounding @ inverse, axis=0)
+    return (noise_shares > NOISE_SHARE) | (rounding_shares > ROUNDING_SHARE)
 
 
 def second_derivatives(gradient: Callable[[Array], Array], point: Array, step: float) -> Array:

@@ -214,6 +214,8 @@ def _sums_of_weights(key: Key, chunk: Chunk) -> Array:
 
 def _numbers(column: Column, name: Any, role: str) -> Array:
     """A role's column as finite floats."""
+    if column.kind == "date" and len(column):
+        raise InputError(f"The {role} ({name!r}) holds dates or times. Give numbers, such as a duration's .dt.days.")
     if column.kind not in ("number", "flag") and len(column):
         contents = "a category with" if column.kind == "category" else "values such as"
         raise InputError(f"The {role} ({name!r}) must be numbers, not {contents} {listing(column.counts(), 3)}.")

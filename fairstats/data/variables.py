@@ -293,8 +293,8 @@ def check_level_count(name: Key, count: int) -> None:
 
 def date_error(name: Key) -> InputError:
     return InputError(
-        f"{name!r} holds dates or times. Use elapsed time instead, such as a number of days since a fixed date, "
-        "or wrap it in C() for a level for each."
+        f"{name!r} holds dates or times. Use elapsed time as a number instead, such as the days since a fixed date or "
+        "a duration's .dt.days. For a predictor with a level for each value, wrap it in C()."
     )
 
 

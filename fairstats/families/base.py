@@ -11,7 +11,7 @@ from fairstats.core.arrays import Array
 from fairstats.core.parts import Part, Registry
 from fairstats.data.columns import Label
 from fairstats.errors import InputError, advice, check_choice, listing
-from fairstats.families.links import Link
+from fairstats.families.links import Link, Log
 from fairstats.solvers.irls import Derivatives
 
 RESIDUALS = ("response", "pearson", "deviance")
@@ -33,6 +33,7 @@ class Family(Part):
     ratio : what the exponential of a coefficient is a ratio of, if anything
     dispersed : whether the variance has a factor that is estimated from the residuals
     by_rate : whether a count with its exposure has the likelihood of the rate, weighted by the exposure
+    always_by_rate : whether an exposure is the weight of the rate, and no offset, though the two fits differ
     statsmodels : the name of statsmodels' class for it, if that is not its own
     cov_type : the small-sample form of the sandwich, as in statsmodels
     response : how it is read: as a "number", an "event", a "proportion" of trials, "ordered" labels, "classes" or a
@@ -55,6 +56,7 @@ class Family(Part):
     ratio: ClassVar[str | None] = None
     dispersed: ClassVar[bool] = False
     by_rate: ClassVar[bool] = False
+    always_by_rate: ClassVar[bool] = False
     statsmodels: ClassVar[str | None] = None
     response: str = "number"
     simple: bool = True
@@ -65,6 +67,11 @@ class Family(Part):
     def outcomes(self) -> tuple[int, int] | None:
         """The two values of a response that says whether an event happened."""
         return (0, 1) if self.response == "event" else None
+
+    @property
+    def is_of_amounts(self) -> bool:
+        """Whether it multiplies amounts or counts, so that its predictions need not add up to the responses."""
+        return isinstance(self.link, Log) and self.response == "number"
 
     @property
     def shape(self) -> Array:

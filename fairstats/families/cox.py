@@ -17,13 +17,38 @@ from typing import Any, Self
 import numpy as np
 import scipy
 
-from fairstats.core.arrays import Array, check_shapes
+from fairstats.core.arrays import SINGLE_EPS, Array, check_shapes, in_single_precision
 from fairstats.core.parts import Data
 from fairstats.data.roles import MAX_REPEATED
 from fairstats.errors import InputError
 from fairstats.families.base import FAMILIES, Family
 from fairstats.families.links import Log
 from fairstats.families.poisson import Poisson
+
+# Times that differ by no more than this share of a typical time are tied, as by `timefix` in R's coxph.
+TIED = float(np.sqrt(np.finfo(float).eps))
+# In single precision, gaps are put down to rounding only if all others are so many times as wide.
+CLEARLY_WIDER = 16
+
+
+def tie_tolerance(times: Array) -> float:
+    """The widest gap between these distinct times, in order, that is only rounding.
+
+    R's rule takes half of the digits for noise. In single precision that would chain thousands of measured times into
+    one. So there it holds only if the times fall into clear bunches, as differences of rounded dates do.
+    """
+    typical = float(times[len(times) // 2])
+    tolerance = TIED * typical
+    if not in_single_precision(times[times > 1e-300]):
+        return tolerance
+    gaps = np.unique(np.diff(times))
+    may_be_rounding = (gaps[:-1] <= np.sqrt(SINGLE_EPS) * typical) & (gaps[1:] >= CLEARLY_WIDER * gaps[:-1])
+    for gap in gaps[:-1][may_be_rounding][::-1].tolist():
+        starts = np.diff(times, prepend=-np.inf) > gap
+        widths = times[np.roll(starts, -1)] - times[starts]
+        if widths.max() <= CLEARLY_WIDER / 2 * gap:  # a bunch, and not a long stretch of close times
+            return max(tolerance, 2 * gap)
+    return tolerance
 
 
 class RiskSets:
@@ -35,7 +60,8 @@ class RiskSets:
     ----------
     event : for each row, whether it had one
     people : the number that the rows stand for
-    times : those at which there is an event, in order
+    times : those at which there is an event, in order. Of times that are tied, the earliest stands for all
+    tolerance : the gap up to which neighbouring times are tied
     times_at_risk : for each row, at how many of the times it is at risk. An event is at the last of those
     ties : for each time, its number of events, d
     time_of_event, fraction, mass : for each event, its position among the times, its l / d, and its m
@@ -47,7 +73,10 @@ class RiskSets:
         self.event = y > 0
         self.people = counts.sum()
         self.weights = weights * (self.people / weights.sum())
-        self.times = np.unique(y[self.event])
+        distinct = np.unique(np.abs(y))
+        self.tolerance = tie_tolerance(distinct)
+        earliest = distinct[np.diff(distinct, prepend=-np.inf) > self.tolerance]
+        self.times = earliest[np.unique(np.searchsorted(earliest, np.sort(y[self.event]), side="right") - 1)]
         self.times_at_risk = np.searchsorted(self.times, np.abs(y), side="right")
 
         # Sparse matrices (times, rows), with each row's weight at its last time at risk. The second has only events.
@@ -174,7 +203,7 @@ class PartialLikelihood:
         steps = self._hazard_steps * np.exp(-self.linear.max())
         hazard = sets.sums_by_time(steps)[1:, 0]
         spared = sets.sums_by_time(steps * sets.fraction[:, None])[1:, 0]
-        return Cox(sets.times, np.cumsum(hazard), spared, last, sets.n_events)
+        return Cox(sets.times, np.cumsum(hazard), spared, last, sets.n_events, sets.tolerance)
 
 
 @FAMILIES.register
@@ -183,7 +212,7 @@ class Cox(Family):
     """Times to an event, some of them censored.
 
     Once fitted, it has the baseline's cumulative `hazard` at the `times` of events, and the `last` time seen.
-    Tied events are each `spared` a part of their own time's hazard.
+    Tied events are each `spared` a part of their own time's hazard. Times within the `tolerance` are the same.
     """
 
     times: Array = field(default_factory=lambda: np.empty(0))
@@ -191,6 +220,7 @@ class Cox(Family):
     spared: Array = field(default_factory=lambda: np.empty(0))
     last: float = 0.0
     events: int = 0
+    tolerance: float = 0.0
 
     kind = "cox"
     title = "Cox regression"
@@ -224,16 +254,26 @@ class Cox(Family):
 
     def derivatives(self, y: Array, linear: Array) -> tuple[Array, Array]:
         """The martingale residual and the expected number of events, under the fitted baseline."""
-        position = np.minimum(np.searchsorted(self.times, y), len(self.times) - 1)
-        spared = self.spared[position] * (self.times[position] == y)
+        position = np.maximum(self._times_passed(np.abs(y)) - 1, 0)
+        # A run of tied times can be longer than any one gap in it.
+        is_tied = (y > 0) & (np.abs(y - self.times[position]) <= CLEARLY_WIDER * self.tolerance)
+        spared = self.spared[position] * is_tied
         expected = (self.cumulative(np.abs(y)) - spared) * self.mean(linear)
         return (y > 0) - expected, expected
 
     def cumulative(self, times: Array) -> Array:
         """The baseline's cumulative hazard, just after each of these times."""
+        return np.asarray(np.r_[0.0, self.hazard][self._times_passed(times)])
+
+    def cumulative_by(self, times: Array) -> Array:
+        """The same for times that are asked for, which may be in another precision. NaN past the last time seen."""
+        is_single = any(in_single_precision(part[part > 1e-300]) for part in (times, np.r_[self.times, self.last]))
+        slack = times * SINGLE_EPS / 2 if is_single else 0.0
+        return np.where(times - slack <= self.last + self.tolerance, self.cumulative(times + slack), np.nan)
+
+    def _times_passed(self, times: Array) -> Array:
         # An event at time 0 is stored at a tiny positive time, as its sign must tell it from censoring.
-        times_passed = np.searchsorted(self.times, np.maximum(times, 1e-300), side="right")
-        return np.asarray(np.r_[0.0, self.hazard][times_passed])
+        return np.searchsorted(self.times, np.maximum(times, 1e-300) + self.tolerance, side="right")
 
     def saturated(self, y: Array, precision: Array | float = 1.0) -> Array:
         return np.zeros(len(y))
@@ -246,6 +286,7 @@ class Cox(Family):
             "spared": self.spared,
             "last": self.last,
             "events": self.events,
+            "tolerance": self.tolerance,
         }
 
     @classmethod
@@ -255,4 +296,4 @@ class Cox(Family):
         spared = data["spared"]
         shape = (max(len(times), 1),)
         check_shapes((times, shape), (hazard, shape), (spared, shape))
-        return cls(times, hazard, spared, data["last"], data["events"])
+        return cls(times, hazard, spared, data["last"], data["events"], data.get("tolerance", 0.0))

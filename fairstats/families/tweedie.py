@@ -15,7 +15,11 @@ from fairstats.families.links import Log
 @FAMILIES.register
 @dataclass(frozen=True)
 class Tweedie(Family):
-    """The variance is proportional to the mean to this `power`."""
+    """The variance is proportional to the mean to this `power`.
+
+    A total over twice the exposure is the sum of two like totals, so it has twice the variance. That makes the exposure
+    the weight of the rate. As an offset it would give short rows too much say.
+    """
 
     power: float = 1.5
 
@@ -25,6 +29,7 @@ class Tweedie(Family):
     support = "must not be negative"
     ratio = "rate"
     dispersed = True
+    always_by_rate = True
 
     def __post_init__(self) -> None:
         check_number("Tweedie's var_power", self.power, 1, 2, strict=True)

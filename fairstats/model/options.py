@@ -229,7 +229,8 @@ def read_call(
         offset=offset,
         exposure=exposure,
     )
-    if weigh == "exposure":
+    # An offset(log(t)) in the formula stays an offset, as it is in R.
+    if weigh == "exposure" or (options.family.always_by_rate and exposure is not None):
         spec = _weighed_by_exposure(spec, options.family)
     # The formula may have settled whether the model can be blind.
     options = replace(options, blind=bool(spec.blind), prefers_plain=spec.blind is None)
@@ -292,9 +293,9 @@ def _reference(reference: Any) -> Mapping[str, Any]:
 
 
 def _weighed_by_exposure(spec: Specification, family: Family) -> Specification:
-    if spec.roles.exposure is None or not family.by_rate:
+    if spec.roles.exposure is None or not (family.by_rate or family.always_by_rate):
         raise InputError(
-            advice("{} is for Poisson counts with an {}. ", weigh="exposure", exposure=""),
+            advice("{} is for Poisson counts or Tweedie amounts with an {}. ", weigh="exposure", exposure=""),
             advice("With another family, fit the rate itself, and pass the exposure as {}.", weights=""),
         )
     return replace(spec, roles=replace(spec.roles, extent=spec.roles.exposure))

@@ -30,6 +30,7 @@ class Controls:
     absorbed : for each factor that has no columns, each row's position among its levels
     variables : each column of the data behind these, as floats if it is a number, and else as such positions
     clusters : each row's position among the clusters, for each way of clustering
+    rounding : a root of the covariance of the errors that single precision left in the columns
     """
 
     columns: Array
@@ -37,6 +38,7 @@ class Controls:
     absorbed: dict[str, Array]
     variables: dict[str, Array]
     clusters: list[Array]
+    rounding: Array
 
     def take(self, rows: Array) -> Controls:
         """On some of the rows. The levels and clusters that occur there are numbered afresh."""
@@ -50,6 +52,7 @@ class Controls:
             absorbed={name: renumbered(codes) for name, codes in self.absorbed.items()},
             variables={name: values[rows] for name, values in self.variables.items()},
             clusters=[renumbered(codes) for codes in self.clusters],
+            rounding=self.rounding,
         )
 
 

@@ -21,6 +21,7 @@ from fairstats.data.variables import CODED, ColumnSummary, check_not_numbers
 from fairstats.errors import InputError, advice, listing, warn
 from fairstats.formula.design import Design, Subterm, Terms
 from fairstats.formula.model_data import ModelFrame
+from fairstats.formula.rounding import rounding_errors_in
 from fairstats.formula.syntax.parsing import ParsedFactor, Specification, variables_of
 from fairstats.formula.training.learning import learn
 from fairstats.groups.refusals import refusals_note
@@ -263,6 +264,7 @@ def _read_controls(design: Design, frame: ModelFrame, roles: Roles) -> Controls:
         absorbed=dict(sorted(absorbed.items())),
         variables=_control_variables(design, frame.chunk),
         clusters=[frame.chunk.columns[key].clusters()[0] for key in roles.clusters],
+        rounding=rounding_errors_in(frame, design, [terms]),
     )
 
 

@@ -9,7 +9,7 @@ from functools import cache
 import numpy as np
 import scipy.linalg
 
-from fairstats.core.arrays import Array, whitener
+from fairstats.core.arrays import ROUNDING_SHARE, SINGLE_EPS, Array, whitener
 from fairstats.core.kernels import FEATURE_SHARE
 from fairstats.core.moments import MAX_INFLATION, cod
 from fairstats.errors import InputError, advice, just_above
@@ -76,6 +76,26 @@ class Components:
 
 
 @dataclass(frozen=True, eq=False)
+class Rounding:
+    """The errors that single precision left in [S, X], whose columns have these root mean squares, their `sizes`.
+
+    `measure` gives a root of the errors' covariance. That takes a pass, so it waits until they could matter.
+    """
+
+    sizes: Array
+    measure: Callable[[], Array]
+
+    def accounts_for(self, directions: Array, variances: Array | float) -> Array:
+        """Which combinations of the first columns, with these variances, are mostly rounding."""
+        width = len(directions)
+        allowed = ROUNDING_SHARE * np.sqrt(np.maximum(variances, 0))
+        at_most = 1e3 * SINGLE_EPS * np.linalg.norm(self.sizes[:width, None] * directions, axis=0)
+        if (at_most <= allowed).all():
+            return np.zeros(directions.shape[1], dtype=bool)
+        return np.asarray(np.linalg.norm(self.measure()[:, :width] @ directions, axis=0) > allowed)
+
+
+@dataclass(frozen=True, eq=False)
 class Covariances:
     """The covariances of the sensitive columns S and the columns X, over `count` rows.
 
@@ -83,6 +103,7 @@ class Covariances:
     ----------
     sensitive, cross, columns : of S with S, of S with X, and of X with X
     whitening : maps S to uncorrelated columns of unit variance
+    rounding : None if X is kernel features, or coordinates on the span of a few rows
     """
 
     count: int
@@ -91,18 +112,25 @@ class Covariances:
     cross: Array
     columns: Array
     whitening: Array
+    rounding: Rounding | None
 
     @classmethod
-    def of(cls, count: int, mean: Array, covariance: Array, n_linear: int, n_sensitive: int) -> Covariances:
+    def of(
+        cls, count: int, mean: Array, covariance: Array, n_linear: int, n_sensitive: int, rounding: Rounding | None
+    ) -> Covariances:
         """From the mean and the covariance of [S, X]. S columns after the first `n_linear` are kernel features."""
         sensitive = covariance[:n_sensitive, :n_sensitive]
+        whitening = _whitening(sensitive, n_linear)
+        if rounding:
+            whitening = whitening[:, ~rounding.accounts_for(whitening, 1.0)]
         return cls(
             count=count,
             sensitive_mean=mean[:n_sensitive],
             sensitive=sensitive,
             cross=covariance[:n_sensitive, n_sensitive:],
             columns=covariance[n_sensitive:, n_sensitive:],
-            whitening=_whitening(sensitive, n_linear),
+            whitening=whitening,
+            rounding=rounding,
         )
 
     @property
@@ -110,18 +138,24 @@ class Covariances:
         """The covariance of the whitened S with X. So leak' leak is the part of X's covariance that S explains."""
         return self.whitening.T @ self.cross
 
-    def leading_vectors(self, matrix: Array, d: int, subject: str = "The data") -> Array:
-        """Of a matrix on the scale of `columns`. If its rank is less than d, the error says that of `subject`."""
+    def leading_vectors(self, matrix: Array, d: int, subject: str = "The data", slopes: Array | None = None) -> Array:
+        """Of the covariance of X, less S times any `slopes`. If its rank is under d, the error says so of `subject`."""
         values, vectors = leading(matrix, d)
         variances = np.diag(self.columns)
         largest = max(values.max(initial=0.0), variances.max(initial=0.0))
         rounding = max(len(matrix), 20) * np.finfo(float).eps * largest
-        if len(values) < d or values[-1] <= rounding:
-            rank = int((np.linalg.eigvalsh(matrix) > rounding).sum())
+        rank = int(((values > rounding) & ~self._is_rounding(vectors, values, slopes)).sum())
+        if rank < d:
             is_uneven = ((variances > 0) & (variances < 1e4 * rounding)).any()
             hint = advice(" Its columns differ hugely in scale: try {}.", scale=True) if is_uneven else ""
             raise InputError(f"{subject} has rank {rank}, ", advice("so {} is too large.", d=d), hint)
         return vectors
+
+    def _is_rounding(self, vectors: Array, variances: Array, slopes: Array | None) -> Array:
+        if self.rounding is None:
+            return np.zeros(len(variances), dtype=bool)
+        on_sensitive = np.zeros((len(self.sensitive), len(variances))) if slopes is None else -slopes @ vectors
+        return self.rounding.accounts_for(np.vstack([on_sensitive, vectors]), variances)
 
     def check_rank(self, d: int) -> None:
         """Raise unless X has rank d at least."""
@@ -152,7 +186,7 @@ class Covariances:
             return self.describe(self.leading_vectors(self.columns, d))
         slopes = self._ridge_slopes(beta, raw)
         subject = "With the sensitive attributes removed, the data" if np.isinf(beta) else "The data"
-        loadings = self.leading_vectors(self.columns - self.cross.T @ slopes, d, subject)
+        loadings = self.leading_vectors(self.columns - self.cross.T @ slopes, d, subject, slopes)
         return self.describe(loadings, slopes @ loadings)
 
     def _ridge_slopes(self, beta: float, raw: bool) -> Array:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 
 import numpy as np
 
@@ -16,8 +16,9 @@ from fairstats.data.roles import Roles
 from fairstats.data.sources import Chunk, merge_dicts, sample_rows
 from fairstats.errors import InputError, Message, advice, listing, warn
 from fairstats.formula.model_data import Block, TrainingData
+from fairstats.formula.rounding import rounding_errors
 from fairstats.formula.training.kernel_features import with_kernel
-from fairstats.pca.components import Components, Covariances, conventional_signs, row_space, smallest_weight
+from fairstats.pca.components import Components, Covariances, Rounding, conventional_signs, row_space, smallest_weight
 from fairstats.pca.fit import PCAFit, Projection
 from fairstats.pca.minimax import MAX_GROUPS, solve_minimax
 from fairstats.predictors.linear import LinearPredictor
@@ -83,7 +84,10 @@ class PCAEstimator:
         else:
             scaled = _streamed_moments(data, standardise)
         sensitive = data.design.sensitive
-        covariances = Covariances.of(n_rows, scaled.mean, scaled.covariance, len(sensitive.names), sensitive.width)
+        rounding = _rounding(data, scaled) if kernel is None and scaled.span is None else None
+        covariances = Covariances.of(
+            n_rows, scaled.mean, scaled.covariance, len(sensitive.names), sensitive.width, rounding
+        )
         if not covariances.columns.any():
             raise InputError("Every column to reduce is constant, so the data has rank 0 and no variance to keep.")
         return cls(data, scaled.mean, scaled.scales, covariances, scaled.span, scale, kernel)
@@ -350,6 +354,12 @@ def _moments_in_row_space(data: TrainingData, standardise: bool) -> _ScaledMomen
     covariance = moments.covariance
     data.design.check_attributes_vary(moments.sd)
     return _ScaledMoments(mean, scales, covariance, span)
+
+
+def _rounding(data: TrainingData, scaled: _ScaledMoments) -> Rounding:
+    factors = np.r_[np.ones(data.design.sensitive.width), scaled.scales]
+    sizes = np.hypot(np.sqrt(np.abs(scaled.covariance.diagonal())), scaled.mean * factors)
+    return Rounding(sizes, cache(lambda: rounding_errors(data) * factors))
 
 
 def _extra_components_note(d: int, n_components: int) -> Message:

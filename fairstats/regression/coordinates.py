@@ -17,12 +17,21 @@ from functools import cached_property
 import numpy as np
 
 from fairstats.bounds.cod import Covers, Determination, SubsetMoments, correlations_with
-from fairstats.core.arrays import RESIDUAL_SHARE, Array, independent, invert_triangle, triangle
+from fairstats.core.arrays import (
+    RESIDUAL_SHARE,
+    ROUNDING_SHARE,
+    Array,
+    independent,
+    invert_triangle,
+    is_nearly_singular,
+    triangle,
+)
 from fairstats.core.kernels import FEATURE_SHARE
 from fairstats.core.moments import Moments
 from fairstats.errors import InputError
 from fairstats.families.base import Family
 from fairstats.formula.model_data import Block, TrainingData
+from fairstats.formula.rounding import rounding_errors
 from fairstats.formula.training.absorbing import with_effects
 from fairstats.formula.training.kernel_features import with_kernel
 from fairstats.model.options import ModelOptions
@@ -39,6 +48,7 @@ class Coordinates:
     root : a triangular root of the covariance of [S, X, y]
     blind : whether S is left out of the model
     only : for a plain fit that knows nothing of S, the positions of the predictors that it may use
+    rounding : a root of the covariance of the columns' errors from single precision. None if they cannot matter
     """
 
     data: TrainingData
@@ -48,6 +58,7 @@ class Coordinates:
     blind: bool
     has_kernel: bool
     only: Array | None = None
+    rounding: Array | None = None
     _subsets: dict[Covers, Moments] = field(default_factory=dict)
 
     @classmethod
@@ -78,9 +89,21 @@ class Coordinates:
             raise InputError("Some values are so small that their squares vanish. Express them in smaller units.")
         if not moments.sd[-1]:
             raise InputError(f"The response {design.outcome.name!r} has only one value in the rows used.")
+        is_close = not has_kernel and is_nearly_singular(root[:-1, :-1], _sizes(root, moments)[:-1])
         return cls(
-            data=data, moments=moments, root=root, ridge=options.ridge, blind=options.blind, has_kernel=has_kernel
+            data=data,
+            moments=moments,
+            root=root,
+            ridge=options.ridge,
+            blind=options.blind,
+            has_kernel=has_kernel,
+            rounding=rounding_errors(data) if is_close else None,
         )
+
+    @property
+    def errors(self) -> Array:
+        """`rounding`, with no rows if there is none."""
+        return np.empty((0, self.root.shape[1])) if self.rounding is None else self.rounding
 
     @property
     def centre(self) -> Array:
@@ -154,6 +177,8 @@ class Coordinates:
             return None
         moments, root = self.subset(part.criterion.covers)
         columns = part.mixed(root[:, positions])
+        if len(self.errors):
+            columns = _with_exact_dependencies(columns, part.mixed(self.errors[:, positions]))
         is_canonical = root is self.root and not part.legitimate.width and columns.shape[1] == self.basis.n_sensitive
         is_canonical = is_canonical and len(positions) == self.data.design.sensitive.width
         if is_canonical:  # its columns are the basis's own, where z is orthonormal to the last digit
@@ -233,6 +258,7 @@ class Coordinates:
             slopes = np.linalg.lstsq(self.root[:, kept] / sizes[kept], self.root[:, aliased], rcond=None)[0]
             combinations[kept] = -slopes / sizes[kept, None]
         leeway = (1e-5 * sizes[:-1] + 1e-11 * np.abs(self.moments.mean[:-1])) @ np.abs(combinations)
+        leeway += 100 / ROUNDING_SHARE * np.linalg.norm(self.errors[:, :-1] @ combinations, axis=0)
         combinations /= np.where(leeway > 0, leeway, 1e-12)
 
         holds = np.linalg.norm(self.root[:, :-1] @ combinations, axis=0) < 0.01
@@ -269,7 +295,8 @@ class Basis:
         design = coordinates.data.design
         root = coordinates.root
         width = len(root) - 1
-        sizes = np.hypot(np.linalg.norm(root, axis=0), coordinates.moments.mean)
+        sizes = _sizes(root, coordinates.moments)
+        errors = coordinates.errors
         if coordinates.only is None:
             n_linear = len(design.sensitive.names)
             n_sensitive = design.sensitive.width
@@ -278,7 +305,7 @@ class Basis:
             n_linear = n_sensitive = 0
             candidates = coordinates.only
 
-        linear = independent(root[:n_linear, :n_linear], sizes[:n_linear])
+        linear = independent(root[:n_linear, :n_linear], sizes[:n_linear], errors[:, :n_linear])
         mixing = np.eye(n_sensitive)[:, linear]
         if n_sensitive > n_linear:
             mixing = np.hstack([mixing, _feature_directions(root, linear, np.arange(n_linear, n_sensitive))])
@@ -286,19 +313,24 @@ class Basis:
         upper = root
         if s + len(candidates) < width or n_sensitive > n_linear:
             upper = triangle(np.hstack([root[:, :n_sensitive] @ mixing, root[:, candidates], root[:, -1:]]))
+        errors = np.hstack([errors[:, :n_sensitive] @ mixing, errors[:, candidates]])
 
         # A predictor that S determines is always left out.
         floor = np.maximum(RESIDUAL_SHARE * np.linalg.norm(root[:, candidates], axis=0), 1e-13 * sizes[candidates])
+        if len(errors):
+            beyond_s = errors[:, s:] - errors[:, :s] @ invert_triangle(upper[:s, :s]) @ upper[:s, s:-1]
+            floor = np.maximum(floor, np.linalg.norm(beyond_s, axis=0) / ROUNDING_SHARE)
         chosen = np.flatnonzero(np.linalg.norm(upper[s:, s:-1], axis=0) > floor)
         # Kernel features, and more columns than rows, stay collinear for a ridge to share out.
         is_wide = width + 1 > coordinates.data.counts.used and not design.absorbed
         regular = False
         if not coordinates.has_kernel and not is_wide:
-            kept = independent(upper[:-1, :-1], np.r_[sizes[:n_sensitive] @ np.abs(mixing), sizes[candidates]])
+            kept = independent(upper[:-1, :-1], np.r_[sizes[:n_sensitive] @ np.abs(mixing), sizes[candidates]], errors)
             beside_s = kept[kept >= s] - s
             if coordinates.blind and coordinates.only is None and len(beside_s) < len(chosen):
                 # S is not in the model, so a combination of predictors that equals it is no aliasing.
-                chosen = chosen[independent(triangle(upper[:, s + chosen]), sizes[candidates[chosen]])]
+                without_s = triangle(upper[:, s + chosen])
+                chosen = chosen[independent(without_s, sizes[candidates[chosen]], errors[:, s + chosen])]
             else:
                 chosen = beside_s
             regular = len(chosen) == len(beside_s)
@@ -335,6 +367,21 @@ class Basis:
         full[: len(self.sensitive)] = self.sensitive @ coefficients[: self.n_sensitive]
         full[self.predictors] = coefficients[self.n_sensitive :]
         return full
+
+
+def _sizes(root: Array, moments: Moments) -> Array:
+    """The columns' root mean squares."""
+    return np.hypot(np.linalg.norm(root, axis=0), moments.mean)
+
+
+def _with_exact_dependencies(columns: Array, errors: Array) -> Array:
+    """Columns of a root, less the rounding that sets any apart from earlier ones. A CoD would count that as a column."""
+    kept = independent(triangle(columns), np.zeros(columns.shape[1]), errors)
+    exact = columns.copy()
+    for position in np.setdiff1d(np.arange(columns.shape[1]), kept):
+        earlier, _ = np.linalg.qr(columns[:, kept[kept < position]])
+        exact[:, position] = earlier @ (columns[:, position] @ earlier)
+    return exact
 
 
 def _feature_directions(root: Array, linear: Array, features: Array) -> Array:

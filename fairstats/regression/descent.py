@@ -75,7 +75,8 @@ class SmoothProblem:
 
     def loss(self, point: Array) -> tuple[float, Array]:
         """With its gradient."""
-        exposure = Roles(exposure=self.likelihood.coordinates.data.roles.exposure)
+        roles = self.likelihood.coordinates.data.roles
+        exposure = Roles(exposure=None if roles.by_rate else roles.exposure)
         sums = self.over(partial(_loss_sums, self.likelihood.family, exposure, point))
         weight, deviance, *descent = sums
         penalty = self.likelihood.penalty

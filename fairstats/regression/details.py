@@ -9,7 +9,7 @@ from fairstats.audit.tables import PLAIN, WITH_ATTRIBUTES
 from fairstats.bounds.cod import is_joint_cod
 from fairstats.core.arrays import Array
 from fairstats.errors import ConvergenceError, InfeasibleError, InputError, SeparationError, warn
-from fairstats.formula.model_data import TrainingData
+from fairstats.formula.model_data import Block, TrainingData
 from fairstats.inference.sandwich import Inference
 from fairstats.model.contributions import typical
 from fairstats.model.disclosure import lone_labels
@@ -71,6 +71,23 @@ class RegressionDetails:
     @cached_property
     def dispersion(self) -> float:
         return self.regression.likelihood.dispersion(self.estimate.optimum)
+
+    @cached_property
+    def balance(self) -> float | None:
+        """None unless the model multiplies amounts or counts. Least squares always has the right total."""
+        family = self.regression.options.family
+        if not family.is_of_amounts:
+            return None
+        self.data.source.verify()
+        coordinates = self.regression.coordinates
+        means = coordinates.moments.mean
+        slopes = coordinates.to_coefficients @ self.estimate.optimum.w
+        intercept = self.estimate.optimum.intercept
+
+        def predicted(block: Block) -> Array:
+            return family.mean((block.values[:, :-1] - means[:-1]) @ slopes + intercept + block.offset)
+
+        return coordinates.data.average(predicted) / float(means[-1])
 
     @cached_property
     def auc(self) -> float | None:

@@ -47,7 +47,7 @@ def fair_cox(
     ----------
     formula : str
         Such as ``"Surv(time, event) ~ x1 + x2"``. The event is 1 or True where it happened, and 0 or False where the
-        time is censored.
+        time is censored. Times that differ only by rounding are tied.
 
     Returns
     -------

@@ -58,6 +58,7 @@ def fair_glm(
         Added to the linear predictor. `eps` leaves it out; a decision and `bounds` include it.
     exposure : str or array of shape (n,), optional
         With the log link; its logarithm is an offset. A decision and `bounds` are on the rate for one unit.
+        Tweedie's family fits the rate instead, with the exposure as its weight in the fit, the bounds and audits.
     weigh : {"rows", "exposure"}
         For Poisson counts with an exposure: whether bounds and audits count each row alike, or by its exposure. The
         second gives the same prices as a fit of the rate with the exposure as `weights`.

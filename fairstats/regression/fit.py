@@ -45,6 +45,7 @@ class SavedRegressionDetails(SavedDetails):
     Attributes
     ----------
     llf, dispersion : the log-likelihood, and Pearson's estimate of the dispersion
+    balance : for amounts and counts, the total predicted over the actual total on the training rows
     frontier : (points, 2), the leading bound's value and the mean deviance along the trade-off
     """
 
@@ -52,3 +53,4 @@ class SavedRegressionDetails(SavedDetails):
     llf: float
     dispersion: float
     frontier: Array
+    balance: float | None

@@ -25,6 +25,7 @@ def regression_to_data(fit: RegressionFit, details: SavedRegressionDetails) -> D
         "decorrelated": fit.decorrelated,
         "log_likelihood": details.llf,
         "dispersion": details.dispersion,
+        "balance": details.balance,
         "mean_extent": fit.extent,
         "frontier": details.frontier,
         "covariance": inference.covariance,
@@ -57,6 +58,7 @@ def regression_from_data(data: Data, namespace: Namespace) -> tuple[RegressionFi
         llf=data["log_likelihood"],
         dispersion=data["dispersion"],
         frontier=data["frontier"],
+        balance=data.get("balance"),
     )
     check_regression(fit, details)
     return fit, details

@@ -240,5 +240,5 @@ def test_motor_deviances(dataset):
         f"average ~ {right}", motor, family="gamma", counts="nclaims", **options
     ).deviance == pytest.approx(41210.035, abs=1e-3)
     assert fs.fair_glm(
-        f"amount ~ {right}", motor, family="tweedie", exposure="expo", **options
+        f"amount ~ {right} + offset(log(expo))", motor, family="tweedie", **options
     ).deviance == pytest.approx(12361815.6, abs=0.1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,8 @@ from fairstats.audit.results import Audit
 from fairstats.audit.tables import AuditSetup, AuditTables, ModelContext
 from fairstats.bounds.cod import Criterion
 from fairstats.bounds.decisions import Decision
-from fairstats.core.arrays import Array
-from fairstats.data.columns import Label
+from fairstats.core.arrays import Array, ratio
+from fairstats.data.columns import Key, Label, number_column
 from fairstats.data.sources import Chunk
 from fairstats.families.base import Family
 from fairstats.formula.design import Design, Terms
@@ -103,7 +104,11 @@ def _run_audits(
     names = [baseline.name for baseline in baselines]
     labels = [f"predicted {response_label(design)}", *names]
     source, columns = audited.with_predictions(labels, _predicted_means(fit, baselines, strict))
-    columns = replace(columns, exposure=exposure, by=audited.like.by)
+    columns = replace(columns, exposure=None if fit.roles.by_rate else exposure, by=audited.like.by)
+    if (
+        fit.roles.by_rate and columns.outcome is not None
+    ):  # as rows count by their exposure, totals would count it twice
+        source = source.derive(partial(_per_unit, columns.outcome, exposure))
     audited.like.check(design.reads(design.sensitive.factors))
     modelled = family.predicts if exposure is None else "rates for one unit of exposure"
     (setup, tables), *others = running.run(
@@ -117,6 +122,12 @@ def _run_audits(
         setup = replace(setup, outcome=replace(setup.outcome, rule=rule))
     baseline_tables = {name: other_tables for name, (_, other_tables) in zip(names, others, strict=True)}
     return setup, tables, baseline_tables
+
+
+def _per_unit(outcome: Key, exposure: Key, chunk: Chunk) -> Chunk:
+    """With the outcome as a rate."""
+    rates = ratio(chunk.columns[outcome].values, chunk.columns[exposure].values)
+    return chunk.replacing({outcome: number_column(rates)})
 
 
 def _predicted_means(fit: PredictionFit, baselines: Sequence[Baseline], strict: bool) -> Callable[[Chunk], Array]:
@@ -160,7 +171,7 @@ def _notes_on_scale(fit: PredictionFit, audited: AuditData, setup: AuditSetup) -
         notes.append("Predictions and outcomes are positions among the levels, counted from 0.")
     if audited.roles.extent:
         notes.append("Rows count in proportion to their trials or exposure, as they do in the fit.")
-    if fit.roles.exposure and setup.outcome:
+    if fit.roles.exposure and not fit.roles.by_rate and setup.outcome:
         notes.append("Bias and RMSE set each rate times its row's exposure against the outcome.")
     if bounds_a_cod and not fit.family.least_squares:
         notes.append("The bound is on the linear predictor. The CoD here is that of the predicted mean.")

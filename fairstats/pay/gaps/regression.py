@@ -7,7 +7,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from fairstats.core.arrays import Array, independent, invert_triangle, triangle
+from fairstats.core.arrays import ROUNDING_SHARE, Array, independent, invert_triangle, triangle
 from fairstats.core.effects import Effects, indicators
 from fairstats.data.clusters import Nesting
 from fairstats.data.columns import Column
@@ -71,19 +71,23 @@ class PayRegression:
         self.within = self.z - self.d @ self.z_on_levels
 
         root = triangle(self.within * np.sqrt(self.weights / self.count)[:, None])
+        rounding = np.pad(controls.rounding, ((0, 0), (0, groups.shape[1])))
         # What the factors leave of a column counts as nothing below 1e-8 of the column's own standard deviation.
-        kept = independent(root, np.maximum(np.abs(mean), 1e5 * sd))
+        kept = independent(root, np.maximum(np.abs(mean), 1e5 * sd), rounding)
         self.inverse_root = np.zeros((len(root), len(kept)))
         self.inverse_root[kept] = invert_triangle(triangle(root[:, kept])) / np.sqrt(self.count)
         self.rank = self.effects.rank + len(kept)
         self.aliased = np.setdiff1d(np.arange(len(root)), kept)
-        self.identified = self._identified_columns(root, sd)
+        self.identified = self._identified_columns(root, sd, rounding)
 
-    def _identified_columns(self, root: Array, sd: Array) -> Array:
+    def _identified_columns(self, root: Array, sd: Array, rounding: Array) -> Array:
         """A coefficient is identified if its column is not aliased, and plays no part in making up one that is."""
         aliased_on_kept = self.count * self.inverse_root @ ((root @ self.inverse_root).T @ root[:, self.aliased])
         contributions = np.abs(aliased_on_kept) * sd[:, None]
-        is_negligible = contributions <= 1e-6 * sd[self.aliased] + 1e-12 * sd[:, None]
+        # Errors in the data move a coefficient by no more than their size over what the other columns leave of it.
+        errors = np.linalg.norm(rounding[:, self.aliased] - rounding @ aliased_on_kept, axis=0) / ROUNDING_SHARE
+        from_rounding = np.outer(np.sqrt(self.count) * np.linalg.norm(self.inverse_root, axis=1) * sd, errors)
+        is_negligible = contributions <= 1e-6 * sd[self.aliased] + 1e-12 * sd[:, None] + from_rounding
         identified = np.asarray(is_negligible.all(axis=1))
         identified[self.aliased] = False
         return identified

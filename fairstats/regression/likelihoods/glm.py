@@ -324,7 +324,7 @@ class GLM(Likelihood):
             linear = (block.values[:, :-1] - means) @ slopes + intercept + block.offset
             return np.asarray((block.values[:, -1] - family.mean(linear)) ** 2 / family.variance(linear))
 
-        return data.average(pearson_squares) * data.counts.used / df
+        return data.average(pearson_squares) * data.counts.used * self.coordinates.extent / df
 
     def derivatives(self, estimate: Estimate) -> tuple[Array, Array]:
         assert estimate.curvature is not None and estimate.descent is not None

@@ -68,7 +68,7 @@ class CoxResults(GLMResults):
         """
         cox = self._cox
         times = self._checked_times(times)
-        baseline_hazard = np.where(np.array(times) <= cox.last, cox.cumulative(np.array(times)), np.nan)
+        baseline_hazard = cox.cumulative_by(np.array(times))
 
         def curves(linear: Array) -> Array:
             return np.exp(-cox.mean(linear) * baseline_hazard)
@@ -82,6 +82,8 @@ class CoxResults(GLMResults):
         """The caller's, or else those of the training events, thinned."""
         if times is None:
             times = np.unique(np.quantile(self._cox.times, np.linspace(0, 1, MOST_TIMES), method="nearest"))
+        if pd.api.types.infer_dtype(np.ravel(times)).startswith("timedelta"):
+            raise InputError("times must be numbers in the unit that Surv() was given, not durations.")
         checked = [check_number("times", time, 0) for time in np.ravel(times).tolist()]
         if not checked or len(set(checked)) < len(checked):
             raise InputError("times must have at least one value, and none twice.")

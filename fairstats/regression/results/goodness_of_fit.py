@@ -7,6 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from fairstats.model.auditing.rows import logged
+from fairstats.model.balance import balance_facts
 from fairstats.model.fit import Baseline
 from fairstats.model.results import first_baseline
 from fairstats.regression.details import AnyRegressionDetails
@@ -142,7 +143,7 @@ class ExplainedDeviance(GoodnessOfFit):
         facts = [("Deviance", deviance), ("Deviance R2", share), *fit.family.facts()]
         if fit.family.dispersed:
             facts.append(("Dispersion", f"{self.details.dispersion:.4g}"))
-        return facts
+        return facts + balance_facts(self.details.balance)
 
     def _error_statement(self, plain: Baseline | None) -> tuple[str, str | None]:
         share = percent(self.share_explained(self.fit.deviance))
