@@ -198,5 +198,6 @@ def named_attributes(sensitive: Any, columns: Sequence[str]) -> tuple[list[str],
         raise InputError(
             'An audit\'s sensitive attributes must be columns, as in "race + age". Group a number with bins=.'
         )
+    parsing.check_not_relevelled(factors)
     coded = [str(factor.column) for factor in factors if factor.coding]
     return list(dict.fromkeys(str(factor.column) for factor in factors)), coded

@@ -12,7 +12,7 @@ from fairstats.audit.options import AuditOptions
 from fairstats.data.columns import Key
 from fairstats.data.frames import attach, caller_namespace, column_or_extra, open_source, snapshot
 from fairstats.errors import InputError, advice, check_choice, check_integer, check_number, warn
-from fairstats.formula.syntax import parsing
+from fairstats.formula.syntax import parsing, r_habits
 from fairstats.formula.syntax.parsing import specify
 from fairstats.formula.syntax.rewriting import LOGARITHMS, dotted
 from fairstats.inference.sandwich import LEVERAGE_POWERS
@@ -126,6 +126,7 @@ def fair_gap(
         weights=weights,
         cluster=cluster,
     )
+    parsing.check_not_relevelled(parsing.factors_of(spec.sensitive))
     if spec.roles.offset is not None:
         raise InputError("A pay analysis takes no offset(). For pay by the hour, write np.log(pay / hours).")
 
@@ -158,11 +159,11 @@ def _check_cov_type(cov_type: str | None, cluster: Any) -> None:
 def _pay_code(left: str) -> tuple[str, bool]:
     """The pay inside a formula's left side, and whether that takes its logarithm."""
     try:
-        tree = ast.parse(parsing.response_code(left), mode="eval").body
+        tree = r_habits.parse(parsing.response_code(left))
     except SyntaxError:
         return left, False  # reading the formula says what is wrong
 
-    if isinstance(tree, ast.Call) and dotted(tree.func) in LOGARITHMS and len(tree.args) == 1:
+    if isinstance(tree, ast.Call) and dotted(tree.func) in LOGARITHMS and len(tree.args) == 1 and not tree.keywords:
         _check_not_transformed(tree.args[0], left)
         return ast.unparse(tree.args[0]), True
     _check_not_transformed(tree, left)

@@ -75,7 +75,7 @@ def test_dates_and_numbers_under_c(data):
         ("y ~ nothing(x1)", "not defined"),
         ("y ~ C(job, Treatment('pilot'))", "contrast in C"),
         ("y ~ C(job, levels=['clerk'])", "leave out 'nurse'"),
-        ("y ~ bs(x1)", "cannot be computed"),
+        ("y ~ bs(x1, df=2)", "cannot be computed"),
         ("y ~ x1 +", "term is missing"),
         ("y ~ (x1", "Cannot read"),
         ("y ~ my column", r'Q\("my column"\)'),

@@ -17,9 +17,9 @@ def ols(formula, data=DATA):
 
 @pytest.mark.parametrize(("r", "patsy"), [
     ("factor(won)", "C(won)"), ("as.factor(won)", "C(won)"), ("relevel(k, ref='q')", "C(k, Treatment('q'))"),
-    ("relevel(factor(won), 2)", "C(won, Treatment(2))"),
+    ("relevel(factor(won), 2)", "C(won, Treatment(1))"),
     ("factor(k, levels=['r', 'q', 'p'])", "C(k, levels=['r', 'q', 'p'])"),
-    ("poly(x1, 2, raw=TRUE)", "x1 + I(x1**2)"), ("log(w)", "np.log(w)"), ("scale(x1)", "standardize(x1)"),
+    ("poly(x1, 2, raw=TRUE)", "x1 + I(x1**2)"), ("log(w)", "np.log(w)"), ("scale(x1)", "standardize(x1, ddof=1)"),
 ])  # fmt: skip
 def test_they_mean_what_patsy_s_do_and_save(r, patsy, tmp_path):
     fit = ols(f"amount ~ {r} + x2")

@@ -38,6 +38,8 @@ TIGHTENED = ["binomial-blind", "rff-predictors"]
 INTERACTING = ["aliased", "neutral-cells"]
 # Neutral predictions pool the combinations of attributes that only one person has.
 POOLED = "multinomial"
+# scale() divides the sum of squares by n - 1, as R does. That moves only these figures of its own term.
+RESCALED = ("params", "params_decorrelated", "bse")
 
 pytestmark = pytest.mark.filterwarnings("ignore::fairstats.FairstatsWarning")
 
@@ -88,6 +90,8 @@ def assert_agrees(result, path, tolerance, refitted=False):
         assert list(now.index) == list(then.index), name
         if refitted and path.stem in INTERACTING and name == "comparison":
             now, then = now.drop("plain fit"), then.drop("plain fit")
+        if refitted and name in RESCALED and "scale(x3)" in then.index:
+            then.loc["scale(x3)"] *= np.sqrt(result.nobs / (result.nobs - 1))
         for column in then:
             mine, theirs = now[column], then[column]
             if moved(path.stem, name, column, refitted):

@@ -53,6 +53,15 @@ def _number(value: Any) -> Any:
     return value.astype(float) if is_boolean else value
 
 
+def _flag(value: Any) -> Any:
+    """Numbers as True unless they are 0, as in R. NumPy would combine their bits, and pandas take any text for True."""
+    if not hasattr(value, "dtype") or value.dtype.kind == "b":
+        return value
+    if any(isinstance(label, str) for label in np.ravel(value)[:1]):
+        raise TypeError("& and | take conditions or numbers, not text")
+    return value != 0
+
+
 def _survival(time: Any, event: Any = 1.0) -> Array:
     """The time of an event, or minus the time of censoring. A time of 0 becomes a tiny one, to keep its sign."""
     time, event = np.broadcast_arrays(np.asarray(time), np.asarray(event))
@@ -69,7 +78,7 @@ def _survival(time: Any, event: Any = 1.0) -> Array:
 
 
 # What a formula's rewritten code may call besides its own names. Saved models have these names in their code.
-HELPERS = {"_number": _number, "_survival": _survival}
+HELPERS = {"_number": _number, "_flag": _flag, "_survival": _survival}
 
 
 @dataclass(frozen=True, eq=False)

@@ -38,11 +38,22 @@ def _place_knots(name: str, args: Sequence[Any], options: Mapping[str, Any]) -> 
     """Let patsy check a call and place its knots. With them come all of the call's arguments, by name."""
     spline = getattr(patsy, name).__patsy_stateful_transform__()
     spline.memorize_chunk(*args, **options)
-    spline.memorize_finish()
     call = inspect.signature(spline.memorize_chunk).bind(*args, **options)
     call.apply_defaults()
+    if name == "cr":
+        _check_inner_knot(call.arguments["df"], call.arguments["knots"], call.arguments["constraints"])
+    spline.memorize_finish()
     # patsy has no public way to give its knots, so this one private field is read.
     return spline._all_knots, call.arguments
+
+
+def _check_inner_knot(df: int | None, knots: Any, constraints: Any) -> None:
+    """cr() has a column for each knot, less one for each constraint, and two of its knots are the boundaries."""
+    fewest = 3 if constraints is None else 3 - len(np.atleast_2d(constraints))
+    if df is not None and df < fewest:
+        raise ValueError(f"df= must be at least {fewest}. With fewer it cannot bend, so write the column alone")
+    if knots is not None and not np.size(knots):
+        raise ValueError("knots= must have at least one number. With none it cannot bend, so write the column alone")
 
 
 def _asks_for_centring(constraints: Any) -> bool:

@@ -29,6 +29,8 @@ class Transform:
     state: Mapping[str, Any]
 
     def __call__(self, *args: Any, **options: Any) -> Array:
+        if self.name == "scale" and "scale" in options:  # without it, the call is patsy's, as in older saved models
+            return self._scale_as_r(*args, **options)
         if self.name in MOMENT_BASED:
             if len(args) < 3:  # the third is `rescale`
                 options.setdefault("rescale", self.name != "center")
@@ -58,6 +60,21 @@ class Transform:
             values = values - self.state["mean"]
         return values / np.where(sd > 0, sd, 1.0)
 
+    def _scale_as_r(self, x: Any, center: Any = True, scale: Any = True) -> Array:
+        """Each of `center` and `scale` is a flag or a number. True scales by the root mean square after centring."""
+        mean = self.state["mean"]
+        if _is_flag(center):
+            center = mean if center else 0.0
+        if _is_flag(scale):
+            count = self.state["count"]
+            mean_square = (self.state["sd"] ** 2 + (mean - center) ** 2) * count / max(count - 1, 1)
+            scale = np.where(scale & (mean_square > 0), np.sqrt(mean_square), 1.0)
+        return np.asarray((np.asarray(x, dtype=float) - center) / scale)
+
+
+def _is_flag(value: Any) -> bool:
+    return isinstance(value, bool | np.bool_)
+
 
 @dataclass(frozen=True, eq=False)
 class ArgumentSummary:
@@ -83,6 +100,8 @@ class ArgumentSummary:
             _check_basis_size(name, *args, **options)
 
         values = np.array(x, dtype=float).reshape(len(x), -1)
+        if name in MOMENT_BASED:
+            _check_scaling(name, values.shape[1], args, options)
         if not np.isfinite(values).all():
             raise ValueError(f"the argument of {name}() is infinite or undefined on some rows")
         # The range is taken first, as the moments overwrite the values.
@@ -119,8 +138,25 @@ class ArgumentSummary:
         return learn_basis(name, np.array([self.low, self.high]), *self.args, **self.options)
 
 
+def _check_scaling(name: str, width: int, args: tuple[Any, ...], options: Mapping[str, Any]) -> None:
+    """Refuse a setting that would be misread, such as a number where only True or False is meant."""
+    if name == "scale" and "scale" in options:
+        for setting, value in options.items():
+            is_numbers = np.asarray(value).dtype.kind in "iuf" and np.size(value) == width
+            if not (_is_flag(value) or is_numbers):
+                raise ValueError(f"{setting}= must be TRUE, FALSE, or one number for each column")
+        return
+    settings = dict(zip(("center", "rescale"), args, strict=False)) | dict(options)
+    for setting in ("center", "rescale"):
+        value = settings.get(setting, True)
+        if np.ndim(value) or value not in (True, False):
+            raise ValueError(f"{setting}= must be True or False. For numbers of your own, write scale(x, 40, 10)")
+
+
 def _check_basis_size(name: str, df: Any = None, knots: Any = None, third: Any = None, *_: Any, **options: Any) -> None:
     """Before a spline's basis is made. The third argument of bs() is its degree."""
+    if name != "poly" and not isinstance(df, int | np.integer | None):
+        raise ValueError("df= must be a whole number, such as 4")
     degree = options.get("degree", third or 3) if name == "bs" else 0
     columns = max(df or 0, np.size(knots) + degree)
     check_side(int(columns), f"The spline {name}()")
@@ -132,6 +168,8 @@ def learn_basis(name: str, *args: Any, **options: Any) -> Transform:
         state = r_bases.learn_polynomials(np.asarray(args[0], dtype=float), *args[1:], **options)
     elif name == "ns":
         state = r_bases.learn_natural_spline(np.asarray(args[0], dtype=float), *args[1:], **options)
+    elif name == "bs" and len(args) == 1:
+        state = patsy_splines.learn_state(name, *args, **r_bases.b_spline_options(np.asarray(args[0]), **options))
     else:
         state = patsy_splines.learn_state(name, *args, **options)
     return Transform(name, state)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from fairstats.data.sources import Chunk, Source
 from fairstats.errors import InputError, advice
 from fairstats.formula.expressions.expression import Expression
+from fairstats.formula.syntax import r_habits
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,8 @@ class BarReader:
             )
         if len(self._parts(absorbed, "|")) > 1 or not absorbed:
             raise InputError('A formula takes one bar, with factors after it, as in "y ~ x | firm + year".')
+        for part in self._parts(absorbed, "+"):
+            _check_not_from_fixest(part)
         return predictors, absorbed
 
     def _parts(self, text: str, separators: str) -> list[str]:
@@ -62,9 +65,29 @@ class BarReader:
                 )
 
 
+def _check_not_from_fixest(part: str) -> None:
+    """Refuse a^b and firm[z] after the bar."""
+    try:
+        tree = r_habits.parse(part)
+    except (SyntaxError, ValueError):
+        return  # reading it as a term says what is wrong
+    match tree:
+        case ast.BinOp(op=ast.BitXor()):
+            raise InputError(
+                f"{part} cannot be absorbed: fixest's ^ for the cells of several factors is not offered. "
+                "Make a column that joins their labels, and absorb that."
+            )
+        case ast.Subscript(factor):
+            name = ast.unparse(factor)
+            raise InputError(
+                f"{part} cannot be absorbed: fixest's varying slopes are not offered. For a slope of z in each level, "
+                f'write "y ~ x + C({name}):z | {name}".'
+            )
+
+
 def looks_logical(code: str) -> bool:
     """A guess from its form, for an expression that cannot be evaluated yet."""
-    return isinstance(ast.parse(code, mode="eval").body, ast.Compare | ast.BinOp)
+    return isinstance(r_habits.parse(code), ast.Compare | ast.BinOp)
 
 
 def gives_flags(source: Source, column: str | None, expression: Expression | None) -> bool:

@@ -19,7 +19,9 @@ class FactorParts(NamedTuple):
     coding: Expression | None
 
 
-def read_factor(code: str, scope: ExpressionScope) -> FactorParts:
+def read_factor(code: str, scope: ExpressionScope, typed: str | None = None) -> FactorParts:
+    """`typed` is the text that the code was made from, if it is not the code itself."""
+    text = typed or code
     tree = _syntax_tree(code, scope)
     coding = None
     if isinstance(tree, ast.Call) and dotted(tree.func) == "C":
@@ -37,10 +39,10 @@ def read_factor(code: str, scope: ExpressionScope) -> FactorParts:
     if name is not None and (isinstance(tree, ast.Name) or name.partition(".")[0] not in scope.columns):
         raise scope.unknown(name)
 
-    rewriter = Rewriter(scope, code)
+    rewriter = Rewriter(scope, text)
     expression = rewriter.expression(tree)
     if not expression.variables:
-        raise InputError(f"The term {code} uses no column of the data.")
+        raise InputError(f"The term {text} uses no column of the data.")
     return FactorParts(None, expression, tuple(rewriter.calls), coding)
 
 
@@ -54,12 +56,15 @@ def read_calculation(code: str, scope: ExpressionScope) -> Calculation:
 
 def _syntax_tree(code: str, scope: ExpressionScope) -> ast.expr:
     try:
-        tree = ast.parse(r_habits.as_python(code), mode="eval").body
-        tree = r_habits.as_coded(tree, scope.namespace)
+        tree = r_habits.parse(code)
+    except InputError:
+        raise
     except (SyntaxError, ValueError):
+        r_habits.check_syntax(code)
         raise InputError(
             f'Cannot read {code!r} in the formula. Quote a name with spaces as `my column` or Q("my column").'
         ) from None
     if any(isinstance(node, ast.BitXor) for node in ast.walk(tree)):
         raise InputError(f"In {code}, ^ would be Python's XOR. Write powers with **, as in I(x**2).")
-    return tree
+    read: ast.expr = r_habits.CallReader(scope).visit(r_habits.as_coded(tree, scope.namespace))
+    return read

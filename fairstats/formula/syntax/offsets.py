@@ -19,13 +19,17 @@ def take_offsets(
     offset(log(t)) is the exposure t, if the model `exposes`.
     """
     kept = []
+    seen = set()
     offsets = []
     for sign, part in parts:
         call = None if sign == "-" else r_habits.parsed_call(part, scope.namespace, "offset")
         if call is None:
             kept.append(f"{sign} {part}")
             continue
-        offset = r_habits.arguments(call, "x")["x"]
+        offset = r_habits.arguments(call)["object"]
+        if ast.dump(offset) in seen:  # like any term, it counts once
+            continue
+        seen.add(ast.dump(offset))
         exposure = _logged_column(offset, scope)
         if exposure and exposes and roles.exposure is None:
             roles = replace(roles, exposure=exposure)
@@ -45,7 +49,7 @@ def take_offsets(
 def _logged_column(node: ast.expr, scope: ExpressionScope) -> str | None:
     """The t of log(t)."""
     logarithm = r_habits.called(node, scope.namespace, *LOGARITHMS)
-    if logarithm is None or len(logarithm.args) != 1:
+    if logarithm is None or len(logarithm.args) != 1 or logarithm.keywords:
         return None
     return scope.column(logarithm.args[0])
 

@@ -11,6 +11,7 @@ import patsy
 from patsy.parse_formula import parse_formula
 
 from fairstats.errors import InputError
+from fairstats.formula.syntax import r_habits
 
 # A term, as the code of each of its factors.
 TermCodes = tuple[str, ...]
@@ -38,6 +39,7 @@ def expand(part: str, most: int, from_dot: bool) -> Expansion:
     except RecursionError:
         raise InputError("A bracket in the formula holds too many terms. Write them without the bracket.") from None
     except (patsy.PatsyError, AssertionError, SyntaxError, ValueError) as error:
+        r_habits.check_syntax(part)
         hint = " Write powers with **, not ^." if "^" in part else ""
         reason = getattr(error, "message", "it is malformed")
         raise InputError(f"Cannot read {part[:80]!r} in the formula: {reason}.{hint}") from None

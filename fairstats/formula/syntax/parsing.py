@@ -304,12 +304,11 @@ def _read_response(left: str, scope: Scope, kind: str) -> tuple[TermList, Calcul
         outcome = replace(scope.parse(response_code(left)), labelled=kind in ("ordered", "classes"))
         return [(outcome,)], None
     if kind == "time":
-        r_habits.arguments(call, "time", "event")  # refuses any others
-        return [(scope.parse(response_code(left)),)], None
+        name = response_code(left)
+        outcome = ParsedFactor(name, *read_factor(r_habits.survival_code(call), scope.of_expressions, name))
+        return [(outcome,)], None
     proportion_code, trials_code = r_habits.proportion_and_trials(call)
-    proportion = scope.parse(f"I({proportion_code})")
-    assert proportion.expression is not None
-    outcome = replace(proportion, name=left, expression=replace(proportion.expression, text=left))
+    outcome = ParsedFactor(left, *read_factor(f"I({proportion_code})", scope.of_expressions, left))
     return [(outcome,)], read_calculation(trials_code, scope.of_expressions)
 
 
@@ -385,6 +384,16 @@ def read_terms(text: str, scope: Scope, dot: Sequence[str] | None = None, most: 
             )
     scope.quotients += [tuple(map(scope.parse, pair)) for pair in side.quotients]
     return sorted(terms.values(), key=len)
+
+
+def check_not_relevelled(attributes: Iterable[ParsedFactor]) -> None:
+    """For an analysis that compares groups with a reference of its own, and so would pass over the formula's."""
+    for attribute in attributes:
+        if attribute.coding is not None and re.search(r"\b_refs=|\bTreatment\([^)]", attribute.coding.code):
+            raise InputError(
+                f"{attribute.name} does not set the group that the others are compared with. ",
+                advice("Name the column alone, and give that group as {}.", reference=""),
+            )
 
 
 def _term_name(term: tuple[ParsedFactor, ...]) -> str:
@@ -521,6 +530,7 @@ def response_code(text: str) -> str:
     try:
         return str(patsy.EvalFactor(" ".join(text.splitlines())).code)
     except (patsy.PatsyError, AssertionError, SyntaxError, tokenize.TokenError):
+        r_habits.check_syntax(text)
         raise InputError(f"Cannot read the response {text[:80]!r}.") from None
 
 

@@ -77,7 +77,14 @@ _ARITHMETIC = {
     "reciprocal",
 }
 # Calls that cannot be nested, and what more there is to say of where each belongs.
-_OUTERMOST = {"C": "", "factor": "", "relevel": "", "offset": " of a term by itself", "cbind": " on the left side"}
+_OUTERMOST = {
+    "C": "",
+    "factor": "",
+    "relevel": "",
+    "offset": " of a term by itself",
+    "cbind": " on the left side",
+    "Surv": " on the left side",
+}
 _ON_MISSING = {"fillna", "isna", "isnull", "notna", "notnull", "isnan", "nan_to_num"}
 
 
@@ -158,6 +165,11 @@ def _as_number(node: ast.expr) -> ast.expr:
     return call_of("_number", [node])
 
 
+def _as_flag(node: ast.expr) -> ast.expr:
+    """An operand of & or |, in which any number but 0 counts as True."""
+    return node if isinstance(node, ast.Compare) else call_of("_flag", [node])
+
+
 def _is_plain_data(value: object) -> bool:
     if isinstance(value, np.ndarray):
         return value.dtype.kind in "biufU"
@@ -196,7 +208,7 @@ class Rewriter(ast.NodeTransformer):
         self.variables: list[str] = []
         self.names: dict[str, Any] = {}
         self.calls: list[tuple[str, str]] = []
-        self.local_names = {"_learn"}
+        self.local_names = {"_learn", "_survival"}
 
     def expression(self, tree: ast.expr) -> Expression:
         for node in ast.walk(tree):  # names that a lambda or comprehension brings with it
@@ -209,8 +221,11 @@ class Rewriter(ast.NodeTransformer):
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
         self.generic_visit(node)
-        # A product of two flags is 0 or 1 either way, and stays a flag.
-        if not isinstance(node.op, ast.Mult | ast.BitAnd | ast.BitOr):
+        if isinstance(node.op, ast.BitAnd | ast.BitOr):
+            if _reads_columns(node.left) and _reads_columns(node.right):  # a constant may be a mask of bits
+                node.left = _as_flag(node.left)
+                node.right = _as_flag(node.right)
+        elif not isinstance(node.op, ast.Mult):  # a product of two flags is 0 or 1 either way, and stays a flag
             node.left = _as_number(node.left)
             node.right = _as_number(node.right)
         return node
@@ -219,6 +234,16 @@ class Rewriter(ast.NodeTransformer):
         self.generic_visit(node)
         if isinstance(node.op, ast.USub):
             node.operand = _as_number(node.operand)
+        return node
+
+    def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
+        is_column = self._column(node.value) is not None
+        self.generic_visit(node)
+        if is_column and _reads_columns(node.slice):
+            raise InputError(
+                f"In {self.text}, one column cannot index another. For a slope in each level write C(firm):z. "
+                "For some of the rows, filter the data."
+            )
         return node
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
@@ -256,9 +281,7 @@ class Rewriter(ast.NodeTransformer):
             return node.args[0]
         if name == "c" and not redefined and not node.keywords:
             return ast.List(node.args, ast.Load())
-        if name == "Surv" and not redefined:
-            node.func = ast.Name("_survival", ast.Load())
-        elif name in transforms.NAMES and not (redefined and name in transforms.FROM_R):
+        if name in transforms.NAMES and not (redefined and name in transforms.FROM_R):
             node.func = ast.Name(f"_t{len(self.calls)}", ast.Load())
             self.calls.append((name, ast.unparse(call_of("_learn", node.args, node.keywords))))
         elif name is not None:

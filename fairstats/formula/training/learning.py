@@ -44,7 +44,7 @@ from fairstats.formula.syntax.parsing import ParsedFactor, Specification, TermLi
 from fairstats.formula.training import contrasts
 from fairstats.formula.training.expression_passes import TrainingRows, learn_expressions, summarise_expressions
 from fairstats.formula.training.one_pass import SummingSource
-from fairstats.formula.training.responses import LABELLED, check_response_labels
+from fairstats.formula.training.responses import LABELLED, check_response_labels, with_baseline
 
 # A factor with more levels than this is better absorbed.
 MANY_LEVELS = 300
@@ -220,7 +220,8 @@ def _learn_factors(
     spec: Specification, rows: TrainingRows, source: Source, summary: DataSummary, fold_of: Design | None
 ) -> dict[str, LearnedFactor]:
     """By identity, in the order of the design."""
-    events = {term[0].identity for term in spec.response if spec.response_kind == "event"}
+    responses = {term[0].identity for term in spec.response}
+    events = responses if spec.response_kind == "event" else set()
     expressions = {}
     computed: Mapping[str, ColumnSummary] = {}
     if uses := {parsed.name: _use_of(parsed) for parsed in spec.factors if parsed.expression}:
@@ -241,7 +242,9 @@ def _learn_factors(
             factor = replace(factor, width=values.width)
         else:
             factor, contrast = _with_levels(factor, parsed, values, variable, checked=fold_of is None)
-        numbers = values.values or ()
+        if contrast is not None and parsed.identity in responses:
+            factor = with_baseline(factor, contrast, spec.response_kind)
+        numbers = () if parsed.coding else values.values or ()
         if parsed.identity in events and len(numbers) == 2 and numbers != {0, 1}:  # such as 1 and 2, which are labels
             factor = replace(factor, levels=tuple(sorted(map(label_of, numbers))))
         learned[parsed.identity] = LearnedFactor(factor, values, contrast)
@@ -266,7 +269,7 @@ def _with_levels(
     factor = replace(factor, levels=tuple(in_order(map(variable.spell, counts), summary.orders)))
     if parsed.coding is None:
         return factor, None
-    return contrasts.apply_coding(factor, parsed.coding, variable, checked)
+    return contrasts.apply_coding(factor, parsed.coding, variable, summary.orders, checked)
 
 
 def _lone_levels(learned: Mapping[str, LearnedFactor], absorbed: Collection[int]) -> tuple[str, ...]:
