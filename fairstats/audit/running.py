@@ -87,7 +87,7 @@ def run(
         ]
         probable = _probable_tabulators(source, aggregation, setup, recorded[0].error_unit)
         tables = audit_tables(
-            recorded, probable, columns=columns, moments=sums.moments, position=position, ranks=ranks, unscored=unscored
+            recorded, probable, columns=columns, sums=sums, position=position, ranks=ranks, unscored=unscored
         )
         if prediction is aggregation.predictions[0]:
             tables = replace(tables, calibration=calibration_table(recorded, sums.bands, options.level))

@@ -7,10 +7,11 @@ from fairstats.boost.forest import lightgbm
 from fairstats.boost.model import BoostedModel
 from fairstats.boost.results import BoostedResults
 from fairstats.boost.settings import TreeSettings
+from fairstats.boost.signs import check_signed_terms
 from fairstats.bounds.base import Bound
 from fairstats.data.frames import caller_namespace
 from fairstats.data.sources import Source
-from fairstats.errors import InputError, check_flag, warn
+from fairstats.errors import InputError, SolverError, advice, check_flag, warn
 from fairstats.families.base import as_family, tree_families
 from fairstats.formula.syntax.parsing import Specification
 from fairstats.formula.training.learning import learn
@@ -59,7 +60,7 @@ def fair_boost(
     bounds : ImpactRatio, RateGap, MeanGap, or a list of them, optional
     signs : dict, optional
         From a term to "+" or "-": the score may then only rise, or only fall, as the term does. Trees keep no sign by
-        default.
+        default, and refuse one that another term of the same variable could undo.
     blind : bool
         With False, the trees may split on the sensitive attributes too.
     offset : str or array of shape (n,), optional
@@ -118,7 +119,16 @@ def check_in_memory(spec: Specification, source: Source) -> None:
 
 def fit_trees(model: BoostedModel, progress: bool) -> BoostedResults:
     """Fit the model, and warn of its notes."""
-    fit, details = model.fit(progress)
+    check_signed_terms(model.signs, model.features, model.data.roles)
+    model.settings.check_rows(len(model.rows))
+    try:
+        fit, details = model.fit(progress)
+    except lightgbm().basic.LightGBMError as error:
+        reason = str(error).partition(" at /")[0].strip(" .\n")
+        raise SolverError(
+            f"LightGBM could not grow the trees ({reason}). ",
+            advice("Try milder settings in {}, or less extreme weights.", params=""),
+        ) from error
     # The data's own notes come first, and were warned of when it was read.
     for note in fit.notes[len(model.data.notes) :]:
         warn(note)

@@ -62,7 +62,7 @@ class TreePredictor(Predictor):
         n_rows = is_new_gap.any(axis=1).sum()
         warn(
             f"{listing(names)} was never missing in training, but is in {n_rows:,} of these rows. "
-            "The data cannot tell what to predict there, and they are scored like a common case."
+            "The data cannot tell what to predict there, so those scores are guesses."
         )
 
     def scores(self, frame: ModelFrame, quiet: bool = False) -> Array:

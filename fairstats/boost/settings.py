@@ -100,6 +100,8 @@ DEFAULTS = {
     "num_leaves": 16,
     "lambda_l2": 1.0,
 }
+# The fewest rows that bagging may draw for a tree, on average.
+LEAST_DRAWN = 20
 
 
 @dataclass(frozen=True)
@@ -140,6 +142,26 @@ class TreeSettings:
         """A stage ends after so many rounds without a better one."""
         return int(self.values["early_stopping_round"])
 
+    def check_rows(self, n_rows: int) -> None:
+        """Refuse to draw so small a share of the rows that a tree could be left with none."""
+        drawn = self.values.get("bagging_fraction", 1.0) * n_rows
+        if self.values.get("bagging_freq") and drawn < min(LEAST_DRAWN, n_rows):
+            raise InputError(
+                f"bagging_fraction would give each tree about {drawn:.2g} of the {n_rows:,} rows, and a tree needs "
+                f"{LEAST_DRAWN}. Raise it."
+            )
+
+    def _check_keeps_signs(self) -> None:
+        """Refuse the settings under which LightGBM's trees break their signs."""
+        method = self.values.get("monotone_constraints_method", "basic")
+        if method != "basic":
+            raise InputError(
+                f"With monotone_constraints_method {method!r}, LightGBM can break a sign where a value is missing. "
+                "Leave that setting out, or drop the signs."
+            )
+        if self.values.get("path_smooth"):
+            raise InputError("With path_smooth, LightGBM can break a sign. Leave that setting out, or drop the signs.")
+
     def for_lightgbm(self, family: Family, seed: int, signs: Sequence[int]) -> dict[str, Any]:
         """A booster's parameters. `signs` has 1, -1 or 0 for each feature."""
         defaults = {
@@ -160,5 +182,6 @@ class TreeSettings:
             "seed": seed % 2**31,
         }
         if any(signs):
+            self._check_keeps_signs()
             fixed["monotone_constraints"] = list(signs)
         return defaults | chosen | fixed

@@ -46,6 +46,57 @@ class Sample:
         return Sample.smallest(np.r_[self.keys, other.keys], np.vstack([self.rows, other.rows]), self.size)
 
 
+@dataclass(frozen=True, eq=False)
+class Thinned:
+    """At most `size` of some `count` rows, for a plot: those at the ends of each axis, and a random sample of the rest.
+
+    The axes are the last two columns. Each row has one of the random `keys`.
+    """
+
+    keys: Array
+    rows: Array
+    count: int
+    size: int
+
+    @classmethod
+    def of(cls, keys: Array, rows: Array, count: int, size: int) -> Thinned:
+        given = cls(keys, rows, count, size)
+        if count <= size:
+            return given
+        is_kept = given.is_extreme
+        others = np.flatnonzero(~is_kept)
+        n_sampled = size - 4 * given._at_each_end
+        is_kept[others[np.argsort(keys[others])[:n_sampled]]] = True
+        return cls(keys[is_kept], rows[is_kept], count, size)
+
+    def __add__(self, other: Thinned) -> Thinned:
+        rows = np.vstack([self.rows, other.rows])
+        return Thinned.of(np.r_[self.keys, other.keys], rows, self.count + other.count, self.size)
+
+    @property
+    def _at_each_end(self) -> int:
+        return self.size // 100
+
+    @property
+    def is_extreme(self) -> Array:
+        """Which rows are among the lowest or the highest on an axis. The keys settle ties."""
+        is_extreme = np.zeros(len(self.rows), dtype=bool)
+        n_kept = self._at_each_end
+        for values in (*self.rows.T[-2:], *-self.rows.T[-2:]):
+            candidates = np.flatnonzero(values <= np.partition(values, n_kept)[n_kept])
+            order = np.lexsort((self.keys[candidates], values[candidates]))
+            is_extreme[candidates[order[:n_kept]]] = True
+        return is_extreme
+
+    @property
+    def weights(self) -> Array:
+        """How many rows each one stands for."""
+        if self.count == len(self.rows):
+            return np.ones(self.count)
+        is_extreme = self.is_extreme
+        return np.where(is_extreme, 1.0, (self.count - is_extreme.sum()) / (~is_extreme).sum())
+
+
 def deal(units: Array, parts: int, seed: int) -> Array:
     """Each row's part, when its unit's rows stay together and the units are shared out evenly at random."""
     part_of_unit = np.random.default_rng(seed).permutation(units.max() + 1) % parts

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from fairstats.core.arrays import Array
-from fairstats.core.sampling import Sample
+from fairstats.core.sampling import Sample, Thinned
 from fairstats.data.columns import Column, Key, overwritten, read_columns
 from fairstats.errors import InputError, unknown_column
 
@@ -228,10 +228,26 @@ def sample_rows(source: Source, compute: Callable[[Chunk], Array], size: int, se
 
     def draw(chunk: Chunk) -> Sample:
         rows = np.ascontiguousarray(compute(chunk))
-        # A chunk does not know its place in the source, so its contents seed its draw.
-        generator = np.random.default_rng([seed, zlib.crc32(rows[:256].astype(np.float32).tobytes()), len(rows)])
-        return Sample.smallest(generator.integers(2**63, size=len(rows)), rows, size)
+        return Sample.smallest(_random_keys(rows, seed), rows, size)
 
     sample = source.reduce(draw)
     assert sample is not None
     return sample.rows
+
+
+def thin_rows(source: Source, compute: Callable[[Chunk], Array], size: int) -> Thinned:
+    """At most `size` of the rows that `compute` gives, with the extremes of its last two columns among them."""
+
+    def draw(chunk: Chunk) -> Thinned:
+        rows = np.ascontiguousarray(compute(chunk))
+        return Thinned.of(_random_keys(rows, 0), rows, len(rows), size)
+
+    thinned = source.reduce(draw)
+    assert thinned is not None
+    return thinned
+
+
+def _random_keys(rows: Array, seed: int) -> Array:
+    """A chunk does not know its place in the source, so its contents seed its draw."""
+    generator = np.random.default_rng([seed, zlib.crc32(rows[:256].astype(np.float32).tobytes()), len(rows)])
+    return generator.integers(2**63, size=len(rows))

@@ -66,7 +66,7 @@ def _row(status: BoundStatus) -> dict[str, object]:
 
 def block(fit: PredictionFit) -> Table:
     """The `table` as a summary shows it, without the columns that have nothing to say."""
-    frame = table(fit)
+    frame = table(fit).astype({"reference": object})
     if frame["expected"].notna().any():
         frame["on new rows"] = np.where(frame["expected"].isna(), "", with_interval(frame, "expected"))
     frame = frame.drop(columns=["multiplier", *EXPECTED])
@@ -82,9 +82,15 @@ def block(fit: PredictionFit) -> Table:
     sizes = frame["unbounded"].abs().fillna(1.0).groupby(positions).transform("max")
     frame["achieved"] = denoised(frame["achieved"], sizes)
 
+    frame.loc[[_is_own_reference(status) for status in fit.bounds], "reference"] = "(highest)"
     if all(status.group is None for status in fit.bounds):
         frame = frame.drop(columns="reference").droplevel("group")
     return Table(f"Bounds, {fit.judged_on}", frame)
+
+
+def _is_own_reference(status: BoundStatus) -> bool:
+    """Whether it is the highest group's, which has nobody to be behind."""
+    return status.group is not None and status.group == status.reference
 
 
 def facts(fit: PredictionFit, attributes: str) -> list[tuple[str, str]]:
@@ -137,7 +143,8 @@ def _bound_finding(statuses: Sequence[BoundStatus], judged_on: str) -> str:
     whose = ""
     if worst.group is not None:
         subject = f"The {'lowest' if measure.lower else 'widest'} {name}"
-        whose = f" (by {worst.attribute}, {worst.group!r} against {worst.reference!r})"
+        against = "is highest" if _is_own_reference(worst) else f"against {worst.reference!r}"
+        whose = f" (by {worst.attribute}, {worst.group!r} {against})"
     elif isinstance(measure, Criterion):
         subject += f" on {worst.attribute or 'the sensitive attributes'}"
 

@@ -290,8 +290,8 @@ class PredictionResults(Results[F, D]):
             ``"groups"``: predictions by group. ``"gaps"``: impact ratios with intervals, or gaps in the mean if
             there is no decision and no `favourable`. ``"residuals"``, ``"qq"``
             and ``"spread"``: residuals against predictions, against normal quantiles, and their size against
-            predictions, on at most 5,000 rows. For a regression, ``"frontier"``: error against the first bound's value,
-            on the training rows. For trees, ``"rounds"``: error out of fold as they were grown.
+            predictions, thinned to 5,000 rows with the extremes kept. For a regression, ``"frontier"``: error against
+            the first bound's value, on the training rows. For trees, ``"rounds"``: error out of fold as they grew.
         ax : matplotlib.axes.Axes, optional
             Where to draw. It is returned.
         data, **options

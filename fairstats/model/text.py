@@ -52,7 +52,8 @@ def fit_facts(fit: PredictionFit) -> list[tuple[str, str]]:
     if roles.extent is not None:
         facts.append(("Bound weighs", f"each row by its {'exposure' if roles.by_rate else 'trials'}"))
     elif roles.exposure is not None and fit.family.by_rate:
-        facts.append(("Bound weighs", 'each row alike, whatever its exposure (see weigh="exposure")'))
+        remedy = ' (see weigh="exposure")' if fit.learner == "regression" else ""
+        facts.append(("Bound weighs", f"each row alike, whatever its exposure{remedy}"))
     return facts
 
 

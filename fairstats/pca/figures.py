@@ -9,7 +9,7 @@ import pandas as pd
 
 from fairstats.audit.options import AuditOptions
 from fairstats.core.arrays import Array
-from fairstats.data.sources import Chunk, sample_rows
+from fairstats.data.sources import Chunk, thin_rows
 from fairstats.errors import InputError, check_choice
 from fairstats.model.auditing.rows import AuditData
 from fairstats.pca.auditing.recovery import attributes_of
@@ -45,7 +45,7 @@ def plot_frontier(fit: PCAFit, details: AnyPCADetails, ax: Axes | None) -> Axes:
 
 
 def plot_scores(projection: Projection, name: str, audited: AuditData, by: str | None, ax: Axes) -> Axes:
-    """The first two scores of a sample of rows, coloured by an attribute. A lone score is drawn against the group."""
+    """The first two scores of the rows, thinned and coloured by an attribute. A lone one is drawn by group."""
     source, attributes = attributes_of(audited, AuditOptions())
     by_name = {attribute.name: attribute for attribute in attributes}
     by = by or attributes[0].name
@@ -57,7 +57,8 @@ def plot_scores(projection: Projection, name: str, audited: AuditData, by: str |
         rows = np.c_[attribute.codes(chunk), predictor.predict(chunk, strict=False)[:, :2]]
         return rows[(rows[:, 0] >= 0) & ~np.isnan(rows[:, 1])]
 
-    sample = sample_rows(source, group_and_scores, PLOTTED_ROWS)
+    thinned = thin_rows(source, group_and_scores, PLOTTED_ROWS)
+    sample = thinned.rows
     codes = sample[:, 0]
     points = pd.DataFrame({"PC1": sample[:, 1]})
     if sample.shape[1] > 2:
@@ -65,4 +66,4 @@ def plot_scores(projection: Projection, name: str, audited: AuditData, by: str |
     else:
         points["Group"] = codes
     groups = pd.Series(pd.Categorical.from_codes(codes.astype(int), list(attribute.labels)))
-    return plots.scatter(points, groups, ax, f"{name}, by {attribute.name}")
+    return plots.scatter(points, thinned.weights, groups, ax, f"{name}, by {attribute.name}")

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import scipy
 
+from fairstats.core.arrays import Array
 from fairstats.errors import require
 from fairstats.render.axes import (
     BLUE,
@@ -166,41 +167,63 @@ def frontier(curve: pd.DataFrame, marks: Mapping[str, tuple[float, float]], name
 
 
 @drawing
-def scatter(points: pd.DataFrame, groups: pd.Series | None, ax: Axes | None, title: str = "") -> Axes:
-    """The first column against the second. Each group's mean is marked."""
+def scatter(points: pd.DataFrame, weights: Array, groups: pd.Series | None, ax: Axes | None, title: str = "") -> Axes:
+    """The first column against the second. A point stands for `weights` rows. Each group's mean is marked."""
     ax = new_axes(ax, *points.columns[:2])
     handles = {}
+    coordinates = points.to_numpy(dtype=float)[:, :2]
     by_group = [("", points)] if groups is None else points.groupby(groups, observed=True)
     for (name, members), style in zip(by_group, series_styles(), strict=False):
-        x, y = members.to_numpy(dtype=float).T[:2]
-        ax.scatter(x, y, s=9, alpha=0.4, linewidths=0, rasterized=True, **style)
+        rows = points.index.get_indexer(members.index)
+        ax.scatter(*coordinates[rows].T, s=9, alpha=0.4, linewidths=0, rasterized=True, **style)
         if groups is not None:
-            handles[name] = ax.scatter(x.mean(), y.mean(), s=110, edgecolors="black", linewidths=1.5, zorder=3, **style)
+            mean = np.average(coordinates[rows], axis=0, weights=weights[rows])
+            handles[name] = ax.scatter(*mean, s=110, edgecolors="black", linewidths=1.5, zorder=3, **style)
     if handles:
         legend(ax, handles)
     ax.set_title(label_text(title, 70))
+    _note_thinning(ax, weights)
     return ax
 
 
+def _note_thinning(ax: Axes, weights: Array) -> None:
+    """Under the axes, if the points stand for more rows than are drawn."""
+    n_rows = round(weights.sum())
+    if n_rows == len(weights):
+        return
+    n_extreme = (weights == 1).sum()
+    note = f"Thinned from {n_rows:,} rows: the {n_extreme:,} most extreme, and {len(weights) - n_extreme:,} at random"
+    below_label = {"xy": (0.5, 0), "xycoords": ax.xaxis.label, "xytext": (0, -4), "textcoords": "offset points"}
+    ax.annotate(note, ha="center", va="top", color=GREY, fontsize="small", **below_label)  # type: ignore[arg-type]
+
+
 @drawing
-def residuals(points: pd.DataFrame, ax: Axes | None) -> Axes:
+def residuals(points: pd.DataFrame, weights: Array, ax: Axes | None) -> Axes:
     """Residuals (second column) against fitted values (first), with their means in up to twenty bins."""
-    ax = scatter(points, None, ax)
+    ax = scatter(points, weights, None, ax)
     ax.axhline(0, color="black", linewidth=0.8)
-    ordered = points.sort_values(points.columns[0]).to_numpy()
-    bins = np.array_split(ordered, min(20, len(ordered) // 30 + 1))
-    means = np.array([rows.mean(axis=0) for rows in bins])
+    coordinates = points.to_numpy()
+    bins = np.array_split(np.argsort(coordinates[:, 0]), min(20, len(points) // 30 + 1))
+    means = np.array([np.average(coordinates[rows], axis=0, weights=weights[rows]) for rows in bins])
     line = ax.plot(*means.T, color=VERMILION, marker="s", markersize=4)[0]
     legend(ax, {"mean residual": line})
     return ax
 
 
 @drawing
-def normal_quantiles(values: pd.Series, ax: Axes | None) -> Axes:
-    """A normal Q-Q plot: the i-th smallest of n standardised values against the normal quantile at (i - 1/2) / n."""
-    expected = scipy.special.ndtri((np.arange(len(values)) + 0.5) / len(values))
-    standardised = np.sort((values - values.mean()) / (values.std() or 1.0))
-    ax = scatter(pd.DataFrame({"Normal quantile": expected, "Standardised residual": standardised}), None, ax)
+def normal_quantiles(values: Array, weights: Array, ax: Axes | None) -> Axes:
+    """A normal Q-Q plot: the i-th smallest of n standardised values against the normal quantile at (i - 1/2) / n.
+
+    A value that stands for several rows, by its weight, is at the middle of their ranks.
+    """
+    order = np.argsort(values)
+    weights = weights[order]
+    n_rows = weights.sum()
+    expected = scipy.special.ndtri((np.cumsum(weights) - weights / 2) / n_rows)
+    centred = values[order] - np.average(values[order], weights=weights)
+    sd = np.sqrt(weights @ centred**2 / max(n_rows - 1, 1))
+    points = pd.DataFrame({"Normal quantile": expected, "Standardised residual": centred / (sd or 1.0)})
+    ax = scatter(points, weights, None, ax)
     ax.axline((0, 0), slope=1, color="black", linewidth=0.8)
     return ax
 

@@ -43,18 +43,30 @@ class _CodedChunk:
         return tally.by(layer * size + self.codes(grouping), layers * size)
 
     def regression_blocks(
-        self, attributes: Sequence[Attribute], chances: Sequence[Array], scores: Sequence[Array]
+        self,
+        attributes: Sequence[Attribute],
+        chances: Sequence[Array],
+        scores: Sequence[Array],
+        terms: Sequence[Key] = (),
     ) -> Iterator[tuple[Array, Array | None]]:
-        """The attributes' columns and then the scores, on the rows where every one of the attributes is known."""
+        """The attributes' columns and then the scores, on the rows where every one of the attributes is known.
+
+        The columns of any `terms` take the place of the attributes' own.
+        """
         is_known = [self.by_attribute[attribute.name] >= 0 for attribute in attributes]
         is_known += [np.asarray(probabilities.any(axis=1)) for probabilities in chances]
+        is_known += [~self.chunk.columns[term].missing() for term in terms]
         known = np.flatnonzero(np.logical_and.reduce(is_known))
         weights = self.design.weights
         for rows in np.array_split(known, len(known) // MOMENT_BLOCK_ROWS + 1):
-            columns = [
-                attribute.regressors(self.chunk, self.by_attribute[attribute.name], rows) for attribute in attributes
-            ]
-            columns += [probabilities[rows, 1:].T for probabilities in chances]
+            if terms:
+                columns = [self.chunk.columns[term].values[rows] for term in terms]
+            else:
+                columns = [
+                    attribute.regressors(self.chunk, self.by_attribute[attribute.name], rows)
+                    for attribute in attributes
+                ]
+                columns += [probabilities[rows, 1:].T for probabilities in chances]
             columns += [score[rows] for score in scores]
             yield np.vstack(columns, dtype=float).T, None if weights is None else weights[rows]
 
@@ -86,7 +98,7 @@ class Aggregation:
     def _summarise(self, chunk: Chunk) -> AuditSums:
         chunk, weights, counts = self.columns.usable(chunk)
         if not len(chunk):
-            return AuditSums({}, {}, {}, {})
+            return AuditSums({}, {}, {}, {}, {})
         by_attribute = {attribute.name: attribute.codes(chunk) for attribute in self._attributes}
         cluster_columns = self.columns.roles.clusters
         clusters = cluster_hashes(chunk.columns[cluster_columns[0]]) if cluster_columns else None
@@ -103,7 +115,8 @@ class Aggregation:
             if self.ranks and prediction is self.predictions[0]:
                 strata = self._by_stratum(rows, tally)
                 bands = self._by_tenth(rows, prediction, score)
-        return AuditSums(groups, self._moments(rows, scores), strata, bands)
+        scaled = [score / prediction.unit for prediction, score in zip(self.predictions, scores, strict=True)]
+        return AuditSums(groups, self._moments(rows, scaled), self._term_moments(rows, scaled), strata, bands)
 
     def _tally(self, rows: _CodedChunk, prediction: OutcomeCoding, score: Array) -> Tally:
         """A prediction's `variates`, and the counts of people that its rates would not give."""
@@ -143,9 +156,8 @@ class Aggregation:
         bands = len(prediction.tenths) + 1
         return {grouping.name: rows.sums_within(tally, grouping, band, bands) for grouping in self._single_groupings}
 
-    def _moments(self, rows: _CodedChunk, scores: Sequence[Array]) -> dict[tuple[str, ...], Moments]:
+    def _moments(self, rows: _CodedChunk, scaled: Sequence[Array]) -> dict[tuple[str, ...], Moments]:
         """For the CoDs that groups' means do not give: on each numeric attribute, and on all attributes together."""
-        scaled = [score / prediction.unit for prediction, score in zip(self.predictions, scores, strict=True)]
         moments: dict[tuple[str, ...], Moments | None] = {}
         for attribute in self._attributes:
             if attribute.as_line:
@@ -153,6 +165,15 @@ class Aggregation:
         chances = [probable.chances(rows.chunk) for probable in self.columns.probabilities]
         if len(self.columns.together) > 1:
             moments[self.columns.together] = Moments.of(rows.regression_blocks(self._attributes, chances, scaled))
+        return {names: sums for names, sums in moments.items() if sums is not None}
+
+    def _term_moments(self, rows: _CodedChunk, scaled: Sequence[Array]) -> dict[tuple[str, ...], Moments]:
+        """For the CoDs on a model's own terms."""
+        moments: dict[tuple[str, ...], Moments | None] = {}
+        for names, terms in self.columns.terms.items():
+            attributes = [attribute for attribute in self._attributes if attribute.name in names]
+            chances = [groups.chances(rows.chunk) for groups in self.columns.probabilities if groups.name in names]
+            moments[names] = Moments.of(rows.regression_blocks(attributes, chances, scaled, terms))
         return {names: sums for names, sums in moments.items() if sums is not None}
 
     def _exposure(self, chunk: Chunk) -> Array | float:

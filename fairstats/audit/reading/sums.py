@@ -6,7 +6,7 @@ A first pass over the rows gives the `Marginals`, which settle the groups and th
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Literal
 
@@ -82,7 +82,8 @@ class AuditColumns:
     """The columns of an audit. Those in `coded` are labels even if they are numbers.
 
     With an `exposure` the predictions are rates, which it multiplies before they are set against the outcome.
-    If the attributes are those `of_model`, its formula has said already which of them are numbers.
+    If the attributes are those `of_model`, its formula has said already which of them are numbers. Where that has
+    curves or interactions, `terms` has their columns, by the names of the attributes whose CoD is taken on them.
     """
 
     predictions: Sequence[Key]
@@ -94,6 +95,7 @@ class AuditColumns:
     by: Sequence[Key] = ()
     probabilities: Sequence[ProbableGroups] = ()
     of_model: bool = False
+    terms: Mapping[tuple[str, ...], Sequence[Key]] = field(default_factory=dict)
 
     @property
     def together(self) -> tuple[str, ...]:
@@ -175,12 +177,14 @@ class AuditSums:
     ----------
     groups : by (prediction, grouping)
     moments : by the names of some attributes, those of their columns and then the predictions
+    term_moments : the same, for a model's terms in those attributes
     strata : for the first prediction, each grouping's groups within each stratum, one stratum after another
     bands : each attribute's groups within each tenth of that prediction, in the same way
     """
 
     groups: Mapping[tuple[Key, str], GroupSums]
     moments: Mapping[tuple[str, ...], Moments]
+    term_moments: Mapping[tuple[str, ...], Moments]
     strata: Mapping[str, GroupSums]
     bands: Mapping[str, GroupSums]
 
@@ -188,6 +192,7 @@ class AuditSums:
         return AuditSums(
             groups=merge_dicts(self.groups, other.groups),
             moments=merge_dicts(self.moments, other.moments),
+            term_moments=merge_dicts(self.term_moments, other.term_moments),
             strata=merge_dicts(self.strata, other.strata),
             bands=merge_dicts(self.bands, other.bands),
         )
@@ -197,6 +202,7 @@ class AuditSums:
         return AuditSums(
             groups={key: sums.clustered() for key, sums in self.groups.items()},
             moments=self.moments,
+            term_moments=self.term_moments,
             strata={name: sums.clustered() for name, sums in self.strata.items()},
             bands={name: sums.clustered() for name, sums in self.bands.items()},
         )

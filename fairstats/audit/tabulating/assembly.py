@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from fairstats.audit.reading.sums import AuditColumns
+from fairstats.audit.reading.sums import AuditColumns, AuditSums
 from fairstats.audit.tables import AuditTables
 from fairstats.audit.tabulating.groups import CUTOFF_COLUMNS, Tabulator
 from fairstats.audit.tabulating.probable import ProbableTabulator
@@ -23,12 +23,12 @@ def audit_tables(
     probable: Sequence[ProbableTabulator],
     *,
     columns: AuditColumns,
-    moments: Mapping[tuple[str, ...], Moments],
+    sums: AuditSums,
     position: int,
     ranks: bool,
     unscored: Counter[tuple[str, Label]],
 ) -> AuditTables:
-    """One prediction's tables. Its `position` among the `moments` is counted from the end."""
+    """One prediction's tables. Its `position` among the moments is counted from the end."""
     all_rows = recorded[0]  # any grouping gives the figures of all rows together
     recorded = [tabulator for tabulator in recorded if len(tabulator.present) and tabulator.grouping.parts]
     singles = recorded[: len(columns.attributes)]
@@ -37,7 +37,10 @@ def audit_tables(
     ranked = recorded if ranks else []
 
     groups = _groups_table(tabulators)
-    attributes = _attributes_table(tabulators, moments, position)
+    attributes = _attributes_table(tabulators, sums.moments, position)
+    for names, moments in sums.term_moments.items():
+        if len(names) == 1:
+            attributes.loc[names[0], "cod"] = _explained(moments, columns, position)
     past_median = None
     if "past_median" in all_rows.sums.means:
         past_median = np.concatenate([tabulator.past_median() for tabulator in tabulators])
@@ -50,7 +53,7 @@ def audit_tables(
         cutoffs=_cutoffs_table(ranked),
         quantiles=_quantiles_table(ranked),
         unscored=unscored_table(unscored, groups["n"]),
-        cod=_joint_cod(attributes, columns, moments, position),
+        cod=_joint_cod(attributes, columns, {**sums.moments, **sums.term_moments}, position),
         rmse=np.nan if error is None else float(np.sqrt(error.mean_square[0]) * all_rows.error_unit),
         accuracy=np.nan if accuracy is None else float(accuracy.mean[0]),
         sd=float(np.sqrt(all_rows.everyone.pooled().within_variance[0]) * all_rows.prediction.unit),
@@ -93,11 +96,16 @@ def _joint_cod(
     """The R² of the prediction on all the attributes. NaN if no row has all of them."""
     joint = moments.get(columns.together)
     if joint is not None:
-        regressors = len(joint.mean) - len(columns.predictions)
-        return float(cod_on_first(joint.rough_root(), regressors)[position])
+        return _explained(joint, columns, position)
     if len(columns.together) == 1:
         return float(attributes["cod"].iloc[0])
     return np.nan
+
+
+def _explained(moments: Moments, columns: AuditColumns, position: int) -> float:
+    """The R² of the prediction on the columns that come before the predictions."""
+    regressors = len(moments.mean) - len(columns.predictions)
+    return float(cod_on_first(moments.rough_root(), regressors)[position])
 
 
 def _cutoffs_table(tabulators: Sequence[Tabulator]) -> pd.DataFrame:

@@ -107,9 +107,8 @@ def findings(setup: AuditSetup, tables: AuditTables, context: ModelContext | Non
             "Check which values are set as favourable."
         )
     if np.isfinite(tables.cod):
-        lines.append(
-            f"Taken linearly, the sensitive attributes together explain {tables.cod:.1%} of the predictions' variance."
-        )
+        how = "Through the fit's terms" if setup.columns.terms else "Taken linearly"
+        lines.append(f"{how}, the sensitive attributes together explain {tables.cod:.1%} of the predictions' variance.")
     if context is not None:
         lines += models.lowest_ratios(tables, context)
         lines += models.direct_effects(setup, tables, context)

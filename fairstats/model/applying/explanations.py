@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from fairstats.core.arrays import Array
 from fairstats.data.columns import AddedColumn
@@ -37,7 +38,6 @@ def reason_table(
     top = check_integer("top", top, 1)
     predictor = fit.predictor.per_unit
     decision = fit.decision
-    names = np.array(term_names(predictor), dtype=object)
     typical = _typical_contributions(predictor, details)
     sign = _favourable_sign(fit, favourable)
     if np.isnan(typical).any():
@@ -51,11 +51,23 @@ def reason_table(
         harm = sign * (typical - contributions(predictor, strict, chunk.take(adverse))[:, 1:])
         worst = np.argsort(-harm, axis=1, kind="stable")[:, :top]
         harmful = np.take_along_axis(harm, worst, axis=1) > NEGLIGIBLE * np.abs(harm).max(axis=1, keepdims=True)
-        reasons = np.full((len(chunk), top), None)
-        reasons[adverse, : worst.shape[1]] = np.where(harmful, names[worst], None)  # type: ignore[call-overload]
-        return reasons
+        positions = np.full((len(chunk), top), -1.0)
+        positions[adverse, : worst.shape[1]] = np.where(harmful, worst, -1)
+        return positions
 
-    return _for_each_row(predictor, details, data, compute, [f"reason_{place}" for place in range(1, top + 1)])
+    columns = [f"reason_{place}" for place in range(1, top + 1)]
+    positions = _for_each_row(predictor, details, data, compute, columns)
+    named = partial(_named, term_names(predictor))
+    if isinstance(positions, pd.DataFrame):
+        return named(positions)
+    # A lazy frame declares its types, which must hold for a partition with no reasons too.
+    return positions.map_partitions(lambda part: named(part).astype("string"), meta=dict.fromkeys(columns, "string"))
+
+
+def _named(names: list[str], positions: pd.DataFrame) -> pd.DataFrame:
+    """The name at each position, or a missing value for -1."""
+    choices = np.array([*names, None], dtype=object)
+    return pd.DataFrame(choices[positions.to_numpy(dtype=int)], positions.index, positions.columns)
 
 
 def _typical_contributions(predictor: Predictor, details: PredictionDetails) -> Array:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from fairstats.core.arrays import Array
 from fairstats.data.roles import Roles
-from fairstats.data.sources import Chunk, Source, sample_rows
+from fairstats.data.sources import Chunk, Source, thin_rows
 from fairstats.formula.model_data import factor_values
 from fairstats.model.fit import PredictionFit
 from fairstats.render import plots
@@ -46,18 +46,19 @@ def fitted_and_residual(fit: PredictionFit, resid: str, strict: bool) -> Callabl
 
 
 def plot_residuals(kind: str, resid: str, source: Source, compute: Callable[[Chunk], Array], ax: Axes | None) -> Axes:
-    """Draw a sample of the rows, as "residuals", "qq" or "spread". `compute` is from `fitted_and_residual`."""
+    """Draw the rows, thinned, as "residuals", "qq" or "spread". `compute` is from `fitted_and_residual`."""
 
     def with_a_residual(chunk: Chunk) -> Array:
         pairs = compute(chunk)
         return pairs[~np.isnan(pairs[:, 1])]
 
-    sample = sample_rows(source, with_a_residual, PLOTTED_ROWS)
+    thinned = thin_rows(source, with_a_residual, PLOTTED_ROWS)
+    fitted, residuals = thinned.rows.T
     label = "Residual" if resid == "response" else f"{resid.capitalize()} residual"
     if kind == "spread":
         label += ": square root of its size"
-        sample[:, 1] = np.sqrt(np.abs(sample[:, 1]))
-    points = pd.DataFrame(sample, columns=["Prediction", label])
+        residuals = np.sqrt(np.abs(residuals))
+    points = pd.DataFrame({"Prediction": fitted, label: residuals})
     if kind == "qq":
-        return plots.normal_quantiles(points[label], ax)
-    return plots.residuals(points, ax)
+        return plots.normal_quantiles(residuals, thinned.weights, ax)
+    return plots.residuals(points, thinned.weights, ax)

@@ -18,8 +18,8 @@ from fairstats.data.roles import Roles
 from fairstats.data.sources import Chunk, Source
 from fairstats.errors import InputError
 from fairstats.families.base import Family
-from fairstats.formula.design import Design
-from fairstats.formula.model_data import TrainingData, factor_values, require_training
+from fairstats.formula.design import Design, Terms
+from fairstats.formula.model_data import TrainingData, factor_values, require_training, term_columns
 from fairstats.formula.syntax.rewriting import LOGARITHMS, dotted
 from fairstats.groups.favourable import end, high_is_good
 
@@ -161,13 +161,33 @@ class AuditData:
         """Of the attributes, whether recorded or known by probabilities."""
         return [*self.attributes, *self.design.probable]
 
+    @property
+    def terms(self) -> dict[tuple[str, ...], Terms]:
+        """The fit's sensitive terms, wherever they are more than labels and straight lines side by side.
+
+        They are by the names of the attributes: each number by itself, and all of them together.
+        """
+        design = self.design
+        terms: dict[tuple[str, ...], Terms] = {}
+        for name, position in self.attributes.items():
+            own = tuple(subterm for subterm in design.sensitive.subterms if design.reads(subterm.factors) == [name])
+            if position is None and own:
+                terms[(name,)] = Terms(own)
+        terms[tuple(self.names)] = design.sensitive
+        return {names: own_terms for names, own_terms in terms.items() if not _are_plain(design, own_terms)}
+
     def with_predictions(self, labels: Sequence[str], predict: Callable[[Chunk], Array]) -> tuple[Source, AuditColumns]:
-        """Add the columns that `predict` gives, the outcome, and any attribute that is an expression."""
+        """Add the columns that `predict` gives, the outcome, any attribute that is an expression, and the `terms`."""
         design = self.design
         attributes = self.attributes
         predictions = [AddedColumn(label) for label in labels]
         outcome = AddedColumn(design.outcome.name) if self.observed and not design.censored else None
         coded = {name: position for name, position in attributes.items() if position is not None}
+        terms = self.terms if labels else {}
+        term_keys = {
+            names: [AddedColumn(f"term {number} of {names}") for number in range(own_terms.width)]
+            for names, own_terms in terms.items()
+        }
 
         def add_columns(chunk: Chunk) -> Chunk:
             added: dict[Key, Column] = {
@@ -178,6 +198,9 @@ class AuditData:
                 if design.factors[position].expression is not None:
                     codes = np.nan_to_num(factor_values(chunk, design, position, False), nan=-1).astype(int)
                     added[name] = Column("category", codes, False, design.factors[position].levels or ())
+            for names, own_terms in terms.items():
+                for key, values in zip(term_keys[names], term_columns(chunk, design, [own_terms]).T, strict=True):
+                    added[key] = number_column(np.ascontiguousarray(values))
             if outcome is not None:
                 added[outcome] = number_column(factor_values(chunk, design, design.response.factors[0], True))
             return chunk.replacing(added)
@@ -185,7 +208,15 @@ class AuditData:
         columns = AuditColumns(
             predictions, list(attributes), outcome, self.roles, coded, probabilities=design.probabilities, of_model=True
         )
-        return self.source.derive(add_columns), columns
+        return self.source.derive(add_columns), replace(columns, terms=term_keys)
+
+
+def _are_plain(design: Design, terms: Terms) -> bool:
+    """Whether each term is one column of numbers as it stands, or one set of labels."""
+    if terms.features is not None or any(len(subterm.factors) > 1 for subterm in terms.subterms):
+        return False
+    factors = [design.factors[position] for position in terms.factors]
+    return all(factor.expression is None or factor.levels is not None for factor in factors)
 
 
 def response_labels(design: Design, family: Family) -> tuple[Label, ...] | None:

@@ -1,6 +1,6 @@
 """How well each sensitive attribute can be told from a reduction's scores, and from plain PCA's."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,6 +13,8 @@ from fairstats.core.arrays import Array
 from fairstats.core.moments import Moments, cod, cod_on_first
 from fairstats.data.roles import Roles
 from fairstats.data.sources import Chunk, Source, merge_dicts, sample_rows
+from fairstats.formula.design import Terms
+from fairstats.formula.model_data import term_columns
 from fairstats.model.auditing.rows import AuditData
 from fairstats.pca.auditing.probes import MAX_ROWS, Probe, probe
 from fairstats.pca.fit import Projection
@@ -34,6 +36,7 @@ class _ScoreMatrix:
     fair: LinearPredictor
     plain: LinearPredictor
     strict: bool
+    terms: Mapping[tuple[str, ...], Terms]
 
     @property
     def n_scores(self) -> int:
@@ -50,6 +53,10 @@ class _ScoreMatrix:
 
     def rows(self, chunk: Chunk) -> Array:
         """Those that have all their scores."""
+        return self._scored(chunk)[1]
+
+    def _scored(self, chunk: Chunk) -> tuple[Chunk, Array]:
+        """The rows that have all their scores: as they came, and laid out."""
         chunk = self.roles.usable(chunk, ())
         weights = self.roles.weights_of(chunk)
         if weights is None:
@@ -57,17 +64,22 @@ class _ScoreMatrix:
         targets = [_target(attribute, chunk) for attribute in self.attributes]
         scores = [predictor.predict(chunk, strict=self.strict) for predictor in (self.fair, self.plain)]
         rows = np.column_stack([weights, *targets, *scores])
-        return rows[~np.isnan(rows[:, -self.n_scores :]).any(axis=1)]
+        is_scored = ~np.isnan(rows[:, -self.n_scores :]).any(axis=1)
+        return chunk.take(is_scored), rows[is_scored]
 
     def moments(self, chunk: Chunk) -> dict[str, Moments]:
-        """For each attribute, where it is known: the moments of its value or its groups' indicators, and the scores."""
-        rows = self.rows(chunk)
+        """For each attribute, where it is known: the moments of its value, terms or indicators, and the scores."""
+        chunk, rows = self._scored(chunk)
         by_attribute = {}
         for position, attribute in enumerate(self.attributes, 1):
-            known = rows[~np.isnan(rows[:, position])]
-            regressors = known[:, [position]]
-            if attribute.edges is None:
+            regressors = rows[:, [position]]
+            if own_terms := self.terms.get((attribute.name,)):
+                regressors = term_columns(chunk, self.fair.design, [own_terms])
+            elif attribute.edges is None:
                 regressors = regressors == np.arange(1, len(attribute.labels))
+            is_known = ~np.isnan(rows[:, position] + regressors.sum(axis=1))
+            known = rows[is_known]
+            regressors = regressors[is_known]
             moments = Moments.of([(np.hstack([regressors, known[:, -self.n_scores :]]), known[:, 0])])
             if moments is not None:
                 by_attribute[attribute.name] = moments
@@ -80,7 +92,7 @@ def recovery_table(
     """The table of `ReductionAudit.attributes`. The CoDs are from all the rows, and the probes from a sample."""
     source, attributes = attributes_of(audited, options)
     roles = audited.roles
-    matrix = _ScoreMatrix(roles, attributes, fair.predictor, plain.predictor, strict)
+    matrix = _ScoreMatrix(roles, attributes, fair.predictor, plain.predictor, strict, audited.terms)
     moments = source.reduce(matrix.moments, merge_dicts) or {}
     repeated = source.derive(lambda chunk: chunk.take(roles.repeated(chunk, "A reduction's audit")))
     sample = sample_rows(repeated, matrix.rows, MAX_ROWS, seed)
