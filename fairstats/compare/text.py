@@ -63,9 +63,12 @@ def _change(comparison: ComparisonTables, model: str, figure: str, percent: bool
         after += "%"
         change += " points"
     elif figure == "outcome_rate_selected":
-        before, after, change, low, high = to_show_gap(10 * (upper - lower), *values)
+        gap = values[2] if np.isnan(lower) else 10 * (upper - lower)
+        before, after, change, low, high = to_show_gap(np.nan_to_num(gap), *values)
     else:
         before, after, change, low, high = (f"{value:.3f}" for value in values)
+    if np.isnan(lower):
+        return f"from {before} to {after} (a change of {change}, which rests on too few cases for an interval)"
     is_significant = lower > 0 or upper < 0
     chance = "" if is_significant else ", within what chance could give"
     interval = f"{100 * comparison.options.level:g}% interval {low} to {high}"

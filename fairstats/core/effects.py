@@ -13,6 +13,8 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -25,6 +27,8 @@ from fairstats.errors import ConvergenceError
 DIRECT_LEVELS = 2_500
 # A level that the others leave less than this share of is determined by them.
 RANK_TOLERANCE = 1e-10
+# Undetermined effects are about 1 in size, and a sum of them that is less than this is only rounding.
+UNDETERMINED = 1e-6
 # The most entries of a dense block that the leverages hold at once.
 CELLS = 2_000_000
 
@@ -38,6 +42,42 @@ def indicators(codes: Sequence[Array], sizes: Sequence[int], weights: Array | No
     columns = (np.column_stack(codes) + first_levels).ravel()
     row_starts = np.arange(n_rows + 1) * n_factors
     return scipy.sparse.csr_array((values, columns, row_starts), (n_rows, sum(sizes)))
+
+
+@dataclass(frozen=True, eq=False)
+class LevelRows:
+    """How many rows each level has, and the sums (levels, factors) of those rows' levels. It adds up over chunks.
+
+    For a level of one row, the sums are that row's own levels.
+    """
+
+    counts: Array
+    level_sums: Array
+
+    @classmethod
+    def of(cls, codes: Sequence[Array], sizes: Sequence[int], counts: Array | None) -> LevelRows:
+        copies = indicators(codes, sizes, counts).T
+        levels = np.column_stack(codes) + np.cumsum([0, *sizes[:-1]])
+        return cls(copies.sum(axis=1), copies @ levels)
+
+    def __add__(self, other: LevelRows) -> LevelRows:
+        return LevelRows(self.counts + other.counts, self.level_sums + other.level_sums)
+
+    def singletons(self) -> tuple[int, Array]:
+        """How many rows are alone in a level, or are so once those have gone; and the levels that this empties."""
+        counts = self.counts.copy()
+        level_sums = self.level_sums.copy()
+        total = 0
+        lone = np.flatnonzero(counts == 1)
+        while len(lone):
+            rows = level_sums[lone].astype(int)
+            # A row that is alone in several levels is taken at the first.
+            rows = rows[rows[np.arange(len(rows)), (counts[rows] == 1).argmax(axis=1)] == lone]
+            total += len(rows)
+            np.subtract.at(counts, rows, 1)
+            np.subtract.at(level_sums, rows, rows[:, None])
+            lone = np.unique(rows[counts[rows] == 1])
+        return total, counts == 0
 
 
 class Effects:
@@ -149,6 +189,15 @@ class Effects:
             raise ConvergenceError("The absorbed factors' effects did not settle, as too few rows link their levels.")
         return np.asarray(solution * scale)
 
+    def undetermined(self, products: Any) -> Array | None:
+        """Effects that add up to 0 in every row, drawn at random. So they do not in a new row that the rows say nothing
+        of, such as one that joins two unconnected sets of levels. None if there can be no such row."""
+        if len(self.levels) == 1:
+            return None
+        drawn = np.random.default_rng(0).normal(size=(products.shape[0], 1))
+        effects = (drawn - self.solve(products @ drawn))[:, 0]
+        return effects if any(np.ptp(effects[levels]) > UNDETERMINED for levels in self.levels) else None
+
     def leverage(self, codes: Sequence[Array]) -> Array:
         """d'(D'WD)⁻¹d for each row d of D. Without a direct solution, it is what a balanced table would give."""
         largest, *smaller = self._factors_by_size
@@ -165,14 +214,18 @@ class Effects:
         added = sum(ratio(1.0, self._level_weights[level], of_intercept) - of_intercept for level in other_levels)
         return self._a_inverse[largest_level] + added
 
+    @cached_property
+    def _complement_inverse(self) -> Array:
+        """A last row and column of zeros stand for the pinned levels."""
+        return np.pad(scipy.linalg.cho_solve((self._complement_root, False), np.eye(len(self._free))), (0, 1))
+
     def _exact_leverage(self, largest_level: Array, other_levels: list[Array]) -> Array:
         """With T the complement's inverse, the smaller factors add (v - m)'T(v - m) to the largest one's leverage.
 
         Here v is the row's indicators of the free levels, and m their means in its level of the largest factor.
         """
         n_free = len(self._free)
-        # A last row and column of zeros stand for the pinned levels.
-        inverse = np.pad(scipy.linalg.cho_solve((self._complement_root, False), np.eye(n_free)), (0, 1))
+        inverse = self._complement_inverse
         position_of_level = np.full(len(self._level_weights), n_free)
         position_of_level[self._free] = np.arange(n_free)
         positions = [position_of_level[level] for level in other_levels]
@@ -181,9 +234,10 @@ class Effects:
         leverage = self._a_inverse[largest_level] + v_t_v
 
         # m'T is dense, so it is formed for a block of the largest factor's levels at a time.
-        means = self._level_means()
+        present, largest_level = np.unique(largest_level, return_inverse=True)
+        means = self._level_means()[present]
         block_size = max(CELLS // len(inverse), 1)
-        for start in range(0, len(self._a_inverse), block_size):
+        for start in range(0, len(present), block_size):
             block_means = means[start : start + block_size]
             rows = np.flatnonzero(largest_level // block_size == start // block_size)
             level_in_block = largest_level[rows] - start

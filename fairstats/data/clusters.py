@@ -67,11 +67,12 @@ class Nesting:
     def __add__(self, other: Nesting) -> Nesting:
         return Nesting(np.minimum(self.least, other.least), np.maximum(self.greatest, other.greatest))
 
-    def effects_within(self, factors: Sequence[slice], rank: int) -> int:
+    def effects_within(self, factors: Sequence[slice], rank: int, spent: Array) -> int:
         """How many of the `rank` effects belong to a factor whose every level is inside one cluster.
 
-        Those cost clustered errors no degree of freedom.
+        Those cost clustered errors no degree of freedom. The levels that are `spent` on rows that are fitted exactly are
+        left out, as they are of the `rank`.
         """
-        in_one_cluster = self.least >= self.greatest
+        in_one_cluster = (self.least >= self.greatest) | spent
         nested = [levels for levels in factors if in_one_cluster[:, levels].all(axis=1).any()]
-        return min(sum(levels.stop - levels.start - 1 for levels in nested), rank - 1)
+        return max(min(sum(int((~spent[levels]).sum()) - 1 for levels in nested), rank - 1), 0)

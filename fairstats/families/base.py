@@ -35,7 +35,7 @@ class Family(Part):
     by_rate : whether a count with its exposure has the likelihood of the rate, weighted by the exposure
     always_by_rate : whether an exposure is the weight of the rate, and no offset, though the two fits differ
     statsmodels : the name of statsmodels' class for it, if that is not its own
-    cov_type : the small-sample form of the sandwich, as in statsmodels
+    cov_type, clustered_cov_type : the small-sample forms of the sandwich, as in statsmodels
     response : how it is read: as a "number", an "event", a "proportion" of trials, "ordered" labels, "classes" or a
         "time"
     simple : whether a row's loss depends on its one score alone. Trees, and bounds on groups, need that
@@ -53,6 +53,7 @@ class Family(Part):
     error_label: ClassVar[str] = "Mean deviance"
     error_power: ClassVar[float] = 1.0
     cov_type: ClassVar[str] = "HC0"
+    clustered_cov_type: ClassVar[str] = "HC1"
     ratio: ClassVar[str | None] = None
     dispersed: ClassVar[bool] = False
     by_rate: ClassVar[bool] = False

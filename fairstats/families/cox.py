@@ -224,6 +224,7 @@ class Cox(Family):
 
     kind = "cox"
     title = "Cox regression"
+    clustered_cov_type = "HC0"  # as in R's coxph
     link = Log()
     predicts = "relative hazards"
     ratio = "hazard"

@@ -6,10 +6,12 @@ import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from fairstats.core.arrays import Array
+from fairstats.core.effects import Effects, indicators
 from fairstats.core.moments import ROUGH_ROWS, Moments, rough_mean
 from fairstats.core.sampling import row_hashes
 from fairstats.core.threads import MOST_THREADS, in_threads, thread_count
@@ -316,6 +318,32 @@ class CachedMoments:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
+class AbsorbedLevels:
+    """What the stand-in columns do not show of the absorbed factors.
+
+    Attributes
+    ----------
+    singletons : the number of rows that are fitted exactly, as a level has no other
+    spent : for each level, whether it has only such rows
+    undetermined : as `Effects.undetermined` gives it
+    """
+
+    design: Design
+    effects: Effects
+    singletons: int
+    spent: Array
+    undetermined: Array | None
+
+    def codes(self, block: Block) -> list[Array]:
+        """For each factor, the positions of the block's rows among its levels."""
+        rows = block.chunk.take(block.rows)
+        return [self.design.factors[position].evaluate(rows, True) for position in self.design.absorbed]
+
+    def indicators(self, block: Block) -> Any:
+        return indicators(self.codes(block), [levels.stop - levels.start for levels in self.effects.levels])
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class TrainingData(ModelData):
     """The rows that the design was learned from, and what learning had to say about them.
 
@@ -330,6 +358,7 @@ class TrainingData(ModelData):
     lone_levels: tuple[str, ...]  # those that only one row has
     unseen_rank: int = 0
     nested_rank: int = 0
+    absorbed: AbsorbedLevels | None = None
     summed: CachedMoments | None = None
 
     def moments(self, factored: bool = False) -> Moments:

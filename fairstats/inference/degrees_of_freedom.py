@@ -12,6 +12,7 @@ import numpy as np
 import scipy
 
 from fairstats.core.arrays import Array, ratio
+from fairstats.inference.combinations import MOST_UNSEEN
 from fairstats.inference.sandwich import FULL_LEVERAGE, LEVERAGE_POWERS, inflation
 
 # With more degrees of freedom than this a regression uses the normal distribution. A 5% test then rejects at most 7%
@@ -95,4 +96,4 @@ class VarianceSums:
         bias = np.clip(factor * ratio(self.mean, self.truth, 1.0), 0.01, 1.0)
         critical_value = scipy.special.stdtrit(satterthwaite, 0.975) / np.sqrt(bias)
         df = scipy.special.stdtridf(0.975, critical_value)
-        return np.where(self.unseen > 0.1 * self.truth, np.nan, np.where(df < enough, df, np.inf))
+        return np.where(self.unseen > MOST_UNSEEN * self.truth, np.nan, np.where(df < enough, df, np.inf))

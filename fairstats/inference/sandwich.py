@@ -19,6 +19,7 @@ from fairstats.core.arrays import Array, ratio
 from fairstats.data.clusters import crossed
 from fairstats.data.columns import Column
 from fairstats.data.roles import Roles
+from fairstats.inference.combinations import Relevelled
 
 COV_TYPES = ("HC0", "HC1", "HC2", "HC3", "classical")
 # Each row's squared residual is divided by this power of one less its leverage.
@@ -35,7 +36,8 @@ NOT_POSITIVE = (
 class Inference:
     """The covariance of a fit's intercept and coefficients, and the `reason` why all or some of it is missing.
 
-    `df` holds each one's degrees of freedom, unless the normal distribution serves for them all.
+    `df` holds each one's degrees of freedom, unless the normal distribution serves for them all. Where some rest
+    on few rows or clusters, `relevelled` serves for their combinations.
     """
 
     covariance: Array | None
@@ -43,6 +45,7 @@ class Inference:
     reason: str | None = None
     cov_type: str | None = None
     df: Array | None = None
+    relevelled: Relevelled | None = None
 
 
 def inflation(leverage: Array, cov_type: str) -> Array:
@@ -50,11 +53,14 @@ def inflation(leverage: Array, cov_type: str) -> Array:
     return np.where(leverage < FULL_LEVERAGE, 1 - leverage, 1.0) ** -LEVERAGE_POWERS.get(cov_type, 0)
 
 
-def small_sample_factor(count: Any, rank: int, clusters: int | None = None, nested: int = 0) -> Any:
+def small_sample_factor(count: Any, rank: int, clusters: int | None = None, nested: int = 0, exact: int = 0) -> Any:
     """HC1's, which for clusters is Stata's. NaN if no degree of freedom is left.
 
-    As in fixest, effects that are `nested` within clusters do not count towards the rank.
+    As in fixest, effects that are `nested` within clusters do not count towards the rank. Each of the `exact`
+    rows, such as one that is alone in its level, uses up a parameter and shrinks no other residual. So neither counts.
     """
+    count = count - exact
+    rank = rank - exact
     if clusters is None:
         return ratio(count, count - rank)[()]
     return (ratio(clusters, clusters - 1) * ratio(count - 1, count - rank + nested))[()]
@@ -110,9 +116,9 @@ class Meat:
             return cls(count, products[0], fewest)
         return cls(count, products[0] + products[1], fewest, overlap=products[2])
 
-    def factor(self, rank: int, nested: int = 0) -> float:
+    def factor(self, rank: int, nested: int = 0, exact: int = 0) -> float:
         """HC1's, for an estimate of so many parameters."""
-        return float(small_sample_factor(self.count, rank, self.clusters, nested))
+        return float(small_sample_factor(self.count, rank, self.clusters, nested, exact))
 
     def df(self, rank: int) -> int:
         """The most degrees of freedom that its variances can have."""
@@ -170,13 +176,15 @@ class ScoreSums:
     """What a meat needs of some of the rows, for rows that come a block at a time.
 
     Independent rows have their `products`. Clustered ones have sums for each of the `ways`, since a cluster may go on
-    in another block. Their last column is the clusters' leverage, and `leverage` the largest of any row.
+    in another block. Their last column is the clusters' leverage, and `leverage` the largest of any row. The
+    rows that are known to be fitted exactly number `exact`.
     """
 
     count: int
     products: Array
     ways: Sequence[ClusterSums]
     leverage: float
+    exact: int = 0
 
     @classmethod
     def of(
@@ -201,6 +209,7 @@ class ScoreSums:
             products=sum((part.products for part in parts[1:]), parts[0].products),
             ways=[ClusterSums.merge(*way) for way in zip(*(part.ways for part in parts), strict=True)],
             leverage=max(part.leverage for part in parts),
+            exact=sum(part.exact for part in parts),
         )
 
     def __add__(self, other: ScoreSums) -> ScoreSums:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from fairstats.core.arrays import Array, check_shapes
+from fairstats.core.effects import UNDETERMINED, indicators
 from fairstats.core.parts import Data
 from fairstats.data.sources import Chunk
 from fairstats.errors import listing, warn
@@ -30,6 +31,8 @@ class LinearPredictor(Predictor):
     aliased : the names of the columns that others determined in training
     dependencies : for those that a new row could set free, a combination of the centred columns that was zero in
         training. It is scaled so that a row breaks the dependency where it passes 1.
+    undetermined : if some levels of absorbed factors are not connected, a number for each level. A row's add up to 0
+        where the training rows determine its prediction
     """
 
     kind = "linear"
@@ -39,6 +42,7 @@ class LinearPredictor(Predictor):
     intercept: Array
     aliased: tuple[str, ...]
     dependencies: dict[str, Array]
+    undetermined: Array | None = None
 
     def scores(self, frame: ModelFrame, quiet: bool = False) -> Array:
         scores = np.empty((len(frame), len(self.intercept)))
@@ -59,7 +63,25 @@ class LinearPredictor(Predictor):
                 f"In training, other columns determined {listing(names)}; in {is_broken.any(axis=1).sum():,} of these "
                 "rows they do not. The data cannot tell what to predict there, and the aliased columns count as 0."
             )
+        if not quiet:
+            self._check_connected(frame)
         return scores
+
+    @property
+    def _absorbed_sizes(self) -> list[int]:
+        return [self.design.factors[position].n_levels for position in self.design.absorbed]
+
+    def _check_connected(self, frame: ModelFrame) -> None:
+        if self.undetermined is None or not len(frame):
+            return
+        absorbed = self.design.absorbed
+        levels = indicators([frame.values[position] for position in absorbed], self._absorbed_sizes)
+        if count := np.count_nonzero(np.abs(levels @ self.undetermined) > UNDETERMINED):
+            names = listing(self.design.factors[position].name for position in absorbed)
+            warn(
+                f"In {count:,} of these rows, the levels of {names} come from sets that no training row connects. The "
+                "data cannot tell what to predict there, so those predictions are arbitrary."
+            )
 
     def contributions(self, frame: ModelFrame) -> dict[str, Array]:
         owners = np.array([owner for terms in self.terms for owner in self.design.owners(terms)])
@@ -75,6 +97,8 @@ class LinearPredictor(Predictor):
         if len(self.families) not in (0, outputs):
             raise ValueError("each output has one family")
         check_shapes(*((combination, (width,)) for combination in self.dependencies.values()))
+        if self.undetermined is not None:
+            check_shapes((self.undetermined, (sum(self._absorbed_sizes),)))
 
     def of_centred(self, columns: Array) -> Array:
         """The scores (rows, outputs) of columns from which the centre has been taken."""
@@ -145,6 +169,7 @@ class LinearPredictor(Predictor):
             "intercept": self.intercept,
             "aliased": self.aliased,
             "dependencies": list(self.dependencies.items()),
+            "undetermined": self.undetermined,
             "families": [family.to_data() for family in self.families],
         }
 
@@ -156,6 +181,7 @@ class LinearPredictor(Predictor):
             intercept=data["intercept"],
             aliased=tuple(data["aliased"]),
             dependencies=dict(data["dependencies"]),
+            undetermined=data.get("undetermined"),
             families=tuple(FAMILIES[family["kind"]].from_data(family) for family in data.get("families", ())),
             **shared,
         )

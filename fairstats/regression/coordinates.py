@@ -229,6 +229,7 @@ class Coordinates:
             coefficients=coefficients[self.read],
             aliased=self.aliased,
             dependencies=self._dependencies,
+            undetermined=self.data.absorbed.undetermined if self.data.absorbed else None,
             families=families,
         )
 

@@ -1,7 +1,8 @@
 """A regression to and from plain data."""
 
-from fairstats.core.arrays import MAX_SIDE
+from fairstats.core.arrays import MAX_SIDE, check_shapes
 from fairstats.core.parts import Data
+from fairstats.inference.combinations import Relevelled
 from fairstats.inference.sandwich import Inference
 from fairstats.model.saving import check_prediction, prediction_from_data, prediction_to_data
 from fairstats.regression.fit import RegressionFit, SavedRegressionDetails
@@ -33,6 +34,7 @@ def regression_to_data(fit: RegressionFit, details: SavedRegressionDetails) -> D
         "errors_note": inference.reason,
         "cov_type": inference.cov_type,
         "df": inference.df,
+        "relevelled": inference.relevelled and _relevelled_to_data(inference.relevelled),
         "cod_with_offset": fit.cod_with_offset,
     }
 
@@ -54,7 +56,7 @@ def regression_from_data(data: Data, namespace: Namespace) -> tuple[RegressionFi
     )
     details = SavedRegressionDetails(
         **detail_fields,
-        inference=Inference(data["covariance"], data["clusters"], data["errors_note"], data["cov_type"], data["df"]),
+        inference=_inference_from_data(data),
         llf=data["log_likelihood"],
         dispersion=data["dispersion"],
         frontier=data["frontier"],
@@ -62,6 +64,24 @@ def regression_from_data(data: Data, namespace: Namespace) -> tuple[RegressionFi
     )
     check_regression(fit, details)
     return fit, details
+
+
+def _inference_from_data(data: Data) -> Inference:
+    relevelled = None
+    if saved := data.get("relevelled"):
+        relevelled = Relevelled(saved["to_params"], saved["covariance"], saved["df"], saved["rough_errors"])
+    return Inference(
+        data["covariance"], data["clusters"], data["errors_note"], data["cov_type"], data["df"], relevelled
+    )
+
+
+def _relevelled_to_data(relevelled: Relevelled) -> Data:
+    return {
+        "to_params": relevelled.to_params,
+        "covariance": relevelled.covariance,
+        "df": relevelled.df,
+        "rough_errors": relevelled.rough_errors,
+    }
 
 
 def _certificate_to_data(certificate: Certificate) -> Data:
@@ -108,3 +128,6 @@ def check_regression(fit: RegressionFit, details: SavedRegressionDetails) -> Non
     inference = details.inference
     require_sound(inference.covariance is None or inference.covariance.shape == (parameters, parameters))
     require_sound(inference.df is None or inference.df.shape == (parameters,))
+    if relevelled := inference.relevelled:
+        check_shapes((relevelled.to_params, (parameters, parameters)), (relevelled.rough_errors, (parameters,)))
+        require_sound(relevelled.covariance.shape == (parameters, parameters) and relevelled.df.shape == (parameters,))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy
@@ -10,15 +10,20 @@ import scipy
 from fairstats.audit.statistics.ranking import Ranking
 from fairstats.core.arrays import Array
 from fairstats.groups.cutoffs import RankedScores
-from fairstats.inference.sandwich import Meat
+from fairstats.inference.degrees_of_freedom import ENOUGH, VarianceSums
+from fairstats.inference.sandwich import Meat, sum_by_unit
 
 
 @dataclass(frozen=True, eq=False)
 class LinearisedStatistic:
-    """To first order, its sampling error is the sum of the rows' `influence`."""
+    """To first order, its sampling error is the sum of the rows' `influence`.
+
+    For each of the means that it is made of, `shares` has the rows' shares in that mean.
+    """
 
     value: float
     influence: Array
+    shares: tuple[Array, ...] = ()
 
     @classmethod
     def mean(cls, values: Array, weights: Array) -> LinearisedStatistic:
@@ -28,23 +33,38 @@ class LinearisedStatistic:
             return cls(np.nan, np.full(len(weights), np.nan))
         values = np.where(weights != 0, values, 0.0)
         mean = float(weights @ values / total)
-        return cls(mean, weights * (values - mean) / total)
+        return cls(mean, weights * (values - mean) / total, (weights / total,))
 
     def __sub__(self, other: LinearisedStatistic) -> LinearisedStatistic:
-        return LinearisedStatistic(self.value - other.value, self.influence - other.influence)
+        return LinearisedStatistic(self.value - other.value, self.influence - other.influence, self.shares + other.shares)
 
     def __truediv__(self, other: LinearisedStatistic) -> LinearisedStatistic:
         """By the delta method. NaN if the divisor is 0."""
         divisor = other.value or np.nan
         quotient = self.value / divisor
-        return LinearisedStatistic(quotient, (self.influence - quotient * other.influence) / divisor)
+        influence = (self.influence - quotient * other.influence) / divisor
+        return LinearisedStatistic(quotient, influence, self.shares + other.shares)
 
     def interval(self, clusters: Array | None, level: float) -> tuple[float, float]:
-        """Student's interval, with the sandwich's standard error."""
+        """Student's interval, with the sandwich's standard error and the degrees of freedom of its scantiest mean.
+
+        There is none if a mean rests on one row or cluster, whose spread cannot be seen.
+        """
         meat = Meat.of(self.influence[:, None], ways=[] if clusters is None else [clusters])
-        (standard_error,) = meat.standard_errors(meat.factor(rank=1))
-        margin = scipy.special.stdtrit(meat.df(rank=1), (1 + level) / 2) * standard_error
+        factor = meat.factor(rank=1)
+        (standard_error,) = meat.standard_errors(factor)
+        df = np.min([meat.df(rank=1), *(_df_of_mean(shares, clusters, factor) for shares in self.shares)])
+        margin = scipy.special.stdtrit(df, (1 + level) / 2) * standard_error
         return self.value - margin, self.value + margin
+
+
+def _df_of_mean(shares: Array, clusters: Array | None, factor: float) -> float:
+    """As for a regression's coefficient. A unit's leverage on a mean is its share in it."""
+    by_unit = np.c_[shares**2, shares]
+    if clusters is not None:
+        by_unit = sum_by_unit(by_unit, clusters)
+    sums = VarianceSums.of(by_unit[:, :1], by_unit[:, 1:], "HC1")
+    return float(sums.df(factor, ENOUGH["row" if clusters is None else "cluster"])[0])
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +103,7 @@ class Selection:
     def _at_fixed_share(self, figure: LinearisedStatistic, effect: Array) -> LinearisedStatistic:
         """Choosing a row changes the figure by its `effect` times its weight, and displaces a row at the cutoff."""
         displaced = LinearisedStatistic.mean(self.chosen, self.weights).influence
-        return LinearisedStatistic(figure.value, figure.influence - displaced * (self.near @ effect))
+        return replace(figure, influence=figure.influence - displaced * (self.near @ effect))
 
     def rate(self, members: Array) -> LinearisedStatistic:
         """The share of a group's `members` who are chosen."""
@@ -108,8 +128,8 @@ def separation(goodness: Array, good: Array, weights: Array) -> dict[str, Linear
 
     wins = LinearisedStatistic.mean(ranking.others.placement(goodness), good_weights)
     losses = LinearisedStatistic.mean(ranking.events.placement(goodness), bad_weights)
-    auc = LinearisedStatistic(wins.value, wins.influence - losses.influence)
-    gini = LinearisedStatistic(2 * auc.value - 1, 2 * auc.influence)
+    auc = replace(wins - losses, value=wins.value)
+    gini = LinearisedStatistic(2 * auc.value - 1, 2 * auc.influence, auc.shares)
 
     # Kolmogorov and Smirnov's statistic is the difference in pass rates at the cut where that is largest.
     cuts = np.unique(goodness[kept])
@@ -136,7 +156,7 @@ def _log_loss(predicted: Array, y: Array, weights: Array) -> LinearisedStatistic
 def _rmse(predicted: Array, y: Array, weights: Array) -> LinearisedStatistic:
     mean_square = LinearisedStatistic.mean((predicted - y) ** 2, weights)
     rmse = np.sqrt(mean_square.value)
-    return LinearisedStatistic(rmse, mean_square.influence / (2 * rmse or 1.0))
+    return LinearisedStatistic(rmse, mean_square.influence / (2 * rmse or 1.0), mean_square.shares)
 
 
 def _slope(x: Array, y: Array, weights: Array) -> LinearisedStatistic:

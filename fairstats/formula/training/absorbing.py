@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 
 from fairstats.core.arrays import Array, ratio
-from fairstats.core.effects import Effects, indicators
+from fairstats.core.effects import Effects, LevelRows, indicators
 from fairstats.core.moments import rough_mean
 from fairstats.data.clusters import Nesting
 from fairstats.data.sources import Chunk
 from fairstats.formula.design import Subterm, Terms
-from fairstats.formula.model_data import TrainingData
+from fairstats.formula.model_data import AbsorbedLevels, TrainingData
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,10 +29,12 @@ class LevelSums:
     sums: Array
     origin: Array
     nesting: Nesting
+    rows: LevelRows
 
     def __add__(self, other: LevelSums) -> LevelSums:
         moved = other.sums + np.outer(other.products.diagonal(), other.origin - self.origin)
-        return LevelSums(self.products + other.products, self.sums + moved, self.origin, self.nesting + other.nesting)
+        products = self.products + other.products
+        return LevelSums(products, self.sums + moved, self.origin, self.nesting + other.nesting, self.rows + other.rows)
 
 
 def with_effects(data: TrainingData) -> TrainingData:
@@ -50,12 +52,18 @@ def with_effects(data: TrainingData) -> TrainingData:
         names = tuple(f"({design.factors[position].name} {number})" for number in range(1, contrast.shape[1] + 1))
         stand_ins.append(Subterm((position,), (contrast,), names))
     design = replace(design, predictors=Terms((*stand_ins, *design.predictors.subterms[len(stand_ins) :])))
+    singletons, spent = level_sums.rows.singletons()
+    undetermined = effects.undetermined(level_sums.products)
+    absorbed = AbsorbedLevels(
+        design=design, effects=effects, singletons=singletons, spent=spent, undetermined=undetermined
+    )
     return replace(
         data,
         design=design,
         whole_design=design,
         unseen_rank=effects.rank - 1 - int(design.stand_ins.sum()),
-        nested_rank=level_sums.nesting.effects_within(effects.levels, effects.rank),
+        nested_rank=level_sums.nesting.effects_within(effects.levels, effects.rank - singletons, spent),
+        absorbed=absorbed,
     )
 
 
@@ -78,7 +86,8 @@ def _sum_by_level(data: TrainingData, sizes: list[int]) -> LevelSums:
                 origin = rough_mean(block.values, block.weights)
             sums += weighted[block.rows].T @ (block.values - origin)
         nesting = Nesting.of(codes, sizes, [frame.chunk.columns[key] for key in roles.clusters])
-        return LevelSums(weighted.T @ indicators(codes, sizes), np.asarray(sums), np.asarray(origin), nesting)
+        rows = LevelRows.of(codes, sizes, roles.counts_of(frame.chunk))
+        return LevelSums(weighted.T @ indicators(codes, sizes), np.asarray(sums), np.asarray(origin), nesting, rows)
 
     level_sums = data.source.reduce(summarise)
     assert level_sums is not None

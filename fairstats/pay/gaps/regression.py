@@ -13,6 +13,7 @@ from fairstats.data.clusters import Nesting
 from fairstats.data.columns import Column
 from fairstats.inference.degrees_of_freedom import HeavyClusters, VarianceSums
 from fairstats.inference.sandwich import (
+    FULL_LEVERAGE,
     LEVERAGE_POWERS,
     Meat,
     inflation,
@@ -159,8 +160,11 @@ class PayRegression:
             return 1.0
         clusters = [Column("number", codes, True) for codes in self.controls.clusters]
         nesting = Nesting.of(self.level_codes, self.level_counts, clusters)
-        nested = nesting.effects_within(self.effects.levels, self.effects.rank)
-        return float(small_sample_factor(self.count, self.rank, self._cluster_count, nested))
+        is_exact = self.leverage > FULL_LEVERAGE
+        exact = int(is_exact.sum())
+        spent = self.d.T @ ~is_exact == 0
+        nested = nesting.effects_within(self.effects.levels, self.effects.rank - min(exact, spent.sum()), spent)
+        return float(small_sample_factor(self.count, self.rank, self._cluster_count, nested, exact))
 
     def adjusted_residuals(self, fit: PayFit) -> Array:
         """The residuals, enlarged as `cov_type` says to stand for the errors."""

@@ -9,11 +9,12 @@ import numpy as np
 import scipy
 
 from fairstats.bounds.base import Influence
+from fairstats.bounds.rows import Rows
 from fairstats.core.arrays import Array, invert_triangle
 from fairstats.data.columns import Column
 from fairstats.data.roles import Roles
-from fairstats.formula.model_data import Block
-from fairstats.inference.sandwich import LEVERAGE_POWERS, Meat, ScoreSums, inflation
+from fairstats.formula.model_data import AbsorbedLevels, Block
+from fairstats.inference.sandwich import FULL_LEVERAGE, LEVERAGE_POWERS, Meat, ScoreSums, inflation
 from fairstats.regression.coordinates import Basis, CanonicalForm, Coordinates
 from fairstats.regression.covariance.binding import BindingBounds
 from fairstats.regression.likelihoods.base import Corrections, RowDerivatives
@@ -27,9 +28,11 @@ ONE_CLUSTER = "There are no standard errors, as all rows are in one cluster."
 
 
 def cov_type_of(regression: BoundedRegression) -> str:
-    """The one that was asked for, or else the one that statsmodels would use."""
-    options = regression.options
-    return options.cov_type or ("HC1" if regression.data.roles.clusters else options.family.cov_type)
+    """The one that was asked for, or else the family's own."""
+    family = regression.options.family
+    return regression.options.cov_type or (
+        family.clustered_cov_type if regression.data.roles.clusters else family.cov_type
+    )
 
 
 def clusters_of(block: Block, roles: Roles) -> list[Column]:
@@ -87,6 +90,7 @@ class RowScores:
 
     reader: RowReader
     roles: Roles
+    absorbed: AbsorbedLevels | None
     binding: BindingBounds
     derivatives: RowDerivatives
     corrections: Corrections | None
@@ -118,6 +122,7 @@ class RowScores:
         return cls(
             reader=regression.reader,
             roles=regression.data.roles,
+            absorbed=regression.data.absorbed,
             binding=binding,
             derivatives=likelihood.row_derivatives(optimum),
             corrections=corrections,
@@ -142,20 +147,33 @@ class RowScores:
         # No row's leverage is more than this times its |z|².
         reach = information * weights * np.maximum(weights, 1) * (self.stretch / self.count)
 
-        if self.scales is not None:
-            return self._sums_before_mixing(block, influence, mass / self.unit, reach)
+        if self.scales is None:
+            sums = self._canonical_sums(block, rows, influence, mass / self.unit, reach)
+        else:
+            sums = self._sums_before_mixing(block, influence, mass / self.unit, reach)
+        return replace(sums, exact=self._fitted_exactly(block)) if sums.leverage > FULL_LEVERAGE else sums
+
+    def _canonical_sums(
+        self, block: Block, rows: Rows, influence: Influence, factors: Array, reach: Array
+    ) -> ScoreSums:
         on_gradient = influence.on_gradient(rows.z)
         if self.corrections:
             on_gradient += self.corrections(block)
         if self.ridge:
             on_gradient[:, 1:] += self.ridge.scores(block, self.w)
-        factors = mass / self.unit
         if self.cov_type in LEVERAGE_POWERS:
             leverage = (self.orthonormal(block)[0] ** 2).sum(axis=1)
             factors *= np.sqrt(inflation(leverage, self.cov_type))
         scores = np.hstack([on_gradient, influence.on_equations]) * factors[:, None]
         squares = np.einsum("ij,ij->i", rows.z, rows.z)
         return ScoreSums.of(scores, block.counts, clusters_of(block, self.roles), squares * reach)
+
+    def _fitted_exactly(self, block: Block) -> int:
+        """How many rows are, besides the singletons of absorbed factors."""
+        is_exact = (self.orthonormal(block)[0] ** 2).sum(axis=1) > FULL_LEVERAGE
+        if self.absorbed and is_exact.any():
+            is_exact &= self.absorbed.indicators(block) @ self.absorbed.spent == 0
+        return int(is_exact.sum())
 
     def _sums_before_mixing(self, block: Block, influence: Influence, factors: Array, reach: Array) -> ScoreSums:
         """The scores are one linear map of a row's centred columns and a few more, which can wait for the sums."""
@@ -164,9 +182,9 @@ class RowScores:
         few = np.vstack([influence.along, influence.factors.T, influence.on_equations.T]) * factors
         # Transposed, so that each step runs along whole rows of memory.
         unmixed = np.empty((width + len(few), len(columns)))
+        squares = 1 + self.scales @ np.square(columns.T, out=unmixed[:width])
         np.multiply(columns.T, few[0], out=unmixed[:width])
         unmixed[width:] = few
-        squares = 1 + np.square(columns, out=columns) @ self.scales
         sums = ScoreSums.of(unmixed.T, block.counts, [], squares * reach)
 
         to_z = np.pad(self.reader.to_z, ((0, 1), (1, 0)))

@@ -6,12 +6,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from fairstats.bounds.base import Equations
 from fairstats.core.arrays import Array
 from fairstats.errors import ConvergenceError, InputError, SeparationError, listing
+from fairstats.formula.design import Subterm
+from fairstats.inference.combinations import Relevelled
 from fairstats.inference.degrees_of_freedom import may_have_few
-from fairstats.inference.sandwich import Inference
+from fairstats.inference.sandwich import Inference, ScoreSums
 from fairstats.regression.confidence.one_step import resampled_fits
 from fairstats.regression.confidence.resampling import MIN_UNITS, Resampling
 from fairstats.regression.covariance.binding import NOT_SMOOTH, BindingBounds
@@ -94,7 +97,7 @@ def _sandwich(regression: BoundedRegression, optimum: Estimate, equations: Seque
         except (SeparationError, ConvergenceError):
             return Inference(None, reason="There are no classical errors, as the model has no fit without the bound.")
 
-    factor = meat.factor(rank, regression.data.nested_rank) if cov_type == "HC1" else 1.0
+    factor = meat.factor(rank, regression.data.nested_rank, _exact_rows(regression, sums)) if cov_type == "HC1" else 1.0
     bread = coordinates.to_params @ binding.bread * (scores.unit / count)
     covariance, reason = meat.covariance(bread, factor, _reported(regression))
     sizes = np.abs(bread).max(axis=1)
@@ -109,8 +112,73 @@ def _sandwich(regression: BoundedRegression, optimum: Estimate, equations: Seque
     unit = "row" if meat.clusters is None else "cluster"
     if not may_have_few(sums.most_leverage, unit):
         return inference
-    df = np.where(_reported(regression), degrees_of_freedom(coordinates, scores, factor), np.inf)
-    return _with_df(regression, inference, df, unit)
+    return _with_few_units(regression, inference, scores, factor, unit)
+
+
+def _exact_rows(regression: BoundedRegression, sums: ScoreSums) -> int:
+    """Those that HC1's factor leaves out. Asked for by name, it leaves out only what other programs do."""
+    absorbed = regression.data.absorbed
+    singletons = absorbed.singletons if absorbed else 0
+    return singletons if regression.options.cov_type == "HC1" else singletons + sums.exact
+
+
+def _with_few_units(
+    regression: BoundedRegression, inference: Inference, scores: RowScores, factor: float, unit: str
+) -> Inference:
+    """With the degrees of freedom of the coefficients, and of those that the largest levels as references give."""
+    coordinates = regression.coordinates
+    from_params = _to_largest_levels(regression)
+    size = len(from_params)
+    changed = np.flatnonzero((from_params != np.eye(size)).any(axis=1))
+    # Both sets of coefficients go through the rows together, and those that they share only once.
+    both = np.vstack([np.eye(size), from_params[changed]])
+    places = np.arange(size)
+    places[changed] = size + np.arange(len(changed))
+    is_reported = _reported(regression)[np.r_[np.arange(size), changed]]
+    df, errors = degrees_of_freedom(coordinates, scores, factor, (both * is_reported[:, None]) @ coordinates.to_params)
+    df = np.where(is_reported, df, np.inf)
+    if np.isinf(df[:size]).all():
+        return inference
+
+    covariance = from_params @ np.asarray(inference.covariance) @ from_params.T
+    is_untestable = np.isnan(df[places])
+    is_seen = ~is_untestable & (errors[places] > 0)
+    if is_seen.any():
+        scale = np.max(np.sqrt(np.abs(covariance.diagonal()[is_seen])) / errors[places][is_seen])
+        relevelled = Relevelled(
+            to_params=np.linalg.inv(from_params),
+            covariance=np.where(is_untestable | is_untestable[:, None], np.nan, covariance),
+            df=df[places],
+            rough_errors=scale * errors[places],
+        )
+        inference = replace(inference, relevelled=relevelled)
+    return _with_df(regression, inference, df[:size], unit)
+
+
+def _to_largest_levels(regression: BoundedRegression) -> Array:
+    """From the intercept and the coefficients to those that each main effect's largest level as its reference gives."""
+    coordinates = regression.coordinates
+    design = regression.data.design
+    names = pd.Index(_names(regression))
+    shares = np.r_[1.0, coordinates.moments.mean[:-1][coordinates.read]]
+    matrix = np.eye(len(names))
+    for subterm in (*design.sensitive.subterms, *design.predictors.subterms):
+        columns = np.flatnonzero(names.isin(subterm.names) & ~names.isin(coordinates.aliased))
+        if not (_has_reference(subterm) and len(columns)):
+            continue
+        largest = columns[shares[columns].argmax()]
+        if shares[largest] > 1 - shares[names.isin(subterm.names)].sum():
+            matrix[columns, largest] = -1.0  # the largest level's own place goes to the old reference
+            matrix[0, largest] = 1.0
+    return matrix
+
+
+def _has_reference(subterm: Subterm) -> bool:
+    """Whether it is a main effect with a column of 0 and 1 for each level but one."""
+    contrast, *others = subterm.contrasts
+    if others or contrast is None:
+        return False
+    return np.array_equal(contrast[contrast.any(axis=1)], np.eye(len(contrast) - 1))
 
 
 def _for_one_variance(regression: BoundedRegression, scores: RowScores) -> Array:

@@ -13,6 +13,7 @@ import scipy
 from fairstats.core.arrays import Array
 from fairstats.errors import InputError, check_number, listing, warn
 from fairstats.formula.syntax.hypotheses import linear_constraints
+from fairstats.inference.combinations import Relevelled
 from fairstats.inference.sandwich import Inference
 from fairstats.inference.wald import Wald
 from fairstats.predictors.base import Predictor
@@ -49,14 +50,17 @@ class DeltaMethod:
     """Standard errors for functions of the coefficients.
 
     `covariance` and `df` are of the intercept and the coefficients in a predictor's own order, for each output in turn.
-    A coefficient that is fixed at 0 has a variance of 0, and one that has no standard error has NaN.
+    A coefficient that is fixed at 0 has a variance of 0, and one that has no standard error has NaN. The `reason`
+    says why some have none.
     """
 
     covariance: Array
     df: Array
+    relevelled: Relevelled | None = None
+    reason: str | None = None
 
     def errors(self, gradients: Array) -> tuple[Array, Array]:
-        """For each gradient g, the root of g'Vg, and the fewest degrees of freedom of the coefficients in it."""
+        """For each gradient g, the root of g'Vg, and its degrees of freedom."""
         covariance = np.nan_to_num(self.covariance)
         variance = np.einsum("ij,ij->i", gradients @ covariance, gradients)
         swamped = variance < CANCELLATION * (np.abs(gradients) @ np.sqrt(np.abs(np.diag(covariance)))) ** 2
@@ -67,8 +71,26 @@ class DeltaMethod:
             )
         involved = gradients != 0
         unknown = (involved & np.isnan(np.diag(self.covariance))).any(axis=1)
-        variance[swamped | unknown] = np.nan
-        return np.sqrt(variance), np.where(involved, self.df, np.inf).min(axis=1)
+        variance[unknown] = np.nan
+        df = np.where(involved, self.df, np.inf).min(axis=1)
+        variance, df = _at_best(variance, df, gradients, self.relevelled)
+        lacking = np.isnan(variance) & unknown & ~np.isnan(gradients).any(axis=1)
+        if self.reason and lacking.any():
+            warn(f"{lacking.sum():,} of the standard errors are NaN. {self.reason}")
+        variance[swamped] = np.nan
+        return np.sqrt(variance), df
+
+
+def _at_best(variance: Array, df: Array, gradients: Array, relevelled: Relevelled | None) -> tuple[Array, Array]:
+    """Some combinations' variances and degrees of freedom, without the rare rows that cancel or hardly count.
+
+    Each is given with the fewest degrees of freedom of a coefficient in it, which a lone coefficient keeps.
+    """
+    if relevelled is None:
+        return variance, df
+    other_variance, other_df = relevelled.errors(gradients)
+    is_better = (np.count_nonzero(gradients, axis=1) > 1) & (other_df > np.nan_to_num(df, posinf=np.inf))
+    return np.where(is_better & np.isnan(variance), other_variance, variance), np.where(is_better, other_df, df)
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,7 +179,18 @@ class CoefficientTable:
         covariance[np.ix_(positions, positions)] = self.covariance().to_numpy()[np.ix_(free, free)]
         df = np.full(size, np.inf)
         df[positions] = self.df[free]
-        return DeltaMethod(covariance, df)
+        reason = None if self.inference.covariance is None else self.inference.reason  # else it was just given
+        return DeltaMethod(covariance, df, self.inference.relevelled, reason)
+
+    def _in_own_order(self, matrix: Array) -> Array:
+        """From a column for each of `params` to one for each place in `inference`."""
+        gradients = np.zeros((len(matrix), self._width * self._equations))
+        gradients[:, self._positions] = matrix
+        return gradients
+
+    def _relevelled_for(self, matrix: Array) -> Relevelled | None:
+        """None if the hypotheses involve a coefficient that a bound holds at 0, as those have no test."""
+        return None if matrix[:, (self.params == 0).to_numpy()].any() else self.inference.relevelled
 
     def _restrictions(self, hypotheses: Any) -> tuple[Array, Array]:
         """R and r, for the hypothesis that Rb = r."""
@@ -168,21 +201,23 @@ class CoefficientTable:
         return matrix, constants
 
     def t_test(self, hypotheses: Any) -> Any:
-        """Each hypothesis by itself, with the fewest degrees of freedom of a coefficient that it involves."""
+        """Each hypothesis by itself."""
         from statsmodels.stats.contrast import ContrastResults
 
         matrix, constants = self._restrictions(hypotheses)
         params = self.params.to_numpy()
         covariance = self.covariance().to_numpy()
         param_df = self.df.to_numpy()
-        effect, sd, df = np.empty((3, len(matrix)))
+        effect, variance, df = np.empty((3, len(matrix)))
         for place, row in enumerate(matrix):
             involved = row != 0  # so that one NaN does not spread to every test
             contrast = row[involved]
             effect[place] = contrast @ params[involved]
-            sd[place] = np.sqrt(contrast @ covariance[np.ix_(involved, involved)] @ contrast)
+            variance[place] = contrast @ covariance[np.ix_(involved, involved)] @ contrast
             df[place] = param_df[involved].min(initial=np.inf)
 
+        variance, df = _at_best(variance, df, self._in_own_order(matrix), self._relevelled_for(matrix))
+        sd = np.sqrt(variance)
         statistic = (effect - constants) / sd
         if np.isinf(df).all():
             return ContrastResults(
@@ -193,14 +228,24 @@ class CoefficientTable:
     def wald_test(self, hypotheses: Any, use_f: bool | None) -> Any:
         """All of the hypotheses together. Unless `use_f` says, it is an F test if the degrees of freedom are finite."""
         matrix, constants = self._restrictions(hypotheses)
-        wald = Wald.of(matrix, constants, self.params.to_numpy(), self.covariance().to_numpy(), self.df.to_numpy())
-        result = self._as_contrast(wald, use_f)
+        result = self._as_contrast(self._wald(matrix, constants), use_f)
         if np.isnan(result.pvalue) and self.inference.covariance is not None:
             warn(
                 f"There is no test of {listing(self.params.index[matrix.any(axis=0)])}: one has no standard error, or "
                 "too few rows or clusters bear on so many hypotheses."
             )
         return result
+
+    def _wald(self, matrix: Array, constants: Array) -> Wald:
+        """If a rare reference level cancels from every hypothesis, it costs the test no degrees of freedom."""
+        wald = Wald.of(matrix, constants, self.params.to_numpy(), self.covariance().to_numpy(), self.df.to_numpy())
+        relevelled = self._relevelled_for(matrix)
+        if relevelled is None or (np.count_nonzero(matrix, axis=1) == 1).all():
+            return wald
+        params = np.linalg.solve(relevelled.to_params, self._in_own_order(self.params.fillna(0).to_numpy()[None])[0])
+        contrasts = relevelled.contrasts(self._in_own_order(matrix))
+        other = Wald.of(contrasts, constants, params, relevelled.covariance, relevelled.df)
+        return other if other.df > np.nan_to_num(wald.df, posinf=np.inf) else wald
 
     def _as_contrast(self, wald: Wald, use_f: bool | None) -> Any:
         """In statsmodels' form, but with a p-value that allows for few degrees of freedom."""
