@@ -90,7 +90,7 @@ def test_heavy_libraries_load_only_when_needed():
         ("matplotlib.pyplot", "plot", lambda: fs.fair_ols(data=people(), **MODEL).plot()),
         ("sklearn.kernel_approximation", "sklearn", lambda: fs.fair_ols(data=people(), kernel="rff", **MODEL)),
         ("pooch", "datasets", lambda: fs.datasets.load("compas")),
-        ("pyarrow.dataset", "parquet", lambda: fs.fair_ols(data="rows.parquet", **MODEL)),
+        ("pyarrow.dataset", "parquet", lambda: fs.fair_ols(data=Path(__file__).parent, **MODEL)),
         ("PIL.Image", "images", lambda: fs.datasets.load_celeba(".")),
     ],
 )

@@ -184,6 +184,7 @@ class ModelContext:
     """What a fitted model adds to its audit: plain models' figures, and the effect of changing an attribute."""
 
     training: bool  # whether the audited rows are the training rows
+    out_of_fold: bool  # whether each was scored by a part of the model that never saw it
     plain: str  # the kind of model that the baselines are
     baselines: Mapping[str, AuditTables]  # the plain fit comes first
     is_plain: bool  # whether the model is itself the plain fit

@@ -15,6 +15,9 @@ from fairstats.families.base import Family
 FOLDS = 4
 # So many rows are enough for a quantile or a variance that is wanted in every round.
 SAMPLE = 20_000
+# Under bounds, a split must gain this many times what one of pure noise does on average. Otherwise the trees would
+# learn by heart which training rows are in which group, and decide on those rows far past the limits.
+SIGNIFICANT_GAIN = 9.0
 
 # From one booster's scores to what the bounds add to the log-likelihood's first derivative, and to minus its second.
 Penalty = Callable[[Array], tuple[Array, Array]]
@@ -70,6 +73,7 @@ class Boosters:
         *,
         y: Array,
         weights: Array | None,
+        counts: Array | None,
         folds: Array,
         start: Array | float,
         log_exposure: Array | None,
@@ -77,12 +81,14 @@ class Boosters:
         self.family = family
         self.y = y
         self.weights = weights
+        self.counts = counts
         self.start = start
         self.log_exposure = log_exposure
         self.rounds = 0
         self.scores = np.zeros((FOLDS, len(y))) + start
 
         self._boosters = [lightgbm().Booster(dict(settings), dataset) for _ in range(FOLDS)]
+        self._least_gain = settings.get("min_gain_to_split", 0.0)
         row_weights = 1.0 if weights is None else weights
         self._fold_weights = [((folds != fold) * row_weights).astype(np.float32) for fold in range(FOLDS)]
         # Where each row's score out of fold is, among the flattened scores.
@@ -129,11 +135,18 @@ class Boosters:
         gradient = np.multiply(first, weights * np.float32(-1 / gradient_unit), dtype=np.float32)
         hessian = np.multiply(second, weights * np.float32(1 / self._curvature_unit), dtype=np.float32)
         booster = self._boosters[fold]
+        if penalty is not None:
+            gain_of_noise = float(self._squared_sum(gradient) / hessian.sum())
+            booster.reset_parameter({"min_gain_to_split": max(SIGNIFICANT_GAIN * gain_of_noise, self._least_gain)})
         booster.update(fobj=lambda *_: (gradient, hessian))
 
         # LightGBM may add no tree, if it finds no split.
         n_added = booster.current_iteration() - len(self._scales[fold])
         self._scales[fold] = np.r_[self._scales[fold], np.ones(n_added)]
+
+    def _squared_sum(self, gradient: Array) -> float:
+        """Over people. A row that stands for several has the sum of their gradients."""
+        return float(gradient @ (gradient if self.counts is None else gradient / self.counts))
 
     def _update_scores(self, fold: int) -> None:
         """LightGBM shows its running sums only to a metric, so they are read by one that measures nothing."""

@@ -6,6 +6,7 @@ from functools import cached_property
 from fairstats.boost.fit import BoostedFit
 from fairstats.formula.model_data import TrainingData
 from fairstats.model import contributions
+from fairstats.model.auditing.out_of_fold import OutOfFoldScores
 from fairstats.model.disclosure import lone_labels
 from fairstats.model.fit import Baseline
 from fairstats.predictors.neutral import Mix, attribute_mix
@@ -21,6 +22,7 @@ class BoostedDetails:
     baselines: tuple[Baseline, ...]
     null_deviance: float
     auc: float | None
+    out_of_fold: OutOfFoldScores
 
     def verify(self) -> None:
         """Raise if the training rows have changed since the fit."""

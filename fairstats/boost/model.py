@@ -33,7 +33,9 @@ from fairstats.data.roles import Roles
 from fairstats.data.sources import Chunk
 from fairstats.errors import InputError, unknown_name
 from fairstats.formula.model_data import TrainingData, factor_values
+from fairstats.model.auditing.out_of_fold import OutOfFoldScores
 from fairstats.model.bounding import (
+    SHORTFALL,
     USEFUL,
     check_free_terms,
     check_threshold,
@@ -52,9 +54,13 @@ LEAST_ROWS = 100
 
 @dataclass(frozen=True, eq=False)
 class CalibratedTrees:
-    """The model that one round gives: its predictor with its figures out of fold, and its decision."""
+    """The model that one round gives: its predictor with its figures out of fold, and its decision.
+
+    `out_of_fold` has the rows' calibrated scores.
+    """
 
     snapshot: Snapshot
+    out_of_fold: Array
     model: Baseline
     decision: Decision | None
 
@@ -94,9 +100,19 @@ class BoostedModel:
             raise controller.unmet_error(plain_rates.values, plain_rates.values)
 
         statuses = self._bound_statuses(controller, best, plain_rates)
-        fit = self._record(fair, plain, statuses, stages.history)
-        baselines = (plain.model,) if is_outside else ()
-        return fit, BoostedDetails(fit, self.data, baselines, null_deviance, fair.model.auc)
+        notes = self._notes(fair, plain) + self._notes_on_pool(controller, fair)
+        fit = self._record(fair, plain, statuses, notes, stages.history)
+        compared = [plain] if is_outside else []
+        linear = np.column_stack([trees.out_of_fold for trees in (fair, *compared)])
+        details = BoostedDetails(
+            fit=fit,
+            data=self.data,
+            baselines=tuple(trees.model for trees in compared),
+            null_deviance=null_deviance,
+            auc=fair.model.auc,
+            out_of_fold=OutOfFoldScores(self.data.whole_design, self.chunk, rows.mass, linear),
+        )
+        return fit, details
 
     # The rows and the bounds
 
@@ -221,7 +237,7 @@ class BoostedModel:
     def _folds(self) -> Array:
         """Each row's fold. A cluster's rows share one."""
         units = np.arange(len(self.rows)) if self.clusters is None else self.clusters
-        if len(units) < LEAST_ROWS or units.max() < 2 * FOLDS - 1:
+        if self.people.sizes.sum() < LEAST_ROWS or units.max() < 2 * FOLDS - 1:
             raise InputError(f"Boosted trees need at least {LEAST_ROWS} rows, and {2 * FOLDS} of any clusters.")
         return self.people.parts
 
@@ -246,6 +262,7 @@ class BoostedModel:
             self.options.family,
             y=self.rows.y,
             weights=self.rows.weights,
+            counts=self.rows.counts,
             folds=folds,
             start=intercept + self.rows.offset,
             log_exposure=self.log_exposure,
@@ -297,8 +314,9 @@ class BoostedModel:
         auc = None
         if is_binary(design, self.options.family):
             auc = Ranking.of(snapshot.out_of_fold, rows.y > 0, rows.weights).auc
-        deviance = boosters.deviance(for_one(snapshot.out_of_fold))
-        return CalibratedTrees(snapshot, Baseline(predictor, deviance, np.nan, cutoff, auc), decision)
+        out_of_fold = for_one(snapshot.out_of_fold)
+        model = Baseline(predictor, boosters.deviance(out_of_fold), np.nan, cutoff, auc)
+        return CalibratedTrees(snapshot, out_of_fold, model, decision)
 
     def _calibration_maps(self, boosters: Boosters, snapshot: Snapshot) -> tuple[Monotone, Monotone]:
         """For one booster's scores, and for the average of the four.
@@ -366,6 +384,20 @@ class BoostedModel:
             )
         return list(dict.fromkeys(notes))
 
+    def _notes_on_pool(self, controller: MultiplierController, fair: CalibratedTrees) -> list[str]:
+        """Where decisions on the training rows themselves, by all of the trees, miss a limit."""
+        notes = []
+        for part, values in zip(self.parts, controller.group_rates(fair.snapshot.average).values, strict=True):
+            worst = part.worst(values)
+            miss = part.bound.limit - worst if part.bound.lower else worst - part.bound.limit
+            if part.bound.decides and miss > SHORTFALL:
+                notes.append(
+                    f"{part.bound.title} is met out of fold, but is {worst:.2f} if the model decides on its own "
+                    "training rows, which the trees have partly learned by heart. To decide on those rows, fit with "
+                    "more of them, or use a regression."
+                )
+        return notes
+
     def _balance(self, trees: CalibratedTrees) -> float | None:
         """The predicted total over the actual total, for amounts and counts."""
         family = self.options.family
@@ -376,7 +408,12 @@ class BoostedModel:
         return self.rows.average(predicted) / self.rows.average(self.rows.y)
 
     def _record(
-        self, fair: CalibratedTrees, plain: CalibratedTrees, statuses: tuple[BoundStatus, ...], history: list[float]
+        self,
+        fair: CalibratedTrees,
+        plain: CalibratedTrees,
+        statuses: tuple[BoundStatus, ...],
+        notes: list[str],
+        history: list[float],
     ) -> BoostedFit:
         return BoostedFit(
             predictor=fair.model.predictor,
@@ -384,7 +421,7 @@ class BoostedModel:
             counts=self.data.counts,
             kernel=None,
             family=self.options.family,
-            notes=(*self.data.notes, *self._notes(fair, plain)),
+            notes=(*self.data.notes, *notes),
             confidence=self.options.confidence,
             seed=self.options.seed,
             bounds=statuses,

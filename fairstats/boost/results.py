@@ -10,11 +10,13 @@ import pandas as pd
 
 from fairstats.audit.results import Audit
 from fairstats.boost import results_text
+from fairstats.boost.details import BoostedDetails
 from fairstats.boost.fit import BoostedFit
 from fairstats.boost.saving import boosted_to_data
 from fairstats.core.parts import Data
 from fairstats.files import PathLike
 from fairstats.model.applying.predicting import predict_with_link
+from fairstats.model.auditing.out_of_fold import OutOfFoldScores
 from fairstats.model.fit import SavedDetails
 from fairstats.model.predictions import PredictionResults
 from fairstats.model.results import PredictionDetails
@@ -25,14 +27,18 @@ if TYPE_CHECKING:
 
 
 class BoostedResults(PredictionResults[BoostedFit, PredictionDetails]):
-    """Fitted boosted trees. `bounds`, `auc` and `deviance` are out of fold: each row is scored by trees that never saw
-    it. `fittedvalues` and an audit of the training rows are not, and flatter the model."""
+    """Fitted boosted trees. `bounds`, `auc`, `deviance` and an audit of the training rows are out of fold: each row is
+    scored by trees that never saw it. `fittedvalues` are not, and flatter the model."""
 
     _own_plot = "rounds"
     _saved_details = SavedDetails
 
     def _to_data(self) -> Data:
         return boosted_to_data(self._fit, cast(SavedDetails, self._details))
+
+    @property
+    def _out_of_fold(self) -> OutOfFoldScores | None:
+        return self._details.out_of_fold if isinstance(self._details, BoostedDetails) else None
 
     @property
     def rounds(self) -> int:

@@ -40,7 +40,7 @@ def add_flags(command: ArgumentParser, *, cod: bool = False, search: bool = Fals
     if cod:
         _add_limit(section, "eps", "the bound on the CoD (default: 0.1, or none beside another bound)")
         section.add_argument(
-            "--legitimate", action=repeats.Terms, metavar="TERMS", help="factors that may explain a gap; repeatable"
+            "--legitimate", action=repeats.JoinTerms, metavar="TERMS", help="factors that may explain a gap; repeatable"
         )
     for name, bound in GROUP_BOUNDS.items():
         if not (search and name == "impact_ratio"):

@@ -70,7 +70,7 @@ def add_regression_flags(command: ArgumentParser, *, criterion: bool = True) -> 
         help="make the bounds hold in the population this often; 0 for the file's rows alone",
     )
     command.add_argument(
-        "--cluster", action=repeats.Terms, metavar="COLUMN", help="cluster the standard errors; twice for two ways"
+        "--cluster", action=repeats.JoinTerms, metavar="COLUMN", help="cluster the standard errors; twice for two ways"
     )
     command.add_argument("--cov-type", choices=COV_TYPES, help="the standard errors (default: robust)")
 

@@ -23,7 +23,7 @@ class Store(Action):
         return later
 
 
-class Terms(Store):
+class JoinTerms(Store):
     """Columns or terms, for which `--by a --by b` is `--by "a + b"`."""
 
     def combined(self, earlier: str, later: str) -> str:

@@ -124,13 +124,13 @@ def add_audit(command: ArgumentParser, title: str) -> None:
     add_ratio_limit(section)
     section.add_argument(
         "--by",
-        action=repeats.Terms,
+        action=repeats.JoinTerms,
         metavar="COLUMNS",
         help="strata, within which like is compared with like; repeatable",
     )
     section.add_argument(
         "--controls",
-        action=repeats.Terms,
+        action=repeats.JoinTerms,
         metavar="TERMS",
         help='what to allow for, as in "income + C(grade)"; repeatable',
     )

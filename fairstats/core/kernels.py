@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairstats.core.arrays import Array, ratio
+from fairstats.core.arrays import Array, ratio, triangle
 from fairstats.errors import InputError, check_choice, check_integer, check_number, require
 
 FEATURES_PER_COLUMN = 10
@@ -123,3 +123,11 @@ class Features:
             return np.sqrt(2 / self.width) * np.cos(products + self.mixing)
         squared_distances = (standardised**2).sum(axis=1)[:, None] - 2 * products + (self.anchors**2).sum(axis=0)
         return np.exp(-self.gamma * np.maximum(squared_distances, 0)) @ self.mixing
+
+
+def feature_directions(root: Array, linear: Array, features: Array) -> Array:
+    """(S columns, directions): the principal axes of what the kernel features of S add to its `linear` columns."""
+    residual = triangle(root[:, np.r_[linear, features]])[len(linear) :, len(linear) :]
+    _, singular, axes = np.linalg.svd(residual)
+    axes = axes[singular**2 > FEATURE_SHARE * (root[:, features] ** 2).sum()].T
+    return np.vstack([np.zeros((features[0], axes.shape[1])), axes])

@@ -70,8 +70,8 @@ class Nesting:
     def effects_within(self, factors: Sequence[slice], rank: int, spent: Array) -> int:
         """How many of the `rank` effects belong to a factor whose every level is inside one cluster.
 
-        Those cost clustered errors no degree of freedom. The levels that are `spent` on rows that are fitted exactly are
-        left out, as they are of the `rank`.
+        Those cost clustered errors no degree of freedom. The levels that are `spent` on rows that are fitted exactly
+        are left out, as they are of the `rank`.
         """
         in_one_cluster = (self.least >= self.greatest) | spent
         nested = [levels for levels in factors if in_one_cluster[:, levels].all(axis=1).any()]

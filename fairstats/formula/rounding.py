@@ -16,7 +16,7 @@ import numpy as np
 
 from fairstats.core.arrays import SINGLE_EPS, Array, in_single_precision
 from fairstats.core.moments import Moments
-from fairstats.data.columns import Column
+from fairstats.data.columns import Column, Key
 from fairstats.data.sources import Chunk
 from fairstats.errors import InputError
 from fairstats.formula.design import Design, Factor, Terms
@@ -84,7 +84,7 @@ def _change(factor: Factor, chunk: Chunk, steps: Mapping[str, Array]) -> Array |
 
     def after(count: int) -> Array:
         names = steps.keys() & factor.variables
-        moved = {name: Column("number", chunk.columns[name].values + count * steps[name], True) for name in names}
+        moved: dict[Key, Column] = {name: Column("number", chunk.columns[name].values + count * steps[name], True) for name in names}
         return factor.evaluate(chunk.replacing(moved), strict=True)
 
     try:

@@ -22,6 +22,7 @@ from fairstats.model.applying import explanations, predicting
 from fairstats.model.applying.residuals import fitted_and_residual, plot_residuals
 from fairstats.model.auditing.drivers import driver_table
 from fairstats.model.auditing.fit_audit import audit_fit
+from fairstats.model.auditing.out_of_fold import OutOfFoldScores
 from fairstats.model.auditing.rows import AuditData
 from fairstats.model.fit import PredictionFit
 from fairstats.model.results import PredictionDetails, Results, is_strict
@@ -43,6 +44,11 @@ class PredictionResults(Results[F, D]):
     def _has_one_score(self) -> bool:
         """Whether a row has one score, and not one for each class."""
         return True
+
+    @property
+    def _out_of_fold(self) -> OutOfFoldScores | None:
+        """The scores by which the training rows are audited, if they are not the model's own."""
+        return None
 
     @property
     def auc(self) -> float:
@@ -279,7 +285,7 @@ class PredictionResults(Results[F, D]):
         [0.3, 0.4]
         """
         audited = self._audited(data, weights=weights, counts=counts, by=by, controls=controls, cluster=cluster)
-        return audit_fit(self._fit, self._details, audited, is_strict(unseen), options)
+        return audit_fit(self._fit, self._details, audited, is_strict(unseen), options, self._out_of_fold)
 
     def plot(self, kind: str = "groups", ax: Axes | None = None, *, data: Any = None, **options: Any) -> Axes:
         """Draw the predictions by group, their gaps, the residuals or the trade-off.
@@ -317,7 +323,7 @@ class PredictionResults(Results[F, D]):
         audited = self._audited(data, **weighing)
         strict = is_strict(options.pop("unseen", "raise"))
         if kind in ("groups", "gaps"):
-            audit = audit_fit(self._fit, None, audited, strict, options)
+            audit = audit_fit(self._fit, self._details, audited, strict, options, self._out_of_fold, alone=True)
             return audit.plot("groups" if kind == "groups" else None, ax)
         return self._plot_residuals(kind, audited, strict, options, ax)
 

@@ -122,14 +122,19 @@ def _factor_with_gaps(inputs: Chunk, design: Design, position: int, strict: bool
     return frame.padded(frame.values.get(position, no_rows).astype(float, copy=False))
 
 
+def hashes_with_gaps(chunk: Chunk, design: Design, factors: Sequence[int], roles: Roles) -> tuple[ModelFrame, Array]:
+    """The usable rows, and a hash of each one's values of these factors."""
+    frame = frame_with_gaps(chunk, design, factors, roles, False)
+    values = np.column_stack([frame.values[position] for position in factors])
+    return frame, row_hashes(np.nan_to_num(values, nan=-np.pi))
+
+
 def digest_with_gaps(source: Source, design: Design, roles: Roles) -> str:
     """A hash of the rows' attributes and predictors, whatever their order."""
     factors = [*design.sensitive.factors, *design.predictors.factors]
 
     def sum_of_hashes(chunk: Chunk) -> Array:
-        frame = frame_with_gaps(chunk, design, factors, roles, False)
-        values = np.column_stack([frame.values[position] for position in factors])
-        hashes = row_hashes(np.nan_to_num(values, nan=-np.pi))
+        frame, hashes = hashes_with_gaps(chunk, design, factors, roles)
         counts = roles.counts_of(frame.chunk)
         if counts is not None:
             hashes = hashes * counts.astype(np.uint64)

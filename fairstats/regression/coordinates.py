@@ -26,7 +26,7 @@ from fairstats.core.arrays import (
     is_nearly_singular,
     triangle,
 )
-from fairstats.core.kernels import FEATURE_SHARE
+from fairstats.core.kernels import feature_directions
 from fairstats.core.moments import Moments
 from fairstats.errors import InputError
 from fairstats.families.base import Family
@@ -309,7 +309,7 @@ class Basis:
         linear = independent(root[:n_linear, :n_linear], sizes[:n_linear], errors[:, :n_linear])
         mixing = np.eye(n_sensitive)[:, linear]
         if n_sensitive > n_linear:
-            mixing = np.hstack([mixing, _feature_directions(root, linear, np.arange(n_linear, n_sensitive))])
+            mixing = np.hstack([mixing, feature_directions(root, linear, np.arange(n_linear, n_sensitive))])
         s = mixing.shape[1]
         upper = root
         if s + len(candidates) < width or n_sensitive > n_linear:
@@ -376,21 +376,13 @@ def _sizes(root: Array, moments: Moments) -> Array:
 
 
 def _with_exact_dependencies(columns: Array, errors: Array) -> Array:
-    """Columns of a root, less the rounding that sets any apart from earlier ones. A CoD would count that as a column."""
+    """Columns of a root, less the rounding that sets any apart from earlier ones. A CoD would count it too."""
     kept = independent(triangle(columns), np.zeros(columns.shape[1]), errors)
     exact = columns.copy()
     for position in np.setdiff1d(np.arange(columns.shape[1]), kept):
         earlier, _ = np.linalg.qr(columns[:, kept[kept < position]])
         exact[:, position] = earlier @ (columns[:, position] @ earlier)
     return exact
-
-
-def _feature_directions(root: Array, linear: Array, features: Array) -> Array:
-    """(S columns, directions): the principal axes of what the kernel features of S add to its `linear` columns."""
-    residual = triangle(root[:, np.r_[linear, features]])[len(linear) :, len(linear) :]
-    _, singular, axes = np.linalg.svd(residual)
-    axes = axes[singular**2 > FEATURE_SHARE * (root[:, features] ** 2).sum()].T
-    return np.vstack([np.zeros((features[0], axes.shape[1])), axes])
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -175,10 +175,10 @@ def scatter(points: pd.DataFrame, weights: Array, groups: pd.Series | None, ax: 
     by_group = [("", points)] if groups is None else points.groupby(groups, observed=True)
     for (name, members), style in zip(by_group, series_styles(), strict=False):
         rows = points.index.get_indexer(members.index)
-        ax.scatter(*coordinates[rows].T, s=9, alpha=0.4, linewidths=0, rasterized=True, **style)
+        ax.scatter(coordinates[rows, 0], coordinates[rows, 1], s=9, alpha=0.4, linewidths=0, rasterized=True, **style)
         if groups is not None:
-            mean = np.average(coordinates[rows], axis=0, weights=weights[rows])
-            handles[name] = ax.scatter(*mean, s=110, edgecolors="black", linewidths=1.5, zorder=3, **style)
+            x, y = np.average(coordinates[rows], axis=0, weights=weights[rows])
+            handles[name] = ax.scatter(x, y, s=110, edgecolors="black", linewidths=1.5, zorder=3, **style)
     if handles:
         legend(ax, handles)
     ax.set_title(label_text(title, 70))

@@ -1,7 +1,10 @@
 """What trees say of themselves is true, or the fit is refused."""
 
+import re
+
 import lightgbm
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import people
 
@@ -85,3 +88,42 @@ def test_a_summary_advises_only_what_the_fit_takes_and_sets_no_group_against_its
     assert "weigh=" in regression
     for summary in (trees, regression):
         assert ["m", "(highest)"] in [line.split()[:2] for line in summary.splitlines()]
+
+
+def pool(n, seed):
+    """Three of eight predictors are lower in the smaller group."""
+    rng = np.random.default_rng(seed)
+    behind = rng.random(n) < 0.3
+    data = pd.DataFrame({f"x{i}": rng.normal(size=n) - 0.6 * behind * (i < 3) for i in range(8)})
+    repaid = rng.random(n) < 1 / (1 + np.exp(-data.x0 - 0.7 * data.x1 - 0.5 * data.x3))
+    return data.assign(group=np.where(behind, "b", "a"), repaid=repaid)
+
+
+LENDING = {"sensitive": "group", "select": 0.5, "favourable": "high", "bounds": fs.ImpactRatio(0.9)}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_decisions_on_the_training_rows_stay_within_the_limit_both_ways(seed):
+    data = pool(2000, seed)
+    rates = fs.fair_boost("repaid ~ .", data, **LENDING).decide(data).groupby(data.group).mean()
+    assert rates.min() / rates.max() >= 0.9
+
+
+def test_an_audit_of_the_training_rows_is_out_of_fold():
+    data = pool(2000, 0)
+    fit = fs.fair_boost("repaid ~ .", data, **LENDING)
+    for audit in (fit.audit(), fit.audit(data[::-1])):
+        assert audit.groups["impact_ratio"].min() == pytest.approx(fit.bounds["achieved"].min())
+        assert audit.comparison.loc["plain fit", "impact_ratio"] == pytest.approx(fit.bounds["unbounded"].min())
+        assert "never saw it" in " ".join(str(audit).split())
+        assert not audit.flagged
+    assert "never saw it" not in " ".join(str(fit.audit(pool(2000, 1))).split())
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_best_that_was_reached_is_outside_the_limit(seed):
+    """With one coarse predictor, the four boosters can split a tie that their average cannot."""
+    data = pool(2000, seed).assign(grade=lambda rows: np.sign(rows.x0).astype(int))
+    with pytest.raises(fs.InfeasibleError) as refusal:
+        fs.fair_boost("repaid ~ grade", data, **LENDING)
+    assert float(re.search(r"reached: \D+([\d.]+)", str(refusal.value))[1]) < 0.9

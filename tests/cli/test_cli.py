@@ -170,7 +170,7 @@ def test_none_is_a_label_and_na_is_missing(run, wages):
     ("arguments", "message"),
     [
         (ols("absent.csv"), "no file absent.csv"),
-        (ols("wages.csv", "--eps", "2"), "eps must be"),
+        (("ols", WAGE, "wages.csv", "--sensitive", "age", "--eps", "2"), "eps must be"),
         (ols("wages.csv", "--eps", "x"), "invalid float"),
         (ols("wages.csv", "--save", "wages.csv"), "would overwrite"),
         (ols("wages.csv", "--report", "no/r.html"), "does not exist"),

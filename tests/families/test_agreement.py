@@ -60,9 +60,8 @@ def test_statsmodels_objects_carry_their_settings():
         ("total", sm.families.Tweedie(var_power=1.2)),
         ("visits", sm.families.NegativeBinomial(alpha=0.8)),
     ):
-        ours = fs.fair_glm(
-            f"{name} ~ {RIGHT}", DATA, sensitive="s", eps=1, blind=False, family=family, exposure="years"
-        )
+        formula = f"{name} ~ {RIGHT} + offset(log(years))"
+        ours = fs.fair_glm(formula, DATA, sensitive="s", eps=1, blind=False, family=family)
         theirs = newton(sm.GLM(DATA[name], X, family, exposure=DATA["years"].to_numpy()), cov_type="HC0")
         same(ours, theirs)
         assert ours.deviance == pytest.approx(theirs.deviance)
@@ -96,7 +95,7 @@ def test_multinomial_agrees_with_statsmodels():
     assert_allclose(ours.bse, theirs.bse.loc[ours.params.index], rtol=1e-6)
     assert_allclose(ours.predict(DATA), theirs.predict(X), atol=1e-8)
     assert_allclose([ours.llf, ours.aic, ours.rsquared], [theirs.llf, theirs.aic, theirs.prsquared], rtol=1e-6)
-    effects, margins = ours.get_margeff().summary_frame(), theirs.get_margeff()
+    effects, margins = ours.get_margeff(dummy=False).summary_frame(), theirs.get_margeff()
     for at, label in enumerate(ours.classes):
         found = effects.loc[label].loc[X.columns[1:]]
         assert_allclose(found[["dy/dx", "Std. Err."]].T, [margins.margeff[:, at], margins.margeff_se[:, at]], atol=1e-7)

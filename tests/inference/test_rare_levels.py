@@ -20,6 +20,7 @@ def with_singletons():
     return data.assign(y=y, pay=np.exp(y), site=rng.integers(40, size=600))
 
 
+@pytest.mark.filterwarnings("ignore:By s, f and m barely overlap")
 @pytest.mark.parametrize("cluster", [None, "site"])
 def test_singletons_leave_the_errors_of_the_other_rows(cluster):
     data = with_singletons()
@@ -32,10 +33,12 @@ def test_singletons_leave_the_errors_of_the_other_rows(cluster):
     assert gap.gaps.loc[("s", "f"), "se"] == pytest.approx(expected["s[T.m]"], rel=1e-9)
 
 
+@pytest.mark.filterwarnings("ignore:By s, f and m barely overlap")
 def test_singletons_that_lie_within_clusters_are_not_taken_off_twice():
     data = with_singletons().assign(site=lambda rows: rows.job % 10)
     every, shared = (
-        fs.fair_ols("y ~ x | job", rows, sensitive="s", eps=1, blind=False, cluster="site") for rows in (data, data[:300])
+        fs.fair_ols("y ~ x | job", rows, sensitive="s", eps=1, blind=False, cluster="site")
+        for rows in (data, data[:300])
     )
     assert_allclose(every.bse, shared.bse, rtol=1e-9)
     gap = fs.fair_gap("np.log(pay) ~ x | job", data, sensitive="s", reference={"s": "m"}, cluster="site")
@@ -130,4 +133,4 @@ def test_clustered_cox_errors_are_rs():
     """coxph(Surv(time, event) ~ x1 + x2, cluster = firm), of the package survival."""
     data = people(300).assign(time=lambda rows: np.exp(-rows.y).round(1) + 0.1, event=lambda rows: rows.hours < 1.6)
     fit = fs.fair_cox("Surv(time, event) ~ x1 + x2", data, sensitive="sex", eps=1, cluster="firm")
-    assert_allclose(fit.bse, [RVALS])
+    assert_allclose(fit.bse, [0.07676481619, 0.05896324271], rtol=1e-6)

@@ -286,7 +286,7 @@ def test_a_share_of_variance_takes_the_fewest_components_that_keep_it(personalit
 
 
 def test_a_share_out_of_reach_says_what_is_in_reach(personality):
-    with pytest.raises(fs.InputError, match=r"at most 99.\d% of the variance"):
+    with pytest.raises(fs.InputError, match=r"at most 98.9% of the variance"):
         fs.fair_pca(personality, sensitive="gender", d=0.999, scale=True, blind=False)
 
 

@@ -31,9 +31,12 @@ NEWLY_FLAGGED = ["boosted", "impact-ratio"]
 # An audit splits a tie at the median, and here the median falls on a row that counts several people.
 # Those counts also give the men 30 rows, so the women are now too few to be picked as the reference.
 TIED = "r-terms"
+# An audit takes the CoD on the fit's own sensitive terms, and not on straight lines.
+CURVED = ["nystroem", "rff", "splines"]
 # These bear only on a new fit, and not on a saved one.
 # A blind model of a yes or no holds eps for its probabilities too, and no argument gives the old model.
-TIGHTENED = ["binomial-blind", "rff-predictors"]
+# Bounded trees split only where the gain is more than chance.
+TIGHTENED = ["binomial-blind", "rff-predictors", "boosted"]
 # The plain fit is the formula as typed, so it keeps an interaction with an attribute.
 INTERACTING = ["aliased", "neutral-cells"]
 # Neutral predictions pool the combinations of attributes that only one person has.
@@ -70,6 +73,8 @@ def moved(model, table, column, refitted):
     tested = column.endswith(("_low", "_high")) or column in ("p_value", "p_adjusted")
     if model in CLUSTERS:
         return table == "audit" and tested
+    if model in CURVED:
+        return (table, column) == ("comparison", "cod")
     if model in NEWLY_FLAGGED:
         return (table, column) == ("audit", "flag")
     if model == TIED and table == "audit":
@@ -124,6 +129,12 @@ def test_a_released_call_fits_the_same_model(path):
     # A new fit rounds as its own machine does. The minimax search stops at a gap of 1e-9, the square of its error.
     tolerance = 1e-4 if path.stem == "pca-minimax" else 1e-8
     assert_agrees(MODELS[path.stem](read_rows(path.parent)[0]), path, tolerance, refitted=True)
+
+
+@saved(CURVED)
+def test_an_audit_of_curved_terms_has_the_fits_cod(path):
+    fit = fs.load(path)
+    assert fit.audit(read_rows(path.parent)[0]).cod == pytest.approx(fit.cod, abs=1e-6)
 
 
 @saved(CLUSTERS)

@@ -61,6 +61,6 @@ def test_few_rows_are_all_drawn(fit, data):
 
 def test_a_reductions_scores_keep_their_extremes(data):
     fit = fs.fair_pca(data[["x1", "x2", "x3", "y", "sex"]], sensitive="sex", d=2)
-    axes = fit.plot("scores")[0]
+    axes = fit.plot("scores")[1]
     assert drawn(axes).max(axis=0) == pytest.approx(fit.scores.max().to_numpy())
     assert "Thinned from 40,000 rows" in axes.texts[0].get_text()

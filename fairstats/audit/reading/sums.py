@@ -84,6 +84,7 @@ class AuditColumns:
     With an `exposure` the predictions are rates, which it multiplies before they are set against the outcome.
     If the attributes are those `of_model`, its formula has said already which of them are numbers. Where that has
     curves or interactions, `terms` has their columns, by the names of the attributes whose CoD is taken on them.
+    The last `kernel_features` of those for all of the attributes are a kernel's.
     """
 
     predictions: Sequence[Key]
@@ -96,6 +97,7 @@ class AuditColumns:
     probabilities: Sequence[ProbableGroups] = ()
     of_model: bool = False
     terms: Mapping[tuple[str, ...], Sequence[Key]] = field(default_factory=dict)
+    kernel_features: int = 0
 
     @property
     def together(self) -> tuple[str, ...]:

@@ -36,7 +36,9 @@ class LinearisedStatistic:
         return cls(mean, weights * (values - mean) / total, (weights / total,))
 
     def __sub__(self, other: LinearisedStatistic) -> LinearisedStatistic:
-        return LinearisedStatistic(self.value - other.value, self.influence - other.influence, self.shares + other.shares)
+        return LinearisedStatistic(
+            self.value - other.value, self.influence - other.influence, self.shares + other.shares
+        )
 
     def __truediv__(self, other: LinearisedStatistic) -> LinearisedStatistic:
         """By the delta method. NaN if the divisor is 0."""

@@ -11,6 +11,8 @@ from fairstats.audit.tables import AuditTables
 from fairstats.audit.tabulating.groups import CUTOFF_COLUMNS, Tabulator
 from fairstats.audit.tabulating.probable import ProbableTabulator
 from fairstats.audit.tabulating.unscored import unscored_table
+from fairstats.core.arrays import triangle
+from fairstats.core.kernels import feature_directions
 from fairstats.core.moments import Moments, cod_on_first
 from fairstats.data.columns import Label
 from fairstats.data.labels import labelled_index
@@ -40,7 +42,8 @@ def audit_tables(
     attributes = _attributes_table(tabulators, sums.moments, position)
     for names, moments in sums.term_moments.items():
         if len(names) == 1:
-            attributes.loc[names[0], "cod"] = _explained(moments, columns, position)
+            n_features = columns.kernel_features if names == columns.together else 0
+            attributes.loc[names[0], "cod"] = _explained(moments, columns, position, n_features)
     past_median = None
     if "past_median" in all_rows.sums.means:
         past_median = np.concatenate([tabulator.past_median() for tabulator in tabulators])
@@ -96,16 +99,22 @@ def _joint_cod(
     """The R² of the prediction on all the attributes. NaN if no row has all of them."""
     joint = moments.get(columns.together)
     if joint is not None:
-        return _explained(joint, columns, position)
+        return _explained(joint, columns, position, columns.kernel_features)
     if len(columns.together) == 1:
         return float(attributes["cod"].iloc[0])
     return np.nan
 
 
-def _explained(moments: Moments, columns: AuditColumns, position: int) -> float:
+def _explained(moments: Moments, columns: AuditColumns, position: int, n_features: int) -> float:
     """The R² of the prediction on the columns that come before the predictions."""
     regressors = len(moments.mean) - len(columns.predictions)
-    return float(cod_on_first(moments.rough_root(), regressors)[position])
+    root = moments.rough_root()
+    if n_features:  # only the directions that a fit would bound
+        n_linear = regressors - n_features
+        directions = feature_directions(root, np.arange(n_linear), np.arange(n_linear, regressors))
+        root = triangle(np.hstack([root[:, :n_linear], root[:, :regressors] @ directions, root[:, regressors:]]))
+        regressors = n_linear + directions.shape[1]
+    return float(cod_on_first(root, regressors)[position])
 
 
 def _cutoffs_table(tabulators: Sequence[Tabulator]) -> pd.DataFrame:

@@ -15,8 +15,10 @@ WIDER_RATIO = 0.005
 
 def which_rows(context: ModelContext) -> str:
     """Whether these are the rows that the model was fitted to."""
+    if context.out_of_fold:
+        return "These are the training rows. Each is scored by the trees that never saw it, as a new row would be."
     if context.training:
-        return "These are the training rows, on which a model looks fairer and more accurate than on new ones."
+        return "These are the training rows, on which a model's accuracy and gaps are not those of new ones."
     if not context.checked:
         return "These rows lack the fit's weights, so whether they are the training rows could not be checked."
     return "These are not the training rows. Whether some of them were among those was not checked."

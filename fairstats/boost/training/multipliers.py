@@ -161,7 +161,7 @@ class MultiplierController:
         out_of_fold = self._slacks_of(rates)
         if self._unmet_at_first is None:
             self._unmet_at_first = [slack < 0 for slack in out_of_fold]
-        if min(slack.min() for slack in out_of_fold) < 0:
+        if not self.is_met(rates):
             return out_of_fold
 
         of_average = self._slacks_of(self.group_rates(boosters.average()))
@@ -169,6 +169,9 @@ class MultiplierController:
             np.where(was_unmet, np.minimum(slack, slack_of_average), slack)
             for slack, slack_of_average, was_unmet in zip(out_of_fold, of_average, self._unmet_at_first, strict=True)
         ]
+
+    def is_met(self, rates: GroupRates) -> bool:
+        return all(slack.min() >= 0 for slack in self._slacks_of(rates))
 
     def _slacks_of(self, rates: GroupRates) -> list[Array]:
         slacks = []
@@ -254,6 +257,14 @@ class MultiplierController:
             return too_few(confidence, self.clusters.max() + 1, "clusters")
         n_rows = len(self.rows) if self.rows.counts is None else int(self.rows.counts.sum())
         return too_few(confidence, n_rows, "rows")
+
+    def worse_values(self, rates: GroupRates, boosters: Boosters) -> list[Array]:
+        """For each inequality, the worse of its values out of fold and under the boosters' average."""
+        of_average = self.group_rates(boosters.average()).values
+        return [
+            np.fmin(values, averaged) if part.bound.lower else np.fmax(values, averaged)
+            for part, values, averaged in zip(self.parts, rates.values, of_average, strict=True)
+        ]
 
     def unmet_error(self, nearest: list[Array], unbounded: list[Array]) -> InputError:
         """For bounds that no useful model met, given the `nearest` values that one had, and those without bounds."""

@@ -116,7 +116,8 @@ class StagewiseFit:
                     give_up_round = boosters.rounds + self.settings.patience
             elif best is None and shortfall < NEARER * least_shortfall and deviance < self.constant_deviance:
                 least_shortfall = shortfall
-                nearest_values = rates.values
+                is_met_out_of_fold = controller.is_met(rates)
+                nearest_values = controller.worse_values(rates, boosters) if is_met_out_of_fold else rates.values
                 give_up_round = boosters.rounds + STALLED
 
         if best is None:

@@ -29,10 +29,10 @@ def add_flags(command: ArgumentParser) -> None:
     shared_flags.add_reference(command)
     shared_flags.add_bins(command)
     shared_flags.add_intersections(command)
-    command.add_argument("--by", action=repeats.Terms, metavar="COLUMNS", help="the category of worker; repeatable")
+    command.add_argument("--by", action=repeats.JoinTerms, metavar="COLUMNS", help="the category of worker; repeatable")
     command.add_argument("--variable", metavar="COLUMN", help="bonuses or other variable pay")
     command.add_argument(
-        "--cluster", action=repeats.Terms, metavar="COLUMN", help="cluster the standard errors; twice for two ways"
+        "--cluster", action=repeats.JoinTerms, metavar="COLUMN", help="cluster the standard errors; twice for two ways"
     )
     command.add_argument("--cov-type", choices=COV_TYPES[:4], help="default: HC3, or HC1 with clusters or a bar")
     command.add_argument("--limit", type=float, default=0.05, help="flag categories with this gap (default: 0.05)")

@@ -65,6 +65,8 @@ def _flag(value: Any) -> Any:
 def _survival(time: Any, event: Any = 1.0) -> Array:
     """The time of an event, or minus the time of censoring. A time of 0 becomes a tiny one, to keep its sign."""
     time, event = np.broadcast_arrays(np.asarray(time), np.asarray(event))
+    if time.dtype.kind in "mM":
+        raise InputError("The times in Surv() must be numbers, not dates or durations. Use a duration's .dt.days.")
     if time.dtype.kind not in "iuf" or (time < 0).any():
         raise InputError(
             f"The times in Surv() must be numbers of at least 0, not {listing(np.sort(time)[:1].tolist())}."

@@ -20,6 +20,7 @@ from fairstats.families.base import Family
 from fairstats.formula.design import Design, Terms
 from fairstats.formula.model_data import ModelData
 from fairstats.groups.favourable import end
+from fairstats.model.auditing.out_of_fold import OutOfFoldScores
 from fairstats.model.auditing.rows import AuditData, favourable_options, logged, response_label
 from fairstats.model.auditing.sensitivity import MOST_LEVELS, sensitivity_table
 from fairstats.model.fit import Baseline, PredictionFit
@@ -51,10 +52,23 @@ def with_defaults(
 
 
 def audit_fit(
-    fit: PredictionFit, details: PredictionDetails | None, audited: AuditData, strict: bool, given: Mapping[str, Any]
+    fit: PredictionFit,
+    details: PredictionDetails,
+    audited: AuditData,
+    strict: bool,
+    given: Mapping[str, Any],
+    out_of_fold: OutOfFoldScores | None,
+    *,
+    alone: bool = False,
 ) -> Audit:
-    """Audit a fit and its baselines, with the options `given`. Without `details`, it has only what a plot needs."""
-    baselines = details.baselines if details else ()
+    """Audit a fit and its baselines, with the options `given`. If `alone`, it has only what a plot needs.
+
+    The training rows are audited by their scores `out_of_fold`, if the fit has those.
+    """
+    baselines = () if alone else details.baselines
+    training = (out_of_fold is not None or not alone) and are_training_rows(fit, details, audited)
+    if not training:
+        out_of_fold = None
     scored_fit = fit
     scored_rows = audited
     if fit.family.outputs > 1:  # of several classes, the chance of the favourable one is audited
@@ -64,11 +78,10 @@ def audit_fit(
         scored_rows = replace(audited, design=chance.design)
         baselines = tuple(replace(baseline, predictor=chance.like(baseline.predictor)) for baseline in baselines)
 
-    setup, tables, baseline_tables = _run_audits(scored_fit, baselines, scored_rows, strict, given)
-    if details is None:
+    setup, tables, baseline_tables = _run_audits(scored_fit, baselines, scored_rows, strict, given, out_of_fold)
+    if alone:
         return Audit(setup, tables)
 
-    training = are_training_rows(fit, details, audited)
     notes = [
         *_notes_on_weighing(scored_fit, scored_rows),
         *_notes_on_scale(scored_fit, scored_rows, setup),
@@ -76,6 +89,7 @@ def audit_fit(
     ]
     context = ModelContext(
         training=training,
+        out_of_fold=out_of_fold is not None,
         plain=fit.learner,
         baselines=baseline_tables,
         sensitivity=sensitivity_table(scored_rows, scored_fit.predictor, scored_fit.family),
@@ -88,12 +102,22 @@ def audit_fit(
 
 
 def _run_audits(
-    fit: PredictionFit, baselines: Sequence[Baseline], audited: AuditData, strict: bool, given: Mapping[str, Any]
+    fit: PredictionFit,
+    baselines: Sequence[Baseline],
+    audited: AuditData,
+    strict: bool,
+    given: Mapping[str, Any],
+    out_of_fold: OutOfFoldScores | None,
 ) -> tuple[AuditSetup, AuditTables, dict[str, AuditTables]]:
     """The audit of a fit that has one score, and the tables of each baseline by its name."""
     design = fit.predictor.design
     family = fit.family
     exposure = fit.roles.exposure
+    predict = _predicted_means(fit, baselines, strict)
+    if out_of_fold is not None:
+        predict = partial(_means_out_of_fold, predict, out_of_fold.lookup(audited.observed), family)
+        if fit.decision and fit.decision.select and not sets_cutoff(given):  # the fit's cutoff is for other scores
+            given = {**given, "select": fit.decision.selected}
     completed = with_defaults(given, fit.decision, fit.references, family, audited)
     options = AuditOptions.of(favourable_options(design, family, completed))
     thresholds = None
@@ -103,11 +127,10 @@ def _run_audits(
 
     names = [baseline.name for baseline in baselines]
     labels = [f"predicted {response_label(design)}", *names]
-    source, columns = audited.with_predictions(labels, _predicted_means(fit, baselines, strict))
+    source, columns = audited.with_predictions(labels, predict)
     columns = replace(columns, exposure=None if fit.roles.by_rate else exposure, by=audited.like.by)
-    if (
-        fit.roles.by_rate and columns.outcome is not None
-    ):  # as rows count by their exposure, totals would count it twice
+    if fit.roles.by_rate and exposure is not None and columns.outcome is not None:
+        # Rows count by their exposure, so totals would count it twice.
         source = source.derive(partial(_per_unit, columns.outcome, exposure))
     audited.like.check(design.reads(design.sensitive.factors))
     modelled = family.predicts if exposure is None else "rates for one unit of exposure"
@@ -147,6 +170,15 @@ def _predicted_means(fit: PredictionFit, baselines: Sequence[Baseline], strict: 
         return np.column_stack([family.mean(linear) for family, linear in zip(families, scores.T, strict=True)])
 
     return predict
+
+
+def _means_out_of_fold(
+    predict: Callable[[Chunk], Array], lookup: Callable[[Chunk], Array], family: Family, chunk: Chunk
+) -> Array:
+    """A row that the fit dropped was seen by no part of it, and keeps its prediction."""
+    means = predict(chunk)
+    held_out = family.mean(lookup(chunk)[:, : means.shape[1]])
+    return np.where(np.isnan(held_out), means, held_out)
 
 
 def _notes_on_weighing(fit: PredictionFit, audited: AuditData) -> list[str]:

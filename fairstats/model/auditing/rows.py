@@ -208,7 +208,8 @@ class AuditData:
         columns = AuditColumns(
             predictions, list(attributes), outcome, self.roles, coded, probabilities=design.probabilities, of_model=True
         )
-        return self.source.derive(add_columns), replace(columns, terms=term_keys)
+        n_features = design.sensitive.width - len(design.sensitive.names) if terms else 0
+        return self.source.derive(add_columns), replace(columns, terms=term_keys, kernel_features=n_features)
 
 
 def _are_plain(design: Design, terms: Terms) -> bool:
