@@ -1,6 +1,8 @@
 """Fair statistical modelling, in the manner of R and statsmodels."""
 
 from fairstats import datasets
+from fairstats.adjust.fair_adjust import fair_adjust
+from fairstats.adjust.results import AdjustmentResults
 from fairstats.audit.fair_audit import fair_audit
 from fairstats.audit.local_law import LocalLaw144
 from fairstats.audit.results import Audit
@@ -49,6 +51,7 @@ from fairstats.solvers.certificate import Certificate
 from fairstats.version import __version__
 
 __all__ = [
+    "AdjustmentResults",
     "Audit",
     "BoostedResults",
     "CVResults",
@@ -85,6 +88,7 @@ __all__ = [
     "Summary",
     "__version__",
     "datasets",
+    "fair_adjust",
     "fair_audit",
     "fair_boost",
     "fair_compare",

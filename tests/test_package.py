@@ -21,8 +21,8 @@ SOURCE = Path(fs.__file__).parent
 # From the bottom up.
 LAYERS = [
     "version", "errors", "files", "core", "render", "data", "formula", "saving", "solvers", "inference", "groups",
-    "families", "predictors", "bounds", "audit", "model", "regression", "boost", "pca", "pay", "compare", "loading",
-    "datasets", "sklearn", "cli",
+    "families", "predictors", "bounds", "audit", "model", "regression", "boost", "pca", "pay", "adjust", "compare",
+    "loading", "datasets", "sklearn", "cli",
 ]  # fmt: skip
 
 
@@ -127,6 +127,7 @@ def test_every_public_method_documents_its_parameters_and_has_an_example():
         fs.PathResults,
         fs.CVResults,
         fs.PCAResults,
+        fs.AdjustmentResults,
         fs.BoostedResults,
         fs.SearchResults,
         fs.GapResults,

@@ -43,7 +43,7 @@ def _input_paths(flags: Namespace) -> set[Path]:
     if file.startswith("file://"):
         file = url2pathname(urlparse(file).path)
     names = [file, *compared_model_files(flags)]
-    if "model" in flags:
+    if getattr(flags, "model", None):
         names.append(flags.model)
     if getattr(flags, "test", None):
         names.append(flags.test)

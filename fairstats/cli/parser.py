@@ -7,7 +7,7 @@ from typing import Any, NoReturn, Protocol
 
 from fairstats.cli import repeats
 from fairstats.cli.arguments import compared_model_files
-from fairstats.cli.commands import audit, boost, compare, cox, gap, glm, ols, pca, predict, search
+from fairstats.cli.commands import adjust, audit, boost, compare, cox, gap, glm, ols, pca, predict, search
 from fairstats.cli.output import Output
 from fairstats.cli.shared_flags import STANDARD_OUTPUT
 from fairstats.errors import InputError
@@ -33,6 +33,7 @@ COMMANDS: dict[str, Command] = {
     "search": search,
     "compare": compare,
     "pca": pca,
+    "adjust": adjust,
     "audit": audit,
     "gap": gap,
     "predict": predict,

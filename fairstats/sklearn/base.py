@@ -36,6 +36,10 @@ class FairEstimator(base.BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "result_")
 
+    @property
+    def _is_blind(self) -> bool:
+        return bool(self.result_._fit.predictor.blind)
+
     @contextmanager
     def _fitting(self) -> Iterator[None]:
         """A fit that fails leaves nothing behind, not even the fit before it."""
@@ -86,7 +90,7 @@ class FairEstimator(base.BaseEstimator):
             return self._array_as_frame(X, fitting=False).set_axis(self._columns, axis=1)
 
         # A blind model may be given new rows without the sensitive columns.
-        may_lack_columns = self.result_._fit.predictor.blind and hasattr(self, "feature_names_in_")
+        may_lack_columns = self._is_blind and hasattr(self, "feature_names_in_")
         if may_lack_columns and not set(self._columns) <= set(map(str, frame.columns)):
             return frame
         validation.validate_data(self, frame, reset=False, skip_check_array=True)

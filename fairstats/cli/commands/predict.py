@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from fairstats.adjust.results import AdjustmentResults
 from fairstats.boost.results import BoostedResults
 from fairstats.cli import shared_flags
 from fairstats.cli.arguments import first_given, given, pick
@@ -32,6 +33,7 @@ def add_flags(command: ArgumentParser) -> None:
         "--output", metavar="OUT.csv", help="write the rows with their predictions (default: print them)"
     )
     command.add_argument("--unseen", choices=("raise", "nan"), default="raise", help="what a new level gives")
+    command.add_argument("--prediction", metavar="COLUMN", help="for an adjustment, the scores (default: its own)")
     command.add_argument("--which", choices=("mean", "linear"), help="the linear predictor, or the mean (default)")
     command.add_argument(
         "--times", type=float, nargs="+", metavar="TIME", help="for a Cox model, add the chance of no event by each"
@@ -74,12 +76,19 @@ def _check_flags_suit(model: Any, flags: Namespace) -> None:
         raise InputError("--times is for a Cox model, and this is not one.")
     if isinstance(model, PCAResults) and (flags.neutral or flags.reasons is not None):
         raise InputError("--neutral and --reasons are for a model of a response, and this one is a PCA.")
+    is_adjustment = isinstance(model, AdjustmentResults)
+    if is_adjustment and (flags.neutral or flags.reasons is not None):
+        raise InputError("--neutral and --reasons are for a model of a response, and this one is an adjustment.")
+    if flags.prediction and not is_adjustment:
+        raise InputError("--prediction is for an adjustment, and this is not one.")
 
 
 def _predictions(model: Any, table: pd.DataFrame, flags: Namespace) -> pd.DataFrame:
     """A PCA's scores, a row's likeliest label with each label's probability, or a prediction with any decision."""
     if isinstance(model, PCAResults):
         return model.transform(table, unseen=flags.unseen)
+    if isinstance(model, AdjustmentResults):
+        return model.predict(table, **pick(flags, "prediction", "unseen")).to_frame()
 
     options = pick(flags, "unseen", "neutral")
     predicted = model.predict(table, **options, **given(flags, *_LINK_FLAGS))

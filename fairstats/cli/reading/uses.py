@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from fairstats.adjust.results import AdjustmentResults
 from fairstats.cli.reading.table import read_table, unnamed_columns
 from fairstats.errors import InputError, listing, warn
 from fairstats.formula.syntax.parsing import has_dot
@@ -52,14 +53,21 @@ def table_for_models(flags: Namespace, models: Sequence[Any]) -> pd.DataFrame:
     table = read_table(flags)
     misread = []
     for model in models:
-        for name, variable in model._fit.predictor.design.variables.items():
+        for name in _text_columns(model):
             read_as_numbers = name in table and table[name].dtype.kind in "biuf"
-            if variable.kind == "text" and read_as_numbers and name not in misread:
+            if read_as_numbers and name not in misread:
                 misread.append(name)
     if misread:
         as_written = read_table(flags, verbatim=True)[misread]
         table[misread] = as_written.where(table[misread].notna())
     return table
+
+
+def _text_columns(model: Any) -> list[str]:
+    if isinstance(model, AdjustmentResults):
+        wrapped = [] if model._our_model is None else _text_columns(model._our_model)
+        return [*model._fit.score_map.text_columns, *wrapped]
+    return [name for name, variable in model._fit.predictor.design.variables.items() if variable.kind == "text"]
 
 
 def input_with(results: pd.DataFrame, flags: Namespace) -> pd.DataFrame:
