@@ -99,6 +99,12 @@ class BoundedRegression:
         coordinates = replace(self.coordinates, ridge=options.ridge, blind=options.blind, only=only)
         return BoundedRegression(replace(self.likelihood, coordinates=coordinates), options)
 
+    def plain(self, ridge: float) -> BoundedRegression:
+        """The regression on the predictors alone, which knows nothing of S. Only its fit without bounds is of use."""
+        design = self.data.design
+        predictors = design.sensitive.width + np.arange(design.predictors.width)
+        return self.variant(only=predictors, blind=True, ridge=ridge)
+
     @cached_property
     def without_attributes(self) -> BoundedRegression:
         """The same model, blind. Where its bounds do not bind, it is the formula as it was typed."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
@@ -12,13 +13,18 @@ import pandas as pd
 from fairstats.errors import InputError, check_flag, check_integer, listing, require, warn
 from fairstats.formula.model_data import TrainingData
 from fairstats.model.bounding import unbounded_attributes
+from fairstats.model.cautions import Caution
 from fairstats.model.options import ModelOptions
 from fairstats.model.text import data_facts
 from fairstats.regression.tuning.cv import CVResults
 from fairstats.regression.tuning.fold import CrossValidation, FoldResult
 from fairstats.regression.tuning.fold_moments import FoldMoments, moments_suffice
+from fairstats.regression.tuning.held_out import HeldOutFits
 from fairstats.regression.tuning.splits import Split
 from fairstats.regression.tuning.text import bound_facts, notes_by_limit
+
+# As in "race: Asian (41)". Notes that differ only in these say the same.
+COUNT_OF_ROWS = re.compile(r"\([\d,]+( rows?)?\)")
 
 
 def cross_validate(
@@ -37,7 +43,8 @@ def cross_validate(
         warn(note)
 
     predictions = _held_out_predictions(task, splits, results, rows)
-    return CVResults(options, _facts(rows, options, splits), table, predictions, (*rows.notes, *notes))
+    held_out = HeldOutFits(task, rows, [fits for result in results for fits in result.fits])
+    return CVResults(options, _facts(rows, options, splits), table, predictions, (*rows.notes, *notes), held_out)
 
 
 def _run_folds(
@@ -95,10 +102,17 @@ def _about_test_rows(results: Sequence[FoldResult], splits: Sequence[Split]) -> 
 
 
 def _about_fits(results: Sequence[FoldResult], limit_name: str) -> list[str]:
-    """Each limit's caution from the last fold to have one, and the notes of the first fold to have any."""
-    cautions = {limit: [caution] for result in results for limit, caution in result.cautions.items()}
-    first_notes = next((result.notes for result in results if result.notes), [])
-    return notes_by_limit(cautions, "In some folds", limit_name) + [f"In some folds: {note}" for note in first_notes]
+    """Every fold's cautions and notes, once each. The figures are those of the first fold to have one."""
+    cautions: dict[float, list[Caution]] = {}
+    for result in results:
+        for limit, caution in result.cautions.items():
+            cautions.setdefault(limit, []).append(caution)
+    by_limit = notes_by_limit(dict(sorted(cautions.items())), "In some folds", limit_name)
+    notes: dict[str, str] = {}
+    for result in results:
+        for note in result.notes:
+            notes.setdefault(COUNT_OF_ROWS.sub("", note), note)
+    return by_limit + [f"In some folds: {note}" for note in notes.values()]
 
 
 def _held_out_predictions(

@@ -9,12 +9,17 @@ import numpy as np
 import pandas as pd
 
 from fairstats.bounds.custom import CustomBound
+from fairstats.errors import refuse_options
 from fairstats.model.options import ModelOptions
 from fairstats.model.pickling import NoRows
+from fairstats.regression.results.regression import RegressionResults
 from fairstats.regression.scoring import leading_column
+from fairstats.regression.tuning.held_out import HeldOutFits
+from fairstats.regression.tuning.path_audit import most_accurate_within, read_targets
 from fairstats.regression.tuning.text import table_by_limit
 from fairstats.render import plots
-from fairstats.render.blocks import Facts, Notes
+from fairstats.render.axes import DASHED
+from fairstats.render.blocks import Facts, Notes, denoised, number
 from fairstats.render.summary import Printable, Summary
 
 if TYPE_CHECKING:
@@ -33,16 +38,18 @@ class CVResults(Printable):
     _folds: pd.DataFrame
     _predictions: pd.DataFrame
     _notes: tuple[str, ...]
+    _held_out: HeldOutFits
 
     def __getstate__(self) -> dict[str, Any]:
-        """A pickle holds the tables of figures, but no row's prediction."""
+        """A pickle holds the tables of figures, but no row and no row's prediction."""
         bounds = tuple(bound.measure if isinstance(bound, CustomBound) else bound for bound in self._options.bounds)
-        return vars(self) | {"_predictions": NoRows(), "_options": replace(self._options, bounds=bounds)}
+        options = replace(self._options, bounds=bounds)
+        return vars(self) | {"_predictions": NoRows(), "_held_out": NoRows(), "_options": options}
 
     @property
     def folds(self) -> pd.DataFrame:
-        """A row for each repeat, fold and eps: the held-out figures, the ridge and gamma chosen, and the number
-        of test rows scored and skipped."""
+        """A row for each repeat, fold and eps: the held-out figures, the ridge and gamma chosen, the number
+        of test rows scored and skipped, and the plain fit's error on those rows."""
         return self._folds.copy()
 
     @property
@@ -58,6 +65,9 @@ class CVResults(Printable):
         and the folds' mean cod, with their standard errors, train_cod, the commonest ridge and gamma, the folds that
         gave a fit, ``corr[...]``, and for a response of two values the folds' mean `auc`.
         Chance alone adds about (sensitive columns) / (a fold's rows) to cod.
+
+        `cost` is the error less that of the plain fit, which is the formula with no bound. Both are tested on the same
+        folds, so `cost_se` is free of the luck of the folds, and is the standard error to compare bounds by.
 
         If one of `bounds` is varied, the first column is `limit`. `achieved`, ``achieved[...]`` and `selected` are as
         in a path's table, at the cutoff that each training fold set."""
@@ -75,6 +85,7 @@ class CVResults(Printable):
             table[f"{name}_se"] = _standard_errors(folds, name, limit_name)
         table[f"{error}_se"] *= power * table[error] ** (power - 1)  # the delta method
         table[error] **= power
+        table = table.join(self._costs())
 
         for name in measures:
             table[f"train_{name}"] = by_limit[f"train_{name}"].mean()
@@ -85,8 +96,62 @@ class CVResults(Printable):
         averaged = [name for name in folds if name.startswith(AVERAGED)]
         return table.join(by_limit[averaged].mean()).reset_index()
 
+    def _costs(self) -> pd.DataFrame:
+        """By limit, the paired difference from the plain fit's error, over the folds that gave both fits."""
+        error = self._options.family.error_name
+        power = self._options.family.error_power
+        limit_name = self._options.limit_name
+        folds = self._folds.dropna(subset=[error, f"plain_{error}"])
+        deviances = folds[[error, f"plain_{error}"]] ** (1 / power)
+        means = deviances.groupby(folds[limit_name]).transform("mean")
+
+        # The delta method: to first order an error is linear in the folds' deviances, and so is a difference of two.
+        linearised = means**power + (power * means ** (power - 1) * (deviances - means)).fillna(0.0)
+        folds = folds.assign(cost=denoised(linearised[error] - linearised[f"plain_{error}"], folds[error]))
+        costs = folds.groupby(limit_name)["cost"].mean()
+        return pd.DataFrame({"cost": costs, "cost_se": _standard_errors(folds, "cost", limit_name)})
+
+    def select(
+        self, *, impact_ratio: float | None = None, smd: float | None = None, cod: float | None = None, **options: Any
+    ) -> RegressionResults:
+        """Choose the bound with the least held-out error that meets every target given, and fit it to all rows.
+
+        Bounds that failed in more folds than others are passed over. A ridge or gamma that was tuned takes the value
+        that most folds chose.
+
+        Parameters
+        ----------
+        impact_ratio, smd : float, optional
+            As in a path's `select`. They are judged on the first repeat's held-out predictions, all folds together.
+            A fit that decides is judged at the cutoff that each training fold set.
+        cod : float, optional
+            The most that the held-out CoD in `table` may be.
+        **options
+            As in a path's `audit`.
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> cv = fs.fair_cv("wage ~ education + union", fs.datasets.load("wages"), sensitive="gender", eps=[0, 1])
+        >>> cv.select(smd=0.1).eps
+        0.0
+        """
+        targets = read_targets(impact_ratio, smd, cod)
+        limit_name = self._options.limit_name
+        table = self.table
+        table = table[table["folds"] == table["folds"].max()].reset_index(drop=True)
+        if set(targets) == {"cod"}:
+            refuse_options("select(cod=)", **options)
+        else:
+            gaps = self._held_out.gaps(table[limit_name].tolist(), options, needs_ratio="impact_ratio" in targets)
+            table = table.drop(columns="selected", errors="ignore").join(gaps)
+        chosen = table.loc[most_accurate_within(table, targets, self._options.family.error_name)]
+        return self._held_out.refit(float(chosen[limit_name]), float(chosen["ridge"]), chosen.get("gamma"))
+
     def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw held-out error against the held-out value of the bound, with one standard error each way.
+        """Draw each bound's `cost` against its held-out value, with one standard error each way.
+
+        If no fold has a plain fit, the error itself is drawn.
 
         Parameters
         ----------
@@ -98,16 +163,23 @@ class CVResults(Printable):
         >>> import fairstats as fs
         >>> cv = fs.fair_cv("wage ~ education + union", fs.datasets.load("wages"), sensitive="gender", eps=[0, 1])
         >>> cv.plot().get_ylabel()
-        'RMSE (held out)'
+        "RMSE less the plain fit's (held out)"
         """
-        error = self._options.family.error_name
-        measure = leading_column(self._folds)
+        family = self._options.family
+        table = self.table
+        measure = leading_column(table)
+        has_costs = table["cost"].notna().any()
+        height = "cost" if has_costs else family.error_name
         labels = {
             measure: f"{self._options.leading.title} (held out)",
-            error: f"{self._options.family.error_label} (held out)",
+            "cost": f"{family.error_label} less the plain fit's (held out)",
+            family.error_name: f"{family.error_label} (held out)",
         }
-        curve = self.table[[measure, error, f"{measure}_se", f"{error}_se"]].rename(columns=labels)
-        return plots.frontier(curve, {}, f"mean of folds, by {self._options.limit_name}", ax)
+        curve = table[[measure, height, f"{measure}_se", f"{height}_se"]].rename(columns=labels)
+        ax = plots.frontier(curve, {}, f"mean of folds, by {self._options.limit_name}", ax)
+        if has_costs:
+            ax.axhline(0, **DASHED)
+        return ax
 
     def summary(self) -> Summary:
         """The table, as text, HTML or LaTeX.
@@ -123,14 +195,33 @@ class CVResults(Printable):
             "Chance alone adds about (sensitive columns) / (test rows) to a held-out CoD. Training folds overlap, "
             "so the standard errors are a rough guide."
         )
+        on_cost = (
+            "cost is the error less the plain fit's on the same folds. Compare bounds by it and by cost_se, which "
+            "leaves out the luck of the folds. select() picks a bound by its held-out gaps."
+        )
         table = self.table.astype({"ridge": object})
         table["ridge"] = [f"{ridge:g}" for ridge in table["ridge"]]
         blocks = (
-            Facts(self._facts),
+            Facts([*self._facts, *self._cost_facts(table)]),
             table_by_limit("Held-out figures by bound", table),
-            Notes([*self._notes, caution]),
+            Notes([*self._notes, on_cost, caution]),
         )
         return Summary("Cross-validation of a fair regression", blocks)
+
+    def _cost_facts(self, table: pd.DataFrame) -> list[tuple[str, str]]:
+        """What the tightest bound costs."""
+        priced = table.dropna(subset="cost")
+        if priced.empty:
+            return []
+        family = self._options.family
+        limit_name = self._options.limit_name
+        tightest = priced.iloc[-1 if self._options.leading.lower else 0]
+        plain = tightest[family.error_name] - tightest["cost"]
+        cost = number(tightest["cost"])
+        if np.isfinite(tightest["cost_se"]):
+            cost += f" (standard error {number(tightest['cost_se'])})"
+        label = f"Cost at {limit_name} = {tightest[limit_name]:.4g}"
+        return [(label, f"{cost}, on the plain fit's {family.error_label} of {number(plain)}")]
 
 
 def _standard_errors(folds: pd.DataFrame, column: str, limit_name: str) -> pd.Series:

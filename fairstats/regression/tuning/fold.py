@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from fairstats.bounds.decisions import Decision
 from fairstats.core.arrays import Array
 from fairstats.core.kernels import Kernel
 from fairstats.data.sources import Chunk, Memory
@@ -30,7 +31,7 @@ from fairstats.model.options import ModelOptions
 from fairstats.predictors.linear import LinearPredictor
 from fairstats.regression.fitting import Solver, dilution, regression_for
 from fairstats.regression.model import BoundedEstimate, BoundedRegression
-from fairstats.regression.scoring import Score, score_estimates
+from fairstats.regression.scoring import Score, score, score_estimates
 from fairstats.regression.tuning.fold_moments import FoldMoments
 from fairstats.regression.tuning.splits import Split
 
@@ -39,6 +40,16 @@ TOLERATED = (SeparationError, ConvergenceError, TooFewRows, InfeasibleError)
 
 # Estimates by the positions of their limits in the grid.
 EstimatesByPosition = dict[int, BoundedEstimate]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FoldFits:
+    """A fold's fits at some `limits`, as one predictor, and the positions of the `test` rows that they did not see."""
+
+    test: Array
+    limits: Sequence[float]
+    predictor: LinearPredictor
+    decisions: Sequence[Decision | None]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -56,6 +67,7 @@ class FoldResult:
 
     table: pd.DataFrame
     predictions: Array
+    fits: list[FoldFits]
     failures: list[Exception]
     constant: list[str]
     cautions: dict[float, Caution]
@@ -124,6 +136,8 @@ class Fold:
     test: Chunk
     predictions: Array
     figures: dict[int, dict[str, float]] = field(default_factory=dict)
+    plain_error: float = np.nan
+    fits: list[FoldFits] = field(default_factory=list)
     failures: list[Exception] = field(default_factory=list)
     constant: list[str] = field(default_factory=list)
     cautions: dict[float, Caution] = field(default_factory=dict)
@@ -138,15 +152,19 @@ class Fold:
     def run(self) -> FoldResult:
         try:
             fits: dict[BoundedRegression, EstimatesByPosition] = {}
-            for regression, positions in self._final_regressions().items():
+            regressions = self._final_regressions()
+            for regression, positions in regressions.items():
                 fits |= self._fit(regression, positions, looks_ahead=True)
             for regression, estimates in fits.items():
                 self._test(regression, estimates)
+            if fits:
+                self._test_plain(self._of_loosest_limit(regressions))
         except InputError as error:  # such as a fold whose training rows have one value of the response
             self.failures.append(error)
         return FoldResult(
             table=self._table(),
             predictions=self.predictions,
+            fits=self.fits,
             failures=self.failures,
             constant=self.constant,
             cautions=self.cautions,
@@ -212,12 +230,16 @@ class Fold:
         """Record these estimates' figures, predictions and cautions on the test rows."""
         positions = list(by_position)
         estimates = list(by_position.values())
-        self.notes = [note for part in regression.parts for note in part.notes]
+        self.notes += [note for part in regression.parts for note in part.notes]
         predictor = regression.predictor(estimates)
         scored = self._score(regression, estimates, predictor)
-        self.constant = scored.constant
+        self.constant += scored.constant
+        limits = [self.task.grid[position] for position in positions]
+        decisions = [estimate.decision for estimate in estimates]
+        if self.split.repeat == 0:
+            self.fits.append(FoldFits(test=self.split.test, limits=limits, predictor=predictor, decisions=decisions))
         for index, caution in dilution(regression, estimates).items():
-            self.cautions[self.task.grid[positions[index]]] = caution
+            self.cautions[limits[index]] = caution
 
         means = predictor.means(regression.options.family, predictor.predict(self.test, strict=False))
         # A slice is quicker to assign to than a list of columns.
@@ -236,6 +258,29 @@ class Fold:
             row["skipped"] = scored.skipped
             self.figures[position] = row
 
+    def _of_loosest_limit(self, regressions: dict[BoundedRegression, list[int]]) -> BoundedRegression:
+        """Its ridge and kernel are the best for a fit that is all but free of the bound."""
+        sign = -1 if self.task.options.leading.lower else 1
+        return max(regressions, key=lambda one: max(sign * self.task.grid[position] for position in regressions[one]))
+
+    def _test_plain(self, regression: BoundedRegression) -> None:
+        """Record the error of the formula as it was typed. It keeps the ridge, whose effect is no cost of a bound."""
+        options = regression.options
+        if regression.data.design.stands_without_attributes:
+            plain = regression.plain(options.ridge)
+        else:
+            plain = regression.variant(blind=False)
+        try:
+            predictor = plain.unbounded_predictor
+        except (SeparationError, ConvergenceError) as error:
+            self.notes.append(f"The plain fit failed, so the costs leave those folds out. {error}")
+            return
+        moments = self.task.moments
+        scored = None if moments is None else moments.score(plain, predictor, self.split.fold)
+        if scored is None:
+            scored = score(regression, predictor, Memory(self.test), regression.data.roles)
+        self.plain_error = float(scored.table[options.family.error_name].iloc[0])
+
     def _score(
         self, regression: BoundedRegression, estimates: Sequence[BoundedEstimate], predictor: LinearPredictor
     ) -> Score:
@@ -250,4 +295,4 @@ class Fold:
         for position, limit in enumerate(self.task.grid):
             keys = {"repeat": self.split.repeat, "fold": self.split.fold, self.task.options.limit_name: limit}
             rows.append(keys | self.figures.get(position, {"n": 0, "skipped": 0}))
-        return pd.DataFrame(rows)
+        return pd.DataFrame(rows).assign(**{f"plain_{self.task.options.family.error_name}": self.plain_error})

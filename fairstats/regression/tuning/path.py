@@ -11,7 +11,6 @@ import pandas as pd
 
 from fairstats.data.sources import Source
 from fairstats.errors import (
-    InputError,
     check_choice,
     check_number,
     refuse_options,
@@ -26,7 +25,7 @@ from fairstats.regression.results.regression import RegressionResults
 from fairstats.regression.scoring import (
     leading_column,
 )
-from fairstats.regression.tuning.path_audit import audit_baseline, audit_path, most_accurate_within
+from fairstats.regression.tuning.path_audit import audit_baseline, audit_path, most_accurate_within, read_targets
 from fairstats.regression.tuning.stretches import Stretch, in_order_of_limits
 from fairstats.regression.tuning.text import bound_facts, table_by_limit
 from fairstats.render import plots
@@ -170,10 +169,7 @@ class PathResults(Printable):
         >>> bool(path.select(cod=0.05).cod <= 0.05)
         True
         """
-        given = {"impact_ratio": impact_ratio, "smd": smd, "cod": cod}
-        targets = {name: check_number(name, value, 0) for name, value in given.items() if value is not None}
-        if not targets:
-            raise InputError("Give select() a target: impact_ratio=, smd= or cod=.")
+        targets = read_targets(impact_ratio, smd, cod)
         table = self._audit(data, options, targets)
         chosen = most_accurate_within(table, targets, self._regression.options.family.error_name)
         return self.at(self._limits[chosen])

@@ -18,6 +18,7 @@ from fairstats.core.arrays import Array
 from fairstats.data.sources import Chunk
 from fairstats.errors import (
     InputError,
+    check_number,
     warn,
 )
 from fairstats.families.base import Family
@@ -48,14 +49,20 @@ def audit_path(
 
     `uses` names the figures that the caller will show, whose limits a bare table or curve cannot state.
     """
-    if "impact_ratio" in uses and given.get("favourable") is None and regression.decision is None:
-        labels = response_labels(regression.data.whole_design, regression.options.family)
-        raise direction_needed("An impact ratio", labels)
+    if "impact_ratio" in uses:
+        require_direction(regression, given)
     first, *others = stretches
     tables = [_audit_stretch(first, data, given, uses)]
     # The other stretches are judged on the same rows, and would only repeat the warnings.
     tables += [_audit_stretch(stretch, data, given, uses=()) for stretch in others]
     return in_order_of_limits(stretches, tables)
+
+
+def require_direction(regression: BoundedRegression, given: dict[str, Any]) -> None:
+    """An impact ratio needs to know which end is favourable."""
+    if given.get("favourable") is None and regression.decision is None:
+        labels = response_labels(regression.data.whole_design, regression.options.family)
+        raise direction_needed("An impact ratio", labels)
 
 
 def audit_baseline(stretch: Stretch, baseline: Baseline, data: Any, given: dict[str, Any]) -> pd.DataFrame:
@@ -90,13 +97,13 @@ def _audit_models(
     """
     regression = stretch.regression
     rows = _rows_to_judge(regression, data)
-    auditor = GapAuditor.of(stretch, rows, given)
+    auditor = GapAuditor.of(regression, predictor_of(slice(1)), rows, given)
 
     gaps = []
     for start in range(0, len(decisions), BATCH):
         batch = slice(start, start + BATCH)
         audits = auditor.run(predictor_of(batch), decisions[batch])
-        gaps += [_worst_gaps(tables) for _, tables in audits]
+        gaps += [worst_gaps(tables) for _, tables in audits]
     shows_gaps = "impact_ratio" in uses or "smd" in uses
     if shows_gaps and (small := wording.untested(*audits[0])):
         warn(f"{small} Pass min_share=0 to count them among the worst gaps.")
@@ -140,13 +147,14 @@ class GapAuditor:
     has_common_cutoff: bool
 
     @classmethod
-    def of(cls, stretch: Stretch, rows: AuditData, given: dict[str, Any]) -> GapAuditor:
-        """Options that the caller has not `given` are the regression's own."""
-        regression = stretch.regression
+    def of(
+        cls, regression: BoundedRegression, predictor: Predictor, rows: AuditData, given: dict[str, Any]
+    ) -> GapAuditor:
+        """Options that the caller has not `given` are the regression's own. `predictor` is any of its fits."""
         family = regression.options.family
         chance = None
         if family.outputs > 1:
-            chance = ClassLogOdds.of(regression.predictor(stretch.estimates[:1]), given.get("favourable"))
+            chance = ClassLogOdds.of(predictor, given.get("favourable"))
             given = {**given, "favourable": "high"}
             family = chance.family
             rows = replace(rows, design=chance.design)
@@ -158,13 +166,21 @@ class GapAuditor:
 
     def run(self, predictor: Predictor, decisions: Sequence[Decision | None]) -> list[tuple[AuditSetup, AuditTables]]:
         """An audit for each of the predictor's models, in one pass over the rows."""
-        if self.chance is not None:
-            predictor = self.chance.like(predictor)
         thresholds = []
         if not self.has_common_cutoff:
             thresholds = [decision.on_mean(self.family) for decision in decisions if decision is not None]
-        names = [f"prediction {position}" for position in range(len(decisions))]
-        source, columns = self.rows.with_predictions(names, partial(_predict, predictor, self.family))
+        return self.audit(partial(_predict, predictor, self.family, self.chance), len(decisions), thresholds)
+
+    def predict(self, predictor: Predictor, chunk: Chunk) -> Array:
+        """(rows, models): what is audited."""
+        return _predict(predictor, self.family, self.chance, chunk)
+
+    def audit(
+        self, predict: Callable[[Chunk], Array], count: int, thresholds: list[float]
+    ) -> list[tuple[AuditSetup, AuditTables]]:
+        """An audit for each of the `count` columns that `predict` gives, at its own threshold if there are any."""
+        names = [f"prediction {position}" for position in range(count)]
+        source, columns = self.rows.with_predictions(names, predict)
         return running.run(
             source,
             replace(columns, outcome=None),
@@ -175,18 +191,29 @@ class GapAuditor:
         )
 
 
-def _predict(predictor: Predictor, family: Family, chunk: Chunk) -> Array:
+def _predict(predictor: Predictor, family: Family, chance: ClassLogOdds | None, chunk: Chunk) -> Array:
+    if chance is not None:
+        predictor = chance.like(predictor)
     return predictor.means(family, predictor.per_unit.predict(chunk, strict=False, quiet=True))
 
 
-def _worst_gaps(tables: AuditTables) -> dict[str, Any]:
+def worst_gaps(tables: AuditTables) -> dict[str, Any]:
     if tables.decides:
         return tables.worst() | {"selected": tables.selected}
     return tables.worst()
 
 
+def read_targets(impact_ratio: float | None, smd: float | None, cod: float | None) -> dict[str, float]:
+    """Those that were given to `select`, by name."""
+    given = {"impact_ratio": impact_ratio, "smd": smd, "cod": cod}
+    targets = {name: check_number(name, value, 0) for name, value in given.items() if value is not None}
+    if not targets:
+        raise InputError("Give select() a target: impact_ratio=, smd= or cod=.")
+    return targets
+
+
 def most_accurate_within(table: pd.DataFrame, targets: Mapping[str, float], error_name: str) -> int:
-    """Which row of a path's audit has the least error, of those that meet every target."""
+    """Which row of a table of fits has the least error, of those that meet every target."""
     errors = table[error_name]
     chosen = errors[_meets(table, targets)].idxmin()
     if "impact_ratio" in targets:
@@ -217,5 +244,5 @@ def _meets(table: pd.DataFrame, targets: Mapping[str, float]) -> pd.Series:
             best[name] = values.min()
     if not meets.any():
         reached = ", ".join(f"{name} {value:.3g}" for name, value in best.items())
-        raise InputError(f"No fit on this path meets the target. The best on it: {reached}.")
+        raise InputError(f"No fit on this grid meets the target. The best on it: {reached}.")
     return meets

@@ -29,7 +29,8 @@ def notes_by_limit(cautions: Mapping[float, Sequence[Caution]], where: str, limi
     for limit, at_limit in cautions.items():
         for caution in at_limit:
             first.setdefault(caution.kind, caution)
-            limits.setdefault(caution.kind, []).append(limit)
+            if limit not in limits.setdefault(caution.kind, []):
+                limits[caution.kind].append(limit)
     return [
         f"{where}, at {limit_name} of {list_limits(limits[kind])}: {caution.text}" for kind, caution in first.items()
     ]
