@@ -11,7 +11,7 @@ from fairstats.audit.statistics.intervals import column_names
 from fairstats.audit.tables import PLAIN, AuditSetup, AuditTables
 from fairstats.core.arrays import Array
 from fairstats.errors import InputError
-from fairstats.render import plots
+from fairstats.render import bands, plots
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -31,6 +31,10 @@ GAP_AXES = {
     "mean_diff": GapAxis("Mean difference", 0.0, of_rates=False),
     "rate_diff": GapAxis("Difference in favourable rate", 0.0),
     "auc": GapAxis("Chance of scoring higher than the reference", 0.5, of_rates=False),
+    "ks": GapAxis("KS distance from the reference", 0.0, of_rates=False),
+    "q10_diff": GapAxis("Difference at the 10th percentile", 0.0, of_rates=False),
+    "q50_diff": GapAxis("Difference in the median", 0.0, of_rates=False),
+    "q90_diff": GapAxis("Difference at the 90th percentile", 0.0, of_rates=False),
     "odds_ratio": GapAxis("Odds ratio", 1.0),
     "adjusted_odds_ratio": GapAxis("Odds ratio among like people", 1.0),
     "marginal_effect": GapAxis("Difference in favourable rate among like people", 0.0),
@@ -44,8 +48,17 @@ def _is_drawn(setup: AuditSetup, tables: AuditTables) -> Array:
     return np.asarray(~tables.groups["small"] | tables.of(setup.singles))
 
 
-def draw_gaps(setup: AuditSetup, tables: AuditTables, kind: str, plain: AuditTables | None, ax: Axes | None) -> Axes:
-    """One of `GAP_AXES` with its intervals, beside the same gap under any `plain` fit."""
+def draw_gaps(
+    setup: AuditSetup,
+    tables: AuditTables,
+    kind: str,
+    plain: AuditTables | None,
+    ax: Axes | None,
+    drawn: Array | None = None,
+) -> Axes:
+    """One of `GAP_AXES` with its intervals, beside the same gap under any `plain` fit. `drawn` picks the groups."""
+    if drawn is None:
+        drawn = _is_drawn(setup, tables)
     groups = tables.groups
     if plain is not None:
         groups = groups.assign(**{PLAIN: tables.gaps_under(plain)[kind].to_numpy()})
@@ -57,7 +70,7 @@ def draw_gaps(setup: AuditSetup, tables: AuditTables, kind: str, plain: AuditTab
         groups = groups.assign(**{name: 100 * np.expm1(values) for name, values in in_logs.items()})
     label += f", with its {100 * setup.options.level:g}% interval"
     limit = setup.options.ratio_limit if kind == "impact_ratio" else None
-    return plots.gaps(groups[_is_drawn(setup, tables)], kind, label, axis.even, limit, PLAIN, ax)
+    return plots.gaps(groups[drawn], kind, label, axis.even, limit, PLAIN, ax)
 
 
 def draw_distributions(setup: AuditSetup, tables: AuditTables, ax: Axes | None) -> Axes:
@@ -66,6 +79,14 @@ def draw_distributions(setup: AuditSetup, tables: AuditTables, ax: Axes | None) 
         raise InputError("The spread of predictions within a group cannot be told from probabilities.")
     drawn = _is_drawn(setup, tables)[tables.is_recorded]
     return plots.boxes(tables.quantiles[drawn], "Prediction", setup.threshold, ax)
+
+
+def draw_curve(setup: AuditSetup, curve: pd.DataFrame, ax: Axes | None) -> Axes:
+    """The mean prediction along an attribute, above the mean error if there is one."""
+    panels = [bands.Band("Mean prediction", curve[list(column_names("prediction"))])]
+    if "error" in curve:
+        panels.append(bands.Band("Prediction less outcome", curve[list(column_names("error"))], even=0.0))
+    return bands.stacked_bands(panels, f"{curve.index.name} (shaded: {100 * setup.options.level:g}% intervals)", ax)
 
 
 def draw_calibration(calibration: pd.DataFrame, groups: pd.DataFrame, ax: Axes | None) -> Axes:

@@ -13,8 +13,9 @@ import pandas as pd
 from fairstats.audit import drawing, local_law
 from fairstats.audit.tables import AuditSetup, AuditTables, ModelContext
 from fairstats.audit.text import display, wording
+from fairstats.audit.text.leading import pictured_groups
 from fairstats.audit.text.notes import table_notes
-from fairstats.errors import InputError, advice, check_choice, check_flag
+from fairstats.errors import InputError, advice, check_choice, check_flag, listing
 from fairstats.files import PathLike
 from fairstats.groups.favourable import direction_needed
 from fairstats.render import html, plots, spreadsheet
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
 
 # The columns of `Audit.groups` that need a decision.
 _OF_RATES = ("rate", "flag", *(name for name, axis in drawing.GAP_AXES.items() if axis.of_rates))
+# A report draws the curves of so many numeric attributes.
+MOST_CURVES = 4
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,7 +49,7 @@ class Audit(Printable):
 
     @property
     def attributes(self) -> pd.DataFrame:
-        """A row for each attribute and intersection: unknown, cod, correlation, delta_sp and delta_eo."""
+        """A row for each attribute and intersection: unknown, cod, correlation, cod_curved, delta_sp and delta_eo."""
         return self._tables.attributes.copy()
 
     @property
@@ -74,6 +77,43 @@ class Audit(Printable):
         if self._tables.calibration is None:
             raise InputError("Calibration needs scores or probabilities, an outcome, and recorded groups.")
         return self._tables.calibration.copy()
+
+    def curve(self, attribute: str | None = None) -> pd.DataFrame:
+        """The mean prediction along a numeric attribute, as a smooth curve, and the mean error if there is an outcome.
+
+        The first call for an attribute reads the rows again. It allows for weights and clusters, but not for
+        strata, controls or the other attributes.
+
+        Parameters
+        ----------
+        attribute : str, optional
+            It may be left out if only one attribute is a number.
+
+        Returns
+        -------
+        pandas.DataFrame
+            By the attribute's value, from about its 1st to its 99th percentile: `prediction`, and `error`, which is
+            the prediction less the outcome. Each has ``_low`` and ``_high`` columns, its interval at that one value.
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> audit = fs.fair_audit(fs.datasets.load("wages"), prediction="wage", sensitive="gender + age")
+        >>> round(float(audit.curve("age").loc[40, "prediction"]))
+        11
+        """
+        curves = self._tables.curves
+        if curves is None or not curves.attributes:
+            raise InputError(
+                "A curve needs a sensitive attribute that is a number and varies, and this audit has none. "
+                "Its groups are in the table of groups."
+            )
+        if attribute is None and len(curves.attributes) == 1:
+            attribute = curves.attributes[0]
+        if not isinstance(attribute, str) or attribute not in curves.attributes:
+            problem = "Name the attribute" if attribute is None else f"There is no curve for {attribute!r}"
+            raise InputError(f"{problem}. The attributes that are numbers are {listing(curves.attributes, 12)}.")
+        return curves.of(attribute).copy()
 
     @property
     def flagged(self) -> bool:
@@ -186,8 +226,13 @@ class Audit(Printable):
         """For a fit: how far predictions move when one sensitive attribute changes and nothing else does."""
         return self._model_context().sensitivity.copy()
 
-    def summary(self) -> Summary:
-        """The findings and all tables, as text, HTML or LaTeX.
+    def summary(self, *, full: bool = False) -> Summary:
+        """The findings and the main tables, as text, HTML or LaTeX.
+
+        Parameters
+        ----------
+        full : bool
+            Show every table, with every group and intersection.
 
         Examples
         --------
@@ -196,20 +241,26 @@ class Audit(Printable):
         >>> audit.summary().title
         'Fairness audit'
         """
-        notes = Notes([*self._notes(), wording.LIMITS[0]])
-        return Summary("Fairness audit", [self._facts(), Notes(self.findings), *self._shown_tables(), notes])
+        full = check_flag("full", full)
+        tables = self._shown_tables() if full else display.short_tables(self._setup, self._tables, self._context)
+        notes = table_notes(self._setup, self._tables, self._context, full)
+        notes.append(wording.LIMITS[0] if self._tables.decides else wording.NOT_LEGAL)
+        return Summary("Fairness audit", [self._facts(), Notes(self.findings), *tables, Notes(notes)])
 
-    def plot(self, kind: str | None = None, ax: Axes | None = None) -> Axes:
-        """Draw a gap with its intervals, or the predictions by group.
+    def plot(self, kind: str | None = None, ax: Axes | None = None, *, attribute: str | None = None) -> Axes:
+        """Draw a gap with its intervals, the predictions by group, or their curve along a numeric attribute.
 
         Parameters
         ----------
         kind : str, optional
-            ``"groups"``, ``"calibration"``, or a gap that `groups` has: ``"impact_ratio"``, ``"smd"``, ``"mean_diff"``,
-            ``"rate_diff"``, ``"auc"``, ``"odds_ratio"``, ``"adjusted_odds_ratio"``, ``"marginal_effect"``,
-            ``"tpr_diff"`` or ``"fpr_diff"``. The default is the impact ratio, or ``"smd"`` if there is no decision.
+            ``"groups"``, ``"calibration"``, ``"curve"``, or a gap that `groups` has: ``"impact_ratio"``, ``"smd"``,
+            ``"mean_diff"``, ``"rate_diff"``, ``"auc"``, ``"ks"``, ``"q10_diff"``, ``"q50_diff"``, ``"q90_diff"``,
+            ``"odds_ratio"``, ``"adjusted_odds_ratio"``, ``"marginal_effect"``, ``"tpr_diff"`` or ``"fpr_diff"``.
+            The default is the impact ratio, or ``"smd"`` if there is no decision.
         ax : matplotlib.axes.Axes, optional
-            Where to draw. It is returned.
+            Where to draw. It is returned. A curve's errors take the lower half of its space, on axes of their own.
+        attribute : str, optional
+            For ``"curve"``, as in `curve`.
 
         Examples
         --------
@@ -220,7 +271,11 @@ class Audit(Printable):
         """
         kind = self._figure(kind)
         gaps = [name for name in drawing.GAP_AXES if name in self._tables.groups]
-        check_choice("kind", kind, ["groups", "calibration", *gaps])
+        check_choice("kind", kind, ["groups", "calibration", "curve", *gaps])
+        if kind == "curve":
+            return drawing.draw_curve(self._setup, self.curve(attribute), ax)
+        if attribute is not None:
+            raise InputError(f'attribute is for the plot "curve". The plot {kind!r} shows every attribute.')
         if kind == "calibration":
             return drawing.draw_calibration(self.calibration, self._tables.groups, ax)
         if kind == "groups":
@@ -358,7 +413,10 @@ def opening(audit: Audit, rates: bool) -> tuple[list[str], Block]:
         kind = "mean_diff"
         caption = "Each group's mean prediction, against the reference group's."
     plain = None if audit._context is None else audit._context.plain_fit
-    picture = plots.picture(caption, partial(drawing.draw_gaps, audit._setup, audit._tables, kind, plain))
+    drawn = pictured_groups(audit._setup, audit._tables)
+    if not drawn.all():
+        caption += f" The tables have {(~drawn).sum():,} more."
+    picture = plots.picture(caption, partial(drawing.draw_gaps, audit._setup, audit._tables, kind, plain, drawn=drawn))
     return wording.answer(audit._setup, audit._tables, audit._context, rates_first), picture
 
 
@@ -380,4 +438,20 @@ def report_blocks(audit: Audit) -> list[Block]:
             "in every group."
         )
         pictures.append(plots.picture(caption, partial(audit.plot, "calibration")))
-    return [audit._facts(), *audit._shown_tables(), *pictures, Notes(audit._notes())]
+    return [audit._facts(), *audit._shown_tables(), *pictures, *_curve_pictures(audit), Notes(audit._notes())]
+
+
+def _curve_pictures(audit: Audit) -> list[Block]:
+    """For the numeric attributes that explain most."""
+    curves = audit._tables.curves
+    if curves is None or audit._setup.prediction.kind == "decisions":
+        return []
+    explained = audit._tables.attributes.loc[curves.attributes, "cod_curved"]
+    blocks: list[Block] = []
+    for attribute in explained.nlargest(MOST_CURVES).index:
+        if curves.can_fit(attribute):
+            caption = f"The predictions along {attribute}, as a smooth curve."
+            blocks.append(plots.picture(caption, partial(audit.plot, "curve", attribute=attribute)))
+        else:
+            blocks.append(Notes([f"There is no curve along {attribute}, as the rows can no longer be read."]))
+    return blocks

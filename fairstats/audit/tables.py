@@ -12,6 +12,7 @@ import pandas as pd
 
 from fairstats.audit.options import AuditOptions
 from fairstats.audit.reading.coding import OutcomeCoding
+from fairstats.audit.reading.curves import Curves
 from fairstats.audit.reading.grouping import Grouping
 from fairstats.audit.reading.sums import AuditColumns
 from fairstats.core.arrays import Array
@@ -98,6 +99,8 @@ class AuditTables:
     past_median: Array | None  # if a tie at the median was split, how many of each group lie strictly past it
     named: frozenset[str]  # the attributes whose reference the caller chose
     groupings: Sequence[Grouping]
+    bent: tuple[str, ...] = ()  # the attributes that explain clearly more along a curve than their CoD says
+    curves: Curves | None = None
     calibration: pd.DataFrame | None = None
     strata: StrataTable | None = None
     adjustment: tuple[str, ...] = ()  # what there is to say of the strata and the controls

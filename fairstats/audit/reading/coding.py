@@ -8,6 +8,7 @@ import numpy as np
 from fairstats.audit.options import AuditOptions
 from fairstats.audit.reading.grouping import Attribute, labelled
 from fairstats.audit.statistics.distribution import Distribution
+from fairstats.audit.statistics.shapes import PERCENTILES
 from fairstats.core.arrays import Array
 from fairstats.data.columns import Key, Label, fold, label_of
 from fairstats.data.labels import look_alike
@@ -36,6 +37,7 @@ class OutcomeCoding:
     at_median : whether the cutoff is the default one
     cutoffs : one for each of `CUTOFF_SHARES`
     tenths : the cuts between tenths of all rows
+    percentiles : the 10th, 50th and 90th of all rows
     pair : for decisions given as numbers, the two
     grid : on a streamed source with many values, the only ones kept for ranking
     """
@@ -52,6 +54,7 @@ class OutcomeCoding:
     at_median: bool = False
     cutoffs: tuple[Cutoff, ...] = ()
     tenths: tuple[float, ...] = ()
+    percentiles: tuple[float, ...] = ()
     grid: Array | None = None
     pair: tuple[float, float] | None = None
 
@@ -222,7 +225,10 @@ def _scores(name: Key, marginal: Distribution, options: AuditOptions, modelled: 
     median = float(marginal.quantile([0.5])[0])
     tenths = tuple(np.unique(marginal.quantile(np.arange(1, 10) / 10)).tolist())
     grid = None if marginal.exact else marginal.values
-    undecided = OutcomeCoding(name, kind, None, "", centre=median, unit=marginal.unit, tenths=tenths, grid=grid)
+    percentiles = tuple(marginal.quantile(list(PERCENTILES.values())).tolist())
+    undecided = OutcomeCoding(
+        name, kind, None, "", centre=median, unit=marginal.unit, tenths=tenths, percentiles=percentiles, grid=grid
+    )
     at_median = options.threshold is None and options.select is None
     if options.favourable is None:
         if not at_median:

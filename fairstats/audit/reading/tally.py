@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fairstats.audit.reading.coding import OutcomeCoding
-from fairstats.audit.reading.sums import GroupSums, Statistic
+from fairstats.audit.reading.sums import BELOW_PERCENTILES, GroupSums, Statistic
 from fairstats.audit.statistics.distribution import Distribution
 from fairstats.audit.statistics.means import ClusterCells, Means, squared
 from fairstats.core.arrays import Array
 
 # The statistics that get intervals, and so must allow for clusters.
-CLUSTERED = ("mean", "rate", "error", "tpr", "fpr", "observed")
+CLUSTERED = ("mean", "rate", "error", "tpr", "fpr", "observed", *BELOW_PERCENTILES)
 
 
 class Variate(NamedTuple):

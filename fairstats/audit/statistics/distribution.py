@@ -83,9 +83,14 @@ class Distribution:
         return float(self._cumulative[-1])
 
     @property
+    def shares(self) -> Array:
+        """The share of the weight below each value, and then 1."""
+        return self._cumulative / self.total
+
+    @cached_property
     def effective_size(self) -> float:
         """The number of equally weighted rows that the weights are worth (Kish)."""
-        return self.total**2 / self.squares.sum()
+        return float(self.total**2 / self.squares.sum())
 
     @property
     def unit(self) -> float:
@@ -111,6 +116,15 @@ class Distribution:
         above = np.searchsorted(self._cumulative[1:], targets * (1 + 1e-12))
         return (self.values[np.minimum(below, last)] + self.values[np.minimum(above, last)]) / 2
 
+    def error_of_share(self, share: float) -> float:
+        """The standard error of the share that lies below this quantile. Without weights it is √(p (1 - p) / n)."""
+        position = int(np.searchsorted(self._cumulative[1:-1], share * self.total))
+        # The quantile's own value is split, so that just this share is below.
+        part = (share * self.total - self._cumulative[position]) / self.weights[position]
+        squares_below = self.squares[:position].sum() + part * self.squares[position]
+        squares_above = self.total**2 / self.effective_size - squares_below
+        return float(np.sqrt((1 - share) ** 2 * squares_below + share**2 * squares_above) / self.total)
+
     def as_stored(self, cuts: Array) -> Array:
         """Cut points as this column would hold them: in single precision, its 0.3 is not above a cut at 0.3."""
         with np.errstate(over="ignore"):
@@ -120,22 +134,46 @@ class Distribution:
         # A cut with more digits than single precision holds is meant to lie between its values.
         return np.where([float(str(cut)) for cut in single] == cuts, single, cuts)
 
+    def share_before(self, positions: Array) -> Array:
+        """The share of the weight that comes before each of these positions among the values."""
+        return self._cumulative[positions] / self.total
+
     def share_through(self, values: Array) -> Array:
         """The distribution function."""
         return self._cumulative[np.searchsorted(self.values, values, side="right")] / self.total
-
-    def placements(self, other: Distribution) -> tuple[Array, Array]:
-        """The `placement` of these values in the other, and of its values here. One search gives both."""
-        below = np.searchsorted(other.values, self.values)
-        through = below + (other.values.take(below, mode="clip") == self.values)
-        size = len(other.values) + 1
-        steps = np.bincount(below, self.weights, size) + np.bincount(through, self.weights, size)
-        in_other = (other._cumulative[below] + other._cumulative[through]) / (2 * other.total)
-        in_self = np.cumsum(steps[:-1]) / (2 * self.total)
-        return in_other, in_self
 
     def placement(self, values: Array) -> Array:
         """The share of this distribution below each value, with ties counting half."""
         below = np.searchsorted(self.values, values)
         through = np.searchsorted(self.values, values, side="right")
         return (self._cumulative[below] + self._cumulative[through]) / (2 * self.total)
+
+
+@dataclass(frozen=True, eq=False)
+class PairedRanks:
+    """Where each of a group's values falls among the reference's. One search serves the AUC and the KS distance.
+
+    Attributes
+    ----------
+    below, through : how many of the reference's values are less than it, and how many are no greater
+    share_below, share_through : their shares of the reference's weight
+    """
+
+    group: Distribution
+    reference: Distribution
+    below: Array
+    through: Array
+    share_below: Array
+    share_through: Array
+
+    @classmethod
+    def of(cls, group: Distribution, reference: Distribution) -> PairedRanks:
+        below = np.searchsorted(reference.values, group.values)
+        through = below + (reference.values.take(below, mode="clip") == group.values)
+        return cls(group, reference, below, through, reference.share_before(below), reference.share_before(through))
+
+    def placements(self) -> tuple[Array, Array]:
+        """The `placement` of the group's values in the reference, and of the reference's in the group."""
+        size = len(self.reference.values) + 1
+        steps = np.bincount(self.below, self.group.weights, size) + np.bincount(self.through, self.group.weights, size)
+        return (self.share_below + self.share_through) / 2, np.cumsum(steps[:-1]) / (2 * self.group.total)

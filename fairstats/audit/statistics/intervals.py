@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import scipy
 
-from fairstats.audit.statistics.distribution import Distribution
+from fairstats.audit.statistics.distribution import Distribution, PairedRanks
 from fairstats.audit.statistics.means import Means
 from fairstats.core.arrays import Array, ratio
 
@@ -151,9 +151,11 @@ def widest(gap: Array, low: Array, high: Array) -> ScalarInterval:
     return float(np.abs(gap).max()), float(at_least), float(at_most)
 
 
-def auc(group: Distribution, reference: Distribution, alpha: float, effect: float = 1.0) -> ScalarInterval:
+def auc(ranks: PairedRanks, alpha: float, effect: float = 1.0) -> ScalarInterval:
     """The chance that a member of the group outscores one of the reference, with DeLong's variance times `effect`."""
-    group_placements, reference_placements = group.placements(reference)
+    group = ranks.group
+    reference = ranks.reference
+    group_placements, reference_placements = ranks.placements()
     estimate = float(group.weights @ group_placements / group.total)
     group_size = group.effective_size
     reference_size = reference.effective_size

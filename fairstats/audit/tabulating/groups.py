@@ -6,15 +6,18 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy
 
 from fairstats.audit.options import AuditOptions
 from fairstats.audit.reading.coding import CUTOFF_SHARES, OutcomeCoding
 from fairstats.audit.reading.grouping import Grouping
-from fairstats.audit.reading.sums import GroupSums, Statistic
-from fairstats.audit.statistics import intervals, significance
-from fairstats.audit.statistics.distribution import Distribution
-from fairstats.audit.statistics.intervals import NO_INTERVAL, Interval, ScalarInterval, as_columns
+from fairstats.audit.reading.sums import BELOW_PERCENTILES, GroupSums, Statistic
+from fairstats.audit.statistics import intervals, shapes, significance
+from fairstats.audit.statistics.distribution import Distribution, PairedRanks
+from fairstats.audit.statistics.intervals import NO_INTERVAL, Interval, ScalarInterval, as_columns, column_names
 from fairstats.audit.statistics.means import Means
+from fairstats.audit.statistics.shapes import PERCENTILES, ShareErrors
+from fairstats.audit.statistics.splines import COD_KNOTS
 from fairstats.core.arrays import Array, ratio
 from fairstats.core.moments import Moments, cod, cod_on_first
 from fairstats.errors import InputError
@@ -27,6 +30,11 @@ from fairstats.groups.sizes import GroupSizes
 LARGEST_GAPS: dict[str, Statistic] = {"delta_sp": "rate", "delta_eo": "tpr"}
 CUTOFF_COLUMNS = ["threshold", "rate", "impact_ratio", "impact_ratio_low", "impact_ratio_high", "overall_rate"]
 BOX_PLOT_QUANTILES = [0.05, 0.25, 0.5, 0.75, 0.95]
+# A curve is worth a finding if it explains this much more of the variance than the CoD says, and this many times as
+# much, and if chance would add as much this seldom.
+BEND_GAIN = 0.01
+BEND_RATIO = 1.25
+BEND_ALPHA = 0.01
 
 # From the groups' means, the reference's and an error rate, to the gaps with their intervals.
 IntervalMethod = Callable[[Means, Means, float], Interval | Array]
@@ -142,18 +150,46 @@ class Tabulator:
         compared = self.large | (np.arange(len(self.large)) == reference)
         return np.where(compared, ratios, np.nan)
 
-    def _auc(self, scores: Means, reference_scores: Means, alpha: float) -> Array:
-        """An `IntervalMethod`. The means give only the design effect of any clusters."""
-        reference = self.distributions[self.reference or 0]
-        if scores.clustering is None:
+    def _by_ranks(self, scores: Means) -> dict[str, Array]:
+        """The figures that need each group's whole distribution."""
+        auc = np.full((3, len(self.present)), np.nan)
+        furthest_shares = np.full((2, len(self.present)), np.nan)
+        if self.reference is not None:
             effects = np.ones(len(self.present))
-        else:
-            effects = intervals.design_effect(scores, reference_scores)
-        by_group = [
-            intervals.auc(group, reference, alpha, effect)
-            for group, effect in zip(self.distributions, effects, strict=True)
-        ]
-        return np.array(by_group).T
+            if scores.clustering is not None:
+                effects = intervals.design_effect(scores, scores[np.array([self.reference])])
+            for position, group in enumerate(self.distributions):
+                if position == self.reference:
+                    auc[0, position] = 0.5
+                    furthest_shares[:, position] = 0.0
+                    continue
+                ranks = PairedRanks.of(group, self.distributions[self.reference])
+                auc[:, position] = intervals.auc(ranks, self.alpha, effects[position])
+                furthest_shares[:, position] = shapes.furthest_apart(ranks)
+        if self.prediction.kind == "decisions":  # of two values, the rate says all
+            return as_columns("auc", auc)
+        return as_columns("auc", auc) | self._shapes(furthest_shares)
+
+    def _shapes(self, furthest_shares: Array) -> dict[str, Array]:
+        """The KS distance and the gaps at percentiles. A small group has none: they would be its members' scores."""
+        names = [*column_names("ks"), "ks_chance", *(name for gap in PERCENTILES for name in column_names(gap))]
+        reference = self.reference
+        if reference is None:
+            return {name: np.full(len(self.present), np.nan) for name in names}
+
+        below = [self.means(statistic) for statistic in BELOW_PERCENTILES if statistic in self.sums.means]
+        errors = {share: ShareErrors.of(below, share, len(self.present), reference) for share in PERCENTILES.values()}
+        sizes = self.means("mean").kish
+        distance, chance = shapes.kolmogorov_smirnov(furthest_shares, sizes, reference, errors[0.5], self.alpha)
+        table = as_columns("ks", distance) | {"ks_chance": chance}
+        for name, share in PERCENTILES.items():
+            gaps = shapes.percentile_gaps(self.distributions, reference, share, errors[share], self.alpha)
+            table |= as_columns(name, gaps)
+
+        for name, column in table.items():
+            column[~self.large] = np.nan
+            column[reference] = 0.0 if name == "ks" or name in PERCENTILES else np.nan
+        return table
 
     def groups(self) -> dict[str, Array]:
         """The columns of the table of groups. Without a decision there are none of rates."""
@@ -174,7 +210,7 @@ class Tabulator:
         table |= as_columns("mean_diff", differences * unit)
         table |= as_columns("smd", differences * ratio(1.0, sd, 0.0))
         if self.distributions:
-            table |= as_columns("auc", self._gaps(self._auc, scores, self.reference))
+            table |= self._by_ranks(scores)
         return table
 
     def _rates(self) -> dict[str, Array]:
@@ -232,10 +268,11 @@ class Tabulator:
         """How many of each group lie strictly past a median at which a tie was split."""
         return self.means("past_median").total.round().astype(int)
 
-    def attribute(self, moments: Moments | None, position: int) -> dict[str, float]:
+    def attribute(self, moments: Moments | None, curved: float | None, position: int) -> dict[str, float]:
         """The grouping's row in the table of attributes.
 
-        A number has `moments` with the predictions, among which this one has `position`, counted from the end.
+        A number has `moments` with the predictions, among which this one has `position`, counted from the end, and its
+        CoD on a spline is `curved`. Groups' means can take any shape as it is.
         """
         if moments is None:
             explained, correlation = self._between_groups()
@@ -244,10 +281,18 @@ class Tabulator:
             explained = float(cod_on_first(moments.rough_root(), 1)[position])
         unknown = int(self.everyone.count[-1])
         row = {"groups": len(self.present), "unknown": unknown, "cod": explained, "correlation": correlation}
+        row["cod_curved"] = explained if curved is None else curved
         if self.prediction.decides:
             for name, statistic in LARGEST_GAPS.items():
                 row |= as_columns(name, self._largest_gap(statistic))
         return row
+
+    def bends(self, straight: float, curved: float) -> bool:
+        """Whether the CoD on a spline is past the usual one by enough to matter, and by more than chance."""
+        scores = self.means("mean")
+        units = min(scores.pooled().kish[0], scores.units.sum())
+        chance = scipy.special.chdtri(COD_KNOTS - 2, BEND_ALPHA) / units
+        return bool(curved - straight > max(BEND_GAIN, chance) and curved > BEND_RATIO * straight)
 
     def _between_groups(self) -> tuple[float, float]:
         """The share of the scores' variance that is between the groups, and for two, the point-biserial correlation."""

@@ -208,6 +208,7 @@ class ProbableTabulator:
             "unknown": self.means.unknown,
             "cod": self.means.explained,
             "correlation": np.nan,
+            "cod_curved": np.nan,
         }
         if self.prediction.decides:
             for name, statistic in LARGEST_GAPS.items():

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
+from fairstats.audit.statistics.shapes import PERCENTILES
 from fairstats.audit.tables import WITH_ATTRIBUTES, AuditSetup, AuditTables, ModelContext
+from fairstats.audit.text.leading import printed_groups
 from fairstats.core.arrays import Array
 from fairstats.render.blocks import Block, Table, decimals_for, p_value, percent, with_interval
 
@@ -42,6 +46,29 @@ def marks(groups: pd.DataFrame) -> Array:
     return np.select([groups["reference"], flagged, groups["small"]], ["reference", "FLAG", "small"], "")
 
 
+def short_tables(setup: AuditSetup, tables: AuditTables, context: ModelContext | None) -> list[Block]:
+    """The main figures of the main groups, which is what an audit prints."""
+    groups = tables.groups[printed_groups(setup, tables)]
+    printed = replace(tables, groups=groups, attributes=tables.attributes.loc[groups.index.unique(0)])
+    blocks: list[Block] = []
+    if tables.decides:
+        blocks.append(_rates("Favourable rates", groups))
+    if "tpr" in groups:
+        blocks.append(_error_rates(groups))
+    if not tables.decides or (setup.outcome is not None and setup.outcome.kind == "scores"):
+        blocks.append(_gaps_and_errors(setup, printed))
+    if not tables.decides:
+        blocks += _distributions(printed, with_intervals=False)
+    blocks.append(_attributes(printed))
+    if context is not None:
+        blocks += _beside_baselines(tables, context)[:1]
+    if "impact_ratio_weighted" in groups:
+        blocks.append(_probable_ratios(groups))
+    blocks += _like_with_like(setup, printed)
+    blocks += _rates_by_stratum(setup, tables)
+    return blocks
+
+
 def shown_tables(setup: AuditSetup, tables: AuditTables, context: ModelContext | None) -> list[Block]:
     """All that this audit has, in the order in which they are shown."""
     groups = tables.groups
@@ -52,6 +79,7 @@ def shown_tables(setup: AuditSetup, tables: AuditTables, context: ModelContext |
         blocks.append(_predictions(setup, tables))
     if "bias" in groups:
         blocks.append(_errors(tables))
+    blocks += _distributions(tables, with_intervals=True)
     if "tpr" in groups:
         blocks.append(_error_rates(groups))
     blocks.append(_attributes(tables))
@@ -101,6 +129,40 @@ def _predictions(setup: AuditSetup, tables: AuditTables) -> Table:
     return Table("Predictions, against the reference", pd.DataFrame(shown, groups.index), decimals)
 
 
+def _gaps_and_errors(setup: AuditSetup, tables: AuditTables) -> Table:
+    groups = tables.groups
+    decimals = decimals_for(tables.sd)
+    shown = {"n": groups["n"], "mean": groups["mean"], "gap": with_interval(groups, "mean_diff", decimals)}
+    if setup.logs:
+        shown["in percent"] = list(map(percent, np.expm1(groups["mean_diff"])))
+    else:
+        shown["in SDs"] = groups["smd"]
+    caption = "Mean prediction, and its gap to the reference"
+    if "bias" in groups:
+        caption += ". Bias is the mean of the prediction less the outcome"
+        shown["bias"] = with_interval(groups, "bias", _error_decimals(tables))
+        shown["RMSE"] = groups["rmse"]
+    shown[""] = marks(groups)
+    all_decimals = {"mean": decimals, "in SDs": 2, "RMSE": _error_decimals(tables)}
+    return Table(caption, pd.DataFrame(shown, groups.index), all_decimals)
+
+
+def _distributions(tables: AuditTables, with_intervals: bool) -> list[Table]:
+    """Of the groups that have such figures, if any do."""
+    if "ks" not in tables.groups:
+        return []
+    groups = tables.groups[tables.groups["ks"].notna() & ~tables.groups["reference"]]
+    if groups.empty:
+        return []
+    decimals = decimals_for(tables.sd)
+    shown = {"KS": with_interval(groups, "ks", 3) if with_intervals else groups["ks"], "by chance": groups["ks_chance"]}
+    for name, share in PERCENTILES.items():
+        shown[f"gap at {100 * share:g}th"] = with_interval(groups, name, decimals)
+    caption = "Distributions against the reference's: the KS distance, and the gaps at three percentiles"
+    all_decimals = {"by chance": 3} if with_intervals else {"KS": 3, "by chance": 3}
+    return [Table(caption, pd.DataFrame(shown, groups.index), all_decimals)]
+
+
 def _errors(tables: AuditTables) -> Table:
     groups = tables.groups
     decimals = _error_decimals(tables)
@@ -123,11 +185,14 @@ def _error_rates(groups: pd.DataFrame) -> Table:
 def _attributes(tables: AuditTables) -> Table:
     attributes = tables.attributes
     shown = {"unknown": attributes["unknown"], "CoD": attributes["cod"], "correlation": attributes["correlation"]}
+    is_number = attributes.index.isin(tables.curves.attributes if tables.curves else ())
+    if is_number.any():
+        shown["CoD along a curve"] = attributes["cod_curved"].where(is_number)
     if tables.decides:
         shown["delta SP"] = with_interval(attributes, "delta_sp")
     if "tpr" in tables.groups:
         shown["delta EO"] = with_interval(attributes, "delta_eo")
-    return Table("By attribute", pd.DataFrame(shown), {"CoD": 4, "correlation": 3})
+    return Table("By attribute", pd.DataFrame(shown), {"CoD": 4, "correlation": 3, "CoD along a curve": 4})
 
 
 def _cutoffs(tables: AuditTables) -> Table:

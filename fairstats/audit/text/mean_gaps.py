@@ -1,13 +1,23 @@
 """Findings on the gaps in the mean prediction, most of which a split at a threshold throws away."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from fairstats.audit.tables import AuditSetup, AuditTables, ModelContext
-from fairstats.audit.text.phrases import MOST_FINDINGS, WITHIN_CHANCE, interval_excludes, interval_phrase, reference_row
+from fairstats.audit.text.phrases import (
+    MOST_FINDINGS,
+    WITHIN_CHANCE,
+    beyond_chance_among,
+    interval_excludes,
+    interval_phrase,
+    reference_row,
+)
 from fairstats.render.blocks import fixed, percent, to_show_gap
+
+# An intersection gets a finding if its gap is this many times the widest of any attribute alone.
+INTERSECTION_RATIO = 1.5
 
 
 class _ShownGap(NamedTuple):
@@ -27,7 +37,7 @@ def mean_gaps(setup: AuditSetup, tables: AuditTables, context: ModelContext | No
         return []
     ranked = []
     for attribute in setup.singles:
-        row = _widest_gap(tables.groups_of(attribute))
+        row = widest_gap(tables.groups_of(attribute))
         if row is None:
             continue
         within_chance = not interval_excludes(row, "mean_diff", 0)
@@ -35,7 +45,32 @@ def mean_gaps(setup: AuditSetup, tables: AuditTables, context: ModelContext | No
     return [line for _, _, line in sorted(ranked)[:MOST_FINDINGS]]
 
 
-def _widest_gap(groups: pd.DataFrame) -> pd.Series | None:
+def intersection_apart(setup: AuditSetup, tables: AuditTables) -> tuple[str, Any] | None:
+    """The intersection and its group with the widest gap in the mean, if no attribute alone shows the like.
+
+    With a decision there is none, since the flags speak for intersections.
+    """
+    if tables.decides:
+        return None
+    groups = tables.groups
+    is_compared = ~groups["reference"] & ~groups["small"] & groups["mean_diff_low"].notna()
+    is_single = tables.of(setup.singles)
+    widest_single = np.max(groups["smd"][is_compared & is_single].abs().to_numpy(), initial=0.0)
+    cells = groups[is_compared & ~is_single]
+    cells = cells[beyond_chance_among(setup, cells, "smd") & (cells["smd"].abs() > INTERSECTION_RATIO * widest_single)]
+    return None if cells.empty else cells.index[cells["smd"].abs().argmax()]
+
+
+def intersection_gap(setup: AuditSetup, tables: AuditTables, context: ModelContext | None) -> list[str]:
+    """The finding on that group, if there is one."""
+    key = intersection_apart(setup, tables)
+    if key is None:
+        return []
+    attribute, group = key
+    return [_sentence(setup, tables, context, attribute, tables.groups_of(attribute).loc[group])]
+
+
+def widest_gap(groups: pd.DataFrame) -> pd.Series | None:
     """The row of one attribute's group with the widest gap, of those that are beyond chance if any are."""
     compared = groups[~groups["reference"] & ~groups["small"] & groups["mean_diff_low"].notna()]
     if compared.empty or not compared["smd"].any():

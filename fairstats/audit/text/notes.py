@@ -1,21 +1,26 @@
 """The notes under an audit's tables, on how to read them."""
 
 from fairstats.audit.reading.coding import OutcomeCoding
+from fairstats.audit.statistics.shapes import PERCENTILES
 from fairstats.audit.tables import AuditSetup, AuditTables, ModelContext
+from fairstats.audit.text.leading import printed_groups
 from fairstats.audit.text.phrases import smallness
 from fairstats.errors import listing
 
 
-def table_notes(setup: AuditSetup, tables: AuditTables, context: ModelContext | None) -> list[str]:
+def table_notes(setup: AuditSetup, tables: AuditTables, context: ModelContext | None, full: bool = True) -> list[str]:
+    """Under all of the tables, or unless `full`, under the short ones."""
     groups = tables.groups
     lines = _on_intervals(setup, tables)
+    if full or not tables.decides:
+        lines += _on_distributions(setup, tables)
     if setup.controls:
         lines.append("A control may itself carry bias, which the adjusted figures then hide.")
     if tables.strata is not None:
         lines.append(f"There are {len(tables.strata.present):,} strata. The audit's table of strata has every one.")
     if groups["small"].any():
         lines.append(f"Groups with {smallness(setup)} are shown, but kept out of the figures that sum up an attribute.")
-    if setup.prediction.kind != "decisions" and "auc" in groups:
+    if full and setup.prediction.kind != "decisions" and "auc" in groups:
         lines.append(
             "The chance of scoring higher is that of a member of the group against one of the reference, so 0.5 is no "
             "gap. It is the column auc, and says nothing of the model's accuracy."
@@ -25,6 +30,40 @@ def table_notes(setup: AuditSetup, tables: AuditTables, context: ModelContext | 
     lines += _on_streaming(setup)
     if context is not None:
         lines += context.notes
+    if not full:
+        lines.append(_on_the_rest(setup, tables))
+    return lines
+
+
+def _on_the_rest(setup: AuditSetup, tables: AuditTables) -> str:
+    """What a short summary leaves out, and where that is."""
+    left_out = tables.groups[~printed_groups(setup, tables)]
+    rest = "More tables"
+    if len(left_out):
+        flags = int(left_out["flag"].sum()) if tables.decides else 0
+        flagged = f" ({flags:,} flagged)" if flags else ""
+        rest += f" and {len(left_out):,} more {'group' if len(left_out) == 1 else 'groups'}{flagged}"
+    return f"{rest} are in summary(full=True), the report and the workbook."
+
+
+def _on_distributions(setup: AuditSetup, tables: AuditTables) -> list[str]:
+    """What the KS distance is, and why it or a percentile's interval is absent."""
+    if setup.prediction.kind == "decisions":
+        return []
+    lines = []
+    groups = tables.groups
+    compared = groups[groups["ks"].notna() & ~groups["reference"]] if "ks" in groups else groups[:0]
+    if len(compared):
+        lines.append(
+            "KS is the widest gap between two groups' shares below any one score. Chance alone passes the figure beside "
+            f"it at most {100 * (1 - setup.options.level):g}% of the time."
+        )
+        if compared[[f"{name}_low" for name in PERCENTILES]].isna().any(axis=None):
+            lines.append("A gap at a percentile has no interval if too few rows or clusters lie beyond it.")
+        if setup.allowed_for:
+            lines.append(f"KS, the percentiles and any curves do not allow for {setup.allowed_for}.")
+    if setup.columns.probabilities:
+        lines.append("Groups that are known by probabilities have no KS or percentiles, which need each row's group.")
     return lines
 
 
@@ -34,10 +73,9 @@ def _on_intervals(setup: AuditSetup, tables: AuditTables) -> list[str]:
     brackets = f"Brackets hold {100 * options.level:g}% intervals."
     has_default_reference = not set(tables.attributes.index) <= tables.named
     if not tables.decides:
-        lines = [brackets]
         if has_default_reference:
-            lines.append("Where no reference was named it is the largest group.")
-        return lines
+            return [f"{brackets} Where no reference was named it is the largest group."]
+        return [brackets]
 
     lines = [
         f"{brackets} A group is flagged when its impact ratio is below {options.ratio_limit:g} (or above "
@@ -92,7 +130,7 @@ def _on_streaming(setup: AuditSetup) -> list[str]:
     lines = []
     if setup.prediction.grid is not None:
         lines.append(
-            "The rows were streamed, so AUC, the median and the cutoffs are approximate. "
+            "The rows were streamed, so AUC, KS, the percentiles, the median and the cutoffs are approximate. "
             "Rates are exact at the thresholds shown."
         )
     if setup.rough_bins:

@@ -1,6 +1,7 @@
 """What an audit's sentences have in common."""
 
 import pandas as pd
+import scipy
 
 from fairstats.audit.tables import AuditSetup
 from fairstats.errors import listing
@@ -18,6 +19,14 @@ def interval_phrase(setup: AuditSetup, low: str, high: str) -> str:
 def interval_excludes(row: pd.Series, figure: str, no_gap: float) -> bool:
     """Whether a group's interval for this figure leaves out the value that it has when there is no gap."""
     return bool(row[f"{figure}_low"] > no_gap or row[f"{figure}_high"] < no_gap)
+
+
+def beyond_chance_among(setup: AuditSetup, groups: pd.DataFrame, figure: str) -> pd.Series:
+    """Whether each group's figure is clear of 0, once its interval is widened to allow for picking among them all."""
+    alpha = 1 - setup.options.level
+    allowance = scipy.special.ndtri(alpha / 2 / max(len(groups), 1)) / scipy.special.ndtri(alpha / 2)
+    margin = (groups[f"{figure}_high"] - groups[f"{figure}_low"]) / 2
+    return groups[figure].abs() > allowance * margin
 
 
 def reference_row(groups: pd.DataFrame) -> pd.Series:
