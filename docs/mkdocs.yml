@@ -27,13 +27,14 @@ plugins:
             show_source: false
 nav:
   - Start here: index.md
-  - Questions: [pay.md, alternatives.md, audits.md, choosing.md, regression.md, bounds.md, pca.md]
+  - Questions: [pay.md, alternatives.md, audits.md, choosing.md, regression.md, bounds.md, adjusting.md, pca.md]
   - Working with it: [data.md, reports.md, command-line.md, saving.md, scale.md, scikit-learn.md, migrating.md]
   - Vignettes:
       - Pay gaps: vignettes/pay.html
       - Auditing a score: vignettes/audit.html
       - Lending: vignettes/lending.html
       - Insurance: vignettes/insurance.html
+      - A regression study: vignettes/study.html
       - The regression paper: vignettes/regression_paper.html
       - The PCA paper: vignettes/pca_paper.html
   - Look up: [glossary.md, methods.md, performance.md, reference.md, format.md, development.md]

@@ -39,6 +39,7 @@ from fairstats.regression.fair_glm import fair_glm
 from fairstats.regression.fair_ols import fair_ols
 from fairstats.regression.results.classes import ClassResults
 from fairstats.regression.results.cox import CoxResults
+from fairstats.regression.results.influence import RowInfluence
 from fairstats.regression.results.postestimation import MarginalEffects, Prediction
 from fairstats.regression.results.regression import GLMResults, RegressionResults
 from fairstats.regression.results.tables.model_table import model_table
@@ -82,6 +83,7 @@ __all__ = [
     "RateGap",
     "ReductionAudit",
     "RegressionResults",
+    "RowInfluence",
     "SearchResults",
     "SeparationError",
     "SolverError",

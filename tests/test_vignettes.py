@@ -63,6 +63,15 @@ def test_insurance(run, dataset):
     )
 
 
+def test_study(run, dataset):
+    dataset("census_pay")
+    study = run("study")
+    assert study["plain_audit"].attributes.eval("cod_curved > 2 * cod")["age"]
+    assert study["coverage"]["by group"].between(0.87, 0.93).all()
+    assert study["coverage"]["normal"].min() < 0.87
+    assert study["distances"].loc["sex", "adjusted"] < study["distances"].loc["sex", "bounded"]
+
+
 def test_regression_paper(run):
     rmse = run("regression_paper")["results"].pivot(index="model", columns="eps", values="rmse")
     assert len(rmse) == 3

@@ -54,8 +54,8 @@ print(f"{name}: {len(data):,} rows")
 #
 # "FairDR, raw" is the paper's algorithm with its 0/1 coding. "FairDR, whitened" is `blind=False`, whose result
 # does not depend on which group is coded 1. "Minimax" is the paper's baseline, by Samadi et al. "Blind" is
-# fairstats' default, which the paper does not have. We also add "linear ΔSP", the gap of a logistic regression on the same
-# scores.
+# fairstats' default, which the paper does not have. We also add "linear ΔSP", the gap of a logistic regression on
+# the same scores.
 
 # %%
 BETAS = [1] if QUICK else [0.0001, 0.1, 1, 10]

@@ -7,6 +7,7 @@ import numpy as np
 from fairstats.adjust.attributes import GroupColumn
 from fairstats.adjust.measures import AdjustedRows
 from fairstats.adjust.rows import rows_by_cell
+from fairstats.data.columns import Label
 from fairstats.errors import listing
 from fairstats.groups.barycentre import FEWEST_PEOPLE, PEOPLE_IN_A_SLICE
 from fairstats.render.blocks import fixed, percent, to_show_gap
@@ -29,7 +30,7 @@ def _small_groups(adjusted: AdjustedRows) -> Iterator[str]:
     for attribute in score_map.attributes:
         if not isinstance(attribute, GroupColumn):
             continue
-        names = []
+        names: list[Label] = []
         for level in sorted(set(members) - set(score_map.unadjusted_levels(attribute))):
             small = score_map.small_groups(level, attribute)
             if not small.any():

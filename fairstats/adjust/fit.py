@@ -96,7 +96,9 @@ class ScoreMap:
             return levels
         unseen = (levels >= 0) & ~np.isin(levels, list(self.steps))
         if strict and unseen.any():
-            raise unseen_error(self.legitimate.name, [self.legitimate.label(cell) for cell in np.unique(levels[unseen])])
+            raise unseen_error(
+                self.legitimate.name, [self.legitimate.label(cell) for cell in np.unique(levels[unseen])]
+            )
         return np.where(unseen, MISSING, levels)
 
 

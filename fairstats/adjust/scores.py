@@ -100,7 +100,9 @@ def _foreign_scores(model: Any, method: str, data: Any) -> Any:
     name = type(model).__name__
     frame = frame_of(data) if isinstance(data, Mapping) else as_pandas(data)
     if frame is None:
-        raise InputError(f"A {name} needs the rows as a pandas or Polars frame. For other data, pass a column of scores.")
+        raise InputError(
+            f"A {name} needs the rows as a pandas or Polars frame. For other data, pass a column of scores."
+        )
     inputs = _inputs(model, frame)
     try:
         predicted = getattr(model, method)(inputs)

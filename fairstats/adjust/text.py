@@ -69,8 +69,8 @@ def findings(fit: AdjustmentFit, measures: AdjustmentMeasures) -> list[str]:
     if fit.outcome is not None:
         sentences.append(_cost(fit.outcome, measures.errors[0], measures.errors[chosen]))
     sentences.append(
-        f"The adjustment reads {in_words(_names(fit))}, so two people with one score can get different adjusted scores. "
-        "The law may forbid that in decisions about them."
+        f"The adjustment reads {in_words(_names(fit))}, so two people with one score can get different adjusted "
+        "scores. The law may forbid that in decisions about them."
     )
     return sentences
 

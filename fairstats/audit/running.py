@@ -10,11 +10,13 @@ from fairstats.audit.options import AuditOptions
 from fairstats.audit.reading import grouping
 from fairstats.audit.reading.aggregation import Aggregation
 from fairstats.audit.reading.coding import OutcomeCoding, outcome_coding, prediction_coding
+from fairstats.audit.reading.curves import CurveFitter, Curves
 from fairstats.audit.reading.grouping import Attribute, Grouping
 from fairstats.audit.reading.probable_means import probable_means
 from fairstats.audit.reading.sums import AuditColumns, GroupSums, Marginals
 from fairstats.audit.statistics import intervals
 from fairstats.audit.statistics.distribution import Distribution
+from fairstats.audit.statistics.splines import COD_KNOTS, NaturalSpline
 from fairstats.audit.tables import AuditSetup, AuditTables
 from fairstats.audit.tabulating.assembly import audit_tables
 from fairstats.audit.tabulating.calibration import calibration_table
@@ -90,7 +92,10 @@ def run(
             recorded, probable, columns=columns, sums=sums, position=position, ranks=ranks, unscored=unscored
         )
         if prediction is aggregation.predictions[0]:
-            tables = replace(tables, calibration=calibration_table(recorded, sums.bands, options.level))
+            numbers = _varying_numbers(marginals, columns)
+            curves = Curves(CurveFitter(source, aggregation, numbers, recorded[0].error_unit, options.level))
+            calibration = calibration_table(recorded, sums.bands, options.level)
+            tables = replace(tables, calibration=calibration, curves=curves if ranks else None)
             if setup.strata is not None:
                 tables = with_strata(tables, recorded, sums.strata, setup.strata)
         audits.append((setup, tables))
@@ -172,6 +177,7 @@ def _aggregation(
     elif options.favourable_outcome is not None:
         raise InputError("favourable_outcome was given, but there is no outcome.")
 
+    numbers = _varying_numbers(marginals, columns) if ranks else {}
     return Aggregation(
         columns=columns,
         predictions=predictions,
@@ -181,7 +187,18 @@ def _aggregation(
         same_scale=outcome is not None and (bool(modelled) or _on_same_scale(predictions[0], outcome)),
         ranks=ranks,
         missing_outcomes=bool(marginals.unobserved),
+        splines={name: NaturalSpline.of(marginal, COD_KNOTS) for name, marginal in numbers.items()},
     )
+
+
+def _varying_numbers(marginals: Marginals, columns: AuditColumns) -> dict[str, Distribution]:
+    """The attributes along which there can be a curve."""
+    by_name = {name: marginals.columns[name] for name in columns.attributes}
+    return {
+        name: marginal
+        for name, marginal in by_name.items()
+        if isinstance(marginal, Distribution) and len(marginal.values) > 1
+    }
 
 
 def _on_same_scale(prediction: OutcomeCoding, outcome: OutcomeCoding) -> bool:

@@ -15,7 +15,7 @@ from fairstats.boost.fit import BoostedFit
 from fairstats.boost.saving import boosted_to_data
 from fairstats.core.parts import Data
 from fairstats.files import PathLike
-from fairstats.model.applying.predicting import predict_with_link
+from fairstats.model.applying.predicting import predict_with_link, refuse_interval
 from fairstats.model.auditing.out_of_fold import OutOfFoldScores
 from fairstats.model.fit import SavedDetails
 from fairstats.model.predictions import PredictionResults
@@ -74,12 +74,13 @@ class BoostedResults(PredictionResults[BoostedFit, PredictionDetails]):
         exposure: Any = None,
         unseen: str = "raise",
         neutral: bool = False,
+        interval: None = None,
     ) -> pd.Series:
         """Predict the mean or the linear predictor, for new rows or for the training rows.
 
         Parameters
         ----------
-        data, unseen, neutral
+        data, unseen, neutral, interval
             As in `RegressionResults.predict`.
         which : {"mean", "linear"}
             The linear predictor includes any offset.
@@ -94,6 +95,7 @@ class BoostedResults(PredictionResults[BoostedFit, PredictionDetails]):
         >>> fit.predict(loans[:2]).round(2).tolist()
         [0.06, 0.11]
         """
+        refuse_interval(interval)
         return predict_with_link(
             self._fit,
             self._details,

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby, repeat
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -199,6 +200,12 @@ class Design:
     def censored(self) -> bool:
         """Whether the response is a time to an event."""
         return self.outcome.expression is not None and self.outcome.expression.code.startswith("_survival(")
+
+    @property
+    def constants(self) -> dict[str, Any]:
+        """The caller's values and functions that its expressions use."""
+        expressions = [factor.expression for factor in self.factors if factor.expression is not None]
+        return {name: value for expression in expressions for name, value in expression.names.items()}
 
     @property
     def probable(self) -> dict[str, ProbableGroups]:

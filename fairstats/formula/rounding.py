@@ -84,7 +84,9 @@ def _change(factor: Factor, chunk: Chunk, steps: Mapping[str, Array]) -> Array |
 
     def after(count: int) -> Array:
         names = steps.keys() & factor.variables
-        moved: dict[Key, Column] = {name: Column("number", chunk.columns[name].values + count * steps[name], True) for name in names}
+        moved: dict[Key, Column] = {
+            name: Column("number", chunk.columns[name].values + count * steps[name], True) for name in names
+        }
         return factor.evaluate(chunk.replacing(moved), strict=True)
 
     try:

@@ -130,6 +130,7 @@ class ModelCall:
     source : the data, narrowed to the columns that the `spec` uses
     limits : of the leading bound. They are None where a path is to choose its own
     purpose : "fit", "path", "cv" or "trees"
+    arguments : as they were given to `read_call`
     """
 
     spec: Specification
@@ -137,6 +138,7 @@ class ModelCall:
     options: ModelOptions
     limits: list[float] | None
     purpose: str
+    arguments: Mapping[str, Any]
 
 
 def read_call(
@@ -176,6 +178,7 @@ def read_call(
 
     A dot in the formula leaves out the `reserved` columns. The other arguments are as in `fair_glm`.
     """
+    arguments = without(locals(), "namespace", "purpose")
     check_choice("method", method, METHODS)
     check_choice("criterion", criterion, CRITERIA)
     check_choice("weigh", weigh, ("rows", "exposure"))
@@ -235,7 +238,7 @@ def read_call(
     # The formula may have settled whether the model can be blind.
     options = replace(options, blind=bool(spec.blind), prefers_plain=spec.blind is None)
 
-    call = ModelCall(spec=spec, source=source, options=options, limits=limits, purpose=purpose)
+    call = ModelCall(spec=spec, source=source, options=options, limits=limits, purpose=purpose, arguments=arguments)
     _check_conflicts(call)
     if purpose != "trees":  # they have a message of their own, with the memory that they would need
         _check_source(call)

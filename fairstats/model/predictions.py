@@ -14,11 +14,12 @@ import pandas as pd
 from fairstats.audit.results import Audit
 from fairstats.core.arrays import Array
 from fairstats.data.sources import Chunk
-from fairstats.errors import InputError, check_choice, refuse_options
+from fairstats.errors import InputError, check_choice, check_number, refuse_options
 from fairstats.families.base import RESIDUALS
 from fairstats.files import PathLike
 from fairstats.model import bounds_text
 from fairstats.model.applying import explanations, predicting
+from fairstats.model.applying.effects import EffectErrors, effect_curve, plot_effect
 from fairstats.model.applying.residuals import fitted_and_residual, plot_residuals
 from fairstats.model.auditing.drivers import driver_table
 from fairstats.model.auditing.fit_audit import audit_fit
@@ -75,7 +76,9 @@ class PredictionResults(Results[F, D]):
             raise InputError("A multinomial model has a residual for each class, and no single one. See resid.")
         return fitted_and_residual(self._fit, resid, strict)
 
-    def predict(self, data: Any = None, *, unseen: str = "raise", neutral: bool = False) -> pd.Series:
+    def predict(
+        self, data: Any = None, *, unseen: str = "raise", neutral: bool = False, interval: None = None
+    ) -> pd.Series:
         """Predict for new rows, or give `fittedvalues`.
 
         Parameters
@@ -88,6 +91,8 @@ class PredictionResults(Results[F, D]):
             Average each row's prediction over the attributes that the training rows had. The row's own are not read,
             and no predictor stands in for them. It needs a fit that reads them, as with ``blind=False``. The fit's
             bounds are not on these averages.
+        interval : None
+            It is R's, and is refused. A regression's intervals come from `get_prediction`.
 
         Returns
         -------
@@ -102,6 +107,7 @@ class PredictionResults(Results[F, D]):
         >>> fit.predict({"education": [12, 16], "union": "no"}).round(2).tolist()
         [7.84, 10.87]
         """
+        predicting.refuse_interval(interval)
         fit = self._fit
         return predicting.predict_series(
             fit.predictor, self._details, data, fit.family.mean, unseen=unseen, neutral=neutral
@@ -298,11 +304,12 @@ class PredictionResults(Results[F, D]):
             and ``"spread"``: residuals against predictions, against normal quantiles, and their size against
             predictions, thinned to 5,000 rows with the extremes kept. For a regression, ``"frontier"``: error against
             the first bound's value, on the training rows. For trees, ``"rounds"``: error out of fold as they grew.
+            ``"effect"``: the mean prediction if every row had each value of one `variable`, beside the plain fit's.
         ax : matplotlib.axes.Axes, optional
             Where to draw. It is returned.
         data, **options
             As in `audit`. Plots of residuals take `resid`, which is "response", "pearson" or "deviance". The default is
-            "response", and "pearson" for ``"spread"``.
+            "response", and "pearson" for ``"spread"``. ``"effect"`` takes `variable`, and `alpha` for its band.
 
         Examples
         --------
@@ -312,7 +319,7 @@ class PredictionResults(Results[F, D]):
         >>> fit.plot("frontier").get_xlabel()
         'CoD'
         """
-        check_choice("kind", kind, ("groups", "gaps", "residuals", "qq", "spread", self._own_plot))
+        check_choice("kind", kind, ("groups", "gaps", "residuals", "qq", "spread", "effect", self._own_plot))
         if kind == self._own_plot:
             refuse_options(f"plot({kind!r}) shows the training rows, and", data=data, **options)
             return self._plot_own(ax)
@@ -325,7 +332,22 @@ class PredictionResults(Results[F, D]):
         if kind in ("groups", "gaps"):
             audit = audit_fit(self._fit, self._details, audited, strict, options, self._out_of_fold, alone=True)
             return audit.plot("groups" if kind == "groups" else None, ax)
+        if kind == "effect":
+            return self._plot_effect(audited, strict, options, ax)
         return self._plot_residuals(kind, audited, strict, options, ax)
+
+    def _errors_of_effect(self) -> EffectErrors | None:
+        """What the band of an effect's plot needs, if the model has standard errors."""
+        return None
+
+    def _plot_effect(self, audited: AuditData, strict: bool, options: dict[str, Any], ax: Axes | None) -> Axes:
+        variable = options.pop("variable", None)
+        alpha = check_number("alpha", options.pop("alpha", 0.05), 0, 1, strict=True)
+        refuse_options("plot('effect')", **options)
+        if not self._has_one_score:
+            raise InputError("A model of several classes has a curve for each. Use get_margeff, or predict on a grid.")
+        curve = effect_curve(self._fit, self._details, audited, strict, variable, self._errors_of_effect(), alpha)
+        return plot_effect(self._fit, curve, alpha, ax)
 
     def _plot_residuals(
         self, kind: str, audited: AuditData, strict: bool, options: dict[str, Any], ax: Axes | None

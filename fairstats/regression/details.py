@@ -1,7 +1,9 @@
 """What costs a fit more fits, or another pass over the rows, and so is worked out only when it is asked for."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -19,16 +21,22 @@ from fairstats.predictors.neutral import Mix, attribute_mix
 from fairstats.regression.covariance.standard_errors import standard_errors
 from fairstats.regression.disclosure import lone_columns
 from fairstats.regression.fit import SavedRegressionDetails
+from fairstats.regression.intervals.estimation import residual_quantiles
+from fairstats.regression.intervals.quantiles import ResidualQuantiles
 from fairstats.regression.model import BoundedEstimate, BoundedRegression
 from fairstats.regression.scoring import leading_column, score, training_aucs
+
+# From the caller's namespace and the arguments to change, to new results.
+Refit = Callable[[Mapping[str, Any], Mapping[str, Any]], Any]
 
 
 @dataclass(frozen=True, eq=False)
 class RegressionDetails:
-    """`SavedRegressionDetails` says what each is."""
+    """`SavedRegressionDetails` says what each is. `refit` makes the fit's call again, with some arguments changed."""
 
     regression: BoundedRegression
     estimate: BoundedEstimate
+    refit: Refit | None = None
 
     @property
     def data(self) -> TrainingData:
@@ -88,6 +96,15 @@ class RegressionDetails:
             return family.mean((block.values[:, :-1] - means[:-1]) @ slopes + intercept + block.offset)
 
         return coordinates.data.average(predicted) / float(means[-1])
+
+    @cached_property
+    def residual_quantiles(self) -> ResidualQuantiles | None:
+        """None unless it is least squares, and its predictions have standard errors."""
+        options = self.regression.options
+        if not options.family.least_squares or options.kernel is not None or self.data.design.absorbed:
+            return None
+        self.data.source.verify()
+        return residual_quantiles(self.regression, self.estimate.optimum.point)
 
     @cached_property
     def auc(self) -> float | None:

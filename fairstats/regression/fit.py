@@ -6,6 +6,7 @@ from fairstats.bounds.base import BoundStatus
 from fairstats.core.arrays import Array
 from fairstats.inference.sandwich import Inference
 from fairstats.model.fit import PredictionFit, SavedDetails
+from fairstats.regression.intervals.quantiles import ResidualQuantiles
 from fairstats.solvers.certificate import Certificate
 
 
@@ -47,6 +48,7 @@ class SavedRegressionDetails(SavedDetails):
     llf, dispersion : the log-likelihood, and Pearson's estimate of the dispersion
     balance : for amounts and counts, the total predicted over the actual total on the training rows
     frontier : (points, 2), the leading bound's value and the mean deviance along the trade-off
+    residual_quantiles : for least squares, what its intervals for a new response are made from
     """
 
     inference: Inference
@@ -54,3 +56,4 @@ class SavedRegressionDetails(SavedDetails):
     dispersion: float
     frontier: Array
     balance: float | None
+    residual_quantiles: ResidualQuantiles | None

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from fairstats.errors import (
     advice,
     just_above,
     listing,
+    unknown_name,
     warn,
 )
 from fairstats.formula.model_data import TrainingData
@@ -26,12 +28,12 @@ from fairstats.formula.syntax.parsing import quote
 from fairstats.formula.training.learning import learn_and_sum
 from fairstats.model.bounding import check_free_terms, on_share, shortfalls, unbounded_attributes
 from fairstats.model.cautions import Caution, ConstantPrediction, Diluted, NoiseAdded, SolversDisagree, UnfairOffset
-from fairstats.model.options import ModelCall, ModelOptions
+from fairstats.model.options import ModelCall, ModelOptions, read_call
 from fairstats.regression.confidence.optimism import aimed_at_new_rows
 from fairstats.regression.confidence.tightening import small_groups, with_confidence
 from fairstats.regression.coordinates import Coordinates
 from fairstats.regression.defaults import ProbabilityCheck, with_clear_signs
-from fairstats.regression.details import AnyRegressionDetails, RegressionDetails
+from fairstats.regression.details import AnyRegressionDetails, Refit, RegressionDetails
 from fairstats.regression.fit import RegressionFit
 from fairstats.regression.model import BoundedEstimate, BoundedRegression
 from fairstats.regression.results.classes import ClassResults
@@ -57,8 +59,14 @@ CONFOUNDED = (
 
 
 def fit_call(call: ModelCall) -> RegressionResults:
-    regression = regression_of(call)
-    return fit_within(regression, call.options.leading.limit)
+    return fit_within(regression_of(call), call.options.leading.limit, partial(_refit, call.arguments))
+
+
+def _refit(arguments: Mapping[str, Any], namespace: Mapping[str, Any], changes: Mapping[str, Any]) -> RegressionResults:
+    for name in changes:
+        if name not in arguments or name == "reserved":
+            raise unknown_name("an argument of a regression", name, arguments)
+    return fit_call(read_call(namespace, **{**arguments, **changes}))
 
 
 def regression_of(call: ModelCall) -> BoundedRegression:
@@ -78,7 +86,7 @@ def regression_for(data: TrainingData, options: ModelOptions, is_fold: bool = Fa
     return with_clear_signs(regression) if options.keeps_signs else regression
 
 
-def fit_within(regression: BoundedRegression, limit: float) -> RegressionResults:
+def fit_within(regression: BoundedRegression, limit: float, refit: Refit | None = None) -> RegressionResults:
     """The result at one limit of the leading bound."""
     regression, estimate = Solver(regression, regression.options.method).at(limit)
     with_offset = cods_with_offset(regression, [estimate]) if regression.data.roles.offset is not None else []
@@ -89,7 +97,7 @@ def fit_within(regression: BoundedRegression, limit: float) -> RegressionResults
     for note in notes:
         warn(note)
     fit = _record(regression, estimate, notes, with_offset[0] if with_offset else None)
-    return results_for(fit, RegressionDetails(regression, estimate))
+    return results_for(fit, RegressionDetails(regression, estimate, refit))
 
 
 def results_for(fit: RegressionFit, details: AnyRegressionDetails) -> RegressionResults:

@@ -1,11 +1,14 @@
 """A regression to and from plain data."""
 
+from typing import Any
+
 from fairstats.core.arrays import MAX_SIDE, check_shapes
 from fairstats.core.parts import Data
 from fairstats.inference.combinations import Relevelled
 from fairstats.inference.sandwich import Inference
 from fairstats.model.saving import check_prediction, prediction_from_data, prediction_to_data
 from fairstats.regression.fit import RegressionFit, SavedRegressionDetails
+from fairstats.regression.intervals.quantiles import ResidualQuantiles
 from fairstats.saving.checks import require_sound
 from fairstats.saving.designs import Namespace
 from fairstats.solvers.certificate import Certificate
@@ -27,6 +30,7 @@ def regression_to_data(fit: RegressionFit, details: SavedRegressionDetails) -> D
         "log_likelihood": details.llf,
         "dispersion": details.dispersion,
         "balance": details.balance,
+        "residual_quantiles": details.residual_quantiles and details.residual_quantiles.to_data(),
         "mean_extent": fit.extent,
         "frontier": details.frontier,
         "covariance": inference.covariance,
@@ -54,6 +58,7 @@ def regression_from_data(data: Data, namespace: Namespace) -> tuple[RegressionFi
         cod_with_offset=data["cod_with_offset"],
         extent=data["mean_extent"],
     )
+    quantiles: Any = data.get("residual_quantiles")
     details = SavedRegressionDetails(
         **detail_fields,
         inference=_inference_from_data(data),
@@ -61,6 +66,7 @@ def regression_from_data(data: Data, namespace: Namespace) -> tuple[RegressionFi
         dispersion=data["dispersion"],
         frontier=data["frontier"],
         balance=data.get("balance"),
+        residual_quantiles=quantiles and ResidualQuantiles.from_data(quantiles, fit.predictor.design),
     )
     check_regression(fit, details)
     return fit, details

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
-from fairstats.render.axes import COLOURS, drawing, label_text, new_axes
+from fairstats.render.axes import BLUE, COLOURS, VERMILION, distinct_labels, drawing, label_text, legend, new_axes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -35,6 +36,28 @@ def stacked_bands(bands: Sequence[Band], x_label: str, ax: Axes | None) -> Axes:
         panel.tick_params(labelbottom=panel is panels[-1])
     panels[-1].set_xlabel(label_text(x_label, 90))
     return panels[0]
+
+
+@drawing
+def compared_band(band: Band, name: str, other: pd.Series | None, is_smooth: bool, ax: Axes | None) -> Axes:
+    """A curve called `name` with its band, beside any `other`. Unless it `is_smooth`, it is points with bars."""
+    table = band.table
+    ax = new_axes(ax, str(table.index.name), band.label)
+    curve, low, high = table.to_numpy().T
+    x = table.index.to_numpy() if is_smooth else np.arange(len(table))
+    if is_smooth:
+        ax.fill_between(x, low, high, color=BLUE, alpha=0.25, linewidth=0)
+    else:
+        ax.vlines(x, low, high, color=BLUE)
+        slanted: dict[str, Any] = {"rotation": 30, "ha": "right"} if len(x) > 4 else {}
+        ax.set_xticks(x, distinct_labels(table.index, 24), **slanted)
+        ax.set_xlim(-0.5, len(x) - 0.5)
+    handles = {name: ax.plot(x, curve, "-" if is_smooth else "o", color=BLUE)[0]}
+    if other is not None:
+        beside = x if is_smooth else x + 0.12
+        handles[str(other.name)] = ax.plot(beside, other.to_numpy(), "--" if is_smooth else "s", color=VERMILION)[0]
+    legend(ax, handles)
+    return ax
 
 
 def _split(ax: Axes, count: int) -> list[Axes]:

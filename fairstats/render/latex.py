@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 from fairstats.errors import InputError
 from fairstats.render.blocks import Block, Facts, Notes, Table
@@ -52,12 +53,14 @@ def _split(table: Table) -> list[Table]:
     length = len(table.frame)
     if length <= MAX_ROWS:
         return [table]
-    pages = math.ceil(length / MAX_ROWS)
+    pages = math.ceil(length / (MAX_ROWS - 1))
     rows_per_page = math.ceil(length / pages)
+    # A row with no label, such as a standard error's, stays with the one above it.
+    starts = [start - (table.frame.index[start] == "") for start in range(rows_per_page, length, rows_per_page)]
     parts = []
-    for start in range(0, length, rows_per_page):
-        caption = table.caption if start == 0 else f"{table.caption} (continued)"
-        parts.append(replace(table, caption=caption, frame=table.frame.iloc[start : start + rows_per_page]))
+    for start, stop in pairwise([0, *starts, length]):
+        caption = table.caption if start == 0 else f"{table.caption} (continued)".lstrip()
+        parts.append(replace(table, caption=caption, frame=table.frame.iloc[start:stop]))
     return parts
 
 

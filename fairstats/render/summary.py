@@ -8,7 +8,7 @@ from typing import Self
 import pandas as pd
 
 from fairstats.errors import InputError, check_integer
-from fairstats.render import html, latex, text
+from fairstats.render import html, latex, markdown, text
 from fairstats.render.blocks import Block, Table
 
 
@@ -47,6 +47,18 @@ class Summary:
         True
         """
         return html.as_html(self.title, self.blocks)
+
+    def as_markdown(self) -> str:
+        """Markdown with pipe tables, as Quarto, Pandoc and GitHub read it.
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> summary = fs.fair_ols("wage ~ education", fs.datasets.load("wages"), sensitive="gender").summary()
+        >>> summary.as_markdown().splitlines()[0]
+        '**Fair least squares**'
+        """
+        return markdown.as_markdown(self.title, self.blocks)
 
     def as_latex(self, caption: str | None = None, label: str | None = None, *, table: int | None = None) -> str:
         """A LaTeX fragment. The document must load the booktabs package.

@@ -9,4 +9,11 @@ from fairstats.sklearn.boosted import FairBoostClassifier, FairBoostRegressor  #
 from fairstats.sklearn.linear import FairClassifier, FairRegressor  # noqa: E402
 from fairstats.sklearn.pca import FairPCA  # noqa: E402
 
-__all__ = ["FairAdjustedRegressor", "FairBoostClassifier", "FairBoostRegressor", "FairClassifier", "FairPCA", "FairRegressor"]
+__all__ = [
+    "FairAdjustedRegressor",
+    "FairBoostClassifier",
+    "FairBoostRegressor",
+    "FairClassifier",
+    "FairPCA",
+    "FairRegressor",
+]

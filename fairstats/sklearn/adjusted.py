@@ -149,7 +149,9 @@ def _weight_params(estimator: Any, weights: Array | None, counts: Array | None) 
     while isinstance(estimator, pipeline.Pipeline):
         name, estimator = estimator.steps[-1]
         prefix += f"{name}__"
-    takes_any = validation.has_fit_parameter(estimator, "params") or validation.has_fit_parameter(estimator, "fit_params")
+    takes_any = validation.has_fit_parameter(estimator, "params") or validation.has_fit_parameter(
+        estimator, "fit_params"
+    )
     if not (takes_any or validation.has_fit_parameter(estimator, "sample_weight")):
         raise InputError(f"{type(estimator).__name__} takes no sample_weight, so it cannot use weights or counts.")
     return {f"{prefix}sample_weight": np.prod(given, axis=0)}

@@ -280,7 +280,7 @@ def test_cutoffs_split_ties_to_favour_the_share(data):
         assert chances.between(0, 1).all()
         assert row["overall_rate"] == pytest.approx(share)
         assert row["rate"] == pytest.approx(chances[(data.sex == sex) & (data.index > 50)].mean())
-    assert "90% 75% 50% 25% 10%" in text(audit)
+    assert "90% 75% 50% 25% 10%" in text(audit.summary(full=True))
 
 
 def test_an_outcome_coded_otherwise_must_be_explained(data):

@@ -7,13 +7,13 @@ import pandas as pd
 import patsy
 import pytest
 import statsmodels.api as sm
+from helpers import people, r_squared
 from matplotlib.figure import Figure
 from scipy import stats
 
 import fairstats as fs
 from fairstats.audit.statistics.splines import NaturalSpline
 from fairstats.audit.text.leading import pictured_groups
-from helpers import people, r_squared
 
 SHAPES = "^(ks|q10|q50|q90)"
 MEN = {"sex": "m"}
@@ -215,7 +215,7 @@ def test_absent_figures_are_explained():
 
 def test_a_curve_needs_a_numeric_attribute():
     audit = audit_of(people(), sensitive="sex + age + hours")
-    with pytest.raises(fs.InputError, match=r"no curve for 'sex'.*'age' and 'hours'"):
+    with pytest.raises(fs.InputError, match=r"no curve for 'sex'.*'age', 'hours'"):
         audit.curve("sex")
     with pytest.raises(fs.InputError, match="Name the attribute"):
         audit.plot("curve")

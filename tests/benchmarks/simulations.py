@@ -15,6 +15,7 @@ import fairstats as fs
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from families import cases as by_family
 from helpers import MODEL, columns, people, r_squared, residual
+from number_audits import number_audits
 
 RUNS = 1000
 # The model that reads the attributes spends all of its bound, so the bound is active in every sample.
@@ -383,6 +384,30 @@ def pay_gaps():
         print(f"{n} people, {share:.0%} in the group, {controls}: {shown}, of {len(found)}", flush=True)
 
 
+def prediction_intervals():
+    """90% intervals for new responses on lsac: their width, and each group's coverage, over 20 splits in half."""
+    students = fs.datasets.load("lsac")
+    cases = {
+        "eps = 0 by race, normal": ("race1", {"eps": 0}, "normal"),
+        "eps = 0 by race": ("race1", {"eps": 0}, "groups"),
+        "eps = 0 by race, gender and age": ("race1 + gender + age", {"eps": 0}, "groups"),
+        "blind, eps = 0.001, normal": ("race1", {"eps": 0.001, "blind": True}, "normal"),
+        "blind, eps = 0.001": ("race1", {"eps": 0.001, "blind": True}, "groups"),
+    }
+    for name, (sensitive, options, method) in cases.items():
+        held_out = []
+        for seed in range(20):
+            train = students.sample(frac=0.5, random_state=seed)
+            test = students.drop(train.index)
+            fit = fs.fair_ols("ugpa ~ .", train, sensitive=sensitive, **options)
+            low, high = fit.get_prediction(test, method=method).conf_int(obs=True, alpha=0.1).to_numpy().T
+            held_out.append(test.assign(covered=test["ugpa"].between(low, high), width=high - low))
+        rows = pd.concat(held_out).assign(age=lambda rows: pd.qcut(rows["age"], 5))
+        by_group = pd.concat(rows.groupby(column, observed=True)["covered"].mean() for column in sensitive.split(" + "))
+        coverage = f"Black {by_group['black']:.1%}, all groups {by_group.min():.1%} to {by_group.max():.1%}"
+        print(f"{name}: width {rows['width'].mean():.2f}, {coverage}", flush=True)
+
+
 SIMULATIONS = {
     each.__name__: each
     for each in (
@@ -397,6 +422,8 @@ SIMULATIONS = {
         boosted_confidence,
         comparisons,
         audits,
+        number_audits,
+        prediction_intervals,
         adjusted_audits,
         pay_gaps,
     )

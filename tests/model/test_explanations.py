@@ -93,5 +93,5 @@ def test_fits_paths_and_folds_show_the_auc(data):
     cv = fs.fair_cv(HIRED, data, family="binomial", eps=[0.01], folds=data.index % 3, sensitive="sex")
     by_fold = [roc_auc_score(data.hired[at::3], cv.predictions[0.01][at::3]) for at in range(3)]
     assert cv.table["auc"].item() == pytest.approx(np.mean(by_fold))
-    assert "chance of scoring higher" in text(fit.audit())
+    assert "chance of scoring higher" in text(fit.audit().summary(full=True))
     assert np.isnan(fs.fair_ols("y ~ x1", data, sensitive="sex").auc)

@@ -157,7 +157,7 @@ def test_a_report_is_one_whole_page(make, tmp_path):
     ]
     assert re.findall("<h2>(.*)</h2>", source) == sections
     page = Page(source)
-    assert len(page.links) == 4
+    assert len(page.links) == 4 + ("as a smooth curve" in page.text)
     assert all(
         link.startswith("data:image/svg+xml") and b"<svg" in base64.b64decode(link.split(",")[1]) for link in page.links
     )
@@ -188,7 +188,7 @@ def test_plots_draw_the_figures_on_the_given_axes():
     assert_allclose(drawn(path.plot).lines[0].get_xydata().astype(float), path.table[["cod", "rmse"]], atol=1e-12)
     ratios = drawn(partial(path.plot, favourable="high"), "impact_ratio").lines[0].get_xdata()
     assert_allclose(ratios.astype(float), path.audit(favourable="high")["impact_ratio"])
-    assert_allclose(drawn(cv.plot).lines[0].get_xydata().astype(float), cv.table[["cod", "rmse"]])
+    assert_allclose(drawn(cv.plot).lines[0].get_xydata().astype(float), cv.table[["cod", "cost"]])
     assert_allclose(drawn(pca.plot).lines[0].get_ydata().astype(float), pca.explained_variance_ratio)
     assert len(drawn(path.plot, "coefficients").get_legend().get_texts()) == 7
     for plot, kind in ((fit.plot, "qq"), (fit.plot, "gaps"), (fit.plot, "frontier"), (pca.plot, "frontier")):

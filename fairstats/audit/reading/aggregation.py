@@ -9,8 +9,9 @@ import numpy as np
 
 from fairstats.audit.reading.coding import OutcomeCoding
 from fairstats.audit.reading.grouping import Attribute, Grouping
-from fairstats.audit.reading.sums import AuditColumns, AuditSums, GroupSums, sum_over
+from fairstats.audit.reading.sums import BELOW_PERCENTILES, AuditColumns, AuditSums, GroupSums, sum_over
 from fairstats.audit.reading.tally import OrderStatistics, SamplingDesign, Tally, Variate
+from fairstats.audit.statistics.splines import NaturalSpline
 from fairstats.core.arrays import Array
 from fairstats.core.moments import Moments
 from fairstats.core.threads import in_threads
@@ -56,9 +57,7 @@ class _CodedChunk:
         is_known = [self.by_attribute[attribute.name] >= 0 for attribute in attributes]
         is_known += [np.asarray(probabilities.any(axis=1)) for probabilities in chances]
         is_known += [~self.chunk.columns[term].missing() for term in terms]
-        known = np.flatnonzero(np.logical_and.reduce(is_known))
-        weights = self.design.weights
-        for rows in np.array_split(known, len(known) // MOMENT_BLOCK_ROWS + 1):
+        for rows, weights in self._blocks(np.logical_and.reduce(is_known)):
             if terms:
                 columns = [self.chunk.columns[term].values[rows] for term in terms]
             else:
@@ -68,7 +67,23 @@ class _CodedChunk:
                 ]
                 columns += [probabilities[rows, 1:].T for probabilities in chances]
             columns += [score[rows] for score in scores]
-            yield np.vstack(columns, dtype=float).T, None if weights is None else weights[rows]
+            yield np.vstack(columns, dtype=float).T, weights
+
+    def spline_blocks(
+        self, name: str, spline: NaturalSpline, scores: Sequence[Array]
+    ) -> Iterator[tuple[Array, Array | None]]:
+        """The same for a spline in one attribute. Its basis adds up to 1, so the first column is left out."""
+        values = self.chunk.columns[name].values
+        for rows, weights in self._blocks(self.by_attribute[name] >= 0):
+            basis = spline.basis(values[rows].astype(float))
+            yield np.column_stack([basis[:, 1:], *(score[rows] for score in scores)]), weights
+
+    def _blocks(self, is_known: Array) -> Iterator[tuple[Array, Array | None]]:
+        """The positions of these rows, a block at a time, with their weights."""
+        known = np.flatnonzero(is_known)
+        weights = self.design.weights
+        for rows in np.array_split(known, len(known) // MOMENT_BLOCK_ROWS + 1):
+            yield rows, None if weights is None else weights[rows]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -83,6 +98,7 @@ class Aggregation:
     same_scale: bool  # whether the outcome is on the predictions' scale, so that their difference is an error
     ranks: bool  # whether to keep each group's distribution
     missing_outcomes: bool
+    splines: Mapping[str, NaturalSpline]  # for the numeric attributes' curved CoDs
 
     def over(self, source: Source) -> AuditSums:
         return sum_over(source, self._summarise).clustered()
@@ -98,7 +114,7 @@ class Aggregation:
     def _summarise(self, chunk: Chunk) -> AuditSums:
         chunk, weights, counts = self.columns.usable(chunk)
         if not len(chunk):
-            return AuditSums({}, {}, {}, {}, {})
+            return AuditSums({}, {}, {}, {}, {}, {})
         by_attribute = {attribute.name: attribute.codes(chunk) for attribute in self._attributes}
         cluster_columns = self.columns.roles.clusters
         clusters = cluster_hashes(chunk.columns[cluster_columns[0]]) if cluster_columns else None
@@ -116,7 +132,14 @@ class Aggregation:
                 strata = self._by_stratum(rows, tally)
                 bands = self._by_tenth(rows, prediction, score)
         scaled = [score / prediction.unit for prediction, score in zip(self.predictions, scores, strict=True)]
-        return AuditSums(groups, self._moments(rows, scaled), self._term_moments(rows, scaled), strata, bands)
+        return AuditSums(
+            groups=groups,
+            moments=self._moments(rows, scaled),
+            term_moments=self._term_moments(rows, scaled),
+            spline_moments=self._spline_moments(rows, scaled),
+            strata=strata,
+            bands=bands,
+        )
 
     def _tally(self, rows: _CodedChunk, prediction: OutcomeCoding, score: Array) -> Tally:
         """A prediction's `variates`, and the counts of people that its rates would not give."""
@@ -127,6 +150,9 @@ class Aggregation:
             variates.append(Variate("selected", prediction.favours(score)))
         if prediction.cutoff is not None and prediction.at_median and prediction.cutoff.tie_share:
             variates.append(Variate("past_median", prediction.cutoff.passes(score)))
+        if self.ranks and rows.design.clusters is not None:  # for what clusters do to a percentile's error
+            pairs = zip(BELOW_PERCENTILES, prediction.percentiles, strict=False)
+            variates += [Variate(statistic, score <= percentile) for statistic, percentile in pairs]
         ranked = OrderStatistics(prediction, score, rows.design) if self.ranks else None
         return Tally(variates, rows.design, ranked)
 
@@ -175,6 +201,10 @@ class Aggregation:
             chances = [groups.chances(rows.chunk) for groups in self.columns.probabilities if groups.name in names]
             moments[names] = Moments.of(rows.regression_blocks(attributes, chances, scaled, terms))
         return {names: sums for names, sums in moments.items() if sums is not None}
+
+    def _spline_moments(self, rows: _CodedChunk, scaled: Sequence[Array]) -> dict[str, Moments]:
+        moments = {name: Moments.of(rows.spline_blocks(name, spline, scaled)) for name, spline in self.splines.items()}
+        return {name: sums for name, sums in moments.items() if sums is not None}
 
     def _exposure(self, chunk: Chunk) -> Array | float:
         return 1.0 if self.columns.exposure is None else chunk.columns[self.columns.exposure].values

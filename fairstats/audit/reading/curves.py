@@ -105,7 +105,7 @@ class _NormalEquations:
 
 
 def _cluster_df(basis_sums: Array, loadings: Array, factor: float) -> Array:
-    """At each point, as if a cluster's rows shared one error. Few clusters may bear on a point, however many there are."""
+    """At each point, as if a cluster's rows shared one error. Few of many clusters may bear on a point."""
     df = []
     for loading in loadings:
         parts = (basis_sums @ loading)[:, None] ** 2
@@ -167,7 +167,6 @@ class CurveFitter:
     def curve(self, attribute: str) -> pd.DataFrame:
         marginal = self.marginals[attribute]
         spline = NaturalSpline.of(marginal, knots_for_curve(marginal.effective_size))
-        assert spline is not None  # an attribute of one value has no marginal here
         reader = _CurveReader(attribute, spline, self.aggregation)
         self.source.verify()
         equations = self.source.reduce(reader.equations, merge_dicts) or {}

@@ -149,10 +149,8 @@ def _checked_edges(name: str, bins: Any) -> Array:
         edges = np.array(list(bins.values() if isinstance(bins, Mapping) else bins), dtype=float)
     except (TypeError, ValueError):
         edges = np.array([])
-    recession_signs = (
-        edges.ndim == 1 and len(edges) > 0 and not np.isnan(edges).any() and (edges[1:] > edges[:-1]).all()
-    )
-    if isinstance(bins, str) or not recession_signs:
+    are_rising = edges.ndim == 1 and len(edges) > 0 and not np.isnan(edges).any() and (edges[1:] > edges[:-1]).all()
+    if isinstance(bins, str) or not are_rising:
         raise InputError(
             f'The bins of {name!r} must be rising cut points, as in [40, 60], or {{"young": 40, "older": math.inf}}.'
         )

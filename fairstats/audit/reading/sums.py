@@ -6,7 +6,7 @@ A first pass over the rows gives the `Marginals`, which settle the groups and th
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Literal
 
@@ -40,7 +40,11 @@ Statistic = Literal[
     "selected",  # the favourable decision, without weights
     "past_median",  # whether the score is strictly past a median at which a tie was split
     "observed",  # the outcome
+    "below_10th",  # whether the score is at or below that percentile of all rows
+    "below_50th",
+    "below_90th",
 ]
+BELOW_PERCENTILES: tuple[Statistic, ...] = ("below_10th", "below_50th", "below_90th")
 
 
 def sum_over(source: Source, summarise: Callable[[Chunk], T]) -> T:
@@ -180,6 +184,7 @@ class AuditSums:
     groups : by (prediction, grouping)
     moments : by the names of some attributes, those of their columns and then the predictions
     term_moments : the same, for a model's terms in those attributes
+    spline_moments : the same, for a spline in each numeric attribute
     strata : for the first prediction, each grouping's groups within each stratum, one stratum after another
     bands : each attribute's groups within each tenth of that prediction, in the same way
     """
@@ -187,6 +192,7 @@ class AuditSums:
     groups: Mapping[tuple[Key, str], GroupSums]
     moments: Mapping[tuple[str, ...], Moments]
     term_moments: Mapping[tuple[str, ...], Moments]
+    spline_moments: Mapping[str, Moments]
     strata: Mapping[str, GroupSums]
     bands: Mapping[str, GroupSums]
 
@@ -195,16 +201,16 @@ class AuditSums:
             groups=merge_dicts(self.groups, other.groups),
             moments=merge_dicts(self.moments, other.moments),
             term_moments=merge_dicts(self.term_moments, other.term_moments),
+            spline_moments=merge_dicts(self.spline_moments, other.spline_moments),
             strata=merge_dicts(self.strata, other.strata),
             bands=merge_dicts(self.bands, other.bands),
         )
 
     def clustered(self) -> AuditSums:
         """Once all rows are in, each mean can allow for its clusters."""
-        return AuditSums(
+        return replace(
+            self,
             groups={key: sums.clustered() for key, sums in self.groups.items()},
-            moments=self.moments,
-            term_moments=self.term_moments,
             strata={name: sums.clustered() for name, sums in self.strata.items()},
             bands={name: sums.clustered() for name, sums in self.bands.items()},
         )

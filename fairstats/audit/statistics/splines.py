@@ -25,11 +25,9 @@ class NaturalSpline:
     unit: float
 
     @classmethod
-    def of(cls, attribute: Distribution, most_knots: int) -> NaturalSpline | None:
-        """With knots at the attribute's quantiles, or at each value if they are few. None if it has only one."""
+    def of(cls, attribute: Distribution, most_knots: int) -> NaturalSpline:
+        """With knots at the attribute's quantiles, or at each value if they are few. It must have two."""
         values = attribute.values
-        if len(values) < 2:
-            return None
         rows = attribute.effective_size
         count = min(most_knots, max(round(rows) // ROWS_FOR_A_KNOT, 3))
         if len(values) <= count:

@@ -39,11 +39,17 @@ def audit_tables(
     ranked = recorded if ranks else []
 
     groups = _groups_table(tabulators)
-    attributes = _attributes_table(tabulators, sums.moments, position)
+    curved = {name: _explained(moments, columns, position, 0) for name, moments in sums.spline_moments.items()}
+    attributes = _attributes_table(tabulators, sums.moments, curved, position)
     for names, moments in sums.term_moments.items():
         if len(names) == 1:
             n_features = columns.kernel_features if names == columns.together else 0
             attributes.loc[names[0], "cod"] = _explained(moments, columns, position, n_features)
+    bent = [
+        tabulator.grouping.name
+        for tabulator in singles
+        if tabulator.bends(*attributes.loc[tabulator.grouping.name, ["cod", "cod_curved"]])
+    ]
     past_median = None
     if "past_median" in all_rows.sums.means:
         past_median = np.concatenate([tabulator.past_median() for tabulator in tabulators])
@@ -63,6 +69,7 @@ def audit_tables(
         selected=np.nan if rate is None else float(rate.mean[0]),
         past_median=past_median,
         named=frozenset(tabulator.grouping.name for tabulator in tabulators if tabulator.named_reference is not None),
+        bent=tuple(bent),
         groupings=[tabulator.grouping for tabulator in recorded],
     )
 
@@ -81,12 +88,16 @@ def _groups_table(tabulators: Sequence[AnyTabulator]) -> pd.DataFrame:
 
 
 def _attributes_table(
-    tabulators: Sequence[AnyTabulator], moments: Mapping[tuple[str, ...], Moments], position: int
+    tabulators: Sequence[AnyTabulator],
+    moments: Mapping[tuple[str, ...], Moments],
+    curved: Mapping[str, float],
+    position: int,
 ) -> pd.DataFrame:
     rows = []
     for tabulator in tabulators:
         if isinstance(tabulator, Tabulator):
-            rows.append(tabulator.attribute(moments.get((tabulator.grouping.name,)), position))
+            name = tabulator.grouping.name
+            rows.append(tabulator.attribute(moments.get((name,)), curved.get(name), position))
         else:
             rows.append(tabulator.attribute())
     names = [tabulator.grouping.name for tabulator in tabulators]

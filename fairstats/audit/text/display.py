@@ -49,15 +49,15 @@ def marks(groups: pd.DataFrame) -> Array:
 def short_tables(setup: AuditSetup, tables: AuditTables, context: ModelContext | None) -> list[Block]:
     """The main figures of the main groups, which is what an audit prints."""
     groups = tables.groups[printed_groups(setup, tables)]
-    printed = replace(tables, groups=groups, attributes=tables.attributes.loc[groups.index.unique(0)])
+    singles = [name for name in groups.index.unique(0) if name in setup.singles]
+    printed = replace(tables, groups=groups, attributes=tables.attributes.loc[singles])
     blocks: list[Block] = []
     if tables.decides:
         blocks.append(_rates("Favourable rates", groups))
     if "tpr" in groups:
         blocks.append(_error_rates(groups))
-    if not tables.decides or (setup.outcome is not None and setup.outcome.kind == "scores"):
-        blocks.append(_gaps_and_errors(setup, printed))
     if not tables.decides:
+        blocks.append(_gaps_and_errors(setup, printed))
         blocks += _distributions(printed, with_intervals=False)
     blocks.append(_attributes(printed))
     if context is not None:

@@ -18,7 +18,8 @@ def table_notes(setup: AuditSetup, tables: AuditTables, context: ModelContext | 
         lines.append("A control may itself carry bias, which the adjusted figures then hide.")
     if tables.strata is not None:
         lines.append(f"There are {len(tables.strata.present):,} strata. The audit's table of strata has every one.")
-    if groups["small"].any():
+    shown = groups if full else groups[printed_groups(setup, tables)]
+    if shown["small"].any():
         lines.append(f"Groups with {smallness(setup)} are shown, but kept out of the figures that sum up an attribute.")
     if full and setup.prediction.kind != "decisions" and "auc" in groups:
         lines.append(
@@ -55,8 +56,8 @@ def _on_distributions(setup: AuditSetup, tables: AuditTables) -> list[str]:
     compared = groups[groups["ks"].notna() & ~groups["reference"]] if "ks" in groups else groups[:0]
     if len(compared):
         lines.append(
-            "KS is the widest gap between two groups' shares below any one score. Chance alone passes the figure beside "
-            f"it at most {100 * (1 - setup.options.level):g}% of the time."
+            "KS is the widest gap between two groups' shares below any one score. Chance alone passes the figure "
+            f"beside it at most {100 * (1 - setup.options.level):g}% of the time."
         )
         if compared[[f"{name}_low" for name in PERCENTILES]].isna().any(axis=None):
             lines.append("A gap at a percentile has no interval if too few rows or clusters lie beyond it.")

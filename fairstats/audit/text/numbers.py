@@ -81,8 +81,8 @@ def distributions(setup: AuditSetup, tables: AuditTables) -> list[str]:
     shown = map(percent, np.expm1(gaps)) if setup.logs else to_show_gap(np.abs(gaps).max(), *gaps)
     return [
         f"Distributions differ most by {attribute}, between {group!r} and "
-        f"{reference_row(tables.groups_of(attribute)).name!r}: a KS distance of {row['ks']:.3f}, where chance could give "
-        f"{row['ks_chance']:.3f}. The gaps at the 10th, 50th and 90th percentiles are {in_words(shown)}."
+        f"{reference_row(tables.groups_of(attribute)).name!r}: a KS distance of {row['ks']:.3f}, where chance "
+        f"could give {row['ks_chance']:.3f}. The gaps at the 10th, 50th and 90th percentiles are {in_words(shown)}."
     ]
 
 

@@ -62,7 +62,7 @@ def _worst_flags(setup: AuditSetup, tables: AuditTables) -> list[str]:
     worst = flagged.iloc[np.lexsort((flagged["impact_ratio"], is_intersection))].head(MOST_FINDINGS)
     lines = [_flag(setup, tables, row) for _, row in worst.iterrows()]
     if len(flagged) > MOST_FINDINGS:
-        lines.append(f"{len(flagged)} groups are flagged in all; the table of rates has the rest.")
+        lines.append(f"{len(flagged)} groups are flagged in all; the full table of rates has the rest.")
     return lines
 
 

@@ -4,14 +4,15 @@ import numpy as np
 
 from fairstats.audit.reading.coding import OutcomeCoding
 from fairstats.audit.tables import AuditSetup, AuditTables, ModelContext
-from fairstats.audit.text import models, rates
+from fairstats.audit.text import models, numbers, rates
 from fairstats.audit.text.adjusted import adjusted_gaps
-from fairstats.audit.text.mean_gaps import mean_gaps
+from fairstats.audit.text.mean_gaps import intersection_gap, mean_gaps
 from fairstats.audit.text.phrases import group_names, smallness
 from fairstats.errors import listing
 from fairstats.groups.refusals import refusals_note
 from fairstats.render.blocks import Facts
 
+NOT_LEGAL = "These are statistics, not legal findings. A gap may have causes outside the model."
 LIMITS = (
     "These are statistics, not legal findings. The four-fifths ratio is a rule of thumb, and a gap may have causes "
     "outside the model.",
@@ -76,7 +77,7 @@ def answer(setup: AuditSetup, tables: AuditTables, context: ModelContext | None,
         lines = rates.verdict(setup, tables)[:2]
         lines += means[:1]
     else:
-        lines = means[:2]
+        lines = means[:2] + numbers.bends(tables)[:1]
     lines += rates.stratum_flags(setup, tables)
     lines += models.widened_gaps(setup, tables, context)
     lines += adjusted_gaps(setup, tables)[:2]
@@ -87,8 +88,9 @@ def findings(setup: AuditSetup, tables: AuditTables, context: ModelContext | Non
     """All of them: the gaps, then what qualifies them, then what is known of the model."""
     lines = [
         *mean_gaps(setup, tables, context),
-        rates.decision_rule(setup),
-        *rates.verdict(setup, tables),
+        *intersection_gap(setup, tables, context),
+        *(_on_decisions if tables.decides else _on_numbers)(setup, tables, context),
+        *numbers.bends(tables),
         *rates.stratum_flags(setup, tables),
         *models.widened_gaps(setup, tables, context),
         *adjusted_gaps(setup, tables),
@@ -117,9 +119,20 @@ def findings(setup: AuditSetup, tables: AuditTables, context: ModelContext | Non
     return list(dict.fromkeys(lines))
 
 
+def _on_decisions(setup: AuditSetup, tables: AuditTables, context: ModelContext | None) -> list[str]:
+    return [rates.decision_rule(setup), *rates.verdict(setup, tables)]
+
+
+def _on_numbers(setup: AuditSetup, tables: AuditTables, context: ModelContext | None) -> list[str]:
+    """With no decision, errors and distributions take the place of rates."""
+    return [*numbers.errors(setup, tables, context), *numbers.distributions(setup, tables), rates.decision_rule(setup)]
+
+
 def untested(setup: AuditSetup, tables: AuditTables) -> str | None:
     """The groups that are too small to compare, if there are any."""
     small = tables.groups.query("small and not reference")
+    if not tables.decides:  # nothing is tested, and the table marks the small cells of intersections
+        small = small[small.index.get_level_values(0).isin(setup.singles)]
     if small.empty:
         return None
     counts = ", ".join(f"{count:,}" for count in small["n"].head(5))

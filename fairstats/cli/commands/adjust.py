@@ -24,7 +24,7 @@ def add_flags(command: ArgumentParser) -> None:
     command.add_argument("--trusted", action="store_true", help="let the model's formula run any code")
     command.add_argument("--strength", type=float, help="the share of the way that scores move (default: 1)")
     command.add_argument(
-        "--legitimate", action=repeats.Terms, metavar="COLUMNS", help="adjust within their levels; repeatable"
+        "--legitimate", action=repeats.JoinTerms, metavar="COLUMNS", help="adjust within their levels; repeatable"
     )
     command.add_argument("--outcome", metavar="COLUMN", help="what really happened, to show what each strength costs")
     command.add_argument("--output", metavar="OUT.csv", help="write the rows with their adjusted scores")

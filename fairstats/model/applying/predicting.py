@@ -92,6 +92,14 @@ def predict_with_link(
     return predict_series(predictor, details, data, transform, unseen=unseen, neutral=neutral, extras=extras)
 
 
+def refuse_interval(interval: object) -> None:
+    if interval is not None:
+        raise InputError(
+            "predict gives no intervals. For a regression, call get_prediction(data).summary_frame(): its mean_ci "
+            'columns are R\'s interval="confidence", and its obs_ci columns are interval="prediction".'
+        )
+
+
 def check_neutral(neutral: bool, which: str) -> None:
     if neutral is True and which == "linear":
         raise InputError('A neutral prediction is an average of means, so it cannot go with which="linear".')

@@ -64,7 +64,7 @@ class _ScoreMatrix:
         targets = [_target(attribute, chunk) for attribute in self.attributes]
         scores = [predictor.predict(chunk, strict=self.strict) for predictor in (self.fair, self.plain)]
         rows = np.column_stack([weights, *targets, *scores])
-        is_scored = ~np.isnan(rows[:, -self.n_scores :]).any(axis=1)
+        is_scored = np.flatnonzero(~np.isnan(rows[:, -self.n_scores :]).any(axis=1))
         return chunk.take(is_scored), rows[is_scored]
 
     def moments(self, chunk: Chunk) -> dict[str, Moments]:

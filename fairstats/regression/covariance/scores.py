@@ -10,7 +10,7 @@ import scipy
 
 from fairstats.bounds.base import Influence
 from fairstats.bounds.rows import Rows
-from fairstats.core.arrays import Array, invert_triangle
+from fairstats.core.arrays import Array, invert_triangle, ratio
 from fairstats.data.columns import Column
 from fairstats.data.roles import Roles
 from fairstats.formula.model_data import AbsorbedLevels, Block
@@ -140,8 +140,7 @@ class RowScores:
     def sums(self, block: Block) -> ScoreSums:
         rows = self.reader.of_centred(block)
         residuals, information = self.derivatives(block)
-        bounds = self.binding.influence(rows, 1 + len(self.w))
-        influence = replace(bounds, along=bounds.along - residuals)
+        influence = self._influence(rows, residuals)
         mass = block.weights_or_ones / self.mean_weight
         weights = self._weights(block)
         # No row's leverage is more than this times its |z|².
@@ -153,18 +152,41 @@ class RowScores:
             sums = self._sums_before_mixing(block, influence, mass / self.unit, reach)
         return replace(sums, exact=self._fitted_exactly(block)) if sums.leverage > FULL_LEVERAGE else sums
 
-    def _canonical_sums(
-        self, block: Block, rows: Rows, influence: Influence, factors: Array, reach: Array
-    ) -> ScoreSums:
+    def _influence(self, rows: Rows, residuals: Array) -> Influence:
+        """That of the bounds and of the loss together."""
+        bounds = self.binding.influence(rows, 1 + len(self.w))
+        return replace(bounds, along=bounds.along - residuals)
+
+    def _scores(self, block: Block, rows: Rows, influence: Influence) -> Array:
+        """For a weight of 1: each row's term in the gradient, and then in the equations."""
         on_gradient = influence.on_gradient(rows.z)
         if self.corrections:
             on_gradient += self.corrections(block)
         if self.ridge:
             on_gradient[:, 1:] += self.ridge.scores(block, self.w)
+        return np.hstack([on_gradient, influence.on_equations])
+
+    def deletions(self, block: Block) -> tuple[Array, Array, Array]:
+        """For one copy of each row: its leverage, its Pearson residual, and what it adds to the point.
+
+        The last is one Newton step from the fit without the row, which is exact for least squares without bounds.
+        """
+        rows = self.reader.of_centred(block)
+        residuals, information = self.derivatives(block)
+        weights = self._weights(block)
+        bread = self.binding.bread
+        leverage = weights * information * ((rows.z @ bread[:, : len(bread)]) * rows.z).sum(axis=1) / self.count
+        steps = self._scores(block, rows, self._influence(rows, residuals)) @ bread.T
+        factors = np.where(leverage < FULL_LEVERAGE, ratio(weights / self.count, 1 - leverage), np.nan)
+        return leverage, residuals * np.sqrt(ratio(weights, information)), -steps * factors[:, None]
+
+    def _canonical_sums(
+        self, block: Block, rows: Rows, influence: Influence, factors: Array, reach: Array
+    ) -> ScoreSums:
         if self.cov_type in LEVERAGE_POWERS:
             leverage = (self.orthonormal(block)[0] ** 2).sum(axis=1)
             factors *= np.sqrt(inflation(leverage, self.cov_type))
-        scores = np.hstack([on_gradient, influence.on_equations]) * factors[:, None]
+        scores = self._scores(block, rows, influence) * factors[:, None]
         squares = np.einsum("ij,ij->i", rows.z, rows.z)
         return ScoreSums.of(scores, block.counts, clusters_of(block, self.roles), squares * reach)
 

@@ -37,18 +37,26 @@ def standard_errors(regression: BoundedRegression, estimate: BoundedEstimate) ->
     if isinstance(regression.likelihood, MultinomialGLM):
         return class_errors(regression, estimate)
 
+    equations = binding_equations(regression, estimate)
+    if equations is None:
+        return _without_zeros(regression, estimate, _resampled(regression, estimate))
+    if regression.options.has_lone_eps and equations and _has_idle_equation(equations[0]):
+        return Inference(None, reason=NOT_SMOOTH)
+    return _without_zeros(regression, estimate, _sandwich(regression, optimum, equations))
+
+
+def binding_equations(regression: BoundedRegression, estimate: BoundedEstimate) -> list[Equations] | None:
+    """Those of each bound that binds. None if one of them has none to give."""
     equations = []
     standing = estimate.standing
     for part, limits, prices in zip(regression.parts, standing.training_limits, standing.prices, strict=True):
         if not (prices > 0).any():
             continue
-        of_part = part.equations(regression.summaries[part], optimum.point, limits, prices > 0)
+        of_part = part.equations(regression.summaries[part], estimate.optimum.point, limits, prices > 0)
         if of_part is None:
-            return _without_zeros(regression, estimate, _resampled(regression, estimate))
+            return None
         equations.append(of_part)
-    if regression.options.has_lone_eps and equations and _has_idle_equation(equations[0]):
-        return Inference(None, reason=NOT_SMOOTH)
-    return _without_zeros(regression, estimate, _sandwich(regression, optimum, equations))
+    return equations
 
 
 def unbounded_errors(regression: BoundedRegression) -> Inference:

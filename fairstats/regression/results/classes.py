@@ -16,7 +16,13 @@ from fairstats.errors import InputError, check_choice
 from fairstats.families.multinomial import Multinomial
 from fairstats.families.ordinal import Ordinal
 from fairstats.formula.model_data import factor_values
-from fairstats.model.applying.predicting import check_neutral, predict_frame, predict_series, with_offsets
+from fairstats.model.applying.predicting import (
+    check_neutral,
+    predict_frame,
+    predict_series,
+    refuse_interval,
+    with_offsets,
+)
 from fairstats.regression.results.regression import GLMResults
 from fairstats.render.blocks import Table
 
@@ -74,12 +80,13 @@ class ClassResults(GLMResults):
         exposure: Any = None,
         unseen: str = "raise",
         neutral: bool = False,
+        interval: None = None,
     ) -> Any:
         """Predict each label's probability, for new rows or for the training rows.
 
         Parameters
         ----------
-        data, offset, exposure, unseen, neutral
+        data, offset, exposure, unseen, neutral, interval
             As in `GLMResults.predict`.
         which : {"mean", "class", "linear"}
             A frame of the probabilities, the likeliest label, or the linear predictor. A multinomial model has one of
@@ -93,6 +100,7 @@ class ClassResults(GLMResults):
         >>> fit.predict(wages[:2]).columns.tolist()
         ['construction', 'manufacturing', 'other']
         """
+        refuse_interval(interval)
         check_choice("which", which, ("mean", "class", "linear"))
         predictor, extras = with_offsets(self._linear, data, offset, exposure)
         check_neutral(neutral, which)

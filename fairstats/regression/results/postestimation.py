@@ -9,40 +9,81 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairstats.core.arrays import Array
+from fairstats.core.arrays import Array, ratio
 from fairstats.data.sources import Chunk
-from fairstats.errors import InputError, check_flag
+from fairstats.errors import InputError, check_flag, check_number
 from fairstats.formula.model_data import term_columns
 from fairstats.predictors.linear import LinearPredictor
+from fairstats.regression.intervals.quantiles import ResidualQuantiles
 from fairstats.regression.results.coefficients import DeltaMethod, critical_value, two_sided_p
 from fairstats.render.blocks import Notes, Table
 from fairstats.render.summary import Printable, Summary
 
 
-def linear_with_errors(predictor: LinearPredictor, delta_method: DeltaMethod, strict: bool, chunk: Chunk) -> Array:
-    """(rows, 3): the linear predictor, its standard error and that one's degrees of freedom."""
+def linear_gradients(predictor: LinearPredictor, chunk: Chunk) -> Array:
+    """Of each row's linear predictor, in the intercept and the coefficients."""
     x = term_columns(chunk, predictor.design, predictor.terms)
     if predictor.design.has_intercept:
-        gradients = np.c_[np.ones(len(x)), x]
-    else:  # the score is measured from the average row's
-        gradients = np.c_[np.zeros(len(x)), x - predictor.centre]
+        return np.asarray(np.c_[np.ones(len(x)), x])
+    return np.asarray(np.c_[np.zeros(len(x)), x - predictor.centre])  # the score is measured from the average row's
+
+
+def linear_with_errors(
+    predictor: LinearPredictor,
+    delta_method: DeltaMethod,
+    quantiles: ResidualQuantiles | None,
+    strict: bool,
+    chunk: Chunk,
+) -> Array:
+    """The linear predictor, its standard error, that one's degrees of freedom, and what any `quantiles` read."""
+    gradients = linear_gradients(predictor, chunk)
     linear = predictor.predict(chunk, strict)[:, 0]
     gradients[np.isnan(linear)] = np.nan
-    return np.column_stack([linear, *delta_method.errors(gradients)])
+    attributes = [] if quantiles is None else [quantiles.values(predictor.design, chunk)]
+    return np.column_stack([linear, *delta_method.errors(gradients), *attributes])
+
+
+@dataclass(frozen=True, eq=False)
+class ResponseNoise:
+    """How a response lies about its prediction under least squares.
+
+    Attributes
+    ----------
+    variance, df : the residual variance, and its degrees of freedom
+    typical_leverage : the coefficients for each training row
+    quantiles : if None, the errors are taken to be normal
+    attributes : what those need to know of each row
+    """
+
+    variance: float
+    df: float
+    typical_leverage: float
+    quantiles: ResidualQuantiles | None
+    attributes: Array
+
+    def ends(self, se: Array, df: Array, alpha: float) -> Array:
+        """(2, rows), about predictions that have these standard errors."""
+        total = np.sqrt(se**2 + self.variance)
+        if self.quantiles is None:
+            # Welch and Satterthwaite's rule, but never more than the fit has.
+            half_width = critical_value(alpha, np.minimum(df * (total / se) ** 4, self.df)) * total
+            return np.array([-half_width, half_width])
+        check_number("alpha", alpha, 0, 1, strict=True)
+        ends = self.quantiles.ends(self.attributes, alpha, np.sqrt(self.variance))
+        # Held-out residuals have a typical row's error of estimation in them. A row far from the others has more.
+        stretch = np.maximum(ratio(total, np.sqrt(self.variance * (1 + self.typical_leverage)), 1.0), 1.0)
+        middle = ends.mean(axis=0)
+        return np.asarray(middle + stretch * (ends - middle))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Prediction:
-    """Predictions with their intervals. An interval is made for the linear predictor, and then taken through the link.
-
-    `_noise` is the variance of a response about its prediction, which has `_df` degrees of freedom.
-    """
+    """Predictions with their intervals. Each is made for the linear predictor, and then taken through the link."""
 
     _table: pd.DataFrame
     _mean: Callable[[Any], Any]
     _slope: Callable[[Any], Any]
-    _noise: float | None
-    _df: float
+    _noise: ResponseNoise | None
 
     @property
     def predicted_mean(self) -> pd.Series:
@@ -60,8 +101,8 @@ class Prediction:
         Parameters
         ----------
         obs : bool
-            For least squares: the interval for a new response, if errors are normal and of one size. Otherwise it is
-            for the prediction that a fit to the whole population would make.
+            For least squares: the interval for a new response. Otherwise it is for the prediction that a fit to the
+            whole population would make.
         alpha : float
             The chance of missing: 0.05 gives 95% intervals.
 
@@ -74,16 +115,13 @@ class Prediction:
         (1, 2)
         """
         linear, se, df = self._table.to_numpy().T
-        if check_flag("obs", obs):
-            if self._noise is None:
-                raise InputError("Only least squares has an interval for a new response.")
-            # Welch and Satterthwaite's rule, but never more than the fit has.
-            total = np.sqrt(se**2 + self._noise)
-            df = np.minimum(df * (total / se) ** 4, self._df)
-            se = total
-        half_width = critical_value(alpha, df) * se
-        ends = {0: self._mean(linear - half_width), 1: self._mean(linear + half_width)}
-        return pd.DataFrame(ends, self._table.index)
+        if not check_flag("obs", obs):
+            low, high = np.outer([-1, 1], critical_value(alpha, df) * se)
+        elif self._noise is None:
+            raise InputError("Only least squares has an interval for a new response.")
+        else:
+            low, high = self._noise.ends(se, df, alpha)
+        return pd.DataFrame({0: self._mean(linear + low), 1: self._mean(linear + high)}, self._table.index)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """The columns mean, mean_se, mean_ci_lower and mean_ci_upper; for least squares, obs_ci_lower and obs_ci_upper

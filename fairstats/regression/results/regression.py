@@ -14,26 +14,40 @@ import pandas as pd
 from fairstats.audit.results import Audit
 from fairstats.bounds.base import BoundStatus
 from fairstats.bounds.cod import Criterion
+from fairstats.core.arrays import Array
 from fairstats.core.parts import Data
+from fairstats.data.frames import caller_namespace
 from fairstats.data.labels import labelled_index
 from fairstats.data.roles import Roles
 from fairstats.data.sources import Source
-from fairstats.errors import InputError, check_choice, check_flag
+from fairstats.errors import InputError, check_choice, check_flag, listing, warn
 from fairstats.families.links import Link
 from fairstats.files import PathLike
 from fairstats.formula.model_data import require_training
+from fairstats.formula.syntax.updating import updated_formula
+from fairstats.groups.sizes import TESTED_ROWS
 from fairstats.model import bounds_text
-from fairstats.model.applying.predicting import predict_with_link, with_offsets
+from fairstats.model.applying.augmenting import augmented_rows, augmented_training_rows
+from fairstats.model.applying.effects import EffectErrors
+from fairstats.model.applying.predicting import predict_with_link, refuse_interval, with_offsets
 from fairstats.model.predictions import PredictionResults
 from fairstats.model.results import is_strict, on_rows
 from fairstats.predictors.linear import LinearPredictor
-from fairstats.regression.details import AnyRegressionDetails
+from fairstats.regression.details import AnyRegressionDetails, RegressionDetails
 from fairstats.regression.fit import RegressionFit, SavedRegressionDetails
+from fairstats.regression.intervals.quantiles import ResidualQuantiles
 from fairstats.regression.results import text
 from fairstats.regression.results.coefficients import CoefficientTable, flat_params
 from fairstats.regression.results.effects.marginal_effects import marginal_effects
 from fairstats.regression.results.goodness_of_fit import ExplainedDeviance, ExplainedVariance, GoodnessOfFit
-from fairstats.regression.results.postestimation import MarginalEffects, Prediction, linear_with_errors
+from fairstats.regression.results.influence import RowInfluence, row_influence
+from fairstats.regression.results.postestimation import (
+    MarginalEffects,
+    Prediction,
+    ResponseNoise,
+    linear_gradients,
+    linear_with_errors,
+)
 from fairstats.regression.results.report import plot_frontier, write_report
 from fairstats.regression.saving import regression_to_data
 from fairstats.render.blocks import Table
@@ -277,6 +291,83 @@ class RegressionResults(PredictionResults[RegressionFit, AnyRegressionDetails]):
         """
         return self._coefficients.by_term(alpha).reset_index()
 
+    def glance(self) -> pd.DataFrame:
+        """The fit in one row, with the columns of R's broom, and its `cod` and whether a bound is `binding`.
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> fit = fs.fair_ols("wage ~ education", fs.datasets.load("wages"), sensitive="gender", eps=0.05)
+        >>> fit.glance()["nobs"].tolist()
+        [534]
+        """
+        if self._fit.family.least_squares:
+            accuracy = {"r_squared": self.rsquared, "adj_r_squared": self.rsquared_adj, "sigma": np.sqrt(self.scale)}
+        else:
+            accuracy = {"null_deviance": self._fit.total(self._details.null_deviance)}
+        row = {
+            **accuracy,
+            "log_lik": self.llf,
+            "aic": self.aic,
+            "bic": self.bic,
+            "deviance": self._fit.total(self._fit.deviance),
+            "df_residual": self.df_resid,
+            "nobs": self.nobs,
+            "cod": self.cod,
+            "binding": self.binding,
+        }
+        return pd.DataFrame([row])
+
+    def augment(self, data: Any = None, *, unseen: str = "raise") -> pd.DataFrame:
+        """The rows with their predictions in `.fitted`, and in `.resid` their residuals if they have the response.
+
+        Parameters
+        ----------
+        data : frame or dict, optional
+            The default is the training rows, with the columns that the fit used.
+        unseen
+            As in `predict`.
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> fit = fs.fair_ols("wage ~ education", fs.datasets.load("wages"), sensitive="gender", eps=0.05)
+        >>> fit.augment({"education": [12]}).columns.tolist()
+        ['education', '.fitted']
+        """
+        residuals = self._fitted_and_residual("response", is_strict(unseen))
+        if data is None:
+            return augmented_training_rows(require_training(self._details.data, "augment"), residuals)
+        return augmented_rows(data, self._linear, self.predict(data, unseen=unseen), residuals)
+
+    def update(self, formula: str | None = None, **changes: Any) -> RegressionResults:
+        """Make the fit's call again with some arguments changed. As in R, the data is taken as it is now.
+
+        Parameters
+        ----------
+        formula : str, optional
+            A dot stands for the same side of the old formula, as in ``". ~ . + age"``.
+        **changes
+            Any other arguments of the function that made the fit.
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> fit = fs.fair_ols("wage ~ education", fs.datasets.load("wages"), sensitive="gender", eps=0.05)
+        >>> fit.update(". ~ . + union", eps=1).params.index.tolist()
+        ['Intercept', 'education', 'union[T.yes]']
+        """
+        details = self._details
+        if not isinstance(details, RegressionDetails) or details.refit is None:
+            raise InputError(
+                "Only a fit that comes straight from fair_ols, fair_glm or fair_cox has a call to update. One that was "
+                "loaded, unpickled or picked from a path has none, so call the function again."
+            )
+        design = self._linear.design
+        if formula is not None:
+            changes["formula"] = updated_formula(design.formula, formula)
+        return cast(RegressionResults, details.refit({**caller_namespace(), **design.constants}, changes))
+
     # Tests
 
     def t_test(self, hypotheses: Any) -> Any:
@@ -374,7 +465,14 @@ class RegressionResults(PredictionResults[RegressionFit, AnyRegressionDetails]):
     # Functions of the coefficients
 
     def get_prediction(
-        self, data: Any = None, *, which: str = "mean", offset: Any = None, exposure: Any = None, unseen: str = "raise"
+        self,
+        data: Any = None,
+        *,
+        which: str = "mean",
+        offset: Any = None,
+        exposure: Any = None,
+        unseen: str = "raise",
+        method: str = "groups",
     ) -> Prediction:
         """Predictions with their standard errors and intervals.
 
@@ -382,6 +480,9 @@ class RegressionResults(PredictionResults[RegressionFit, AnyRegressionDetails]):
         ----------
         data, which, offset, exposure, unseen
             As in `GLMResults.predict`. The result is held in memory.
+        method : {"groups", "normal"}
+            For least squares' interval for a new response. "groups" holds in each group, by quantiles of the
+            residuals. "normal" is the textbook's. It also serves under 100 rows, and for a model saved by 0.1.0.
 
         Examples
         --------
@@ -397,8 +498,12 @@ class RegressionResults(PredictionResults[RegressionFit, AnyRegressionDetails]):
                 "Absorbed effects have no standard errors, so predictions have none. Add the factors as terms with C()."
             )
         predictor, extras = with_offsets(self._linear, data, offset, exposure)
-        compute = partial(linear_with_errors, cast(LinearPredictor, predictor), delta_method, is_strict(unseen))
-        columns = ["linear", "se", "df"]
+        check_choice("method", method, ("groups", "normal"))
+        quantiles = self._details.residual_quantiles if method == "groups" else None
+        predictor = cast(LinearPredictor, predictor)
+        compute = partial(linear_with_errors, predictor, delta_method, quantiles, is_strict(unseen))
+        attributes = [f"attribute {position}" for position in range(len(quantiles.attributes) if quantiles else 0)]
+        columns = ["linear", "se", "df", *attributes]
         if data is None:
             table = self._on_training("get_prediction", compute, columns)
         else:
@@ -406,12 +511,34 @@ class RegressionResults(PredictionResults[RegressionFit, AnyRegressionDetails]):
         if not isinstance(table, pd.DataFrame):  # it is Dask's
             table = table.compute()
         link = self._fit.family.link if which == "mean" else Link()
-        return Prediction(table, link.inverse, link.slope, self._residual_variance, self.df_resid)
+        noise = self._response_noise(quantiles, table[attributes].to_numpy())
+        return Prediction(table.drop(columns=attributes), link.inverse, link.slope, noise)
 
-    @property
-    def _residual_variance(self) -> float | None:
-        """The variance of a response about its prediction, if one figure serves for all rows."""
-        return self.mse * self.nobs / self.df_resid if self.df_resid > 0 else None
+    def _response_noise(self, quantiles: ResidualQuantiles | None, attributes: Array) -> ResponseNoise | None:
+        """None if a response's variance depends on its mean."""
+        if not self._fit.family.least_squares or self.df_resid <= 0:
+            return None
+        if quantiles and (pooled := quantiles.pooled_groups(self._linear.design, attributes)):
+            warn(
+                f"Too small for intervals of their own, with under {TESTED_ROWS} training rows: {listing(pooled, 12)}. "
+                "They are pooled, so the intervals for their new responses may hold less often."
+            )
+        variance = self.mse * self.nobs / self.df_resid
+        return ResponseNoise(variance, self.df_resid, self._fit.rank / self.nobs, quantiles, attributes)
+
+    def get_influence(self) -> RowInfluence:
+        """How much each training row moves the fit under its bounds: leverage, Cook's distance and dfbetas.
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> fit = fs.fair_ols("wage ~ education", fs.datasets.load("wages"), sensitive="gender", eps=1)
+        >>> int(fit.get_influence().summary_frame()["cooks_d"].idxmax())
+        170
+        """
+        require_training(self._details.data, "get_influence")
+        details = cast(RegressionDetails, self._details)
+        return row_influence(details.regression, details.estimate, self.scale, list(self.params.index))
 
     def get_margeff(self, at: str = "overall", *, dummy: bool = True, data: Any = None) -> MarginalEffects:
         """How much the predicted mean changes with each variable, through all of its terms.
@@ -498,6 +625,13 @@ class RegressionResults(PredictionResults[RegressionFit, AnyRegressionDetails]):
     def _correlation_table(self) -> Table:
         return text.correlation_table(self._fit, self._details)
 
+    def _errors_of_effect(self) -> EffectErrors | None:
+        if not self._linear.has_params or self._linear.design.absorbed or self._fit.family.response == "ordered":
+            return None
+        if self._details.inference.covariance is None:
+            return None
+        return EffectErrors(partial(linear_gradients, self._linear), self._coefficients.delta_method().errors)
+
     def _plot_own(self, ax: Axes | None) -> Axes:
         return plot_frontier(self._fit, self._details, ax)
 
@@ -524,11 +658,6 @@ class GLMResults(RegressionResults):
         return ExplainedDeviance(self._fit, self._details, sample_size=self.nobs)
 
     @property
-    def _residual_variance(self) -> None:
-        """A response's variance depends on its mean."""
-        return None
-
-    @property
     def family(self) -> str:
         """Its name, such as "binomial" or "poisson"."""
         return self._fit.family.kind
@@ -552,12 +681,13 @@ class GLMResults(RegressionResults):
         exposure: Any = None,
         unseen: str = "raise",
         neutral: bool = False,
+        interval: None = None,
     ) -> pd.Series:
         """Predict the mean or the linear predictor, for new rows or for the training rows.
 
         Parameters
         ----------
-        data, unseen, neutral
+        data, unseen, neutral, interval
             As in `RegressionResults.predict`.
         which : {"mean", "linear"}
             The linear predictor includes any offset.
@@ -572,6 +702,7 @@ class GLMResults(RegressionResults):
         >>> fit.predict(loans[:2]).round(2).tolist()
         [0.06, 0.11]
         """
+        refuse_interval(interval)
         return predict_with_link(
             self._fit,
             self._details,

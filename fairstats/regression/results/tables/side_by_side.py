@@ -1,26 +1,20 @@
-"""Several regressions in one table, ours and statsmodels'."""
+"""Several regressions in one table."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fairstats.bounds.base import BoundStatus
-from fairstats.bounds.cod import Criterion
-from fairstats.core.arrays import Array
-from fairstats.errors import InputError
-from fairstats.formula.design import Design
-from fairstats.inference.sandwich import Inference
-from fairstats.model.bounds_text import worst_status
-from fairstats.regression.fit import RegressionFit
-from fairstats.regression.results.regression import RegressionResults
-from fairstats.render.blocks import Notes, Table, decimals_for, fixed, number
+from fairstats.errors import unknown_name
+from fairstats.regression.results.tables.columns import ModelColumn
+from fairstats.render.blocks import Notes, Table, decimals_for, number
 from fairstats.render.summary import Summary
 
+LEAST_DECIMALS = 3
 MOST_DECIMALS = 8
 STARS = {0.001: "***", 0.01: "**", 0.05: "*"}
 SHARES = ("R-squared", "Pseudo R-squared")
@@ -32,211 +26,69 @@ Row = tuple[str, ...]
 
 
 @dataclass(frozen=True)
-class ModelColumn:
-    """One model, as a table of several shows it.
+class TableLayout:
+    """As `model_table` takes them. `rename` and `omit` name coefficients, or whole terms."""
 
-    `coefficients` has the columns estimate, std_error and p_value. `bounds` has a limit and a value for each.
-    `weighted` says that its rows have weights, other than counts, and `rescaled` that its likelihood is therefore not
-    the one that its own results give.
-    """
-
-    coefficients: pd.DataFrame
-    facts: dict[str, Any]
-    bounds: dict[str, tuple[str, str]]
-    weighted: bool = False
-    rescaled: bool = False
+    digits: int | None
+    stars: bool
+    intervals: bool
+    rename: Mapping[str, str]
+    omit: Collection[str]
 
 
-def column_of(name: str, model: Any) -> ModelColumn:
-    if isinstance(model, RegressionResults):
-        return _fairstats_column(model)
-    if type(model).__module__.startswith("statsmodels.") and _figure(model, "pvalues", None) is not None:
-        return _statsmodels_column(model)
-    raise InputError(
-        f"A table of models takes fitted regressions, ours or statsmodels', but {name} is a {type(model).__name__}."
-    )
-
-
-def _fairstats_column(results: RegressionResults) -> ModelColumn:
-    fit = results._fit
-    design = fit.predictor.design
-    kind = fit.family.title.removesuffix(" regression")
-    facts = {
-        "Response": design.outcome.name,
-        "Model": f"{kind}, blind" if fit.predictor.blind else kind,
-        "Absorbed": " + ".join(design.factors[position].name for position in design.absorbed),
-        "Rows": results.nobs,
-        results._goodness_of_fit.share_label: results.rsquared,
-        "Log-likelihood": results.llf,
-        "AIC": results.aic,
-        "BIC": results.bic,
-        "Std. errors": _kind_of_errors(results._details.inference),
-    }
-    return ModelColumn(results.tidy().set_index("term"), facts, _bounds(fit), fit.roles.weights is not None)
-
-
-def _kind_of_errors(inference: Inference) -> str | None:
-    if inference.covariance is None:
-        return ""
-    return "cluster" if inference.clusters else inference.cov_type
-
-
-def _bounds(fit: RegressionFit) -> dict[str, tuple[str, str]]:
-    """For each bound and attribute, the limit and the worst group's value."""
-    by_bound: dict[tuple[int, str | None], list[BoundStatus]] = {}
-    for status in fit.bounds:
-        by_bound.setdefault((status.position, status.attribute), []).append(status)
-
-    bounds = {}
-    for statuses in by_bound.values():
-        worst = worst_status(statuses)
-        name = _bound_name(worst, fit.predictor.design)
-        while name in bounds:
-            name += "'"
-        relation = ">=" if worst.measure.lower else "<="
-        bounds[name] = (f"{relation} {worst.limit:g}", fixed(worst.value))
-    return bounds
-
-
-def _bound_name(status: BoundStatus, design: Design) -> str:
-    title = status.measure.title
-    if not isinstance(status.measure, Criterion):
-        return f"{title} on {status.attribute}" if status.attribute else title
-    name = f"{title} on {status.attribute or design.sensitive_formula}"
-    return f"{name}, beyond legitimate factors" if design.legitimate.names else name
-
-
-def _figure(results: Any, name: str, default: Any = np.nan) -> Any:
-    """statsmodels' classes of results differ in which figures they have, and in how they decline the others."""
-    try:
-        return getattr(results, name)
-    except (AttributeError, NotImplementedError, ValueError):
-        return default
-
-
-def _statsmodels_column(results: Any) -> ModelColumn:
-    model = results.model
-    family = getattr(model, "family", None)
-    if family is None:
-        kind = type(model).__name__
-        pseudo_r_squared = _figure(results, "prsquared")
-        bic = _figure(results, "bic")
-    else:
-        kind = type(family).__name__
-        pseudo_r_squared = 1 - _figure(results, "deviance") / _figure(results, "null_deviance")
-        bic = _figure(results, "bic_llf")  # a GLM's `bic` may be from the deviance
-    facts = {
-        "Response": _statsmodels_response(model),
-        "Model": kind,
-        "Rows": int(_figure(results, "nobs", len(model.endog))),
-        "R-squared": _figure(results, "rsquared"),
-        "Pseudo R-squared": pseudo_r_squared,
-        "Log-likelihood": _figure(results, "llf"),
-        "AIC": _figure(results, "aic"),
-        "BIC": bic,
-        "Std. errors": str(_figure(results, "cov_type", "")).replace("nonrobust", "classical"),
-    }
-    counts, weights = _counts_and_weights(model)
-    weighted = bool((weights != 1).any())
-    if weighted or (counts != 1).any():
-        facts["Rows"] = int(counts @ (weights > 0))
-    if weighted:
-        facts |= _rescaled_likelihood(results, counts, weights)
-    return ModelColumn(_statsmodels_coefficients(results), facts, {}, weighted, rescaled=weighted)
-
-
-def _statsmodels_response(model: Any) -> str:
-    """Successes and failures are named as our formulas name them."""
-    names = model.endog_names
-    if not isinstance(names, list):
-        return str(names)
-    listed = ", ".join(map(str, names))
-    return f"cbind({listed})" if hasattr(model, "family") and len(names) == 2 else listed
-
-
-def _counts_and_weights(model: Any) -> tuple[Array, Array]:
-    """Of least squares or a GLM, in the sense of our `counts` and `weights`. Frequencies with fractions are weights."""
-    from statsmodels.genmod.generalized_linear_model import GLM
-    from statsmodels.regression.linear_model import WLS
-
-    ones = np.ones(len(model.endog))
-    if isinstance(model, WLS):
-        return ones, ones * model.weights
-    if type(model) is not GLM:
-        return ones, ones
-    if (model.freq_weights % 1).any():
-        return ones, model.freq_weights * model.var_weights
-    return model.freq_weights, model.var_weights
-
-
-def _rescaled_likelihood(results: Any, counts: Array, weights: Array) -> dict[str, float]:
-    """The log-likelihood, AIC and BIC as ours are defined: each row's share counts by its weight, at a mean of 1.
-
-    statsmodels takes a weight for a precision, or leaves it unscaled, and so has other figures for the same fit.
-    """
-    from statsmodels.genmod import families
-
-    model = results.model
-    family = getattr(model, "family", families.Gaussian())
-    rows = counts @ (weights > 0)
-    shares = counts * weights * rows / (counts @ weights)
-    means = np.asarray(results.fittedvalues)
-    n_parameters = np.linalg.matrix_rank(model.exog)
-    pearson = shares @ ((model.endog - means) ** 2 / family.variance(means))
-    if isinstance(family, families.Binomial | families.Poisson | families.NegativeBinomial):
-        scale = 1.0
-    else:
-        scale = pearson / (rows if isinstance(family, families.Gaussian) else rows - n_parameters)
-    llf = float(shares @ family.loglike_obs(model.endog, means, scale=scale))
-    return {"Log-likelihood": llf, "AIC": 2 * n_parameters - 2 * llf, "BIC": np.log(rows) * n_parameters - 2 * llf}
-
-
-def _statsmodels_coefficients(results: Any) -> pd.DataFrame:
-    """Under our names. A multinomial model has a column of them for each class, and those follow one another."""
-    if np.ndim(results.params) == 2:
-        names = [f"{label}:{term}" for label, term in results.model.data.cov_names]
-    else:
-        names = list(getattr(results.params, "index", results.model.exog_names))
-    columns = {"estimate": results.params, "std_error": results.bse, "p_value": results.pvalues}
-    table = pd.DataFrame({name: np.asarray(values).T.ravel() for name, values in columns.items()}, names)
-    return table.rename({"const": "Intercept"})
-
-
-def side_by_side(columns: Mapping[str, ModelColumn], digits: int, stars: bool) -> Summary:
+def side_by_side(columns: Mapping[str, ModelColumn], layout: TableLayout) -> Summary:
     models = list(columns.values())
-    rows = [*_coefficient_rows(models, digits, stars), *_bound_rows(models), *_fact_rows(models, digits)]
-    frame = pd.DataFrame([row[1:] for row in rows], [row[0] for row in rows], list(columns))
-    return Summary("Models", [Table("", frame), Notes(_notes(models, stars))])
+    term_of = {str(name): model.terms.get(name, str(name)) for model in models for name in model.coefficients.index}
+    known = dict.fromkeys([*term_of, *term_of.values()])
+    for name in (*layout.rename, *layout.omit):
+        if name not in known:
+            raise unknown_name("a term or a coefficient of these models", name, known)
+    shown = [name for name, term in term_of.items() if name not in layout.omit and term not in layout.omit]
+    digits = _decimals(models, shown) if layout.digits is None else layout.digits
 
-
-def _coefficient_rows(models: Sequence[ModelColumn], digits: int, stars: bool) -> list[Row]:
     rows: list[Row] = []
-    for term in dict.fromkeys(term for model in models for term in model.coefficients.index):
-        estimates, errors = zip(*(_cells(model, term, digits, stars) for model in models), strict=True)
-        rows += [(str(term), *estimates), ("", *errors)]
-    return rows
+    for name in shown:
+        estimates, errors = zip(*(_cells(model, name, digits, layout) for model in models), strict=True)
+        rows += [(_label(name, term_of[name], layout.rename), *estimates), ("", *errors)]
+    rows += [*_bound_rows(models), *_fact_rows(models)]
+    frame = pd.DataFrame([row[1:] for row in rows], [row[0] for row in rows], list(columns))
+    return Summary("Models", [Table("", frame), Notes(_notes(models, layout))])
 
 
-def _cells(model: ModelColumn, term: str, digits: int, stars: bool) -> tuple[str, str]:
-    """A coefficient, and its standard error."""
-    if term not in model.coefficients.index:
+def _label(name: str, term: str, rename: Mapping[str, str]) -> str:
+    """Under a term's new name, union[T.yes] is "Union: yes"."""
+    if name in rename or term not in rename:
+        return rename.get(name, name)
+    levels = [part.partition("]")[0].removeprefix("T.") for part in name.split("[")[1:]]
+    return f"{rename[term]}: {', '.join(levels)}" if levels else rename[term]
+
+
+def _decimals(models: Sequence[ModelColumn], shown: Sequence[str]) -> int:
+    """Enough for the least standard error to show two digits."""
+    tables = [model.coefficients[model.coefficients.index.isin(shown)] for model in models]
+    scales = np.concatenate([table["std_error"].fillna(table["estimate"].abs()) for table in tables])
+    least = np.min(scales[scales > 10.0**-MOST_DECIMALS], initial=1.0)
+    return int(np.clip(decimals_for(least) - 1, LEAST_DECIMALS, MOST_DECIMALS))
+
+
+def _figure(value: float, decimals: int) -> str:
+    """The one form of every number in the table. Adding zero takes the sign from -0.0."""
+    return f"{round(value, decimals) + 0.0:,.{decimals}f}"
+
+
+def _cells(model: ModelColumn, name: str, digits: int, layout: TableLayout) -> tuple[str, str]:
+    """A coefficient, and its standard error or its interval."""
+    if name not in model.coefficients.index:
         return "", ""
-    estimate, error, p_value = model.coefficients.loc[term, ["estimate", "std_error", "p_value"]].tolist()
-    scale = error if error > 0 else abs(estimate)
-    marks = _stars(p_value) if stars else ""
-    estimate_cell = "aliased" if np.isnan(estimate) else _rounded(estimate, scale, digits) + marks
-    error_cell = "" if np.isnan(error) else f"({_rounded(error, scale, digits)})"
-    return estimate_cell, error_cell
-
-
-def _rounded(value: float, scale: float, digits: int) -> str:
-    """To `digits` decimals, or to more if `scale` would show under two digits."""
-    if not scale > 0:
-        return fixed(value, decimals=digits)
-    decimals = max(digits, min(decimals_for(scale) - 1, MOST_DECIMALS))
-    if scale < 10.0**-MOST_DECIMALS:
-        return number(value, decimals=decimals)
-    return fixed(value, decimals=decimals)
+    row = model.coefficients.loc[name]
+    if np.isnan(row["estimate"]):
+        return "aliased", ""
+    estimate = _figure(row["estimate"], digits) + (_stars(row["p_value"]) if layout.stars else "")
+    if np.isnan(row["std_error"]):
+        return estimate, ""
+    if layout.intervals:
+        return estimate, f"[{_figure(row['conf_low'], digits)}, {_figure(row['conf_high'], digits)}]"
+    return estimate, f"({_figure(row['std_error'], digits)})"
 
 
 def _stars(p_value: float) -> str:
@@ -251,10 +103,10 @@ def _bound_rows(models: Sequence[ModelColumn]) -> list[Row]:
     return rows
 
 
-def _fact_rows(models: Sequence[ModelColumn], digits: int) -> list[Row]:
+def _fact_rows(models: Sequence[ModelColumn]) -> list[Row]:
     rows: list[Row] = []
     for name in FACTS:
-        decimals = digits if name in SHARES else 1
+        decimals = LEAST_DECIMALS if name in SHARES else 1
         cells = [_fact_cell(model.facts.get(name, ""), decimals) for model in models]
         if any(cells):
             rows.append((name, *cells))
@@ -264,14 +116,16 @@ def _fact_rows(models: Sequence[ModelColumn], digits: int) -> list[Row]:
 def _fact_cell(value: Any, decimals: int) -> str:
     if pd.isna(value):
         return ""
-    return fixed(value, decimals) if isinstance(value, float) else number(value)
+    return _figure(value, decimals) if isinstance(value, float) else number(value)
 
 
-def _notes(models: Sequence[ModelColumn], stars: bool) -> list[str]:
-    legend = "Standard errors are in parentheses."
-    if stars:
+def _notes(models: Sequence[ModelColumn], layout: TableLayout) -> list[str]:
+    legend = "95% intervals are in brackets." if layout.intervals else "Standard errors are in parentheses."
+    if layout.stars:
         legend += " * p < 0.05, ** p < 0.01, *** p < 0.001."
     notes = [legend]
+    if layout.omit:
+        notes.append(f"Not shown: {', '.join(layout.rename.get(name, name) for name in layout.omit)}.")
     if any(model.bounds for model in models):
         notes.append("A bound's achieved value is on the training rows, for the worst group if it has groups.")
     if len({(model.facts["Response"], model.facts["Rows"]) for model in models}) > 1:

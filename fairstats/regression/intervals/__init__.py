@@ -1,0 +1,1 @@
+"""Intervals for a new response that hold in each group."""
