@@ -33,6 +33,7 @@ from fairstats.pay.fair_gap import fair_gap
 from fairstats.pay.results import GapResults, RaisePlan
 from fairstats.pca.audit import ReductionAudit
 from fairstats.pca.fair_pca import fair_pca
+from fairstats.pca.hiding.bound import Recovery
 from fairstats.pca.results import PCAResults
 from fairstats.regression.fair_cox import fair_cox
 from fairstats.regression.fair_glm import fair_glm
@@ -81,6 +82,7 @@ __all__ = [
     "Probabilities",
     "RaisePlan",
     "RateGap",
+    "Recovery",
     "ReductionAudit",
     "RegressionResults",
     "RowInfluence",

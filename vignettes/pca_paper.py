@@ -14,7 +14,9 @@ import warnings
 
 import pandas as pd
 from joblib import Parallel, delayed
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import ShuffleSplit
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
@@ -55,7 +57,7 @@ print(f"{name}: {len(data):,} rows")
 # "FairDR, raw" is the paper's algorithm with its 0/1 coding. "FairDR, whitened" is `blind=False`, whose result
 # does not depend on which group is coded 1. "Minimax" is the paper's baseline, by Samadi et al. "Blind" is
 # fairstats' default, which the paper does not have. We also add "linear ΔSP", the gap of a logistic regression on
-# the same scores.
+# the same scores, and "probe AUC", which says how well boosted trees tell the sexes from them. 50 is a coin's.
 
 # %%
 BETAS = [1] if QUICK else [0.0001, 0.1, 1, 10]
@@ -89,7 +91,11 @@ def trial(train, test, d, method, seed):
         return {"accuracy": (decisions == truth).mean(), "ΔSP": gaps["delta_sp"].item(), "ΔEO": gaps["delta_eo"].item()}
 
     linear = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
+    is_first = data[sensitive] == data[sensitive].iloc[0]
+    probe = HistGradientBoostingClassifier(max_iter=20 if QUICK else 100, random_state=seed)
+    chances = probe.fit(columns.iloc[train], is_first.iloc[train]).predict_proba(columns.iloc[test])[:, 1]
     figures = judged(network) | {"linear ΔSP": judged(linear)["ΔSP"]}
+    figures["probe AUC"] = roc_auc_score(is_first.iloc[test], chances)
     return {"d": d or "all", "method": method[0], "beta": method[1]} | {
         key: 100 * value for key, value in figures.items()
     }
@@ -152,4 +158,4 @@ reduction.plot("frontier");
 #   the network's rows come from its training.
 # - **The scores still reveal sex.** Trees recover it better from the fair scores (AUC 0.99) than from plain PCA's
 #   (0.92). Shifting each group by its own mean moves the clusters that indicator columns form, and a tree can see that.
-#   That is why `fair_pca` is blind by default.
+#   That is why `fair_pca` is blind by default. To hide sex to a limit, pass `bounds=fs.Recovery(0.6)`.

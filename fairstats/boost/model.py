@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, cast
@@ -48,6 +46,7 @@ from fairstats.model.bounding import (
 from fairstats.model.fit import Baseline, is_binary
 from fairstats.model.options import ModelOptions
 from fairstats.predictors.tree_features import TreeFeatures, frame_with_gaps
+from fairstats.render.progress import progress_bar
 
 LEAST_ROWS = 100
 
@@ -83,7 +82,7 @@ class BoostedModel:
         boosters, gaps = self._start_boosters(intercept)
         controller = self._controller(parts, boosters)
 
-        with _progress_bar(progress) as on_round:
+        with progress_bar(progress, "Trees", "rounds") as on_round:
             stages = StagewiseFit(boosters, self.settings, self._constant_deviance, on_round)
             plain_round = stages.without_bounds()
             plain_rates = controller.group_rates(plain_round.out_of_fold)
@@ -436,14 +435,3 @@ class BoostedModel:
             history=np.array(history),
             settings=dict(self.settings.values),
         )
-
-
-@contextmanager
-def _progress_bar(show: bool) -> Iterator[Callable[[], object]]:
-    """Gives a function to call after each round."""
-    from tqdm import tqdm
-
-    # To pass disable=False would override a user's TQDM_DISABLE.
-    hidden: dict[str, Any] = {} if show else {"disable": True}
-    with tqdm(desc="Trees", unit=" rounds", leave=False, delay=1, **hidden) as bar:
-        yield bar.update

@@ -177,6 +177,7 @@ class Design:
 
     `response` has one subterm of one column, or none for a reduction. Only a bound reads `legitimate`.
     The first subterms of `predictors` stand in for the factors that are `absorbed`, one each.
+    If missing values are imputed, `fills` has what takes their place in each column.
     """
 
     formula: str
@@ -190,6 +191,7 @@ class Design:
     absorbed: tuple[int, ...] = ()
     probabilities: tuple[ProbableGroups, ...] = ()
     has_intercept: bool = True
+    fills: Mapping[str, Label] = field(default_factory=dict)
 
     @property
     def labels(self) -> tuple[Label, ...] | None:

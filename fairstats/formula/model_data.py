@@ -16,6 +16,7 @@ from fairstats.core.moments import ROUGH_ROWS, Moments, rough_mean
 from fairstats.core.sampling import row_hashes
 from fairstats.core.threads import MOST_THREADS, in_threads, thread_count
 from fairstats.data.columns import Column
+from fairstats.data.filling import filled
 from fairstats.data.roles import Roles, RowCounts
 from fairstats.data.sources import EVERY_ROW, Chunk, Source, T, merge_all
 from fairstats.data.variables import conform
@@ -67,6 +68,8 @@ class ModelFrame:
     @classmethod
     def of(cls, chunk: Chunk, design: Design, factors: Sequence[int], roles: Roles, strict: bool) -> ModelFrame:
         """A row with a level that training did not see is an error if `strict`, and else is left out."""
+        if design.fills:
+            chunk = filled(design.fills, chunk)
         names = design.reads(factors)
         kept = roles.usable_rows(chunk, names)
         usable = conform(chunk.take(kept), design.variables, names)

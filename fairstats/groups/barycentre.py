@@ -40,10 +40,10 @@ class Quantiles:
     mass: float
 
     @classmethod
-    def of(cls, scores: Array, weights: Array | None, counts: Array | None) -> Quantiles:
+    def of(cls, scores: Array, weights: Array | None, counts: Array | None, most: int = MOST_QUANTILES) -> Quantiles:
         """Slices hold equal numbers of people, so that no heavy row fills one. The weights set their levels."""
         values, people, mass = _accumulate(scores, weights, counts)
-        n_quantiles = min(MOST_QUANTILES, int(people[-1] // PEOPLE_IN_A_SLICE) - 1)
+        n_quantiles = min(most, int(people[-1] // PEOPLE_IN_A_SLICE) - 1)
         width = people[-1] / (n_quantiles + 1)
         edges = width * (np.arange(n_quantiles + 1) + 0.5)
         levels = np.interp(edges[:-1] + width / 2, people, mass) / mass[-1]
@@ -59,7 +59,7 @@ class Quantiles:
         middles = (np.cumsum(masses[order]) - masses[order] / 2) / total
         lowest = min(part.levels[0] for part in parts)
         highest = max(part.levels[-1] for part in parts)
-        levels = np.linspace(lowest, highest, min(MOST_QUANTILES, len(values)))
+        levels = np.linspace(lowest, highest, max(len(part.levels) for part in parts))
         return cls(levels, np.interp(levels, middles, values[order]), total)
 
     @property
@@ -190,6 +190,7 @@ class GroupBarycentre:
         weights: Array | None = None,
         counts: Array | None = None,
         limits: Limits = UNLIMITED,
+        most_quantiles: int = MOST_QUANTILES,
     ) -> GroupBarycentre:
         """From finite scores, and codes from -1 to `n_groups` - 1. `weights` do not include the `counts`."""
         if weights is not None or counts is not None:
@@ -201,7 +202,9 @@ class GroupBarycentre:
         n_maps = n_large + int(people[small].sum() >= FEWEST_PEOPLE)
         map_of[people == 0] = n_maps
         members = rows_by_code(np.r_[map_of, n_maps][codes], n_maps + 1)[:n_maps]
-        parts = [Quantiles.of(scores[rows], _take(weights, rows), _take(counts, rows)) for rows in members]
+        parts = [
+            Quantiles.of(scores[rows], _take(weights, rows), _take(counts, rows), most_quantiles) for rows in members
+        ]
         return cls(_maps_to_barycentre(parts, limits), map_of, small)
 
     def apply(self, scores: Array, codes: Array) -> Array:
@@ -236,6 +239,7 @@ class NumericBarycentre:
         weights: Array | None = None,
         counts: Array | None = None,
         limits: Limits = UNLIMITED,
+        most_quantiles: int = MOST_QUANTILES,
     ) -> NumericBarycentre:
         """Each map is from the rows around a peak, with weights that fall linearly to the next peak."""
         attribute = np.where(_counted(np.isfinite(attribute), weights, counts), attribute, np.nan)
@@ -245,7 +249,7 @@ class NumericBarycentre:
         for rows, nearness in _windows(attribute, peaks):
             own_weights = nearness if weights is None else nearness * weights[rows]
             own_counts = _take(counts, rows)
-            parts.append(Quantiles.of(scores[rows], own_weights, own_counts))
+            parts.append(Quantiles.of(scores[rows], own_weights, own_counts, most_quantiles))
             # A lopsided window describes the people at its centre of mass, and not those at its peak.
             values = np.clip(attribute[rows], peaks[0], peaks[-1])
             centre = np.average(values, weights=_mass(own_weights, own_counts, len(rows)))

@@ -15,16 +15,16 @@ from fairstats.pca.auditing.reconstruction import reconstruction_errors
 from fairstats.pca.auditing.recovery import recovery_table
 from fairstats.pca.fit import PCAFit, Projection
 from fairstats.render import bars, html, plots
-from fairstats.render.blocks import Block, Notes, Table
+from fairstats.render.blocks import Block, Notes, Table, p_value
 from fairstats.render.summary import Printable, Summary
 
 PROBE_NOTES = (
-    f"Probes are unweighted and {probes.FOLDS}-fold cross-validated, on a random {probes.MAX_ROWS:,} rows if there are "
-    "more. With several groups, the AUC is that of the one easiest to tell from the rest. A number has an AUC when its "
-    "bins were recovered and its value was not.",
+    f"Probes are {probes.FOLDS}-fold cross-validated, on a random {probes.MAX_ROWS:,} rows if there are more. With "
+    "several groups, the AUC is that of the one easiest to tell from the rest, so luck alone puts it above 0.5. A "
+    "number has an AUC when its bins were recovered and its value was not.",
     f"An attribute counts as recovered when a probe passes AUC {probes.SUCCESS['AUC']} or R2 {probes.SUCCESS['R2']}, "
-    "and beats chance by two standard errors. Cross-validation can put a linear probe below chance on exactly "
-    "decorrelated rows.",
+    f"with a p-value below {probes.ALPHA}. That allows for trying every group and both probes. Cross-validation can "
+    "put a linear probe below chance on exactly decorrelated rows.",
 )
 LIMITS = (
     "Zero correlation is not secrecy. A probe that fails shows only that this probe failed; a stronger one may not.",
@@ -50,8 +50,11 @@ class ReductionAudit(Printable):
 
     @property
     def attributes(self) -> pd.DataFrame:
-        """A row for each attribute: cod, the probes' metric, linear_probe, tree_probe, the same three for plain
-        PCA, whether it was `recovered` and by which probe, and how many groups were too rare and went `unprobed`."""
+        """A row for each attribute: cod, the probes' metric, linear_probe, tree_probe, and the p_value of the two.
+
+        The same four follow for plain PCA. `chance` is what a probe typically gets by luck. The rest say whether the
+        attribute was `recovered` and by which probe, and how many groups were too rare and went `unprobed`.
+        """
         return self._attributes.copy()
 
     @property
@@ -80,6 +83,8 @@ class ReductionAudit(Printable):
             "cod": "CoD",
             "linear_probe": "linear",
             "tree_probe": "trees",
+            "chance": "chance",
+            "p_value": "p-value",
             "plain_cod": "PCA CoD",
             "plain_linear_probe": "PCA linear",
             "plain_tree_probe": "PCA trees",
@@ -136,22 +141,19 @@ class ReductionAudit(Printable):
 
 def _recovery_finding(name: str, row: pd.Series) -> str:
     """What the probes made of one attribute, from its row of `ReductionAudit.attributes`."""
-    metric = row["metric"]
-    trees = (
-        f"{metric} {row['tree_probe']:.2f}, where chance is {probes.CHANCE[metric]:g} and plain PCA "
-        f"gives {row['plain_tree_probe']:.2f}"
+    by_trees = row["recovered_by"] == "trees" if row["recovered"] else row["tree_probe"] >= row["linear_probe"]
+    best = row["tree_probe" if by_trees else "linear_probe"]
+    plain = max(row["plain_tree_probe"], row["plain_linear_probe"])
+    figures = (
+        f"{row['metric']} {best:.2f}, where luck gives about {row['chance']:.2f} and plain PCA {plain:.2f}; "
+        f"p-value {p_value(row['p_value'])}"
     )
-    if row["recovered_by"] == "trees":
-        return (
-            f"The scores do not hide {name}: boosted trees recover it from them ({trees}). "
-            f"A linear probe reaches {row['linear_probe']:.2f}."
-        )
     if row["recovered"]:
-        return (
-            f"The scores do not hide {name}: a linear probe recovers it from them ({metric} "
-            f"{row['linear_probe']:.2f}), although boosted trees did not ({trees})."
-        )
-    return f"Boosted trees did not recover {name} from the scores ({trees})."
+        who = "boosted trees recover" if by_trees else "a linear probe recovers"
+        return f"The scores do not hide {name}: {who} it from them ({figures})."
+    if row["p_value"] < probes.ALPHA:
+        return f"The scores show a little of {name}, but too little to count as recovered ({figures})."
+    return f"Neither probe recovered {name} from the scores ({figures})."
 
 
 def audit_reduction(
@@ -164,4 +166,7 @@ def audit_reduction(
         which_rows = "These are the training rows."
     else:
         which_rows = "These rows were passed in; they may or may not be training rows."
-    return ReductionAudit(attributes, errors, (which_rows, *PROBE_NOTES))
+    notes = [which_rows, *PROBE_NOTES]
+    if audited.design.legitimate.width:
+        notes.append("The CoDs and the probes are of what the legitimate factors leave of the scores.")
+    return ReductionAudit(attributes, errors, tuple(notes))

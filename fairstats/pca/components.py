@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 import scipy.linalg
 
-from fairstats.core.arrays import ROUNDING_SHARE, SINGLE_EPS, Array, whitener
+from fairstats.core.arrays import RESIDUAL_SHARE, ROUNDING_SHARE, SINGLE_EPS, Array, whitener
 from fairstats.core.kernels import FEATURE_SHARE
 from fairstats.core.moments import MAX_INFLATION, cod
 from fairstats.errors import InputError, advice, just_above
@@ -103,6 +103,8 @@ class Covariances:
     ----------
     sensitive, cross, columns : of S with S, of S with X, and of X with X
     whitening : maps S to uncorrelated columns of unit variance
+    legitimate : the covariances of any whitened legitimate factors with [S, X]. `sensitive` and `cross` are then
+        those of what the factors leave of S
     rounding : None if X is kernel features, or coordinates on the span of a few rows
     """
 
@@ -113,6 +115,7 @@ class Covariances:
     columns: Array
     whitening: Array
     rounding: Rounding | None
+    legitimate: Array | None = None
 
     @classmethod
     def of(
@@ -132,6 +135,27 @@ class Covariances:
             whitening=whitening,
             rounding=rounding,
         )
+
+    def beyond(self, legitimate: Array) -> Covariances:
+        """With S less what some legitimate factors explain of it. Directions that they determine are dropped."""
+        on_sensitive, on_columns = np.hsplit(legitimate, [len(self.sensitive)])
+        sensitive = self.sensitive - on_sensitive.T @ on_sensitive
+        shares_left, directions = np.linalg.eigh(self.whitening.T @ sensitive @ self.whitening)
+        is_left = shares_left > RESIDUAL_SHARE
+        if not is_left.any():
+            raise InputError(
+                "The legitimate factors determine the sensitive attributes, so their effects cannot be told apart, and "
+                "there is nothing to remove."
+            )
+        whitening = self.whitening @ directions[:, is_left] / np.sqrt(shares_left[is_left])
+        cross = self.cross - on_sensitive.T @ on_columns
+        return replace(self, sensitive=sensitive, cross=cross, whitening=whitening, legitimate=legitimate)
+
+    def through_legitimate(self, loadings: Array, adjustment: Array) -> Array:
+        """The covariances of the whitened legitimate factors with the scores X loadings - S adjustment."""
+        if self.legitimate is None:
+            return np.zeros((0, loadings.shape[1]))
+        return np.asarray(self.legitimate @ np.vstack([-adjustment, loadings]))
 
     @property
     def leak(self) -> Array:
@@ -171,6 +195,9 @@ class Covariances:
         unadjusted_covariance = self.cross @ loadings
         unadjusted_variance = (loadings * (self.columns @ loadings)).sum(axis=0)
         residual = unadjusted_variance - self._explained(unadjusted_covariance)
+        if self.legitimate is not None:  # S goes with those factors, so the adjustment changes their part too
+            before = self.through_legitimate(loadings, np.zeros_like(adjustment))
+            residual += (self.through_legitimate(loadings, adjustment) ** 2 - before**2).sum(axis=0)
 
         covariance = unadjusted_covariance - self.sensitive @ adjustment
         explained = self._explained(covariance)
@@ -186,7 +213,13 @@ class Covariances:
             return self.describe(self.leading_vectors(self.columns, d))
         slopes = self._ridge_slopes(beta, raw)
         subject = "With the sensitive attributes removed, the data" if np.isinf(beta) else "The data"
-        loadings = self.leading_vectors(self.columns - self.cross.T @ slopes, d, subject, slopes)
+        adjusted = self.columns - self.cross.T @ slopes
+        if self.legitimate is not None:
+            identity = np.eye(len(adjusted))
+            before = self.through_legitimate(identity, np.zeros_like(slopes))
+            after = self.through_legitimate(identity, slopes)
+            adjusted += after.T @ after - before.T @ before
+        loadings = self.leading_vectors(adjusted, d, subject, slopes)
         return self.describe(loadings, slopes @ loadings)
 
     def _ridge_slopes(self, beta: float, raw: bool) -> Array:

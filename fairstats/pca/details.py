@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+import scipy
 
 from fairstats.audit.options import AuditOptions
 from fairstats.core.arrays import Array
@@ -59,6 +60,8 @@ class PCADetails:
         if fit.method != "minimax" and fit.beta != 0:
             leak = covariances.leak
             remaining = remaining - leak.T @ leak
+            if fit.blind:  # no later component would lie where the groups' means differ
+                basis = scipy.linalg.orth(np.hstack([basis, leak.T / (np.abs(leak).max() or 1.0)]))
         remaining = remaining - (remaining @ basis) @ basis.T
         remaining = remaining - basis @ (basis.T @ remaining)
         return np.linalg.eigvalsh(remaining)[::-1]

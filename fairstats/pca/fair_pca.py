@@ -1,17 +1,25 @@
 """`fair_pca`."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from fairstats.core.kernels import Kernel, as_kernel
 from fairstats.data.frames import caller_namespace
+from fairstats.data.sources import Source
 from fairstats.errors import InputError, advice, check_choice, check_flag, check_integer, check_number
-from fairstats.formula.syntax.parsing import specify
+from fairstats.formula.model_data import TrainingData
+from fairstats.formula.syntax.parsing import Specification, as_right_side, specify, variables_of
 from fairstats.formula.training.learning import learn_and_sum
 from fairstats.pca.details import PCADetails
+from fairstats.pca.hiding.bound import Recovery
+from fairstats.pca.hiding.search import RecoverySearch
+from fairstats.pca.imputing import imputed
 from fairstats.pca.model import PCAEstimator, PCAOptions
 from fairstats.pca.results import PCAResults
+from fairstats.render.progress import progress_bar
 
 
 def fair_pca(
@@ -19,7 +27,9 @@ def fair_pca(
     *,
     sensitive: Any,
     d: int | float,
-    formula: str | None = None,
+    formula: str | Sequence[str] | None = None,
+    bounds: Recovery | None = None,
+    legitimate: Any = None,
     beta: float | None = None,
     eps: float | None = None,
     coding: str = "whitened",
@@ -29,7 +39,9 @@ def fair_pca(
     method: str = "decorrelate",
     weights: Any = None,
     counts: Any = None,
-    missing: str = "drop",
+    missing: str | None = None,
+    seed: int = 0,
+    progress: bool = True,
 ) -> PCAResults:
     """Principal components whose scores are not correlated with the sensitive attributes.
 
@@ -43,8 +55,13 @@ def fair_pca(
         A formula's right side, or column names. They may be numeric or have many levels.
     d : int or float
         The number of components. Between 0 and 1, it is the share of the variance to keep, in as few as will do that.
-    formula : str, optional
-        The columns to reduce, as a right side. The default is all others. Every level gets an indicator.
+    formula : str or list of str, optional
+        The columns to reduce, as a right side or by name. The default is all others. Every level gets an indicator.
+    bounds : Recovery, optional
+        A limit on how well a model can tell the groups apart by the scores. It takes the place of the one on the CoD.
+    legitimate : str or list of str, optional
+        Factors whose effect is to be kept, such as a diagnosis. Only what the attributes explain beyond them is
+        removed. New rows do not need them, and they are not among the default columns.
     beta : float, optional
         Kose and Shen's penalty, from 0 (plain PCA) to infinity. It implies ``blind=False``, whose default is 1. About
         1 / (1 + beta n) of a correlation remains, so most values remove nearly all of it; `eps` is easier to steer by.
@@ -64,12 +81,24 @@ def fair_pca(
     method : {"decorrelate", "minimax"}
         "minimax" is Samadi et al.'s fair PCA, which evens out the groups' reconstruction losses. When its optimum
         is not a projection it returns more than `d` components, the last ones shrunk, and warns.
-    weights, counts, missing
+    weights, counts
         As in `fair_ols`.
+    missing : {"drop", "raise", "impute"}, optional
+        By default, rows with a missing value are dropped, unless that is over half of them. "impute" fills a gap with
+        its column's mean or commonest label, in new rows too, unless the row lacks over half of the columns.
+    seed : int
+        For the search under `bounds`.
+    progress : bool
+        Show that search's progress.
 
     Returns
     -------
     PCAResults
+
+    Raises
+    ------
+    InfeasibleError
+        If no scores were found within `bounds`.
 
     Examples
     --------
@@ -85,6 +114,13 @@ def fair_pca(
     scale = check_flag("scale", scale)
     blind = check_flag("blind", blind)
     _check_combination(beta, eps, coding, blind, kernel, method)
+    limit = _recovery_limit(
+        bounds, n_components, beta=beta, eps=eps, legitimate=legitimate, coding=coding, method=method
+    )
+    if legitimate is not None and (coding == "raw" or method == "minimax"):
+        raise InputError('legitimate cannot go with coding="raw" or method="minimax", which take no other factor.')
+    seed = check_integer("seed", seed, 0)
+    progress = check_flag("progress", progress)
     options = PCAOptions(
         method=method,
         eps=None if eps is None else check_number("eps", eps, 0, 1),
@@ -93,16 +129,74 @@ def fair_pca(
         blind=blind,
     )
 
+    if not isinstance(formula, str | None):
+        formula = as_right_side(formula, (), "formula")
     spec, source = specify(
-        formula, data, sensitive, caller_namespace(), response=False, blind=blind, weights=weights, counts=counts
+        formula,
+        data,
+        sensitive,
+        caller_namespace(),
+        response=False,
+        blind=blind,
+        legitimate=legitimate,
+        weights=weights,
+        counts=counts,
     )
     if spec.roles.offset is not None:
         raise InputError("A reduction takes no offset().")
-    estimator = PCAEstimator.of(learn_and_sum(spec, source, missing), scale, kernel)
+    estimator = PCAEstimator.of(_training_data(spec, source, missing), scale, kernel)
     if n_components is None:
         n_components = estimator.fewest_components(d, options)
-    fit = estimator.fit(n_components, options)
+    if limit is None:
+        fit = estimator.fit(n_components, options)
+    else:
+        with progress_bar(progress, "Hiding", "candidates") as on_candidate:
+            search = RecoverySearch(estimator, n_components, limit, blind, seed, on_candidate)
+            projection, record = search.run()
+        fit = estimator.record(n_components, options, projection, search.notes, recovery=record)
     return PCAResults(fit, PCADetails(estimator, fit))
+
+
+def _training_data(spec: Specification, source: Source, missing: str | None) -> TrainingData:
+    if missing is not None:
+        check_choice("missing", missing, ("drop", "raise", "impute"))
+    attributes = set(variables_of(spec.sensitive))
+    names = [name for name in variables_of(spec.predictors) if name not in attributes]
+    if missing == "impute":
+        source, fills, note = imputed(source, names)
+        data = learn_and_sum(spec, source, "drop")
+        design = replace(data.design, fills=fills)
+        return replace(data, design=design, whole_design=design, notes=(*data.notes, *filter(None, [note])))
+
+    data = learn_and_sum(spec, source, missing or "drop")
+    counts = data.counts
+    lacking_columns = sum(counts.missing.get(name, 0) for name in names)
+    if missing is None and 2 * min(counts.dropped - counts.zero_weight, lacking_columns) > counts.total:
+        raise InputError(
+            f"Only {counts.used:,} of {counts.total:,} rows have every column. ",
+            advice("To fill the gaps, pass {}. ", missing="impute"),
+            advice("To use those rows alone, pass {}.", missing="drop"),
+        )
+    return data
+
+
+def _recovery_limit(bounds: Any, n_components: int | None, *, coding: str, method: str, **others: Any) -> float | None:
+    """Refuse what cannot go with it."""
+    if bounds is None:
+        return None
+    if isinstance(bounds, list | tuple) and len(bounds) == 1:
+        (bounds,) = bounds
+    if not isinstance(bounds, Recovery):
+        raise InputError(f"A reduction takes one bound, as in bounds=fs.Recovery(0.6), and not {bounds!r}.")
+    if others["legitimate"] is not None:
+        raise InputError(
+            "Recovery cannot go with legitimate: a factor that differs between the groups would give them away."
+        )
+    if others["beta"] is not None or others["eps"] is not None or coding == "raw" or method == "minimax":
+        raise InputError("Recovery chooses the scores itself, so it takes no beta, eps, coding or method.")
+    if n_components is None:
+        raise InputError(advice("Recovery sets the share of the variance, so {} must be a whole number.", d=""))
+    return bounds.limit
 
 
 def _number_of_components(d: Any, method: str) -> int | None:

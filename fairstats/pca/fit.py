@@ -7,6 +7,7 @@ import pandas as pd
 
 from fairstats.core.arrays import Array
 from fairstats.model.fit import Fit
+from fairstats.pca.hiding.bound import RecoveryRecord
 from fairstats.predictors.linear import LinearPredictor
 
 
@@ -16,8 +17,8 @@ class Projection:
 
     Attributes
     ----------
-    loadings : (columns, components)
-    variance : of each score, with divisor n
+    loadings : (columns, components). After a transport, the slopes of the columns on the scores
+    variance : of each score, with divisor n. After a transport, the columns' variance that each score explains
     correlations : (sensitive columns, components)
     penalty : Kose and Shen's |Ys|², the sum of the squared cross-products of the scores with the sensitive columns
     """
@@ -34,10 +35,11 @@ class Projection:
         return [f"PC{position + 1}" for position in range(len(self.variance))]
 
     def largest_loadings(self, n_columns: int, n_components: int) -> pd.DataFrame:
-        """The columns that weigh most in the first components, in the data's order."""
+        """The columns that weigh most in the first components, each under the component in which it does."""
         loadings = self.loadings[:, :n_components]
-        heaviest_first = np.argsort(-np.abs(loadings).max(axis=1), kind="stable")
-        rows = np.sort(heaviest_first[:n_columns])
+        sizes = np.abs(loadings)
+        heaviest_first = np.argsort(-sizes.max(axis=1), kind="stable")[:n_columns]
+        rows = heaviest_first[np.argsort(sizes[heaviest_first].argmax(axis=1), kind="stable")]
         names = self.predictor.design.predictors.names
         return pd.DataFrame(loadings[rows], [names[row] for row in rows], self.component_names[:n_components])
 
@@ -57,6 +59,7 @@ class PCAFit(Fit):
     scales: Array
     total_variance: float
     minimax: tuple[float, float] | None
+    recovery: RecoveryRecord | None
 
     def share_kept(self, projection: Projection) -> float:
         """The share of the columns' total variance that a projection of them keeps."""

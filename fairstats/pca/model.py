@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 
@@ -20,6 +20,8 @@ from fairstats.formula.rounding import rounding_errors
 from fairstats.formula.training.kernel_features import with_kernel
 from fairstats.pca.components import Components, Covariances, Rounding, conventional_signs, row_space, smallest_weight
 from fairstats.pca.fit import PCAFit, Projection
+from fairstats.pca.hiding.bound import RecoveryRecord
+from fairstats.pca.legitimate import explained_by_legitimate
 from fairstats.pca.minimax import MAX_GROUPS, solve_minimax
 from fairstats.predictors.linear import LinearPredictor
 
@@ -90,6 +92,8 @@ class PCAEstimator:
         )
         if not covariances.columns.any():
             raise InputError("Every column to reduce is constant, so the data has rank 0 and no variance to keep.")
+        if data.design.legitimate.width:
+            covariances = covariances.beyond(_legitimate_covariances(data, scaled))
         return cls(data, scaled.mean, scaled.scales, covariances, scaled.span, scale, kernel)
 
     def fit(self, d: int, options: PCAOptions) -> PCAFit:
@@ -108,9 +112,22 @@ class PCAEstimator:
         discrete = [] if projection.predictor.blind else self._discrete_columns()
         if discrete:
             notes.append(_revealing_note(discrete))
+        return self.record(d, options, projection, notes, beta=beta, minimax=loss_and_gap)
+
+    def record(
+        self,
+        d: int,
+        options: PCAOptions,
+        projection: Projection,
+        notes: Sequence[str],
+        *,
+        beta: float = np.nan,
+        minimax: tuple[float, float] | None = None,
+        recovery: RecoveryRecord | None = None,
+    ) -> PCAFit:
+        """It warns of the `notes`."""
         for note in notes:
             warn(note)
-
         return PCAFit(
             predictor=projection.predictor,
             roles=self.data.roles,
@@ -127,7 +144,8 @@ class PCAEstimator:
             eps=options.eps,
             scales=self.scales,
             total_variance=float(np.trace(self.covariances.columns)),
-            minimax=loss_and_gap,
+            minimax=minimax,
+            recovery=recovery,
         )
 
     def _components(self, d: int, options: PCAOptions) -> tuple[float, Components]:
@@ -212,7 +230,7 @@ class PCAEstimator:
         correlations = ratio(covariance, np.sqrt(np.outer(sensitive_variances, components.variance)), 0.0)
         cross_products = self.covariances.count * (covariance + np.outer(self.mean[:n_linear], intercept))
         return Projection(
-            predictor=self._predictor(loadings, adjustment, intercept),
+            predictor=self.predictor(loadings, adjustment, intercept),
             loadings=loadings,
             variance=components.variance,
             correlations=correlations,
@@ -220,7 +238,7 @@ class PCAEstimator:
             penalty=float((cross_products**2).sum()),
         )
 
-    def _predictor(self, loadings: Array, adjustment: Array, intercept: Array) -> LinearPredictor:
+    def predictor(self, loadings: Array, adjustment: Array, intercept: Array) -> LinearPredictor:
         """Scores a row by X loadings - S adjustment + intercept. With no adjustment it does not read S."""
         design = self.data.design
         blind = not adjustment.any()
@@ -354,6 +372,12 @@ def _moments_in_row_space(data: TrainingData, standardise: bool) -> _ScaledMomen
     covariance = moments.covariance
     data.design.check_attributes_vary(moments.sd)
     return _ScaledMoments(mean, scales, covariance, span)
+
+
+def _legitimate_covariances(data: TrainingData, scaled: _ScaledMoments) -> Array:
+    on_sensitive, on_columns = np.hsplit(explained_by_legitimate(data, scaled.mean), [data.design.sensitive.width])
+    on_columns = on_columns * scaled.scales
+    return np.hstack([on_sensitive, on_columns if scaled.span is None else on_columns @ scaled.span])
 
 
 def _rounding(data: TrainingData, scaled: _ScaledMoments) -> Rounding:

@@ -14,6 +14,7 @@ from fairstats.audit.options import AuditOptions
 from fairstats.core.parts import Data
 from fairstats.errors import InputError, check_choice, check_integer, refuse_options
 from fairstats.files import PathLike
+from fairstats.model.auditing.rows import AuditData
 from fairstats.model.results import Results, is_strict, predict_new_rows
 from fairstats.pca import figures, text
 from fairstats.pca.audit import ReductionAudit, audit_reduction
@@ -24,7 +25,7 @@ from fairstats.render import plots
 from fairstats.render.summary import Summary
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+    pass
 
 
 class PCAResults(Results[PCAFit, AnyPCADetails]):
@@ -45,8 +46,19 @@ class PCAResults(Results[PCAFit, AnyPCADetails]):
         return self._fit.beta
 
     @property
+    def bounds(self) -> pd.DataFrame:
+        """Under `Recovery`, a row for each attribute: the `limit`, and the AUC `achieved` for its easiest `group`.
+
+        That is on rows that neither the scores nor the probes were fitted to. `achieved_low` and `achieved_high` are
+        the ends of its 95% interval, and `unbounded` is plain PCA's.
+        """
+        if self._fit.recovery is None:
+            raise InputError("This reduction has no bound on recovery. Its audit() shows what the scores reveal.")
+        return self._fit.recovery.table
+
+    @property
     def cod(self) -> float:
-        """The share of the scores' total variance that the sensitive attributes explain."""
+        """The share of the scores' total variance that the attributes explain, beyond any legitimate factors."""
         return self._fit.projection.cod
 
     @property
@@ -66,7 +78,8 @@ class PCAResults(Results[PCAFit, AnyPCADetails]):
 
     @property
     def explained_variance(self) -> pd.Series:
-        """Each score's variance, with divisor n - 1 as in scikit-learn."""
+        """Each score's variance, with divisor n - 1 as in scikit-learn. After a transport, it is the variance
+        of the columns that the score explains."""
         return pd.Series(self._fit.projection.variance * (self.nobs / (self.nobs - 1)), self._components)
 
     @property
@@ -169,20 +182,25 @@ class PCAResults(Results[PCAFit, AnyPCADetails]):
         audited = self._audited(data)
         return audit_reduction(self._fit, self._details.plain, audited, options, strict, seed)
 
-    def plot(self, kind: str = "scree", ax: Any = None, *, data: Any = None, by: str | None = None) -> Any:
+    def plot(
+        self, kind: str = "scree", ax: Any = None, *, data: Any = None, by: str | None = None, components: Any = None
+    ) -> Any:
         """Draw on `ax`, or on new axes, and return them.
 
         Parameters
         ----------
-        kind : {"scree", "loadings", "scores", "frontier"}
-            "scores" shows the first two components by group, before and after, and so takes and returns a
-            pair of axes. "frontier" is the variance kept against the CoD.
+        kind : {"scree", "loadings", "scores", "biplot", "frontier"}
+            "scores" shows two components by group, before and after, and so takes and returns a pair of axes. "biplot"
+            shows them after, with arrows for the columns. "frontier" is the variance kept against the CoD, or under
+            `Recovery` against the AUC.
         ax : matplotlib.axes.Axes, optional
             Where to draw.
         data : optional
-            Rows for "scores". The default is the training rows.
+            Rows for "scores" and "biplot". The default is the training rows.
         by : str, optional
-            The attribute that colours "scores". The default is the first.
+            The column that colours them. The default is the first attribute.
+        components : pair of int, optional
+            Which two they show, counted from 1. The default is the first two.
 
         Examples
         --------
@@ -193,31 +211,29 @@ class PCAResults(Results[PCAFit, AnyPCADetails]):
         >>> after.get_title()
         'Fair reduction, by gender'
         """
-        check_choice("kind", kind, ("scree", "loadings", "scores", "frontier"))
-        if kind == "scores":
-            return self._plot_before_and_after(data, by, ax)
-        refuse_options(f"plot({kind!r})", data=data, by=by)
+        check_choice("kind", kind, ("scree", "loadings", "scores", "biplot", "frontier"))
+        if kind in ("scores", "biplot"):
+            pair = figures.checked_pair(components, len(self._components))
+            is_extra = isinstance(by, str) and by not in self._fit.predictor.design.attributes
+            audited = self._audited(data, also=[by] if is_extra else [])
+            if kind == "biplot":
+                return figures.plot_biplot(self._fit, audited, by, pair, ax)
+            return self._plot_before_and_after(audited, by, pair, ax)
+        refuse_options(f"plot({kind!r})", data=data, by=by, components=components)
         if kind == "scree":
             return figures.plot_scree(self._fit, self._details, ax)
         if kind == "loadings":
             return figures.plot_loadings(self._fit, ax)
         return figures.plot_frontier(self._fit, self._details, ax)
 
-    def _plot_before_and_after(self, data: Any, by: str | None, pair: Any) -> Any:
-        if pair is None:
-            pair = plots.pair_of_axes()
-        elif np.shape(pair) != (2,):
+    def _plot_before_and_after(self, audited: AuditData, by: str | None, pair: tuple[int, ...], axes: Any) -> Any:
+        if axes is None:
+            axes = plots.pair_of_axes()
+        elif np.shape(axes) != (2,):
             raise InputError('plot("scores") draws before and after, so ax must be a pair of axes.')
-        before, after = pair
-        self._plot_plain_scores(data, by, before)
-        self._plot_fair_scores(data, by, after)
-        return pair
-
-    def _plot_plain_scores(self, data: Any, by: str | None, ax: Axes) -> Axes:
-        return figures.plot_scores(self._details.plain, "Plain PCA", self._audited(data), by, ax)
-
-    def _plot_fair_scores(self, data: Any, by: str | None, ax: Axes) -> Axes:
-        return figures.plot_scores(self._fit.projection, "Fair reduction", self._audited(data), by, ax)
+        figures.plot_scores(self._details.plain, "Plain PCA", audited, by, pair, axes[0])
+        figures.plot_scores(self._fit.projection, "Fair reduction", audited, by, pair, axes[1])
+        return axes
 
     def report(
         self, path: PathLike, data: Any = None, *, title: str = "Fair principal components", **options: Any
@@ -242,9 +258,17 @@ class PCAResults(Results[PCAFit, AnyPCADetails]):
         'components.html'
         """
         audit = self.audit(data, **options)
-        caption = "The first scores of {}. Large markers are the groups' means."
-        plain_scores = plots.picture(caption.format("plain PCA"), partial(self._plot_plain_scores, data, None))
-        fair_scores = plots.picture(caption.format("this reduction"), partial(self._plot_fair_scores, data, None))
+        audited = self._audited(data)
+        plain = self._details.plain
+        pair = figures.most_different_pair(plain)
+        plain_scores = plots.picture(
+            "Plain PCA, on the components that differ most between the groups. Large markers are the groups' means.",
+            partial(figures.plot_scores, plain, "Plain PCA", audited, None, pair),
+        )
+        fair_scores = plots.picture(
+            "This reduction, on the components with the same numbers.",
+            partial(figures.plot_scores, self._fit.projection, "Fair reduction", audited, None, pair),
+        )
         return text.report(
             path, title, self._fit, self._details, audit, plain_scores=plain_scores, fair_scores=fair_scores
         )

@@ -16,6 +16,7 @@ from fairstats.model.saving import (
     predictor_to_data,
 )
 from fairstats.pca.fit import PCAFit, Projection, SavedPCADetails
+from fairstats.pca.hiding.bound import RecoveryRecord
 from fairstats.saving.checks import require_sound
 from fairstats.saving.designs import Namespace
 
@@ -35,6 +36,7 @@ def pca_to_data(fit: PCAFit, details: SavedPCADetails) -> Data:
         "scales": fit.scales,
         "total_variance": fit.total_variance,
         "minimax": fit.minimax,
+        "recovery": fit.recovery and fit.recovery.to_data(),
         "plain": {"predictor": predictor_to_data(details.plain.predictor), **_projection_to_data(details.plain)},
         "groups": list(details.errors.index),
         "errors": details.errors.to_numpy(),
@@ -59,6 +61,7 @@ def pca_from_data(data: Data, namespace: Namespace) -> tuple[PCAFit, SavedPCADet
         scales=data["scales"],
         total_variance=data["total_variance"],
         minimax=None if data["minimax"] is None else tuple(data["minimax"]),
+        recovery=RecoveryRecord.from_data(data["recovery"]) if data.get("recovery") else None,
     )
     plain_predictor = predictor_like(fit.predictor, data["plain"]["predictor"])
     plain = _projection_from_data(data["plain"], plain_predictor)

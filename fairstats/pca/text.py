@@ -15,14 +15,17 @@ from fairstats.pca.details import AnyPCADetails
 from fairstats.pca.figures import plot_frontier, plot_scree
 from fairstats.pca.fit import PCAFit, Projection
 from fairstats.render import html, plots
-from fairstats.render.blocks import Block, Facts, Notes, Table, denoised, fixed, to_show_gap
+from fairstats.render.blocks import Block, Facts, Notes, Table, denoised, fixed, to_show_gap, with_interval
 from fairstats.render.summary import Summary
 
 
 def summary(fit: PCAFit, details: AnyPCADetails) -> Summary:
     caution = "Zero correlation is not secrecy: audit() tries to recover each attribute from the scores."
+    if fit.recovery is not None:
+        caution = "The limit is for boosted trees and a logistic regression. A stronger model may recover more."
     blocks = [
         Facts(_data_facts(fit) + _model_facts(fit, details.plain)),
+        *_recovery_table(fit),
         *_component_tables(fit, details.plain),
         errors_table(details.errors),
         *_loadings_table(fit),
@@ -48,24 +51,27 @@ def report(
         f"On the training rows, {len(fair.variance)} components keep {fit.share_kept(fair):.1%} of the variance, "
         f"against {fit.share_kept(plain):.1%} for plain PCA."
     )
+    beyond = " and beyond the legitimate factors" if fair.predictor.design.legitimate.width else ""
     cod_finding = (
-        f"There, taken linearly, the sensitive attributes explain {fair.cod:.2%} of the scores' variance, "
+        f"There, taken linearly{beyond}, the sensitive attributes explain {fair.cod:.2%} of the scores' variance, "
         f"against {plain.cod:.2%} for plain PCA."
     )
     reads_finding = f"Scoring a new row {reads_statement(fair.predictor)}."
     scree = plots.picture("Each component's share of the variance.", partial(plot_scree, fit, details))
-    frontier = plots.picture("Variance kept against CoD, on the training rows.", partial(plot_frontier, fit, details))
+    against = "CoD, on the training rows" if fit.recovery is None else "the best probe's AUC. The line is the limit"
+    frontier = plots.picture(f"Variance kept against {against}.", partial(plot_frontier, fit, details))
     audit_without_findings = audit.summary().blocks[1:]
     sections: html.Sections = {
         "Findings": [
             Notes([variance_finding, *audit.findings[:3]]),
+            plain_scores,
             fair_scores,
             Notes([cod_finding, reads_finding, *audit.findings[3:]], "In more detail"),
         ],
         "Data and formula": [Facts(_data_facts(fit))],
         "The model": [Facts(_model_facts(fit, plain)), *_component_tables(fit, plain), *_loadings_table(fit), scree],
-        "The trade-off": [frontier],
-        "The audit": [*audit_without_findings, plain_scores],
+        "The trade-off": [*_recovery_table(fit), frontier],
+        "The audit": list(audit_without_findings),
         "Limits of the claim": [Notes([*_notes(fit), *LIMITS])],
     }
     return html.write_report(path, title, sections)
@@ -84,6 +90,8 @@ def _method(fit: PCAFit) -> str:
     if fit.minimax is not None:
         loss, gap = (denoised(value, fit.total_variance) for value in fit.minimax)
         method = f"minimax reconstruction loss; the worst group's excess is {loss:.4g}, within {gap:.1g} of the optimum"
+    elif fit.recovery is not None:
+        method = fit.recovery.method
     elif fit.blind:
         method = "blind projection"
     else:
@@ -105,6 +113,20 @@ def _model_facts(fit: PCAFit, plain: Projection) -> list[tuple[str, str]]:
         ("||Ys||^2", f"{penalty:.4g} (plain PCA {plain_penalty})"),
         ("Transform", reads_statement(fair.predictor)),
     ]
+
+
+def _recovery_table(fit: PCAFit) -> list[Block]:
+    if fit.recovery is None:
+        return []
+    table = fit.recovery.table
+    shown = {
+        "easiest group": table["group"].astype(str),
+        "limit": table["limit"],
+        "achieved": with_interval(table, "achieved", 3),
+        "plain PCA": table["unbounded"],
+    }
+    caption = "The AUC at which a probe recovers each attribute, on rows that it has not seen"
+    return [Table(caption, pd.DataFrame(shown), {"limit": 3, "plain PCA": 3})]
 
 
 def _component_tables(fit: PCAFit, plain: Projection) -> list[Block]:

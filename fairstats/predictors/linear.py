@@ -174,7 +174,7 @@ class LinearPredictor(Predictor):
         }
 
     @classmethod
-    def from_data(cls, data: Data, **shared: Any) -> LinearPredictor:
+    def from_data(cls, data: Data, **shared: Any) -> Self:
         return cls(
             centre=data["centre"],
             coefficients=data["coefficients"],

@@ -186,6 +186,20 @@ def scatter(points: pd.DataFrame, weights: Array, groups: pd.Series | None, ax: 
     return ax
 
 
+@drawing
+def arrows(vectors: pd.DataFrame, ax: Axes) -> Axes:
+    """From the origin, each with its label. They are scaled alike, to fill most of what the axes show already."""
+    reach = np.abs([ax.get_xlim(), ax.get_ylim()]).min(axis=1)
+    tips = vectors.to_numpy()
+    tips = tips * 0.8 / (np.abs(tips) / reach).max()
+    backing = {"boxstyle": "square,pad=0.1", "facecolor": "white", "edgecolor": "none", "alpha": 0.7}
+    for label, (x, y) in zip(vectors.index, tips, strict=True):
+        ax.annotate("", (x, y), (0, 0), arrowprops={"arrowstyle": "->", "color": "black", "linewidth": 0.9})
+        place: dict[str, Any] = {"ha": "left" if x > 0 else "right", "va": "bottom" if y > 0 else "top"}
+        ax.text(x, y, label_text(label, 24), fontsize="small", bbox=backing, **place)
+    return ax
+
+
 def _note_thinning(ax: Axes, weights: Array) -> None:
     """Under the axes, if the points stand for more rows than are drawn."""
     n_rows = round(weights.sum())

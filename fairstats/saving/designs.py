@@ -31,6 +31,7 @@ def design_to_data(design: Design) -> Data:
         "legitimate": _terms_to_data(design.legitimate),
         "absorbed": design.absorbed,
         "has_intercept": design.has_intercept,
+        "fills": list(design.fills.items()),
         "probabilities": [
             {"name": groups.name, "columns": list(groups.columns.items()), "others": groups.others}
             for groups in design.probabilities
@@ -51,6 +52,7 @@ def design_from_data(data: Data, namespace: Namespace) -> Design:
         legitimate=_terms_from_data(data["legitimate"]),
         absorbed=tuple(data["absorbed"]),
         has_intercept=data["has_intercept"],
+        fills=dict(data.get("fills", ())),
         probabilities=tuple(
             ProbableGroups(groups["name"], dict(groups["columns"]), groups["others"])
             for groups in data["probabilities"]

@@ -9,6 +9,7 @@ from sklearn import base
 from fairstats.core.arrays import Array
 from fairstats.core.kernels import Kernel
 from fairstats.pca.fair_pca import fair_pca
+from fairstats.pca.hiding.bound import Recovery
 from fairstats.sklearn.base import FairEstimator, call_without_variables, weights_of, without_nan
 
 
@@ -20,8 +21,8 @@ class FairPCA(base.ClassNamePrefixFeaturesOutMixin, base.TransformerMixin, FairE
     ----------
     sensitive : str, int or list of them
         Names or positions of columns of X, or a formula's right side.
-    d, formula, beta, eps, coding, scale, blind, kernel, method
-        As in `fair_pca`.
+    d, formula, bounds, legitimate, beta, eps, coding, scale, blind, kernel, method, missing, seed
+        As in `fair_pca`, but missing values are an error by default.
 
     Attributes
     ----------
@@ -41,7 +42,9 @@ class FairPCA(base.ClassNamePrefixFeaturesOutMixin, base.TransformerMixin, FairE
     sensitive: Any = None
     _: KW_ONLY
     d: int = 1
-    formula: str | None = None
+    formula: Any = None
+    bounds: Recovery | None = None
+    legitimate: Any = None
     beta: float | None = None
     eps: float | None = None
     coding: str = "whitened"
@@ -49,6 +52,8 @@ class FairPCA(base.ClassNamePrefixFeaturesOutMixin, base.TransformerMixin, FairE
     blind: bool | None = None
     kernel: Kernel | str | None = None
     method: str = "decorrelate"
+    missing: str = "raise"
+    seed: int = 0
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, counts: Any = None) -> Self:
         """Fit to X of shape (n, columns)."""
@@ -58,6 +63,7 @@ class FairPCA(base.ClassNamePrefixFeaturesOutMixin, base.TransformerMixin, FairE
                 self._training_frame(X),
                 weights=weights_of(sample_weight),
                 counts=None if counts is None else np.asarray(counts),
+                progress=False,
                 **self._arguments(),
             )
         self.components_ = self.result_.loadings.to_numpy().T

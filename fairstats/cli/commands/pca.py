@@ -2,18 +2,33 @@
 
 from argparse import ArgumentParser, Namespace
 
-from fairstats.cli import shared_flags, values
+from fairstats.cli import repeats, shared_flags, values
 from fairstats.cli.arguments import given, kernel_of, mapping, pick, sensitive_of
 from fairstats.cli.calling import call
 from fairstats.cli.output import Output, summaries
 from fairstats.cli.reading.uses import input_with, training_table
 from fairstats.errors import InputError
 from fairstats.pca.fair_pca import fair_pca
+from fairstats.pca.hiding.bound import Recovery
 from fairstats.render import spreadsheet
 
 PURPOSE = "find fair principal components"
 
-_FIT_FLAGS = ("d", "formula", "beta", "eps", "coding", "scale", "blind", "method", "weights", "counts", "missing")
+_FIT_FLAGS = (
+    "d",
+    "formula",
+    "beta",
+    "eps",
+    "coding",
+    "scale",
+    "blind",
+    "method",
+    "weights",
+    "counts",
+    "missing",
+    "legitimate",
+    "seed",
+)
 
 
 def add_flags(command: ArgumentParser) -> None:
@@ -21,7 +36,13 @@ def add_flags(command: ArgumentParser) -> None:
     shared_flags.add_reporting(command, fail_on_flag=False)
     shared_flags.add_linear_model(command)
     shared_flags.add_bins(command)
-    command.add_argument("--missing", choices=("drop", "raise"), default="drop", help="default: drop")
+    command.add_argument(
+        "--missing", choices=("drop", "raise", "impute"), help="default: drop, if that is at most half"
+    )
+    command.add_argument("--recovery", type=float, metavar="AUC", help="the most at which a probe may tell a group")
+    command.add_argument(
+        "--legitimate", action=repeats.JoinTerms, metavar="TERMS", help="factors whose effect is kept; repeatable"
+    )
     command.add_argument(
         "--d",
         type=values.count_or_share,
@@ -44,7 +65,12 @@ def run(flags: Namespace) -> Output:
         raise InputError("--bins is for the report's audit, so it needs --report.")
     table = training_table(flags)
     fit = call(
-        fair_pca, table, **pick(flags, *_FIT_FLAGS), kernel=kernel_of(flags), sensitive=sensitive_of(flags, table)
+        fair_pca,
+        table,
+        **pick(flags, *_FIT_FLAGS),
+        bounds=None if flags.recovery is None else Recovery(flags.recovery),
+        kernel=kernel_of(flags),
+        sensitive=sensitive_of(flags, table),
     )
     text = summaries(fit)
 
@@ -63,4 +89,6 @@ def run(flags: Namespace) -> Output:
         "loadings": fit.loadings.rename_axis("column"),
         "groups": fit.reconstruction_error,
     }
+    if flags.recovery is not None:
+        figures["bounds"] = fit.bounds
     return Output(text, figures)

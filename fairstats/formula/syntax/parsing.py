@@ -227,6 +227,8 @@ def specify(
         right, absorbed = _take_absorbed(right, scope, source, absorbs)
 
     taken = {*variables_of([*sensitive_terms, *response_terms, *absorbed]), *roles.names, *reserved}
+    if not response:  # a reduction would carry a label such as the diagnosis into its scores
+        taken.update(variables_of(legitimate_terms))
     others = [] if loose else [name for name in scope.columns if name not in taken and not STORED_INDEX.fullmatch(name)]
     spec = Specification(
         formula=formula or ".",

@@ -32,9 +32,10 @@ def _squared_errors(projection: Projection, scales: Array, strict: bool, chunk: 
     """(rows, 1): the squared distance between a row's scaled columns and their reconstruction."""
     predictor = projection.predictor
     frame = predictor.frame(chunk, strict)
+    scores = predictor.scores(frame)
     errors = np.empty((len(frame), 1))
     for block in frame.blocks(predictor.terms, predictor.centre):
-        rebuilt = predictor.of_centred(block.values) @ projection.loadings.T
+        rebuilt = scores[block.rows] @ projection.loadings.T
         columns = block.values[:, -len(scales) :]  # any sensitive columns come before them
         errors[block.rows, 0] = ((columns * scales - rebuilt) ** 2).sum(axis=1)
     return frame.padded(errors)

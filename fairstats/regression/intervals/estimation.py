@@ -17,14 +17,13 @@ from fairstats.core.arrays import Array, ratio
 from fairstats.data.sources import Chunk, sample_rows
 from fairstats.formula.design import Design
 from fairstats.formula.model_data import ModelFrame
+from fairstats.groups.attribute_values import attribute_sources, attribute_values
 from fairstats.groups.sizes import BOUNDED_ROWS, TESTED_ROWS
 from fairstats.inference.sandwich import FULL_LEVERAGE
 from fairstats.regression.intervals.quantiles import (
     ALPHAS,
     AttributeShifts,
     ResidualQuantiles,
-    attribute_sources,
-    attribute_values,
 )
 from fairstats.regression.model import BoundedRegression
 from fairstats.regression.reading import RowReader

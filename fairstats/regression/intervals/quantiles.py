@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +11,7 @@ from fairstats.core.arrays import Array, check_shapes
 from fairstats.core.parts import Data
 from fairstats.data.sources import Chunk
 from fairstats.formula.design import Design
-from fairstats.formula.model_data import factor_values
+from fairstats.groups.attribute_values import attribute_sources, attribute_values
 
 # The chances of a miss for which ends are kept. Others are interpolated.
 ALPHAS = np.array([0.8, 0.5, 0.32, 0.2, 0.1, 0.05, 0.02, 0.01])
@@ -90,27 +89,3 @@ class ResidualQuantiles:
             if part.source not in attribute_sources(design) or not set(part.pooled) <= set(range(len(part.knots))):
                 raise ValueError("the quantiles do not fit their design")
         return cls(data["common"], tuple(attributes))
-
-
-def attribute_sources(design: Design) -> list[int | str]:
-    """Each sensitive factor that has levels, and each column of numbers behind any other."""
-    sources: list[int | str] = []
-    for position in design.sensitive.factors:
-        factor = design.factors[position]
-        if factor.levels is not None:
-            sources.append(position)
-        else:
-            sources += [name for name in factor.variables if design.variables[name].kind == "number"]
-    return list(dict.fromkeys(sources))
-
-
-def attribute_values(design: Design, sources: Sequence[int | str], chunk: Chunk) -> Array:
-    """With NaN where one is not known."""
-    values = np.full((len(chunk), len(sources)), np.nan)
-    for column, source in zip(values.T, sources, strict=True):
-        if isinstance(source, int):
-            column[:] = factor_values(chunk, design, source, False)
-        else:
-            known = chunk.complete([source])
-            column[known] = design.variables[source].conform(source, chunk.columns[source][known]).values
-    return values

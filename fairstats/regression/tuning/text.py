@@ -15,7 +15,7 @@ from fairstats.model.options import ModelOptions
 from fairstats.regression.scoring import (
     Score,
 )
-from fairstats.render.blocks import Table
+from fairstats.render.blocks import Table, decimals_for
 
 
 def list_limits(limits: Sequence[float]) -> str:
@@ -61,4 +61,6 @@ def table_by_limit(caption: str, table: pd.DataFrame) -> Table:
     shown = table.drop(columns=correlations).set_index(limit_name)
     shown.index = pd.Index([f"{limit:.4g}" for limit in shown.index], name=limit_name)
     decimals = {name: 4 for name in shown if "cod" in name or name == "rsquared"}
+    if "cost" in shown:
+        decimals |= dict.fromkeys(["cost", "cost_se"], min(decimals_for(shown["cost"].abs().max()) + 1, 8))
     return Table(caption, shown, decimals)

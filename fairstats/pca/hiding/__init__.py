@@ -1,0 +1,1 @@
+"""Scores from which an attribute cannot be recovered, to a limit."""
