@@ -62,7 +62,7 @@ class Boosters:
     weight.
 
     LightGBM so keeps every row's score up to date, and no round needs a prediction. `scores` (folds, rows) start at
-    `start`, and are for one unit of the exposure.
+    `start`, and are for one unit of the exposure. A row whose `y` is NaN has no loss, and is moved by the bounds alone.
     """
 
     def __init__(
@@ -79,7 +79,8 @@ class Boosters:
         log_exposure: Array | None,
     ) -> None:
         self.family = family
-        self.y = y
+        self.y = np.nan_to_num(y, nan=float(np.nanmean(y)))
+        self.has_outcome = None if not np.isnan(y).any() else ~np.isnan(y)
         self.weights = weights
         self.counts = counts
         self.start = start
@@ -99,7 +100,7 @@ class Boosters:
         self._parsed_trees: list[list[Tree]] = [[] for _ in range(FOLDS)]
 
         # LightGBM's thresholds on gains and curvatures are absolute, so the response's units are taken out.
-        first, second = family.derivatives(y, self._with_exposure(self.scores[0]))
+        first, second = family.derivatives(self.y, self._with_exposure(self.scores[0]))
         self._score_unit = float(first.std() or 1.0) if family.least_squares else 1.0
         self._curvature_unit = float(second.mean()) if family.outcomes is None else 1.0
 
@@ -107,7 +108,18 @@ class Boosters:
         return scores if self.log_exposure is None else scores + self.log_exposure
 
     def _mean(self, values: Array) -> float:
-        return float(np.average(values, weights=self.weights))
+        """Over the rows that have an outcome."""
+        if self.has_outcome is None:
+            return float(np.average(values, weights=self.weights))
+        weights = self.has_outcome if self.weights is None else self.has_outcome * self.weights
+        return float(np.average(values, weights=weights))
+
+    def _derivatives(self, scores: Array) -> tuple[Array, Array]:
+        """The log-likelihood's first, and minus its second."""
+        first, second = self.family.derivatives(self.y, self._with_exposure(scores))
+        if self.has_outcome is None:
+            return first, second
+        return first * self.has_outcome, second * self.has_outcome
 
     def shrink(self, factor: float) -> None:
         """Multiply every tree so far by this. LightGBM's own sums stay as they are, and the base makes up for that."""
@@ -124,7 +136,7 @@ class Boosters:
 
     def _add_tree(self, fold: int, penalty: Penalty | None) -> None:
         scores = self.scores[fold]
-        first, second = self.family.derivatives(self.y, self._with_exposure(scores))
+        first, second = self._derivatives(scores)
         if penalty is not None:
             pull, stiffness = penalty(scores)
             first = first + pull
@@ -183,8 +195,10 @@ class Boosters:
         return link.intercept(self._mean(self.y), self._mean(link.pooled(self._with_exposure(scores))))
 
     def derivative_sizes(self, scores: Array) -> DerivativeSizes:
-        first, second = self.family.derivatives(self.y, self._with_exposure(scores))
-        return DerivativeSizes(noise=float(np.sqrt(self._mean(first**2))), curvature=self._mean(second))
+        """Over all rows, as the bounds' pull is."""
+        first, second = self._derivatives(scores)
+        mean_square = np.average(first**2, weights=self.weights)
+        return DerivativeSizes(float(np.sqrt(mean_square)), float(np.average(second, weights=self.weights)))
 
     def snapshot(self, out_of_fold: Array, deviance: float) -> Snapshot:
         """Of the present round, whose scores out of fold and their deviance the caller has already."""

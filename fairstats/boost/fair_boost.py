@@ -13,6 +13,7 @@ from fairstats.data.frames import caller_namespace
 from fairstats.data.sources import Source
 from fairstats.errors import InputError, SolverError, advice, check_flag, warn
 from fairstats.families.base import as_family, tree_families
+from fairstats.formula.applicants import counting_applicants
 from fairstats.formula.syntax.parsing import Specification
 from fairstats.formula.training.learning import learn
 from fairstats.model.options import read_call, without
@@ -101,6 +102,8 @@ def fair_boost(
     settings = TreeSettings.of(params)
     check_in_memory(call.spec, call.source)
     training_data = learn(call.spec, call.source, missing, gaps=True)
+    if call.options.has_decision:
+        training_data = counting_applicants(training_data)
     return fit_trees(BoostedModel(training_data, call.options, settings), check_flag("progress", progress))
 
 

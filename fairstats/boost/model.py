@@ -30,6 +30,7 @@ from fairstats.core.dealing import DealtPeople
 from fairstats.data.roles import Roles
 from fairstats.data.sources import Chunk
 from fairstats.errors import InputError, unknown_name
+from fairstats.formula.applicants import applicants_of
 from fairstats.formula.model_data import TrainingData, factor_values
 from fairstats.model.auditing.out_of_fold import OutOfFoldScores
 from fairstats.model.bounding import (
@@ -75,9 +76,10 @@ class BoostedModel:
     def fit(self, progress: bool) -> tuple[BoostedFit, BoostedDetails]:
         """Grow the trees, steer them to the bounds if they are outside, and calibrate the best round."""
         rows = self.rows
+        observed = rows.with_outcome
         parts = self.parts
         intercept, null_deviance = self.options.family.constant(
-            rows.y, rows.offset + self._log_exposure_or_zero, rows.weights
+            observed.y, observed.offset + self._observed_log_exposure, observed.weights
         )
         boosters, gaps = self._start_boosters(intercept)
         controller = self._controller(parts, boosters)
@@ -117,8 +119,8 @@ class BoostedModel:
 
     @cached_property
     def table(self) -> Chunk:
-        """The usable rows as they were given."""
-        return self.data.usable.whole("A boosted model")
+        """The usable rows as they were given. If the model decides, some may have no outcome."""
+        return applicants_of(self.data).usable.whole("A boosted model")
 
     @cached_property
     def people(self) -> DealtPeople:
@@ -152,8 +154,8 @@ class BoostedModel:
         counts = self.people.sizes if self.people.sizes.max() > 1 else None
         if counts is not None:
             weights = counts if weights is None else weights * counts
-        self.options.family.check(design.outcome.name, y)
-        if not np.ptp(y):
+        self.options.family.check(design.outcome.name, y[~np.isnan(y)])
+        if np.nanmin(y) == np.nanmax(y):
             raise InputError(f"The response {design.outcome.name!r} has only one value in the rows used.")
         offset = Roles(offset=roles.offset).offset_of(self.chunk)
         return Rows(
@@ -172,13 +174,15 @@ class BoostedModel:
         return replace(self.data.roles, offset=None).offset_of(self.chunk)
 
     @property
-    def _log_exposure_or_zero(self) -> Array | float:
-        return 0.0 if self.log_exposure is None else self.log_exposure
+    def _observed_log_exposure(self) -> Array | float:
+        """Of the rows that have an outcome."""
+        return 0.0 if self.log_exposure is None else self.log_exposure[self.rows.has_outcome]
 
     @cached_property
     def _constant_deviance(self) -> float:
         """The deviance of a model that predicts nothing. Unlike the null model, it has no offset but the exposure."""
-        _, deviance = self.options.family.constant(self.rows.y, self._log_exposure_or_zero, self.rows.weights)
+        observed = self.rows.with_outcome
+        _, deviance = self.options.family.constant(observed.y, self._observed_log_exposure, observed.weights)
         return deviance
 
     @cached_property
@@ -236,7 +240,7 @@ class BoostedModel:
     def _folds(self) -> Array:
         """Each row's fold. A cluster's rows share one."""
         units = np.arange(len(self.rows)) if self.clusters is None else self.clusters
-        if self.people.sizes.sum() < LEAST_ROWS or units.max() < 2 * FOLDS - 1:
+        if self.data.counts.used < LEAST_ROWS or units.max() < 2 * FOLDS - 1:
             raise InputError(f"Boosted trees need at least {LEAST_ROWS} rows, and {2 * FOLDS} of any clusters.")
         return self.people.parts
 
@@ -312,7 +316,8 @@ class BoostedModel:
             cutoff = decision.cutoff
         auc = None
         if is_binary(design, self.options.family):
-            auc = Ranking.of(snapshot.out_of_fold, rows.y > 0, rows.weights).auc
+            observed = rows.with_outcome
+            auc = Ranking.of(snapshot.out_of_fold[rows.has_outcome], observed.y > 0, observed.weights).auc
         out_of_fold = for_one(snapshot.out_of_fold)
         model = Baseline(predictor, boosters.deviance(out_of_fold), np.nan, cutoff, auc)
         return CalibratedTrees(snapshot, out_of_fold, model, decision)
@@ -329,8 +334,10 @@ class BoostedModel:
             return in_total, in_total
 
         cutoff = None if self.decision is None else self.decision.cutoff
+        observed = self.rows.with_outcome
+        scores = out_of_fold[self.rows.has_outcome]
         for_one = Monotone.fitted(
-            self.options.family, self.rows.y, out_of_fold, self._log_exposure_or_zero, self.rows.mass, cutoff
+            self.options.family, observed.y, scores, self._observed_log_exposure, observed.mass, cutoff
         )
         for_average = for_one.stretched(snapshot.stretch)
         for_average = for_average.raised(shift(for_average(snapshot.average)))
@@ -403,8 +410,9 @@ class BoostedModel:
         if not family.is_of_amounts:
             return None
         calibration = cast(TreePredictor, trees.model.predictor).calibration
-        predicted = family.mean(calibration(trees.snapshot.average) + self._log_exposure_or_zero)
-        return self.rows.average(predicted) / self.rows.average(self.rows.y)
+        observed = self.rows.with_outcome
+        scores = calibration(trees.snapshot.average[self.rows.has_outcome])
+        return observed.average(family.mean(scores + self._observed_log_exposure)) / observed.average(observed.y)
 
     def _record(
         self,

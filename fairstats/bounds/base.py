@@ -85,7 +85,7 @@ class Bound(Measure):
     ----------
     span : the least and the most that a limit may be
     decides : whether it is on a decision, and so needs one
-    compares : whether it compares groups with a reference
+    compares : whether it compares groups with a reference. Such a bound also covers the rows that have no outcome
     """
 
     limit: Any
@@ -186,6 +186,9 @@ class Influence:
     def dense(cls, on_gradient: Array, on_equations: Array) -> Influence:
         return cls(on_equations, np.zeros(len(on_gradient)), on_gradient, np.eye(on_gradient.shape[1]))
 
+    def times(self, factor: float) -> Influence:
+        return Influence(factor * self.on_equations, factor * self.along, factor * self.factors, self.loadings)
+
     def on_gradient(self, z: Array) -> Array:
         """(rows, 1 + k)."""
         return self.along[:, None] * z + self.factors @ self.loadings
@@ -200,11 +203,13 @@ class Equations:
     gradients : (equations, 1 + k)
     hessian : from multipliers to the Hessian of multipliers @ g
     influence : from some of the rows, and the multipliers
+    of_applicants : whether its means are also over the rows that have no outcome
     """
 
     gradients: Array
     hessian: Callable[[Array], Array]
     influence: Callable[[Rows, Array], Influence]
+    of_applicants: bool = False
 
 
 class Inequalities(ABC):
@@ -232,6 +237,10 @@ class Inequalities(ABC):
     def tabulated(self) -> bool:
         """Whether paths and cross-validations show its values."""
         return self.held_out
+
+    def covered(self, rows: Rows) -> Rows:
+        """Those of the applicants that the bound is on."""
+        return rows if self.bound.compares else rows.with_outcome
 
     def summarise(self, rows: Rows) -> Any:
         """All that the other methods need of these rows. A bound that streams gives something that adds."""
@@ -312,7 +321,7 @@ class Summaries:
 
     @classmethod
     def of(cls, parts: Sequence[Inequalities], rows: Rows) -> Summaries:
-        by_part = {part: part.summarise(rows) for part in dict.fromkeys(parts)}
+        by_part = {part: part.summarise(part.covered(rows)) for part in dict.fromkeys(parts)}
         return cls([by_part[part] for part in parts])
 
     def __add__(self, other: Summaries) -> Summaries:

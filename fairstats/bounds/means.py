@@ -136,7 +136,7 @@ class NonlinearMeanContrasts(Contrasts, Smooth):
         return slack
 
     def grain(self, rows: Rows) -> Array:
-        return np.full(len(self), 1e-10 * rows.average(np.abs(rows.y)))
+        return np.full(len(self), 1e-10 * rows.average(np.abs(np.nan_to_num(rows.y))))
 
     def equations(self, summary: Rows, point: Array, limits: Array, binding: Array) -> Equations:
         rows = summary

@@ -134,7 +134,7 @@ class RateGap(GroupBound):
 
 
 def _count_non_binary(rows: Rows) -> int:
-    return int(((rows.y != 0) & (rows.y != 1)).sum())
+    return int(((rows.y != 0) & (rows.y != 1) & rows.has_outcome).sum())
 
 
 class RateContrasts(Contrasts, Smooth):

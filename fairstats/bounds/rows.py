@@ -43,6 +43,7 @@ class Rows:
     ----------
     chunk : the data's own columns, in which an attribute may be unknown
     columns, to_z : z itself, or else columns that `to_z` takes to all of it but the ones, if that comes to be needed
+    y : NaN in a row that counts in a decision, but has no outcome
     offset : leaves out any exposure, since how long a row was observed is no prediction
     weights : any sampling weights times any `counts`
     attributes : the design's columns for the sensitive terms, if they are at hand already
@@ -71,6 +72,28 @@ class Rows:
     def mass(self) -> Array:
         """The weights, or ones."""
         return np.ones(len(self)) if self.weights is None else self.weights
+
+    @property
+    def has_outcome(self) -> Array:
+        return self.once("has outcome", lambda: ~np.isnan(self.y))
+
+    @property
+    def with_outcome(self) -> Rows:
+        """Those that a loss is over."""
+        return self if self.has_outcome.all() else self._known_part
+
+    @cached_property
+    def _known_part(self) -> Rows:
+        known = self.has_outcome
+        return Rows(
+            chunk=self.once("chunk with outcomes", lambda: self.chunk.take(known)),
+            columns=self.z[known],
+            y=self.y[known],
+            offset=self.offset[known] if isinstance(self.offset, np.ndarray) else self.offset,
+            weights=None if self.weights is None else self.weights[known],
+            counts=None if self.counts is None else self.counts[known],
+            unbounded=self.unbounded,
+        )
 
     def times(self, point: Array) -> Array:
         """z @ point."""

@@ -225,20 +225,33 @@ def _numbers(column: Column, name: Any, role: str) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class RowCounts:
-    """How many rows were given and used, and why the others were not."""
+    """How many rows were given and used, and why the others were not.
+
+    A model that decides also counts the rows `without_outcome`. They are not among those `used`, nor are they dropped.
+    """
 
     total: int
     used: int
     missing: Mapping[Key, int]
     zero_weight: int
+    without_outcome: int = 0
 
     @property
     def dropped(self) -> int:
-        return self.total - self.used
+        return self.total - self.used - self.without_outcome
 
     def describe(self) -> str | None:
-        if not self.dropped:
-            return None
+        sentences = []
+        if self.without_outcome:
+            sentences.append(
+                f"{self.without_outcome:,} rows lack only the outcome. They count in the cutoff, the share selected "
+                "and any bounds on groups, but not in the model's accuracy."
+            )
+        if self.dropped:
+            sentences.append(self._why_dropped())
+        return " ".join(sentences) or None
+
+    def _why_dropped(self) -> str:
         worst = sorted(self.missing.items(), key=lambda item: -item[1])
         reasons = [f"{name} is missing in {count:,}" for name, count in worst[:5]]
         if len(worst) > 5:

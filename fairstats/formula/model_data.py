@@ -208,20 +208,25 @@ class ModelData:
     strict: bool = True
 
     @property
+    def kept(self) -> Callable[[Chunk], slice | Array]:
+        """Selects the rows of a chunk that a fit uses."""
+        return partial(self.roles.usable_rows, names=list(self.design.variables))
+
+    @property
+    def narrow(self) -> Callable[[Chunk], Chunk]:
+        """From a chunk to those rows."""
+        return partial(self.roles.usable, names=list(self.design.variables))
+
+    @property
     def usable(self) -> Source:
         """The source without the rows that a fit drops."""
-        return self.source.derive(partial(self.roles.usable, names=list(self.design.variables)))
+        return self.source.derive(self.narrow)
 
     @property
     def dropped(self) -> Source:
         """The source with only the rows that a fit drops."""
-        roles = self.roles
-        names = list(self.design.variables)
-
-        def others(chunk: Chunk) -> Chunk:
-            return chunk.take(np.delete(np.arange(len(chunk)), roles.usable_rows(chunk, names)))
-
-        return self.source.derive(others)
+        kept = self.kept
+        return self.source.derive(lambda chunk: chunk.take(np.delete(np.arange(len(chunk)), kept(chunk))))
 
     @property
     def read(self) -> Callable[[Chunk], ModelFrame]:

@@ -182,13 +182,9 @@ def worse_off(fit: PredictionFit) -> str | None:
 
 def kept_signs(signs: dict[str, bool]) -> list[tuple[str, str]]:
     """As facts for a summary."""
-    recession_signs = [name for name, positive in signs.items() if positive]
+    rising = [name for name, positive in signs.items() if positive]
     falling = [name for name, positive in signs.items() if not positive]
-    return [
-        (label, ", ".join(names))
-        for label, names in (("Rises with", recession_signs), ("Falls with", falling))
-        if names
-    ]
+    return [(label, ", ".join(names)) for label, names in (("Rises with", rising), ("Falls with", falling)) if names]
 
 
 def on_new_rows(fit: PredictionFit) -> str | None:

@@ -5,6 +5,7 @@ import numpy as np
 from fairstats.bounds.decisions import Decision
 from fairstats.core.arrays import Array
 from fairstats.data.sources import Chunk
+from fairstats.formula.applicants import applicants_of
 from fairstats.formula.model_data import TrainingData
 from fairstats.predictors.base import OFFSET, Predictor
 
@@ -56,7 +57,7 @@ def typical(predictor: Predictor, decision: Decision | None, data: TrainingData)
         parts = contributions(predictor, True, chunk.take(rows))[:, 1:]
         return np.r_[weights[rows].sum(), weights[rows] @ parts]
 
-    sums = data.usable.reduce(weighted_sums)
+    sums = applicants_of(data).usable.reduce(weighted_sums)
     assert sums is not None
     total_weight = sums[0] or np.nan  # nobody may have been selected
     return dict(zip(term_names(predictor), (sums[1:] / total_weight).tolist(), strict=True))

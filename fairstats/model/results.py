@@ -16,6 +16,7 @@ from fairstats.data.frames import attach, open_source
 from fairstats.data.sources import Chunk
 from fairstats.errors import InputError, advice, check_choice, check_flag, listing
 from fairstats.files import PathLike
+from fairstats.formula.applicants import applicants_of
 from fairstats.formula.model_data import TrainingData, require_training
 from fairstats.model.auditing.rows import AuditData
 from fairstats.model.fit import Baseline, Fit
@@ -152,15 +153,21 @@ def is_strict(unseen: str) -> bool:
 
 
 def on_training(
-    training: TrainingData | None, purpose: str, compute: Callable[[Chunk], Array], columns: Sequence[str]
+    training: TrainingData | None,
+    purpose: str,
+    compute: Callable[[Chunk], Array],
+    columns: Sequence[str],
+    of_applicants: bool = False,
 ) -> Any:
-    """A frame of `compute` on the rows that the fit used, under their index. If they are gone, `purpose` is refused."""
+    """A frame of `compute` on the rows that the fit used, under their index. If they are gone, `purpose` is refused.
+
+    One that is `of_applicants` also has the rows that counted in the fit's decision without an outcome.
+    """
     training = require_training(training, purpose)
-    roles = training.roles
-    variables = list(training.design.variables)
+    narrow = (applicants_of(training) if of_applicants else training).narrow
 
     def on_usable_rows(chunk: Chunk) -> tuple[pd.Index, Array]:
-        chunk = roles.usable(chunk, variables)
+        chunk = narrow(chunk)
         return chunk.index, compute(chunk)
 
     return training.source.map(on_usable_rows, columns)

@@ -39,6 +39,7 @@ def fit_to_data(fit: Fit) -> Data:
         "rows_given": fit.counts.total,
         "rows_used": fit.counts.used,
         "rows_of_no_weight": fit.counts.zero_weight,
+        "rows_without_outcome": fit.counts.without_outcome,
         "missing": [(_key_to_data(key), count) for key, count in fit.counts.missing.items()],
         "kernel": _optional(_kernel_to_data, fit.kernel),
         "notes": fit.notes,
@@ -54,7 +55,13 @@ def fit_from_data(data: Data, namespace: Namespace) -> dict[str, Any]:
     return {
         "predictor": _part(PREDICTORS, data["predictor"], design=design, blind=blind, offsets=roles.offsets),
         "roles": roles,
-        "counts": RowCounts(data["rows_given"], data["rows_used"], missing, data["rows_of_no_weight"]),
+        "counts": RowCounts(
+            total=data["rows_given"],
+            used=data["rows_used"],
+            missing=missing,
+            zero_weight=data["rows_of_no_weight"],
+            without_outcome=data.get("rows_without_outcome", 0),
+        ),
         "kernel": _optional(_kernel_from_data, data["kernel"]),
         "notes": tuple(data["notes"]),
     }
@@ -262,7 +269,7 @@ def check_fit(fit: Fit, details: object, outputs: int) -> None:
     require_sound(conforms(fit, type(fit)))
     require_sound(conforms(details, type(details)))
     check_design(fit.predictor.design)
-    require_sound(0 < fit.counts.used <= fit.counts.total)
+    require_sound(fit.counts.used > 0 and fit.counts.without_outcome >= 0 and fit.counts.dropped >= 0)
     fit.predictor.check(outputs)
 
 

@@ -22,7 +22,8 @@ def data_facts(design: Design, counts: RowCounts, roles: Roles, kernel: Kernel |
         facts.append(("Legitimate", " + ".join(design.term_names(design.legitimate))))
     if design.absorbed:
         facts.append(("Absorbed", design.describe_absorbed()))
-    facts.append(("Rows", f"{counts.used:,} used, {counts.dropped:,} dropped"))
+    undecided = f", {counts.without_outcome:,} more with no outcome" if counts.without_outcome else ""
+    facts.append(("Rows", f"{counts.used:,} used{undecided}, {counts.dropped:,} dropped"))
     for role, name in roles.by_role.items():
         if role not in ("cluster", "second_cluster"):  # those are named with the standard errors
             facts.append((role.capitalize(), "given as values" if isinstance(name, AddedColumn) else str(name)))

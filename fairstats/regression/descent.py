@@ -87,9 +87,9 @@ class SmoothProblem:
     def derivatives(self, point: Array) -> Derivatives:
         """Of the penalised mean deviance, with its curvature."""
         likelihood = self.likelihood
-        rows = self.system.rows
-        if rows is None:  # only a GLM has smooth bounds that stream
+        if self.system.rows is None:  # only a GLM has smooth bounds that stream
             return cast(GLM, likelihood).deriver()(point).penalised(likelihood.penalty, point)
+        rows = self.system.rows.with_outcome
         offset = likelihood.coordinates.data.roles.offset_of(rows.chunk)
         canonical = CanonicalRows(rows.z, rows.y, 0.0 if offset is None else offset, rows.mass)
         profile = likelihood.unbounded.profile

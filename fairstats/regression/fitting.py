@@ -23,6 +23,7 @@ from fairstats.errors import (
     unknown_name,
     warn,
 )
+from fairstats.formula.applicants import counting_applicants
 from fairstats.formula.model_data import TrainingData
 from fairstats.formula.syntax.parsing import quote
 from fairstats.formula.training.learning import learn_and_sum
@@ -79,6 +80,8 @@ def regression_for(data: TrainingData, options: ModelOptions, is_fold: bool = Fa
     """In a fold of a cross-validation, a sensitive column may be constant."""
     if options.free_terms and not is_fold:
         check_free_terms(data.whole_design, options)
+    if options.has_decision:
+        data = counting_applicants(data, quiet=is_fold)
     coordinates = Coordinates.of(data, options)
     if not is_fold:
         coordinates.data.design.check_attributes_vary(coordinates.moments.sd)

@@ -21,7 +21,8 @@ from fairstats.core.arrays import Array
 from fairstats.data.columns import Label
 from fairstats.data.roles import Roles
 from fairstats.errors import InfeasibleError
-from fairstats.formula.model_data import TrainingData
+from fairstats.formula.applicants import applicants_of
+from fairstats.formula.model_data import ModelData, TrainingData
 from fairstats.model.bounding import USEFUL, check_threshold, decision_for, references, unmet
 from fairstats.model.options import ModelOptions
 from fairstats.predictors.linear import LinearPredictor
@@ -93,6 +94,11 @@ class BoundedRegression:
     def data(self) -> TrainingData:
         return self.coordinates.data
 
+    @cached_property
+    def applicants(self) -> ModelData:
+        """The training rows, with any that count in its decision but have no outcome."""
+        return applicants_of(self.data)
+
     def variant(self, only: Array | None = None, **changes: Any) -> BoundedRegression:
         """Other options on the same moments. `only` is as in `Coordinates`."""
         options = replace(self.options, **changes)
@@ -163,7 +169,7 @@ class BoundedRegression:
             family=self.options.family,
             decision=self.decision,
             reference=self.references,
-            over=self.over,
+            over=self.over_applicants,
             coefficients={name: row for name, row in by_name if name not in unreported},
             mixing=coordinates.mixing,
         )
@@ -175,18 +181,22 @@ class BoundedRegression:
 
     @cached_property
     def rows(self) -> Rows | None:
-        """All of them, if a bound or a decision will look at them many times."""
+        """All of the applicants, if a bound or a decision will look at them many times."""
         options = self.options
         if options.has_lone_eps:
             return None
         reads_often = options.has_decision or any(isinstance(bound, ProbabilityCoDBound) for bound in options.bounds)
         if options.needs_rows or options.confidence or (reads_often and self.data.source.in_memory):
-            return self.reader(self.data.gather(options.needs_rows or "confidence="))
+            return self.reader(self.applicants.gather(options.needs_rows or "confidence="))
         return None
 
     def over(self, summarise: Any) -> Any:
         """A summary of the rows, from memory if they are held, and else added up over one pass."""
-        return self.reader.over(self.data, summarise) if self.rows is None else summarise(self.rows)
+        return self.reader.over(self.data, summarise) if self.rows is None else summarise(self.rows.with_outcome)
+
+    def over_applicants(self, summarise: Any) -> Any:
+        """The same, with the rows that have no outcome."""
+        return self.reader.over(self.applicants, summarise) if self.rows is None else summarise(self.rows)
 
     @cached_property
     def summaries(self) -> dict[Inequalities, Any]:
@@ -194,11 +204,11 @@ class BoundedRegression:
         summaries: dict[Inequalities, Any] = {}
         for part in dict.fromkeys([self.marginal, self.joint, *self.parts]):
             if isinstance(part, Smooth):
-                summaries[part] = RowStream(self.over) if self.rows is None else self.rows
+                summaries[part] = RowStream(self.over) if self.rows is None else part.covered(self.rows)
             else:
                 summaries[part] = part.summarise_moments(self.coordinates)
         if lacking := [part for part, summary in summaries.items() if summary is None]:
-            summaries |= zip(lacking, self.over(partial(Summaries.of, lacking)).items, strict=True)
+            summaries |= zip(lacking, self.over_applicants(partial(Summaries.of, lacking)).items, strict=True)
         return summaries
 
     @cached_property
@@ -286,13 +296,13 @@ class BoundedRegression:
         assert self.rows is not None
         limits = estimate.standing.training_limits
         rows = self.rows.reweighted(weights, self.rows.unbounded)
-        summaries = [rows if isinstance(part, Smooth) else self.summaries[part] for part in self.parts]
+        summaries = [part.covered(rows) if isinstance(part, Smooth) else self.summaries[part] for part in self.parts]
         system = System(self.parts, summaries, rows)
         reached = self.smooth_problem(system, limits).solve(self._under_exact_bounds(limits, "exact"), self._gain)
         return None if reached is None else (system, reached.point)
 
     def smooth_problem(self, system: System, limits: Limits) -> SmoothProblem:
-        over = self.over if system.rows is None else system.rows.over
+        over = self.over if system.rows is None else system.rows.with_outcome.over
         return SmoothProblem(
             likelihood=self.likelihood, system=system, limits=limits, decision=self.decision, over=over
         )
@@ -376,8 +386,9 @@ class BoundedRegression:
         roles = self.data.roles
         if roles.offset is None or self.rows is None or not self.system.smooth:
             return self.null_deviance
-        log_exposure = np.asarray(roles.offset_of(self.rows.chunk)) - self.rows.offset
-        _, without_offset = self.options.family.constant(self.rows.y, log_exposure, self.rows.weights)
+        rows = self.rows.with_outcome
+        log_exposure = np.asarray(roles.offset_of(rows.chunk)) - rows.offset
+        _, without_offset = self.options.family.constant(rows.y, log_exposure, rows.weights)
         return max(without_offset, self.null_deviance)
 
     @property

@@ -19,6 +19,7 @@ from fairstats.core.arrays import Array
 from fairstats.data.roles import Roles
 from fairstats.data.sources import Chunk, Source
 from fairstats.errors import InputError
+from fairstats.formula.applicants import Applicants
 from fairstats.formula.model_data import ModelData, factor_values
 from fairstats.model.fit import is_binary
 from fairstats.predictors.base import Predictor
@@ -119,7 +120,11 @@ def _sum_rows(
     family = options.family
     design = regression.data.design
     roles = replace(weighing.weighing, offset=predictor.offsets.offset, exposure=predictor.offsets.exposure)
-    read = ModelData(source, design, roles, strict=False).read
+    data = ModelData(source, design, roles, strict=False)
+    if options.has_decision:
+        data = Applicants.of(source, design, design, roles)
+    read = data.read
+    response = data.design.response
     # A criterion that is no CoD may be a share of the unbounded fit's figure.
     unbounded = regression.unbounded_predictor if options.criterion.form else None
     is_ranked = is_binary(design, family)
@@ -128,10 +133,11 @@ def _sum_rows(
 
     def summarise(chunk: Chunk) -> _RowSums:
         frame = read(chunk)
-        block = next(frame.blocks([design.response], whole=True), None)
+        block = next(frame.blocks([response], whole=True), None)
         ones = np.ones(len(frame))
         y = block.values[:, 0] if block else ones
-        family.check(design.outcome.name, y, frame.chunk.index)
+        known = ~np.isnan(y)
+        family.check(design.outcome.name, y[known], frame.chunk.index[known])
         scores = predictor.scores(frame, quiet=True)
         offset = Roles(offset=roles.offset).offset_of(frame.chunk)
         offset = 0 * ones if offset is None else offset
@@ -146,19 +152,24 @@ def _sum_rows(
             unbounded=np.eye(z.shape[1])[-1],
         )
 
-        with_exposure = scores + np.c_[block.offset if block else 0.0]
+        observed = rows.with_outcome
+        with_exposure = (scores + np.c_[block.offset if block else 0.0])[known]
+        counts = block.counts[known] if block and block.counts is not None else None
         deviances = [
-            own_family.total_deviance(y, linear, rows.mass, block.counts if block else None)
+            own_family.total_deviance(observed.y, linear, observed.mass, counts)
             for own_family, linear in predictor.by_model(family, with_exposure)
         ]
-        count = roles.size(frame.chunk)
+        rankings = Summaries([])
+        if is_ranked:
+            rankings = _rankings((scores + offset[:, None])[known], observed.y, observed.weights, in_memory)
+        count = roles.size(frame.chunk, known)
         return _RowSums(
             summaries=Summaries.of(parts, rows),
             deviances=np.array(deviances),
-            weight=rows.mass.sum(),
+            weight=observed.mass.sum(),
             count=count,
             skipped=roles.size(roles.usable(chunk, design.variables)) - count,
-            rankings=_rankings(scores + offset[:, None], y, rows.weights, in_memory) if is_ranked else Summaries([]),
+            rankings=rankings,
             rows=rows if all_at_once else None,
         )
 

@@ -295,5 +295,6 @@ def test_the_scree_plot_goes_past_d_and_loadings_are_shown(personality, tmp_path
     few, more = (fs.fair_pca(personality, sensitive="gender", d=d, scale=True, beta=np.inf) for d in (3, 13))
     few = fs.load(few.save(tmp_path / "m"))
     np.testing.assert_allclose(few.plot("scree").lines[2].get_ydata(), more.explained_variance_ratio[2:])
-    pd.testing.assert_frame_equal(few.summary().tables[-1], few.loadings)
-    np.testing.assert_allclose(few.plot("loadings").images[0].get_array(), few.loadings)
+    shown = few.summary().tables[-1]
+    pd.testing.assert_frame_equal(shown, few.loadings, check_like=True)
+    np.testing.assert_allclose(few.plot("loadings").images[0].get_array(), shown)

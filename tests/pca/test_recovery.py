@@ -77,7 +77,7 @@ def lattice(n, seed=0):
 
 
 def test_discrete_columns_get_noise_that_is_the_same_in_any_batch(tmp_path):
-    data = lattice(1500)
+    data = lattice(5000)
     pca = hidden(data, blind=False, d=1)
     assert "after noise of 0 " not in " ".join(str(pca).split())
     assert fresh_auc(pca, lattice) < 0.62

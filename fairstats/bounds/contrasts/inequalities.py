@@ -131,4 +131,4 @@ class Contrasts(Inequalities):
             on_equations = (belongs @ in_equations) * values[:, None] - belongs @ (in_equations * means[:, None])
             return Influence.dense(on_gradient, on_equations)
 
-        return Equations(matrix @ jacobian, hessian, influence)
+        return Equations(matrix @ jacobian, hessian, influence, of_applicants=True)

@@ -224,7 +224,7 @@ def _notes_on_comparisons(
     notes = []
     if baselines and fit.decision and fit.decision.select and not sets_cutoff(given):
         notes.append("Each other fit is cut where it selects the same share of the training rows as this one.")
-    if training and setup.rows > fit.counts.used:
+    if training and setup.rows > fit.counts.used + fit.counts.without_outcome:
         notes.append("Rows that the fit dropped are audited too, where they have a prediction.")
     if fit.predictor.blind and len(baselines) > 1 and tables.attributes["unknown"].any():
         notes.append("Where an attribute is unknown, the plain fit stands in for the one with the attributes added.")

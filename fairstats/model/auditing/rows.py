@@ -18,6 +18,7 @@ from fairstats.data.roles import Roles
 from fairstats.data.sources import Chunk, Source
 from fairstats.errors import InputError
 from fairstats.families.base import Family
+from fairstats.formula.applicants import applicants_of
 from fairstats.formula.design import Design, Terms
 from fairstats.formula.model_data import TrainingData, factor_values, require_training, term_columns
 from fairstats.formula.syntax.rewriting import LOGARITHMS, dotted
@@ -73,7 +74,8 @@ class AuditData:
     def _of_training_rows(
         cls, design: Design, roles: Roles, training: TrainingData, by: Any, controls: Any, cluster: Any
     ) -> AuditData:
-        dropped = training.dropped if training.counts.dropped else None
+        applicants = applicants_of(training)
+        dropped = applicants.dropped if training.counts.dropped else None
         available = list(map(str, training.source.names))
         extras: dict[Key, Any] = {}
         try:
@@ -89,7 +91,7 @@ class AuditData:
             ) from None
         return cls(
             design=design,
-            source=training.usable,
+            source=applicants.usable,
             roles=replace(roles.weighing, cluster=cluster_column or roles.cluster),
             observed=bool(design.reads(design.response.factors)),
             training=True,

@@ -26,7 +26,7 @@ def aimed_at_new_rows(regression: BoundedRegression, limit: float, method: str) 
     """If no model meets the tighter limits, this is the nearest that was found. Its forecast then falls short."""
     parts = regression.parts
     limits = regression.limits(limit)
-    resampling = Resampling.of(regression.data)
+    resampling = Resampling.of(regression.applicants)
     estimate = regression.solve(limits, limits, method)
     if not estimate.multipliers.any():
         return with_forecast(regression, estimate, resampling, [np.zeros(len(part)) for part in parts])

@@ -40,7 +40,7 @@ def with_confidence(regression: BoundedRegression, limit: float, method: str) ->
 
 def _loosest_limit(regression: BoundedRegression, eps: float, confidence: float) -> float:
     """The loosest whose fits to resamples, scored on the sample itself, stay within eps often enough."""
-    resampling = Resampling.of(regression.data)
+    resampling = Resampling.of(regression.applicants)
     radii = np.linspace(0, np.sqrt(eps), GRID)  # the CoD's square root is nearly linear in the limit's
     cods = resampled_cods(regression, resampling, resampling.enough(confidence), (radii**2).tolist())
     reached = np.sqrt(np.quantile(cods, confidence, axis=0, method="weibull"))
@@ -62,7 +62,7 @@ def _by_margins(regression: BoundedRegression, limit: float, confidence: float, 
     """Every limit is tightened by a quantile of its optimism."""
     parts = regression.parts
     limits = regression.limits(limit)
-    resampling = Resampling.of(regression.data)
+    resampling = Resampling.of(regression.applicants)
     problem = too_few(confidence, resampling.count, resampling.noun)
     estimate = regression.solve(limits, limits, method)
     for turn in range(1, ROUNDS + 1):
@@ -109,7 +109,7 @@ def small_groups(regression: BoundedRegression, limit: float) -> list[str]:
     terms = [Terms(part.sensitive.subterms) for part in parts if isinstance(part, OnAttributes)]
     if not terms:
         return unreliable(min(sizes, default=np.inf), "rows")
-    resampling = Resampling.of(regression.data)
+    resampling = Resampling.of(regression.applicants)
     columns = term_columns(resampling.block.chunk, regression.data.whole_design, terms)
     return unreliable(min([_least_effective_count(columns, resampling), *sizes]), resampling.noun)
 

@@ -26,18 +26,21 @@ class BindingBounds:
     """The equations are divided by their gradients' `lengths`, which puts them all in the response's units.
 
     `bread` is the inverse Jacobian's rows for the point. Its columns are for the gradient, and then the equations.
+    `observed_share` is the part of the applicants' weight that the rows with an outcome have.
     """
 
     influences: Sequence[Callable[[Rows, Array], Influence]]
+    of_applicants: Sequence[bool]
     multipliers: Sequence[Array]
     lengths: Array
     bread: Array
+    observed_share: float = 1.0
 
     @classmethod
     def of(cls, equations: Sequence[Equations], curvature: Array, descent: Array) -> BindingBounds | None:
         """From the loss's derivatives at the optimum. None unless that is a strict one."""
         if not equations:
-            return cls([], [], np.empty(0), np.linalg.inv(curvature))
+            return cls([], [], [], np.empty(0), np.linalg.inv(curvature))
         lengths = np.concatenate([_lengths(bound.gradients) for bound in equations])
         normals = np.vstack([bound.gradients for bound in equations]) / lengths[:, None]
         every_multiplier = np.linalg.lstsq(normals.T, descent, rcond=1e-9)[0] / lengths
@@ -53,11 +56,17 @@ class BindingBounds:
             return None
         inverse = along @ np.linalg.solve(along.T @ hessian @ along, along.T)
         bread = np.c_[inverse, across - inverse @ (hessian @ across)]
-        return cls([bound.influence for bound in equations], multipliers, lengths, bread)
+        influences = [bound.influence for bound in equations]
+        return cls(influences, [bound.of_applicants for bound in equations], multipliers, lengths, bread)
 
-    def influence(self, rows: Rows, size: int) -> Influence:
-        """That of all of them together, where the point has this size."""
-        parts = [influence(rows, own) for influence, own in zip(self.influences, self.multipliers, strict=True)]
+    def influence(self, rows: Rows, size: int, observed: bool = True) -> Influence:
+        """That of all of them together, where the point has this size. The rows' outcomes are `observed` or not."""
+        parts = []
+        for influence, of_applicants, own in zip(self.influences, self.of_applicants, self.multipliers, strict=True):
+            # A mean over all applicants gives each row less weight than the loss does.
+            factor = self.observed_share if of_applicants else float(observed)
+            part = influence(rows, own)
+            parts.append(part if factor == 1 else part.times(factor))
         nothing = np.empty((len(rows), 0))
         return Influence(
             on_equations=np.hstack([nothing, *(part.on_equations for part in parts)]) / self.lengths,

@@ -13,7 +13,7 @@ from fairstats.bounds.rows import Rows
 from fairstats.core.arrays import Array, invert_triangle, ratio
 from fairstats.data.columns import Column
 from fairstats.data.roles import Roles
-from fairstats.formula.model_data import AbsorbedLevels, Block
+from fairstats.formula.model_data import AbsorbedLevels, Block, ModelData
 from fairstats.inference.sandwich import FULL_LEVERAGE, LEVERAGE_POWERS, Meat, ScoreSums, inflation
 from fairstats.regression.coordinates import Basis, CanonicalForm, Coordinates
 from fairstats.regression.covariance.binding import BindingBounds
@@ -40,14 +40,16 @@ def clusters_of(block: Block, roles: Roles) -> list[Column]:
     return [block.chunk.columns[key][block.rows] for key in roles.clusters]
 
 
-def sum_scores(coordinates: Coordinates, of_block: Callable[[Block], ScoreSums]) -> ScoreSums:
-    """One pass over the rows, in blocks less the coordinates' `centre`."""
+def sum_scores(
+    coordinates: Coordinates, of_block: Callable[[Block], ScoreSums], rows: ModelData | None = None
+) -> ScoreSums:
+    """One pass over the training rows or other `rows`, in blocks less the coordinates' `centre`."""
 
     def of_blocks(blocks: Iterator[Block]) -> ScoreSums | None:
         return ScoreSums.merge(list(map(of_block, blocks)))
 
     coordinates.data.source.verify()
-    return coordinates.data.reduce(of_blocks, centre=coordinates.centre)
+    return (rows or coordinates.data).reduce(of_blocks, centre=coordinates.centre)
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,6 +153,15 @@ class RowScores:
         else:
             sums = self._sums_before_mixing(block, influence, mass / self.unit, reach)
         return replace(sums, exact=self._fitted_exactly(block)) if sums.leverage > FULL_LEVERAGE else sums
+
+    def sums_without_outcome(self, block: Block) -> ScoreSums:
+        """For rows that have no outcome, and so enter only through the bounds on groups."""
+        rows = self.reader.of_centred(block)
+        influence = self.binding.influence(rows, 1 + len(self.w), observed=False)
+        scores = np.nan_to_num(np.hstack([influence.on_gradient(rows.z), influence.on_equations]))
+        factors = block.weights_or_ones / (self.mean_weight * self.unit)
+        sums = ScoreSums.of(scores * factors[:, None], block.counts, clusters_of(block, self.roles))
+        return replace(sums, count=0)
 
     def _influence(self, rows: Rows, residuals: Array) -> Influence:
         """That of the bounds and of the loss together."""

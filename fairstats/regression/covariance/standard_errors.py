@@ -11,6 +11,7 @@ import pandas as pd
 from fairstats.bounds.base import Equations
 from fairstats.core.arrays import Array
 from fairstats.errors import ConvergenceError, InputError, SeparationError, listing
+from fairstats.formula.applicants import all_applicants
 from fairstats.formula.design import Subterm
 from fairstats.inference.combinations import Relevelled
 from fairstats.inference.degrees_of_freedom import may_have_few
@@ -90,9 +91,16 @@ def _sandwich(regression: BoundedRegression, optimum: Estimate, equations: Seque
     if binding is None:
         return Inference(None, reason=NOT_SMOOTH)
 
+    has_other_rows = bool(regression.data.counts.without_outcome) and any(binding.of_applicants)
+    if has_other_rows:
+        total_weight = regression.over_applicants(lambda rows: rows.mass.sum())
+        binding = replace(binding, observed_share=coordinates.moments.weight / total_weight)
+
     cov_type = cov_type_of(regression)
     scores = RowScores.of(regression, optimum, binding, cov_type)
     sums = sum_scores(coordinates, scores.sums)
+    if has_other_rows:
+        sums += sum_scores(coordinates, scores.sums_without_outcome, all_applicants(regression.data).without_outcome)
     meat = sums.meat()
     if meat.count != count:
         raise InputError(f"The data had {count:,} usable rows at the fit, but has {meat.count:,} now. Fit again.")
@@ -210,7 +218,7 @@ def _for_one_variance(regression: BoundedRegression, scores: RowScores) -> Array
 def _resampled(regression: BoundedRegression, estimate: BoundedEstimate) -> Inference:
     """By the one-step bootstrap."""
     regression.data.source.verify()
-    resampling = Resampling.of(regression.data)
+    resampling = Resampling.of(regression.applicants)
     if resampling.count < MIN_UNITS:
         reason = f"There are no standard errors, as resampling needs {MIN_UNITS} {resampling.noun}."
         return Inference(None, reason=reason)

@@ -13,6 +13,7 @@ from fairstats.data.columns import Column, Key, check_exact
 from fairstats.data.frames import attach, caller_namespace, column_or_extra, is_vector, open_source
 from fairstats.data.variables import conform
 from fairstats.errors import InputError, check_flag, check_integer, check_number
+from fairstats.formula.applicants import applicants_of, counting_applicants
 from fairstats.formula.training.learning import learn
 from fairstats.model.options import as_list, read_call, ridge_for, without
 from fairstats.regression.tuning.cross_validation import cross_validate
@@ -118,9 +119,11 @@ def fair_cv(
     roles = call.spec.roles
     all_rows = call.source.whole("Cross-validation")
     rows = learn(call.spec, call.source, missing)
+    if call.options.has_decision:
+        rows = counting_applicants(rows)
     variables = rows.design.variables
-    kept = roles.usable_rows(all_rows, variables)
-    complete = all_rows.take(kept)
+    kept = applicants_of(rows).kept(all_rows)
+    complete = applicants_of(rows).narrow(all_rows)
     repeated = roles.repeated(complete, "Cross-validation")
     usable = np.arange(len(all_rows))[kept][repeated]
 
