@@ -129,3 +129,17 @@ def jackknife(fit, data, step=1e-4):
     nudges = [data.w * step * (data.firm == firm) for firm in data.firm.unique()]
     influence = np.array([(fit(data.w + nudge).params - fit(data.w - nudge).params) / (2 * step) for nudge in nudges])
     return influence.T @ influence * len(nudges) / (len(nudges) - 1) * (len(data) - 1) / fit(data.w).df_resid
+
+
+LENDING = {"sensitive": "group", "select": 0.7, "favourable": "low"}
+
+
+def loan_book(n, seed=0):
+    """`risk` is the true chance of `default`. `seen` is that outcome for the 70% of least risk, who were approved."""
+    rng = np.random.default_rng(seed)
+    is_b = rng.random(n) < 0.25
+    data = pd.DataFrame(rng.normal(size=(n, 3)) + np.outer(is_b, [0.8, 0.1, 0]), columns=["x1", "x2", "x3"])
+    data["group"] = np.where(is_b, "b", "a")
+    data["risk"] = 1 / (1 + np.exp(2 - 0.7 * data.x1 - 0.7 * data.x2 - 0.5 * data.x3))
+    data["default"] = (rng.random(n) < data.risk).astype(float)
+    return data.assign(seen=data.default.where(data.risk.rank(pct=True) <= 0.7))

@@ -47,7 +47,9 @@ def test_audit(run):
 def test_lending(run, dataset):
     dataset("hmda")
     found = run("lending")
-    row = found["search"].performance.loc[found["search"].best_name]
+    row = found["search"].performance.loc[found["search"].nearest_name]
+    assert found["first"].verdict != "adopt"
+    assert found["first"].performance["outcome_rate_selected"][1:].isna().all()
     assert found["audit"].groups.loc["race"].loc["Black", "impact_ratio"] < 0.8
     assert row["impact_ratio_diff"] > 0
     assert Path("build/lending-search.html").exists()

@@ -6,7 +6,11 @@
 #
 # The data are 160,338 US mortgages. The model predicts whether a loan is high-priced, and the 70% of applicants with
 # the lowest predictions get the favourable decision. The data have no defaults, so a model of this outcome inherits
-# any bias in past pricing. Set `FAIRSTATS_QUICK=1` for a small run on a fifth of the rows.
+# any bias in past pricing.
+#
+# A lender learns the outcome only of the loans that it makes. To be true to that, we hide the outcome of everyone whom
+# the incumbent model turns down, and look at it only at the very end.
+# Set `FAIRSTATS_QUICK=1` for a small run on a fifth of the rows.
 
 # %%
 import os
@@ -40,6 +44,9 @@ signs = {"loan_to_value_ratio": "+", "debt_to_income_ratio": "+", "income": "-"}
 incumbent = fs.fair_boost(formula, past, sensitive=policy["sensitive"], signs=signs)
 recent["score"] = incumbent.predict(recent)
 
+truth = recent["high_priced"].copy()
+recent["high_priced"] = truth.where(recent["score"].rank(pct=True) <= policy["select"])
+
 audit = fs.fair_audit(recent, prediction="score", intersections=False, **policy)
 audit.groups[["n", "rate", "impact_ratio", "impact_ratio_low", "impact_ratio_high"]].round(3)
 
@@ -59,13 +66,28 @@ drivers.loc["race"].loc["Black", ["share", "proxy_auc"]].head(5).round(2)
 # %% [markdown]
 # ## The search
 #
-# Half of the recent loans fit the candidates, a quarter choose among them, and the last quarter judge them. The team
-# decides beforehand what a fairer model may cost: two points of AUC, and 0.75 points more high-priced loans among those
-# selected. With no tolerance, only a model with no significant loss at all would be recommended.
+# Each applicant is scored by a fit that did not see them. The models learn from those who have an outcome, but their
+# cutoffs and ratios are of everyone who applied. The team decides beforehand what a fairer model may cost: two points
+# of AUC, and 0.75 points more high-priced loans among those selected.
 
 # %%
 tolerance = {"auc": 0.02, "outcome_rate_selected": 0.0075}
-search = fs.fair_search(formula, recent, incumbent="score", signs=signs, tolerance=tolerance, **policy)
+call = {"incumbent": "score", "signs": signs, "tolerance": tolerance, **policy}
+first = fs.fair_search(formula, recent, kinds="linear", **call)
+print(*first.findings, sep="\n")
+
+# %% [markdown]
+# A fairer model approves people whom the incumbent turned down, and nobody knows how those would have done. So the
+# search gives no outcome rate, and cannot adopt a model on these rows alone. It gives the rate among them at which the
+# two models would break even.
+#
+# To go further the team must say what it expects of those people, and sign for that. It might run a small trial. Here
+# it takes the incumbent's own mean prediction for the better two thirds of those who were turned down.
+
+# %%
+rank = recent["score"].rank(pct=True)
+assumed = recent["score"][rank.between(0.7, 0.9)].mean()
+search = fs.fair_search(formula, recent, assumed_rate=assumed, **call)
 print(*search.findings, sep="\n")
 
 # %%
@@ -73,40 +95,53 @@ search.plot();
 
 # %% [markdown]
 # Every model selects the same 70%, so none can look fairer by approving more people. Fairness is not free here: each
-# step to the right admits more high-priced loans. The trees keep the higher AUC throughout, but at the tightest
-# limit they select no better than the linear models. Of the proxies, only dropping the debt-to-income ratio helps, and
-# about as much as a mild limit does.
+# step to the right admits more high-priced loans.
 
 # %%
-columns = ["impact_ratio", "outcome_rate_selected", "auc", "auc_diff", "auc_diff_low", "auc_diff_high"]
-search.performance[columns].round(3)
+columns = ["impact_ratio", "outcome_rate_selected", "outcome_break_even", "auc"]
+search.performance[columns].round(3).join(search.candidates["verdict"])
 
 # %% [markdown]
 # ## Who gains and who loses
 
 # %%
-search.swaps.loc[search.best_name, ["n", "gained", "lost", "net"]]
+model = search.models[search.nearest_name]
+search.swaps.loc[search.nearest_name, ["n", "gained", "gained_unknown", "lost", "net"]]
 
 # %% [markdown]
 # ## Reasons for adverse decisions
 #
-# An applicant who is turned down must be told why. These are the predictors that count most against each, compared
-# with a typical applicant who is selected.
+# An applicant who is turned down must be told why, in the lender's own words. These are the variables that count most
+# against each, compared with a typical applicant who is selected.
 
 # %%
-judged = recent[search.rows == "report"]
-search.best.reasons(judged[:50], top=3).dropna(how="all").head()
+wording = {
+    "debt_to_income_ratio": "Debts too high for income",
+    "income": "Debts too high for income",
+    "loan_to_value_ratio": "Loan too large for the property",
+}
+model.reasons(recent[:50], top=3, labels=wording).dropna(how="all").head()
 
 # %% [markdown]
-# ## The report, and the model in use
+# ## The reports, and the model in use
 #
-# The first report records every model that was tried. The second describes the recommended one.
+# The first report records every model that was tried. The second audits the chosen one on other applicants, and says
+# whether its bound is met there.
 
 # %%
 folder = Path("build")
 folder.mkdir(exist_ok=True)
 search.report(folder / "lending-search.html", title="Search for a less discriminatory pricing model")
-search.best.report(folder / "lending-model.html", judged)
+deployed = fs.load(model.save(folder / "lending.fairstats"))
+deployed.report(folder / "lending-model.html", past)
+deployed.audit(past).bounds
 
-deployed = fs.load(search.best.save(folder / "lending.fairstats"))
-deployed.decide(judged.drop(columns=["race", "ethnicity", "high_priced"])).mean().round(2)
+# %% [markdown]
+# ## Was the assumption right?
+#
+# A real lender would find out only by making the loans. Here we can look. This is the true share of high-priced loans
+# among those who are swapped in, beside the one that was assumed.
+
+# %%
+swapped_in = deployed.decide(recent) & recent["high_priced"].isna()
+print(f"assumed {assumed:.1%}, true {truth[swapped_in].mean():.1%}")

@@ -15,7 +15,7 @@ from fairstats.adjust.measures import AdjustedRows
 from fairstats.adjust.results import AdjustmentResults
 from fairstats.adjust.rows import ScoredRows
 from fairstats.adjust.scores import GIVEN, ScoreReader, is_foreign, numbers_of
-from fairstats.audit.fair_audit import named_attributes
+from fairstats.audit.reading.expressions import WrittenAttributes
 from fairstats.core.arrays import Array
 from fairstats.data.columns import Key, number_column
 from fairstats.data.frames import attach, attribute_values, column_or_extra, is_vector, open_source
@@ -157,7 +157,7 @@ def sensitive_names(sensitive: Any, columns: Sequence[str], extras: dict[Key, An
     extras.update(values.items())
     if values:
         return list(values), []
-    return named_attributes(sensitive, columns)
+    return _named_columns(sensitive, columns)
 
 
 def _legitimate_names(legitimate: Any, columns: Sequence[str]) -> tuple[list[str], list[str]]:
@@ -166,7 +166,7 @@ def _legitimate_names(legitimate: Any, columns: Sequence[str]) -> tuple[list[str
         return [], []
     if is_vector(legitimate) and not isinstance(legitimate, list | tuple):
         raise InputError(refusal)
-    return named_attributes(legitimate, columns)
+    return _named_columns(legitimate, columns)
 
 
 def _roles(reader: ScoreReader, columns: Collection[Key], extras: dict[Key, Any], **given: Any) -> Roles:
@@ -227,3 +227,13 @@ def _frozen(model: Any) -> Any:
         return copy.deepcopy(model)
     except (TypeError, NotImplementedError, pickle.PicklingError):
         return model
+
+
+def _named_columns(text: Any, columns: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The columns, and those of them that are inside C()."""
+    written = WrittenAttributes.of(text, columns, {})
+    if written.expressions:
+        raise InputError(
+            f'An adjustment reads columns, as in "sex + age". Make a column of {next(iter(written.expressions))}.'
+        )
+    return written.names, written.coded

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import pandas as pd
 
+from fairstats.audit.periods import ratios_over_time
 from fairstats.audit.statistics.intervals import column_names
 from fairstats.audit.tables import PLAIN, AuditSetup, AuditTables
 from fairstats.core.arrays import Array
-from fairstats.errors import InputError
+from fairstats.errors import InputError, advice
 from fairstats.render import bands, plots
 
 if TYPE_CHECKING:
@@ -96,3 +97,15 @@ def draw_calibration(calibration: pd.DataFrame, groups: pd.DataFrame, ax: Axes |
     names = np.array([f"{attribute}: {group}" for attribute, group, _ in drawn.index])
     curves = dict(list(drawn.groupby(names, sort=False)))
     return plots.calibration(curves, "outcome", ax, one_scale="bias" in groups)
+
+
+def draw_over_time(setup: AuditSetup, tables: AuditTables, ax: Axes | None) -> Axes:
+    """The lowest impact ratios in each period, with their intervals."""
+    by_group = ratios_over_time(setup, tables)
+    if not by_group:
+        raise InputError(
+            advice("A plot over time needs a decision, and at least two months or other periods in {}.", by="")
+        )
+    ratios = {name: table[list(column_names("impact_ratio"))] for name, table in by_group.items()}
+    label = f"Impact ratio (shaded: {100 * setup.options.level:g}% intervals)"
+    return bands.over_periods(ratios, label, setup.options.ratio_limit, ax)

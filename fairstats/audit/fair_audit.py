@@ -7,6 +7,7 @@ from typing import Any
 from fairstats.audit import running
 from fairstats.audit.adjusting.adjustment import CovariateAdjustment
 from fairstats.audit.options import AuditOptions
+from fairstats.audit.reading.expressions import WrittenAttributes
 from fairstats.audit.reading.sums import AuditColumns
 from fairstats.audit.results import Audit
 from fairstats.data.columns import Key
@@ -21,8 +22,6 @@ from fairstats.data.frames import (
 from fairstats.data.probabilities import ProbableGroups, split_probabilities
 from fairstats.data.roles import Roles
 from fairstats.errors import InputError, listing
-from fairstats.formula.syntax import parsing
-from fairstats.formula.syntax.parsing import Scope
 from fairstats.groups.favourable import is_several
 
 
@@ -57,8 +56,8 @@ def fair_audit(
     prediction : str or array of shape (n,)
         Scores, probabilities, or decisions: two numbers, booleans, or labels. A Series is aligned by its index.
     sensitive : str, list of str, array of shape (n,) or (n, attributes), frame or dict
-        Columns, as in ``"race + age"``, with ``C()`` around numbers that are labels; or the values themselves.
-        Groups that were not recorded can be given as `Probabilities`.
+        Columns or expressions, as in ``"race + I(age >= 62)"``, with ``C()`` around numbers that are labels; or the
+        values themselves. Groups that were not recorded can be given as `Probabilities`.
     outcome : str or array of shape (n,), optional
         What really happened. Numbers give bias and RMSE; two values give error rates.
     threshold : float, optional
@@ -133,7 +132,8 @@ def fair_audit(
     if prediction_key is None:
         raise InputError("prediction must be a column's name or one value for each row.")
     column_names = [] if data is None else list(map(str, open_source(data).names))
-    adjustment = CovariateAdjustment.of(by, controls, cluster, column_names, extras, caller_namespace())
+    namespace = caller_namespace()
+    adjustment = CovariateAdjustment.of(by, controls, cluster, column_names, extras, namespace)
 
     if data is None:
         keys = [prediction_key, outcome_key, weights_key, counts_key, cluster_key, *adjustment.reads]
@@ -142,11 +142,10 @@ def fair_audit(
         data = frame_of(extras)
         extras = {}
     source = open_source(data)
-    coded: list[str] = []
-    if attribute_arrays or (probabilities and not sensitive):
-        attributes = list(attribute_arrays)
-    else:
-        attributes, coded = named_attributes(sensitive, column_names)
+    written = WrittenAttributes.none()
+    if not attribute_arrays and (sensitive or not probabilities):
+        written = WrittenAttributes.of(sensitive, column_names, namespace)
+    attributes = [*attribute_arrays, *written.names]
 
     probability_columns = [name for attribute in probabilities for name in attribute.columns.values()]
     may_be_controls = [outcome_key, weights_key, counts_key]
@@ -154,16 +153,19 @@ def fair_audit(
     _check_distinct(audited)
     adjustment.check([name for name in audited if name not in (*may_be_controls, cluster_key)], may_be_controls)
 
-    source = attach(source, [*audited, *adjustment.reads, *filter(None, [cluster_key])], extras)
+    given = [name for name in audited if name not in written.expressions]
+    source = attach(source, [*given, *written.reads, *adjustment.reads, *filter(None, [cluster_key])], extras)
     roles, notes = Roles(weights=weights_key, counts=counts_key, cluster=cluster_key).measured(source)
+    probable = [ProbableGroups.of(attribute, source) for attribute in probabilities]
+    source = written.added_to(source)
     columns = AuditColumns(
         predictions=[prediction_key],
         attributes=attributes,
         outcome=outcome_key,
         roles=roles,
-        coded=[*coded, *_listed_as_labels(prediction_key, outcome_key, options)],
+        coded=[*written.coded, *_listed_as_labels(prediction_key, outcome_key, options)],
         by=adjustment.by,
-        probabilities=[ProbableGroups.of(attribute, source) for attribute in probabilities],
+        probabilities=probable,
     )
     setup, tables = running.run(source, columns, options)[0]
     setup, tables = adjustment.adjusted(setup, tables, source)
@@ -185,19 +187,3 @@ def _listed_as_labels(prediction: Key, outcome: Key | None, options: AuditOption
     if outcome is not None and is_several(favourable_outcome):
         listed.append(outcome)
     return listed
-
-
-def named_attributes(sensitive: Any, columns: Sequence[str]) -> tuple[list[str], list[str]]:
-    """The columns, and those of them that are inside C()."""
-    scope = Scope(dict.fromkeys(columns), {}, None, False)
-    terms = parsing.right_side(parsing.as_right_side(sensitive, columns)).terms
-    factors = [scope.parse(code) for adding, term in terms for code in term if adding]
-    only_adds = all(adding for adding, _ in terms)
-    only_columns = all(factor.column is not None for factor in factors)
-    if not (factors and only_adds and only_columns):
-        raise InputError(
-            'An audit\'s sensitive attributes must be columns, as in "race + age". Group a number with bins=.'
-        )
-    parsing.check_not_relevelled(factors)
-    coded = [str(factor.column) for factor in factors if factor.coding]
-    return list(dict.fromkeys(str(factor.column) for factor in factors)), coded

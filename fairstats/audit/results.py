@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from fairstats.audit import drawing, local_law
+from fairstats.audit.periods import ratios_over_time
 from fairstats.audit.tables import AuditSetup, AuditTables, ModelContext
 from fairstats.audit.text import display, wording
 from fairstats.audit.text.leading import pictured_groups
@@ -222,6 +223,17 @@ class Audit(Printable):
         return display.side_by_side(self._tables, self._model_context(), column)
 
     @property
+    def bounds(self) -> pd.DataFrame:
+        """For a fit, on new rows: each bound's `limit`, its value `in_training`, and whether it is `met` here.
+
+        `achieved` is its worst case here, which is that of `group` against `reference`, with its interval in `low`
+        and `high` where the audit has one. `met` is missing if these rows lack what the bound needs."""
+        bounds = self._model_context().bounds
+        if bounds is None:
+            raise InputError("These are the training rows, for which the fit itself has the table: use fit.bounds.")
+        return bounds.copy()
+
+    @property
     def sensitivity(self) -> pd.DataFrame:
         """For a fit: how far predictions move when one sensitive attribute changes and nothing else does."""
         return self._model_context().sensitivity.copy()
@@ -256,6 +268,7 @@ class Audit(Printable):
             ``"groups"``, ``"calibration"``, ``"curve"``, or a gap that `groups` has: ``"impact_ratio"``, ``"smd"``,
             ``"mean_diff"``, ``"rate_diff"``, ``"auc"``, ``"ks"``, ``"q10_diff"``, ``"q50_diff"``, ``"q90_diff"``,
             ``"odds_ratio"``, ``"adjusted_odds_ratio"``, ``"marginal_effect"``, ``"tpr_diff"`` or ``"fpr_diff"``.
+            ``"time"`` draws the impact ratios along `by`, if that is a month or another period.
             The default is the impact ratio, or ``"smd"`` if there is no decision.
         ax : matplotlib.axes.Axes, optional
             Where to draw. It is returned. A curve's errors take the lower half of its space, on axes of their own.
@@ -271,11 +284,13 @@ class Audit(Printable):
         """
         kind = self._figure(kind)
         gaps = [name for name in drawing.GAP_AXES if name in self._tables.groups]
-        check_choice("kind", kind, ["groups", "calibration", "curve", *gaps])
+        check_choice("kind", kind, ["groups", "calibration", "curve", "time", *gaps])
         if kind == "curve":
             return drawing.draw_curve(self._setup, self.curve(attribute), ax)
         if attribute is not None:
             raise InputError(f'attribute is for the plot "curve". The plot {kind!r} shows every attribute.')
+        if kind == "time":
+            return drawing.draw_over_time(self._setup, self._tables, ax)
         if kind == "calibration":
             return drawing.draw_calibration(self.calibration, self._tables.groups, ax)
         if kind == "groups":
@@ -399,6 +414,7 @@ def tables_of(audit: Audit) -> dict[str, pd.DataFrame]:
         "calibration": tables.calibration,
         "cutoffs": tables.cutoffs,
         "unscored": tables.unscored,
+        "bounds": None if audit._context is None else audit._context.bounds,
     }
     return {name: table for name, table in by_name.items() if table is not None and len(table)}
 
@@ -417,6 +433,8 @@ def opening(audit: Audit, rates: bool) -> tuple[list[str], Block]:
     if not drawn.all():
         caption += f" The tables have {(~drawn).sum():,} more."
     picture = plots.picture(caption, partial(drawing.draw_gaps, audit._setup, audit._tables, kind, plain, drawn=drawn))
+    if ratios_over_time(audit._setup, audit._tables):
+        picture = plots.picture("The lowest impact ratios, period by period.", partial(audit.plot, "time"))
     return wording.answer(audit._setup, audit._tables, audit._context, rates_first), picture
 
 

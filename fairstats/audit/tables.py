@@ -195,6 +195,7 @@ class ModelContext:
     notes: tuple[str, ...]
     cautions: tuple[str, ...]  # what the fit warned of
     checked: bool  # rows can be matched to the training rows only under the fit's weights
+    bounds: pd.DataFrame | None = None  # whether each of the fit's is met, unless these are its own rows and scores
 
     @property
     def first_baseline(self) -> str | None:

@@ -16,6 +16,9 @@ def add_flags(command: ArgumentParser, *, select_required: bool) -> None:
         "--select", type=float, required=select_required, metavar="SHARE", help="the share that each model favours"
     )
     command.add_argument("--output", metavar="OUT.csv", help="write the table of models")
+    command.add_argument(
+        "--assumed-rate", type=float, metavar="RATE", help="the mean outcome of those swapped in who have none"
+    )
     shared_flags.add_level(command)
     shared_flags.add_favourable(command)
     shared_flags.add_reference(command)

@@ -8,16 +8,20 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
+from fairstats.boost.boosters import FOLDS
 from fairstats.boost.fair_boost import fit_trees
 from fairstats.boost.model import BoostedModel
 from fairstats.boost.settings import TreeSettings
 from fairstats.bounds.base import Bound
 from fairstats.bounds.cod import CoDBound
 from fairstats.bounds.signs import Sign
-from fairstats.data.sources import Chunk, Memory
+from fairstats.compare.scores import ModelScores
+from fairstats.core.arrays import Array
+from fairstats.core.sampling import deal
+from fairstats.data.sources import Chunk, Memory, Source
 from fairstats.errors import FairstatsWarning, InputError, SolverError, listing
+from fairstats.formula.applicants import counting_applicants
 from fairstats.formula.design import Design
 from fairstats.formula.model_data import TrainingData
 from fairstats.formula.syntax.parsing import Specification, variables_of
@@ -33,8 +37,6 @@ MOST_PROXIES = 5
 PROXY_ROWS = 6_000
 # About one row's worth, so that a rare level that predicts perfectly does not stop the search.
 RIDGE = 1.0
-# On the progress bar, each candidate is fitted once and scored twice.
-STEPS_PER_CANDIDATE = 3
 
 
 @dataclass(frozen=True)
@@ -52,60 +54,86 @@ class Candidate:
         return self.kind if self.limit is None else f"{self.kind}, limit {self.limit:g}"
 
 
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """A candidate's `model`, fitted to all rows, and its `scores` on rows that their own fit did not see.
+
+    If it could not be fitted, it has only the `failure`.
+    """
+
+    model: Any = None
+    scores: ModelScores | None = None
+    failure: Exception | None = None
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class CandidateFitter:
-    """`chunk` has the rows to fit, and `design` is that of all rows. The first of the bounds is the one that varies."""
+    """`chunk` has the rows to fit, and `design` is theirs. The first of the bounds is the one that varies.
+
+    Candidates are scored on the `test` rows if there are any, and otherwise out of fold.
+    """
 
     spec: Specification
     design: Design
     chunk: Chunk
+    test: Source | None
     options: ModelOptions
     settings: TreeSettings
 
     def run(
         self, kinds: Sequence[str], limits: Sequence[float], sign: float, min_share: float, bar: Any
-    ) -> tuple[dict[str, Any], pd.DataFrame, list[str]]:
-        """The models by name, a row for each candidate, and the strong proxies.
+    ) -> tuple[dict[Candidate, Trial], list[str]]:
+        """Every candidate's trial, and the strong proxies. `sign` is 1 if high predictions are favourable, else -1."""
+        trials: dict[Candidate, Trial] = {}
 
-        `sign` is 1 if high predictions are favourable, and else -1.
-        """
-        with warnings.catch_warnings(action="ignore", category=FairstatsWarning):  # each model keeps its own
-            # If this plain model fails, the fault is in the call, and not in a candidate.
-            first = Candidate(kinds[-1])
-            bar.set_postfix_str(first.name)
-            models = {first: self.fit(first)}
-            bar.update()
-            proxies = self._strong_proxies(models[first], sign, min_share)
-
-            candidates = [Candidate(kind, limit) for kind in kinds for limit in (None, *limits)]
-            candidates += [Candidate(kind, dropped=term) for kind in kinds for term in proxies]
-            bar.total += len(candidates) * STEPS_PER_CANDIDATE
-            failures = {}
+        def try_each(candidates: list[Candidate]) -> None:
+            bar.total += len(candidates)
             for candidate in candidates:
-                if candidate == first:
-                    continue
                 bar.set_postfix_str(candidate.name)
-                try:
-                    models[candidate] = self.fit(candidate)
-                except (InputError, SolverError) as error:
-                    failures[candidate] = str(error)
+                trials[candidate] = self._try(candidate)
                 bar.update()
 
-        rows = {candidate.name: {**vars(candidate), "failure": failures.get(candidate)} for candidate in candidates}
-        table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("model").astype({"limit": float})
-        by_name = {candidate.name: models[candidate] for candidate in candidates if candidate in models}
-        return by_name, table, proxies
+        with warnings.catch_warnings(action="ignore", category=FairstatsWarning):  # each model keeps its own
+            try_each([Candidate(kind, limit) for kind in kinds for limit in (None, *limits)])
+            plain = [model for kind in kinds if (model := trials[Candidate(kind)].model) is not None]
+            proxies = self._strong_proxies(plain[-1], sign, min_share) if plain else []
+            try_each([Candidate(kind, dropped=term) for kind in kinds for term in proxies])
+        return trials, proxies
 
-    def fit(self, candidate: Candidate) -> Any:
+    def _try(self, candidate: Candidate) -> Trial:
+        try:
+            model = self.fit(candidate, self.chunk)
+            if self.test is not None:
+                return Trial(model, ModelScores.of_fit(candidate.name, model, self.test))
+            return Trial(model, ModelScores.of_means(self._out_of_fold(candidate, model), model))
+        except (InputError, SolverError) as error:
+            return Trial(failure=error)
+
+    def _out_of_fold(self, candidate: Candidate, model: Any) -> Array:
+        """Each row's mean by a fit to the other folds. Boosted trees are grown that way, and so have it already."""
+        if candidate.kind == "boosted":
+            return self.options.family.mean(model._out_of_fold.linear[:, 0])
+        cluster = self.spec.roles.cluster
+        units = np.arange(len(self.chunk)) if cluster is None else self.chunk.columns[cluster].clusters()[0]
+        folds = deal(units, FOLDS, self.options.seed)
+        means = np.empty(len(self.chunk))
+        for fold in range(FOLDS):
+            is_held_out = folds == fold
+            fit = self.fit(candidate, self.chunk.take(~is_held_out))
+            means[is_held_out] = ModelScores.of_fit(candidate.name, fit, Memory(self.chunk.take(is_held_out))).scores
+        return means
+
+    def fit(self, candidate: Candidate, chunk: Chunk) -> Any:
         is_boosted = candidate.kind == "boosted"
         spec = self.spec if candidate.dropped is None else self._without(candidate.dropped)
         names = variables_of([*spec.sensitive, *spec.predictors, *spec.response])
         design = replace(self.design, variables={name: self.design.variables[name] for name in names})
-        data = learn(spec, Memory(self.chunk), "keep", fold_of=design, gaps=is_boosted)
+        data = counting_applicants(learn(spec, Memory(chunk), "keep", fold_of=design, gaps=is_boosted))
         options = self._options_for(candidate, data)
         if is_boosted:
             return fit_trees(BoostedModel(data, options, self.settings), False)
-        regression = regression_for(data, replace(options, ridge=RIDGE))
+        # The search itself shows the ratio on new rows, so the fit need not allow for those.
+        regression = regression_for(data, replace(options, ridge=RIDGE, aims_at_new_rows=False))
         return fit_within(regression, options.bounds[0].limit)
 
     def _options_for(self, candidate: Candidate, data: TrainingData) -> ModelOptions:
@@ -159,7 +187,7 @@ def proxies_note(proxies: Sequence[str]) -> str:
         f"{STRONG_PROXY} or more"
     )
     if not proxies:
-        return f"{definition}. None does."
+        return f"{definition}, and adds to the gap. No term is one."
     return (
         f"{definition}, and adds to the gap. The strongest, up to {MOST_PROXIES}, were dropped in turn: "
         f"{listing(proxies)}."

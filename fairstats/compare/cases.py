@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,7 +16,7 @@ from fairstats.data.columns import Column, Key, Label, check_finite, label_of
 from fairstats.data.roles import Roles
 from fairstats.data.sources import Chunk, Source
 from fairstats.data.variables import BARE, ColumnSummary
-from fairstats.errors import InputError, listing
+from fairstats.errors import InputError, advice, check_number, listing
 from fairstats.families.base import Family
 from fairstats.formula.design import Design
 from fairstats.formula.model_data import factor_values
@@ -27,13 +28,18 @@ PURPOSE = "A comparison, which ranks the scores,"
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """`values` are NaN where unknown. With two `labels` they are 0 and 1. `high` says whether more is better."""
+    """`values` are NaN where unknown. With two `labels` they are 0 and 1. `high` says whether more is better.
+
+    `assumed_rate` is the caller's word on the mean outcome of those who are swapped in and have none.
+    """
 
     name: str
     values: Array
     labels: tuple[Label, ...] | None
     high: bool = True
     named: bool = True  # unless it was given as values
+    exposure: Array | None = None
+    assumed_rate: float | None = None
 
     @classmethod
     def of_model(cls, design: Design, family: Family, chunk: Chunk) -> Outcome:
@@ -73,6 +79,28 @@ class Outcome:
         """With its good end, which is "high", "low" or one of its labels."""
         return replace(self, high=high_is_good(favourable, self.name, self.labels))
 
+    def with_exposure(self, name: Key | None, chunk: Chunk) -> Outcome:
+        """From the chunk's column of this name, if any. An outcome whose exposure is missing counts as unknown."""
+        if name is None:
+            return self
+        if self.labels is not None:
+            raise InputError(f"An exposure is for counts or amounts, but {self.name!r} has two values.")
+        known = ~np.isnan(self.values) & ~chunk.columns[name].missing()
+        exposure = np.full(len(known), np.nan)
+        exposure[known] = np.exp(np.asarray(Roles(exposure=name).offset_of(chunk.take(known))))
+        return replace(self, values=np.where(known, self.values, np.nan), exposure=exposure)
+
+    def assuming(self, rate: Any) -> Outcome:
+        if rate is None:
+            return self
+        if not np.isnan(self.values).any():
+            raise InputError(advice("Every row has an outcome, so nothing would use {}.", assumed_rate=""))
+        least, most = (0.0, 1.0) if self.labels is not None else (-sys.float_info.max, sys.float_info.max)
+        return replace(self, assumed_rate=check_number("assumed_rate", rate, least, most))
+
+    def take(self, rows: Array | slice) -> Outcome:
+        return replace(self, values=self.values[rows], exposure=None if self.exposure is None else self.exposure[rows])
+
     @property
     def event(self) -> str:
         """What its mean is of."""
@@ -88,8 +116,7 @@ class Cases:
     outcome: Outcome
 
     def take(self, rows: Array | slice) -> Cases:
-        outcome = replace(self.outcome, values=self.outcome.values[rows])
-        return Cases(self.chunk.take(rows), self.columns, outcome)
+        return Cases(self.chunk.take(rows), self.columns, self.outcome.take(rows))
 
 
 def attributes_of(design: Design, source: Source) -> tuple[Chunk, AuditColumns]:

@@ -16,6 +16,7 @@ from fairstats.audit.reading import grouping
 from fairstats.audit.statistics.paired import LinearisedStatistic, Selection, errors, separation
 from fairstats.audit.tables import AuditTables
 from fairstats.compare.cases import Cases, Outcome
+from fairstats.compare.outcomes import RATE, OutcomeRates
 from fairstats.compare.scores import ModelScores
 from fairstats.compare.tables import ComparisonTables
 from fairstats.core.arrays import Array
@@ -43,9 +44,12 @@ GroupKey = tuple[str, Any]
 
 
 def compare(
-    models: Mapping[str, ModelScores], cases: Cases, options: AuditOptions, cautions: list[str]
+    models: Mapping[str, ModelScores], cases: Cases, options: AuditOptions, cautions: list[str], tries: int = 1
 ) -> ComparisonTables:
-    """The models have their directions, and the first is the baseline. `options.select` is the share."""
+    """The models have their directions, and the first is the baseline. `options.select` is the share.
+
+    If one of so many `tries` will be picked by these figures, the intervals of differences allow for that.
+    """
     rows, left_out = _common_rows(models, cases)
     cautions = [*cautions, *left_out]
     if len(rows) < LEAST_ROWS:
@@ -59,7 +63,12 @@ def compare(
     cases = replace(cases.take(rows), columns=replace(cases.columns, roles=roles))
     cautions += _about_outcomes(cases.outcome)
     models = {name: model.take(rows) for name, model in models.items()}
-    return PairedComparison(models, cases, options).tables(cautions)
+    return PairedComparison(models, cases, options, tries).tables(cautions)
+
+
+def simultaneous_level(level: float, tries: int) -> float:
+    """By Bonferroni's rule, that of intervals of which any is too hopeful with a chance of at most 1 - `level`."""
+    return max(level, 1 - 2 * (1 - level) / tries)
 
 
 def _common_rows(models: Mapping[str, ModelScores], cases: Cases) -> tuple[Array, list[str]]:
@@ -91,9 +100,8 @@ def _about_outcomes(outcome: Outcome) -> list[str]:
     if not unknown.any():
         return []
     return [
-        f"The outcome is unknown in {unknown.sum():,} of {len(unknown):,} rows. They count in the selection and "
-        "the impact ratios only. If outcomes are known only for those who were selected before, the accuracy of a "
-        "model that selects others cannot be told."
+        f"The outcome is unknown in {unknown.sum():,} of {len(unknown):,} rows. They count in the selection and the "
+        "impact ratios. The AUC and the errors are of the other rows alone, and may not hold for these."
     ]
 
 
@@ -105,11 +113,13 @@ class ModelStatistics:
     ----------
     overall : by their columns in the table of performance
     ratios : the impact ratio of each group that is large enough, against its reference
+    standings : the same against the group that the model treats best, or the reference that was named
     worst_group : whose ratio is the lowest, if any group has one
     """
 
     overall: dict[str, LinearisedStatistic]
     ratios: dict[GroupKey, LinearisedStatistic]
+    standings: dict[GroupKey, LinearisedStatistic]
     worst_group: GroupKey | None
 
 
@@ -123,13 +133,14 @@ class PairedComparison:
     models: Mapping[str, ModelScores]
     cases: Cases
     options: AuditOptions
+    tries: int
 
     def tables(self, cautions: list[str]) -> ComparisonTables:
         # Every model is set against the same groups: the baseline's best off, where the caller named none.
         baseline_audit = self._audit(self.baseline, self.options.reference)
         groups = baseline_audit.groups
         reference = dict(groups.index[groups["reference"]].tolist())
-        performance, by_group = self._performance_and_groups(reference, baseline_audit.named)
+        performance, by_group, standings = self._performance_and_groups(reference, baseline_audit.named)
         refusals = [
             refusals_note(attribute.name, attribute.refusals) for attribute in self.attributes if attribute.refusals
         ]
@@ -138,7 +149,11 @@ class PairedComparison:
             performance=performance,
             groups=by_group,
             swaps=self._swaps([EVERYONE, *groups.index]),
+            standings=standings,
             calibration=self._calibration(),
+            tries=self.tries,
+            per_unit=outcome.exposure is not None,
+            assumed_rate=outcome.assumed_rate,
             options=self.options,
             roles=self.cases.columns.roles,
             rows=len(self.weights),
@@ -171,6 +186,15 @@ class PairedComparison:
         if codes.max() < 1:
             raise InputError("All rows are in one cluster, so there can be no intervals.")
         return codes
+
+    @property
+    def level(self) -> float:
+        """Of the intervals of differences."""
+        return simultaneous_level(self.options.level, self.tries)
+
+    @cached_property
+    def outcomes(self) -> OutcomeRates:
+        return OutcomeRates(self.cases.outcome, self.weights, self.clusters, self.level)
 
     @cached_property
     def selections(self) -> dict[str, Selection]:
@@ -226,32 +250,59 @@ class PairedComparison:
 
     def _performance_and_groups(
         self, reference: Mapping[str, Any], named: frozenset[str]
-    ) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """The tables by model and by group. The caller chose the reference of the `named` attributes."""
+    ) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+        """The tables by model, by group, and of standings. The caller chose the reference of the `named` attributes."""
         baseline = None
         performance = {}
         by_group = []
         keys = []
+        standings: dict[tuple[Any, ...], dict[str, Any]] = {}
         for name, selection in self.selections.items():
             groups = self._audit(name, reference).groups
             statistics = self._statistics(name, groups, named)
             if baseline is None:
                 baseline = statistics
             performance[name] = {"selected": self.weights @ selection.chosen} | self._overall(statistics, baseline)
+            if self.outcomes.unknown.any():
+                performance[name] |= self.outcomes.with_unknown(selection, self.selections[self.baseline])
+            own_standings = self._standings(statistics, baseline)
+            standings |= {(name, *key): row for key, row in own_standings.items()}
             changes = self._ratio_changes(statistics, baseline, groups.index)
+            changes["worse_off"] = [key in own_standings and own_standings[key]["worse_off"] for key in groups.index]
             by_group.append(pd.concat([groups.reset_index(drop=True), changes], axis=1))
             keys += [(name, *key) for key in groups.index]
         table = pd.DataFrame.from_dict(performance, orient="index").rename_axis("model")
-        return table[sorted(table, key=_place_of_column)], _by_model_and_group(by_group, keys)
+        by_standing = pd.DataFrame(list(standings.values()), columns=["before", "after", "worse_off"])
+        by_standing.index = pd.Index(list(standings), tupleize_cols=False)
+        return (
+            table[sorted(table, key=_place_of_column)],
+            _by_model_and_group(by_group, keys),
+            by_standing.astype({"worse_off": bool}),
+        )
+
+    def _standings(self, statistics: ModelStatistics, baseline: ModelStatistics) -> dict[GroupKey, dict[str, Any]]:
+        """A group is worse off if its ratio to the best-off group falls significantly, to below 1.
+
+        The test is at the ordinary level, since a wider interval would hide a harm.
+        """
+        rows = {}
+        for key, after in statistics.standings.items():
+            if key in baseline.standings:
+                before = baseline.standings[key]
+                has_fallen = after.value < min(before.value, 1)
+                is_worse_off = has_fallen and (after - before).interval(self.clusters, self.options.level)[1] < 0
+                rows[key] = {"before": before.value, "after": after.value, "worse_off": bool(is_worse_off)}
+        return rows
 
     def _statistics(self, name: str, groups: pd.DataFrame, named: frozenset[str]) -> ModelStatistics:
         """`groups` is the table of the model's audit."""
         overall = self._accuracy(name)
-        ratios, against_best = self._impact_ratios(self.selections[name], groups, named)
+        ratios, standings, best_groups = self._impact_ratios(self.selections[name], groups, named)
+        against_best = {key: standing for key, standing in standings.items() if key not in best_groups}
         worst_group = min(against_best, key=lambda key: against_best[key].value, default=None)
         if worst_group is not None:
             overall["impact_ratio"] = against_best[worst_group]
-        return ModelStatistics(overall, ratios, worst_group)
+        return ModelStatistics(overall, ratios, standings, worst_group)
 
     def _accuracy(self, name: str) -> dict[str, LinearisedStatistic]:
         """On the rows whose outcome is known."""
@@ -264,18 +315,19 @@ class PairedComparison:
             statistics |= separation(model.goodness, outcome.values == outcome.high, weights)
         if model.predicted is not None:
             statistics |= errors(model.predicted, outcome.values, weights, is_binary)
-        statistics["outcome_rate_selected"] = self.selections[name].outcome(outcome.values)
+        statistics[RATE] = self.outcomes.among_selected(self.selections[name])
         return statistics
 
     def _impact_ratios(
         self, selection: Selection, groups: pd.DataFrame, named: frozenset[str]
-    ) -> tuple[dict[GroupKey, LinearisedStatistic], dict[GroupKey, LinearisedStatistic]]:
+    ) -> tuple[dict[GroupKey, LinearisedStatistic], dict[GroupKey, LinearisedStatistic], set[GroupKey]]:
         """Each large group's rate over its reference's, and over that of the group that this model treats best.
 
-        A reference that the caller named stands in for the best group too.
+        The last is the set of those best groups. A reference that the caller named stands in for the best group too.
         """
         against_reference: dict[GroupKey, LinearisedStatistic] = {}
         against_best: dict[GroupKey, LinearisedStatistic] = {}
+        best_groups: set[GroupKey] = set()
         large = groups[~groups["small"] | groups["reference"]]
         for attribute, table in large.groupby(level=0, sort=False):
             rates = {key: selection.rate(self.members[key]()) for key in table.index}
@@ -287,8 +339,9 @@ class PairedComparison:
             eligible = [rates[attribute, group] for group in every_group.index[sizes.can_be_reference]]
             best = reference if attribute in named else max(eligible, key=lambda rate: rate.value)
             if best.value:
-                against_best |= {key: rate / best for key, rate in rates.items() if rate is not best}
-        return against_reference, against_best
+                against_best |= {key: rate / best for key, rate in rates.items()}
+                best_groups |= {key for key, rate in rates.items() if rate is best}
+        return against_reference, against_best, best_groups
 
     def _difference(
         self, statistic: LinearisedStatistic, baseline: LinearisedStatistic | None
@@ -299,7 +352,7 @@ class PairedComparison:
         difference = statistic.value - baseline.value
         if statistic is baseline:
             return difference, np.nan, np.nan
-        low, high = (statistic - baseline).interval(self.clusters, self.options.level)
+        low, high = (statistic - baseline).interval(self.clusters, self.level)
         return difference, low, high
 
     def _overall(self, statistics: ModelStatistics, baseline: ModelStatistics) -> dict[str, Any]:
@@ -335,19 +388,19 @@ class PairedComparison:
         lost = members * np.maximum(old - new, 0)
         n_gained = _head_count(gained)
         n_lost = _head_count(lost)
-        return {
+        row = {
             "n": _head_count(members),
             "gained": n_gained,
             "lost": n_lost,
             "net": n_gained - n_lost,
             "rate_change": (self.weights @ gained - self.weights @ lost) / (self.weights @ members),
-            "outcome_rate_gained": self._mean_outcome(gained),
-            "outcome_rate_lost": self._mean_outcome(lost),
+            "outcome_rate_gained": self.outcomes.among(gained),
+            "outcome_rate_lost": self.outcomes.among(lost),
         }
-
-    def _mean_outcome(self, members: Array) -> float:
-        y = self.cases.outcome.values
-        return LinearisedStatistic.mean(y, self.weights * members * ~np.isnan(y)).value
+        unknown = self.outcomes.unknown
+        if unknown.any():
+            row |= {"gained_unknown": _head_count(gained * unknown), "lost_unknown": _head_count(lost * unknown)}
+        return row
 
     def _calibration(self) -> pd.DataFrame:
         """Of each model that predicts the outcome."""
@@ -367,6 +420,8 @@ class PairedComparison:
         columns = [name for name, model in self.models.items() if model.predicted is not None and not model.fitted]
         if columns:
             meaning = "a prediction of the outcome" if self.cases.outcome.labels is None else "a probability"
+            if self.cases.outcome.exposure is not None:
+                meaning = "a rate for one unit of exposure"
             notes.append(f"For its error and calibration, {listing(columns)} is taken as {meaning}.")
         return notes
 

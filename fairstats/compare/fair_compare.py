@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from fairstats.audit.fair_audit import named_attributes
 from fairstats.audit.options import AuditOptions
+from fairstats.audit.reading.expressions import WrittenAttributes
 from fairstats.audit.reading.sums import AuditColumns
 from fairstats.compare.cases import PURPOSE, Cases, Outcome, attributes_of
 from fairstats.compare.comparing import compare
 from fairstats.compare.results import ComparisonResults
 from fairstats.compare.scores import ModelScores
-from fairstats.data.columns import Key
-from fairstats.data.frames import attach, attribute_values, column_or_extra, open_source
+from fairstats.data.columns import AddedColumn, Key
+from fairstats.data.frames import attach, attribute_values, caller_namespace, column_or_extra, open_source
 from fairstats.data.probabilities import ProbableGroups, split_probabilities
 from fairstats.data.roles import Roles
 from fairstats.data.sources import Chunk, Source
-from fairstats.errors import InputError, advice, unknown_name, warn
+from fairstats.errors import InputError, advice, check_flag, listing, unknown_name, warn
 from fairstats.groups.favourable import direction_needed, end
 from fairstats.model.fit import PredictionFit
 from fairstats.model.predictions import PredictionResults
@@ -39,6 +39,9 @@ def fair_compare(
     weights: Any = None,
     counts: Any = None,
     cluster: Any = None,
+    exposure: Any = None,
+    neutral: bool = False,
+    assumed_rate: float | None = None,
     min_share: float = 0.02,
     ratio_limit: float = 0.8,
     level: float = 0.95,
@@ -65,6 +68,14 @@ def fair_compare(
         The good end of the outcome, where `favourable` is of the scores alone.
     cluster : str or array of shape (n,), optional
         Rows that belong together, for the intervals.
+    exposure : str or array of shape (n,), optional
+        How long each row was observed. Outcomes are then given as rates, and scores are taken as rates, for one unit of
+        it. The default is the first fitted model's.
+    neutral : bool
+        Compare the neutral predictions of the models that read the attributes.
+    assumed_rate : float, optional
+        The mean outcome that you assume for the people who are swapped in, and whose outcome is not known. Without it,
+        a figure that depends on those outcomes is not given.
 
     Returns
     -------
@@ -89,16 +100,20 @@ def fair_compare(
     if first_fit is None and (outcome is None or sensitive is None):
         raise InputError(advice("With no fitted model to take them from, pass {} and {}.", outcome="", sensitive=""))
 
-    chunk, columns = _attributes(source, sensitive, fits)
+    chunk, columns = _attributes(source, sensitive, fits, caller_namespace())
     chunk, roles, notes = _with_roles(source, chunk, first_fit, weights=weights, counts=counts, cluster=cluster)
+
+    if check_flag("neutral", neutral):
+        notes.append(_about_neutral(named))
 
     good_ends = _good_ends_of_scores(named, favourable, favourable_outcome)
     observed = _read_outcome(source, outcome, first_fit)
+    observed = _with_exposure(observed, source, exposure, fits).assuming(assumed_rate)
     observed, is_certain = _with_good_end(observed, favourable, favourable_outcome, deciding_fit)
     scores = {}
     cautions = []
     for name, model in named.items():
-        unoriented = ModelScores.of(name, model, source)
+        unoriented = ModelScores.of(name, model, source, neutral)
         scores[name], about_direction = unoriented.oriented(name, observed, good_ends.get(name), may_turn=is_certain)
         cautions += about_direction
 
@@ -144,7 +159,9 @@ def _comparable_fits(models: Mapping[str, Any]) -> list[PredictionFit]:
     return fits
 
 
-def _attributes(source: Source, sensitive: Any, fits: Sequence[PredictionFit]) -> tuple[Chunk, AuditColumns]:
+def _attributes(
+    source: Source, sensitive: Any, fits: Sequence[PredictionFit], namespace: Mapping[str, Any]
+) -> tuple[Chunk, AuditColumns]:
     """The sensitive columns: a fitted model's own, values that were given, or columns of the data."""
     for fit in fits:
         design = fit.predictor.design
@@ -156,14 +173,37 @@ def _attributes(source: Source, sensitive: Any, fits: Sequence[PredictionFit]) -
         with_values = attach(source, source.names[:1], dict[Key, Any](values.items()))
         return with_values.whole(PURPOSE), AuditColumns([], list(values))
 
-    names: list[Any] = []
-    coded: Any = []
+    written = WrittenAttributes.none()
     if not probabilities or sensitive:
-        names, coded = named_attributes(sensitive, list(map(str, source.names)))
+        written = WrittenAttributes.of(sensitive, list(map(str, source.names)), namespace)
     probability_columns = [name for groups in probabilities for name in groups.columns.values()]
-    source = source.select([*names, *probability_columns])
+    source = source.select([*written.reads, *probability_columns])
     probable = [ProbableGroups.of(groups, source) for groups in probabilities]
-    return source.whole(PURPOSE), AuditColumns([], names, coded=coded, probabilities=probable)
+    columns = AuditColumns([], written.names, coded=written.coded, probabilities=probable)
+    return written.added_to(source).whole(PURPOSE), columns
+
+
+def _about_neutral(models: Mapping[str, Any]) -> str:
+    fitted = {name: model for name, model in models.items() if isinstance(model, PredictionResults)}
+    averaged = [name for name, model in fitted.items() if not model._fit.predictor.blind]
+    if not averaged:
+        raise InputError(advice("No model reads the attributes, so {} has nothing to average over.", neutral=True))
+    return f"The predictions of {listing(averaged)} are neutral: each is averaged over the attributes."
+
+
+def _with_exposure(outcome: Outcome, source: Source, exposure: Any, fits: Sequence[PredictionFit]) -> Outcome:
+    """The caller's, or that of the first fit to have one. It is no exposure of another outcome."""
+    extras: dict[Key, Any] = {}
+    key = column_or_extra("exposure", exposure, extras)
+    for fit in fits:
+        is_of_outcome = fit.predictor.design.outcome.name == outcome.name or not outcome.named
+        if key is None and is_of_outcome and outcome.labels is None:
+            key = fit.roles.exposure
+    if key is None:
+        return outcome
+    if isinstance(key, AddedColumn) and key not in extras:
+        raise InputError(advice("A model's exposure was given as values, so pass {} for these rows.", exposure=""))
+    return outcome.with_exposure(key, attach(source, [*source.names[:1], key], extras).whole(PURPOSE))
 
 
 def _is_default_or(argument: Any, text: str) -> bool:

@@ -14,6 +14,7 @@ from fairstats.compare.search_results import SearchResults
 from fairstats.data.frames import caller_namespace, open_source
 from fairstats.errors import InputError, check_choice, check_flag, check_number
 from fairstats.families.base import as_family, tree_families
+from fairstats.formula.applicants import counting_applicants
 from fairstats.formula.training.learning import learn
 from fairstats.model.options import as_list, read_call
 
@@ -32,7 +33,8 @@ def fair_search(
     signs: Mapping[str, str] | str | None = None,
     confidence: float | None = None,
     kinds: str | Sequence[str] = KINDS,
-    tolerance: float | Mapping[str, float] = 0.0,
+    tolerance: float | Mapping[str, float] | None = None,
+    assumed_rate: float | None = None,
     test: Any = None,
     exposure: str | None = None,
     weights: Any = None,
@@ -42,11 +44,11 @@ def fair_search(
     seed: int = 0,
     progress: bool = True,
 ) -> SearchResults:
-    """Look for a model that is fairer than the incumbent, at the same share selected and with no significant loss.
+    """Look for a model that is fairer than the incumbent, at the same share selected, and loses next to nothing.
 
-    It fits blind linear and boosted models to half of the rows: plain, under several limits on the impact ratio, and
-    without each strong proxy. It chooses among them on a quarter, and reports on the last quarter. Arguments not listed
-    are as in `fair_boost`.
+    It tries blind linear and boosted models: plain, under several limits on the impact ratio, and without each strong
+    proxy. Each row is scored by a fit that did not see it, and the intervals allow for the number of models. The
+    result's `verdict` is "adopt", "unclear" or "none". Arguments not listed are as in `fair_boost`.
 
     Parameters
     ----------
@@ -59,12 +61,16 @@ def fair_search(
         The limits to try, as in ``ImpactRatio([0.75, 0.8, 0.85])``. Any other bounds are held fixed. The default is
         about four limits between the incumbent's ratio and 1.
     kinds : "linear", "boosted" or both
-    tolerance : float or dict
-        A loss that you would accept in `auc` and in `outcome_rate_selected`, or in each: ``{"auc": 0.01}``.
+    tolerance : float or dict, optional
+        A loss that you would accept in `auc` and in `outcome_rate_selected`, or in each: ``{"auc": 0.02}``. The
+        defaults are 0.01 of AUC, and a twentieth of the incumbent's rate of bad outcomes. For an amount, it is a
+        fiftieth of its standard deviation among those whom the incumbent selects.
+    assumed_rate : float, optional
+        As in `fair_compare`.
     test : frame, optional
-        The rows to report on, such as later ones. Two thirds of `data` then fit the models, and a third chooses.
+        The rows to judge on, such as later ones, in place of those of `data`.
     cluster : str or array of shape (n,), optional
-        Rows that belong together. They are kept in one part, and the intervals allow for them.
+        Rows that belong together. They are kept in one fold, and the intervals allow for them.
     level : float
         Of the intervals, which decide what is significant.
 
@@ -113,10 +119,11 @@ def fair_search(
     check_in_memory(call.spec, call.source)
     search = Search(
         spec=call.spec,
-        whole=learn(call.spec, call.source, "keep", gaps=True),
+        whole=counting_applicants(learn(call.spec, call.source, "keep", gaps=True)),
         options=call.options,
         settings=settings,
         tolerance=tolerance,
+        assumed_rate=assumed_rate,
         level=level,
         kinds=kinds,
         limits=None if bounds is None else limits,
@@ -128,6 +135,8 @@ def fair_search(
 
 def _checked_tolerance(tolerance: Any) -> dict[str, float]:
     """By the figure that it is for. One number is for both."""
+    if tolerance is None:
+        return {}
     names = ("auc", "outcome_rate_selected")
     by_name = dict(tolerance) if isinstance(tolerance, Mapping) else dict.fromkeys(names, tolerance)
     for name in by_name:

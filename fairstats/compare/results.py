@@ -39,18 +39,24 @@ class ComparisonResults(Printable):
 
         An outcome of two values has `auc`, `gini`, `ks` and `log_loss`, and any other has `rmse`. `bias` and
         `calibration_slope` are 0 and 1 for a calibrated model. `outcome_rate_selected` is the outcome's mean among the
-        selected, where the later of two labels is 1. `impact_ratio` is the lowest, and is `impact_ratio_group`'s."""
+        selected, where the later of two labels is 1. `impact_ratio` is the lowest, and is `impact_ratio_group`'s.
+
+        An outcome rate is NaN where it depends on outcomes that are not known. `outcome_break_even` is then the rate,
+        among those swapped in without one, at which the model equals the baseline. `outcome_diff_least` and
+        `outcome_diff_most` are the ends of the difference's interval if those outcomes are at their most extreme."""
         return self._tables.performance.copy()
 
     @property
     def groups(self) -> pd.DataFrame:
-        """By (model, attribute, group): an audit's columns, and `impact_ratio_diff` with its paired interval."""
+        """By (model, attribute, group): an audit's columns, and `impact_ratio_diff` with its paired interval.
+        A group is `worse_off` if its ratio to the best-off group is significantly lower than under the baseline."""
         return self._tables.groups.copy()
 
     @property
     def swaps(self) -> pd.DataFrame:
         """By (model, attribute, group), starting with "(all)": how many rows `gained` and `lost` a favourable decision
-        against the baseline, the `rate_change`, and the outcome's mean among each of the two."""
+        against the baseline, the `rate_change`, and the outcome's mean among each of the two. If some outcomes
+        are not known, `gained_unknown` and `lost_unknown` count those."""
         return self._tables.swaps.copy()
 
     @property
@@ -111,8 +117,9 @@ class ComparisonResults(Printable):
         Parameters
         ----------
         kind : str
-            ``"frontier"`` takes the outcome among the selected for accuracy. ``"auc"``, ``"gini"``, ``"ks"``,
-            ``"log_loss"`` and ``"rmse"`` take those. ``"calibration"`` sets the observed against the predicted.
+            ``"frontier"`` takes the outcome among the selected for accuracy, if that is known. ``"auc"``, ``"gini"``,
+            ``"ks"``, ``"log_loss"`` and ``"rmse"`` take those. ``"calibration"`` sets the observed against the
+            predicted.
         ax : matplotlib.axes.Axes, optional
             Where to draw. It is returned.
 
@@ -129,6 +136,9 @@ class ComparisonResults(Printable):
         check_choice("kind", kind, ["frontier", "calibration", *performance.columns.intersection(ACCURACIES)])
         if kind == "calibration":
             return self._plot_calibration(ax)
+        if kind == "frontier" and performance["outcome_rate_selected"].isna().any():
+            kind = "auc" if "auc" in performance else "rmse"
+            return self._plot_against_ratio(kind, f"{text.LABELS[kind]} among those with an outcome", ax)
         if kind == "frontier":
             return self._plot_against_ratio("outcome_rate_selected", self._tables.outcome_label, ax)
         return self._plot_against_ratio(kind, text.LABELS[kind], ax)
@@ -149,7 +159,7 @@ class ComparisonResults(Printable):
         performance = self._tables.performance
         if "impact_ratio" not in performance:
             raise InputError("No two groups are large enough to be compared. Lower min_share.")
-        points = performance[["impact_ratio", accuracy]]
+        points = performance.reindex(columns=["impact_ratio", accuracy])
         points.columns = ["Lowest impact ratio", label]
         series, lines, marked = self._series()
         return plots.models(points, series, lines, marked, self._tables.options.ratio_limit, ax)
@@ -176,7 +186,8 @@ class ComparisonResults(Printable):
         comparison = self._tables
         findings: list[Block] = [Notes(self.findings)]
         if "impact_ratio" in comparison.performance:
-            better = "up" if comparison.high else "down"
+            is_known = comparison.performance["outcome_rate_selected"].notna().all()
+            better = "up" if (comparison.high if is_known else comparison.binary) else "down"
             caption = f"Right is fairer, and {better} is more accurate. The level line is the baseline's."
             findings.append(plots.picture(caption, lambda ax: self.plot(ax=ax)))
 

@@ -16,8 +16,10 @@ from fairstats.data.sources import Source
 from fairstats.data.variables import check_not_numbers
 from fairstats.errors import InputError, advice, check_choice, listing
 from fairstats.groups.favourable import end
+from fairstats.model.applying.predicting import neutral_mix
 from fairstats.model.auditing.fit_audit import are_training_rows
 from fairstats.model.predictions import PredictionResults
+from fairstats.model.results import outputs
 
 # A score runs the wrong way if it ranks so many standard errors worse than chance.
 CLEARLY = 3.0
@@ -25,7 +27,9 @@ CLEARLY = 3.0
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ModelScores:
-    """One model's `scores`, and if it predicts the outcome its `predicted` values, which include any exposure.
+    """One model's `scores`, and if it predicts the outcome its `predicted` values.
+
+    Those include any exposure once it is `oriented`.
 
     Attributes
     ----------
@@ -45,10 +49,10 @@ class ModelScores:
     response: str | None = None
 
     @classmethod
-    def of(cls, name: str, model: Any, source: Source) -> ModelScores:
-        """From a fitted model, a column's name, or values."""
+    def of(cls, name: str, model: Any, source: Source, neutral: bool = False) -> ModelScores:
+        """From a column's name, values, or a fitted model. If `neutral`, that averages over the attributes."""
         if isinstance(model, PredictionResults):
-            scores = cls.of_fit(name, model, source)
+            scores = cls.of_fit(name, model, source, neutral)
             return replace(scores, in_sample=_was_fitted_to(model, source))
         if not isinstance(model, str) and not is_vector(model):
             raise InputError(
@@ -59,22 +63,31 @@ class ModelScores:
         return cls(scores=values, predicted=values)
 
     @classmethod
-    def of_fit(cls, name: str, model: PredictionResults[Any, Any], source: Source) -> ModelScores:
+    def of_fit(
+        cls, name: str, model: PredictionResults[Any, Any], source: Source, neutral: bool = False
+    ) -> ModelScores:
         """Its scores are its means for one unit of exposure. The rows are taken to be new to it."""
         fit = model._fit
         predictor = fit.predictor
-        for key in predictor.offsets.names:
+        for key in predictor.per_unit.offsets.names:
             if isinstance(key, AddedColumn):
                 raise InputError(
                     f"The {key} of {name!r} was given as values. To compare it, fit with its column's name."
                 )
-        chunk = source.select(predictor.reads or source.names[:1]).whole(PURPOSE)
-        means = fit.family.mean(predictor.per_unit.predict(chunk, strict=False)[:, 0])
-        exposure = 1.0 if fit.roles.exposure is None else chunk.columns[fit.roles.exposure].values
+        mix = neutral_mix(predictor, model._details) if neutral and not predictor.blind else None
+        chunk = source.select(predictor.per_unit.reads or source.names[:1]).whole(PURPOSE)
+        means = outputs(predictor.per_unit, False, fit.family.mean, mix)(chunk)[:, 0]
+        return cls.of_means(means, model)
+
+    @classmethod
+    def of_means(cls, means: Array, model: PredictionResults[Any, Any]) -> ModelScores:
+        """From the means that a fitted model, or its like, gives the rows."""
+        fit = model._fit
+        predictor = fit.predictor
         labels = predictor.design.labels or fit.family.outcomes
         return cls(
-            scores=np.where(np.isnan(exposure), np.nan, means),
-            predicted=means * exposure,
+            scores=means,
+            predicted=means,
             fitted=True,
             event=labels[1] if labels else None,
             high=fit.decision.high if fit.decision else None,
@@ -97,7 +110,7 @@ class ModelScores:
         is no doubt which outcome is the good one.
         """
         high = self._expected_direction(name, outcome, good_end)
-        agreement = _agreement(self.scores if high else -self.scores, outcome)
+        agreement = agreement_with(self.scores if high else -self.scores, outcome)
         cautions = []
         if agreement < -CLEARLY:
             problem = f"{name!r} runs the other way: its {end(high)} scores go with the worse {outcome.name}."
@@ -143,7 +156,8 @@ class ModelScores:
         if self.predicted is None:
             return None
         if outcome.labels is None:
-            return self.predicted if rises else None
+            exposure = 1.0 if outcome.exposure is None else np.nan_to_num(outcome.exposure, nan=1.0)
+            return self.predicted * exposure if rises else None
         if not _could_be_probabilities(self.predicted):
             return None
         return self.predicted if rises else 1 - self.predicted
@@ -178,7 +192,7 @@ def _could_be_probabilities(values: Array) -> bool:
     return not set(distinct[:3].tolist()) <= {0.0, 1.0}
 
 
-def _agreement(goodness: Array, outcome: Outcome) -> float:
+def agreement_with(goodness: Array, outcome: Outcome) -> float:
     """By how many standard errors the scores rank the better outcomes higher than chance would.
 
     This is Spearman's correlation, whose standard error under independence is 1 / sqrt(n - 1).

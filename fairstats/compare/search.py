@@ -1,4 +1,4 @@
-"""The search for a less discriminatory model: fit candidates on some rows, choose on others, and report on the rest."""
+"""The search for a less discriminatory model: score every row by candidates that did not see it, and judge them."""
 
 from __future__ import annotations
 
@@ -9,20 +9,24 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy
 
 from fairstats.audit.options import AuditOptions
+from fairstats.audit.statistics.paired import Selection
+from fairstats.boost.boosters import FOLDS
 from fairstats.boost.settings import TreeSettings
 from fairstats.bounds.contrasts.inequalities import GroupBound
 from fairstats.bounds.decisions import Decision
-from fairstats.compare.candidates import RIDGE, CandidateFitter, proxies_note
+from fairstats.compare.candidates import RIDGE, Candidate, CandidateFitter, Trial, proxies_note
 from fairstats.compare.cases import PURPOSE, Cases, Outcome, attributes_of
-from fairstats.compare.comparing import compare
-from fairstats.compare.scores import ModelScores
+from fairstats.compare.comparing import compare, simultaneous_level
+from fairstats.compare.scores import ModelScores, agreement_with
 from fairstats.compare.search_results import SearchResults
 from fairstats.compare.tables import ComparisonTables
-from fairstats.core.sampling import deal
+from fairstats.compare.verdicts import Judgement, default_tolerance, judge
 from fairstats.data.sources import Memory, Source
 from fairstats.errors import InputError, advice, listing, warn
+from fairstats.formula.applicants import applicants_of
 from fairstats.formula.model_data import TrainingData
 from fairstats.formula.syntax.parsing import Specification
 from fairstats.groups.favourable import end
@@ -46,24 +50,19 @@ def default_limits(ratio: float, usual: float) -> list[float]:
     return sorted(limit for limit in steps if ratio < limit < 1)
 
 
-@dataclass(frozen=True, eq=False)
-class RowPartition:
-    """Some rows: as the models read them, as a comparison does, and with the incumbent's scores."""
-
-    source: Source
-    cases: Cases
-    incumbent: ModelScores
-
-
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Search:
-    """`whole` has all rows. Without `limits`, they follow from the incumbent's ratio."""
+    """`whole` has all rows. Without `limits`, they follow from the incumbent's ratio.
+
+    `tolerance` has only what the caller gave.
+    """
 
     spec: Specification
     whole: TrainingData
     options: ModelOptions
     settings: TreeSettings
     tolerance: Mapping[str, float]
+    assumed_rate: float | None
     level: float
     kinds: list[str]
     limits: list[float] | None
@@ -72,36 +71,44 @@ class Search:
         from tqdm import tqdm
 
         kinds, about_kinds = _usable_kinds(self.kinds, self.whole)
-        parts, purposes, about_incumbent = self._partition(incumbent, data, test)
-        cautions = [*about_kinds, *about_incumbent]
-        limits = self._limits_to_try(parts["fit"])
+        applicants = applicants_of(self.whole)
+        chunk = applicants.usable.whole(PURPOSE)
+        cases = self._cases(Memory(chunk))
+        scores = ModelScores.of(INCUMBENT, incumbent, data).take(applicants.kept(self.whole.source.whole(PURPOSE)))
+        scores, cautions = scores.oriented(INCUMBENT, cases.outcome, good_end=None, may_turn=True)
+        limits = self._limits_to_try(scores, cases)
+        if test is not None:
+            if not isinstance(incumbent, str) and not scores.fitted:
+                raise InputError(advice("With {}, the incumbent must be a column's name or a fitted model.", test=""))
+            cases = self._cases(test)
+            on_test = ModelScores.of(INCUMBENT, incumbent, test)
+            scores, about_test = on_test.oriented(INCUMBENT, cases.outcome, end(bool(scores.high)), may_turn=True)
+            cautions += about_test
+        cases = replace(cases, outcome=cases.outcome.assuming(self.assumed_rate))
+        tolerance = self._tolerance(scores, cases)
+
+        design = self.whole.whole_design
         fitter = CandidateFitter(
-            spec=self.spec,
-            design=self.whole.whole_design,
-            chunk=parts["fit"].source.whole(PURPOSE),
-            options=self.options,
-            settings=self.settings,
+            spec=self.spec, design=design, chunk=chunk, test=test, options=self.options, settings=self.settings
         )
         bar_options = {} if progress else {"disable": True}
         with tqdm(desc="Search", total=0, leave=False, delay=1, **bar_options) as bar:
-            models, tried, proxies = fitter.run(kinds, limits, self.decision.sign, self.audit_options.min_share, bar)
-            bar.set_postfix_str("scoring")
-            choice = self._compare_on(parts["choose"], models, cautions, bar)
-            report = self._compare_on(parts["report"], models, cautions, bar)
-        for caution in report.cautions:
+            trials, proxies = fitter.run(kinds, limits, self.decision.sign, self.audit_options.min_share, bar)
+        comparison, judgements = self._judge(trials, scores, cases, tolerance, [*about_kinds, *cautions])
+        for caution in comparison.cautions:
             warn(caution)
 
+        models = {candidate.name: trial.model for candidate, trial in trials.items() if trial.failure is None}
         about_fits = [note for model in models.values() for note in model._fit.notes]
         notes = [proxies_note(proxies), *dict.fromkeys([*self.whole.notes, *about_fits])]
         return SearchResults(
-            _tables=report,
-            _choice=choice,
+            _tables=comparison,
+            _judgements=judgements,
             _models=models,
-            _tried=tried,
-            _rows=purposes,
-            _tolerance=self.tolerance,
-            _facts=self._facts(parts, kinds),
-            _notes=tuple(note for note in notes if note not in report.cautions),
+            _tried=_table_of(trials),
+            _tolerance=tolerance,
+            _facts=self._facts(len(chunk), None if test is None else comparison.rows, kinds, tolerance),
+            _notes=tuple(note for note in notes if note not in comparison.cautions),
         )
 
     @cached_property
@@ -127,80 +134,85 @@ class Search:
         design = self.whole.whole_design
         roles = replace(self.whole.roles, exposure=None)
         attributes, columns = attributes_of(design, source)
-        chunk = source.select([*design.reads(design.response.factors), *roles.names]).whole(PURPOSE)
+        chunk = source.select([*design.reads(design.response.factors), *self.whole.roles.names]).whole(PURPOSE)
         outcome = replace(Outcome.of_model(design, self.options.family, chunk), high=self.decision.high)
+        outcome = outcome.with_exposure(self.whole.roles.exposure, chunk)
         return Cases(chunk.replacing(attributes.columns), replace(columns, roles=roles), outcome)
 
-    def _partition(
-        self, incumbent: Any, data: Source, test: Source | None
-    ) -> tuple[dict[str, RowPartition], pd.Series, list[str]]:
-        """Each part by its purpose, the purpose of each of the data's rows, and what to warn of."""
-        chunk = self.whole.source.whole(PURPOSE)
-        cases = self._cases(self.whole.source)
-        scores = ModelScores.of(INCUMBENT, incumbent, data)
-        scores, cautions = scores.oriented(INCUMBENT, cases.outcome, good_end=None, may_turn=True)
-
-        # The rows, or their clusters, are dealt into equal shares, of which two are for fitting.
-        shares = ["fit", "fit", "choose", "report"] if test is None else ["fit", "fit", "choose"]
-        cluster = self.whole.roles.cluster
-        units = np.arange(len(chunk)) if cluster is None else chunk.columns[cluster].clusters()[0]
-        purposes = np.array(shares)[deal(units, len(shares), self.options.seed)]
-        parts = {}
-        for purpose in dict.fromkeys(shares):
-            rows = purposes == purpose
-            parts[purpose] = RowPartition(Memory(chunk.take(rows)), cases.take(rows), scores.take(rows))
-
-        if test is not None:
-            if not isinstance(incumbent, str) and not scores.fitted:
-                raise InputError(advice("With {}, the incumbent must be a column's name or a fitted model.", test=""))
-            parts["report"], about_test = self._test_part(incumbent, test, good_end=end(bool(scores.high)))
-            cautions += about_test
-        return parts, pd.Series(purposes, chunk.index, name="part"), cautions
-
-    def _test_part(self, incumbent: Any, test: Source, good_end: str) -> tuple[RowPartition, list[str]]:
-        """The incumbent's scores keep the `good_end` that they have on the other rows."""
-        cases = self._cases(test)
-        scores = ModelScores.of(INCUMBENT, incumbent, test)
-        scores, cautions = scores.oriented(INCUMBENT, cases.outcome, good_end, may_turn=True)
-        return RowPartition(test, cases, scores), cautions
-
-    def _limits_to_try(self, part: RowPartition) -> list[float]:
+    def _limits_to_try(self, incumbent: ModelScores, cases: Cases) -> list[float]:
         """The caller's, or some above the incumbent's ratio on these rows. Either way, it must have one."""
-        performance = compare({INCUMBENT: part.incumbent}, part.cases, self.audit_options, []).performance
+        performance = compare({INCUMBENT: incumbent}, cases, self.audit_options, []).performance
         if "impact_ratio" not in performance:
             attributes = self.whole.whole_design.sensitive_formula
             raise InputError(f"No two groups of {attributes} are large enough to be compared.")
         return self.limits or default_limits(performance["impact_ratio"].iloc[0], self.audit_options.ratio_limit)
 
-    def _compare_on(
-        self, part: RowPartition, models: Mapping[str, Any], cautions: list[str], bar: Any
-    ) -> ComparisonTables:
-        """The models against the incumbent."""
-        scores = {INCUMBENT: part.incumbent}
-        for name, model in models.items():
-            scores[name] = replace(ModelScores.of_fit(name, model, part.source), high=self.decision.high)
-            bar.update()
-        return compare(scores, part.cases, self.audit_options, cautions)
+    def _tolerance(self, incumbent: ModelScores, cases: Cases) -> dict[str, float]:
+        """The caller's, and for any other figure a default that follows from the incumbent's outcomes."""
+        roles = cases.columns.roles
+        is_scored = np.zeros(len(cases.chunk), dtype=bool)
+        is_scored[roles.usable_rows(cases.chunk, ())] = True
+        is_scored &= ~np.isnan(incumbent.scores)
+        weights = roles.weights_of(cases.chunk, is_scored)
+        if weights is None:
+            weights = np.ones(is_scored.sum())
+        assert self.options.select is not None
+        selection = Selection.of(incumbent.goodness[is_scored], weights / weights.sum(), self.options.select)
+        defaults = default_tolerance(cases.outcome.take(is_scored), weights * selection.chosen)
+        return {figure: self.tolerance.get(figure, default) for figure, default in defaults.items()}
 
-    def _facts(self, parts: Mapping[str, RowPartition], kinds: Sequence[str]) -> tuple[tuple[str, str], ...]:
+    def _judge(
+        self,
+        trials: Mapping[Candidate, Trial],
+        incumbent: ModelScores,
+        cases: Cases,
+        tolerance: Mapping[str, float],
+        cautions: list[str],
+    ) -> tuple[ComparisonTables, dict[str, Judgement]]:
+        """If no candidate at all could be fitted, the fault is in the call, and the first one's error is raised."""
+        scores = {
+            candidate.name: trial.scores.oriented(candidate.name, cases.outcome, end(self.decision.high), False)[0]
+            for candidate, trial in trials.items()
+            if trial.scores is not None
+        }
+        failures = [trial.failure for trial in trials.values() if trial.failure is not None]
+        if not scores:
+            raise failures[0]
+        comparison = compare({INCUMBENT: incumbent, **scores}, cases, self.audit_options, cautions, len(scores))
+        critical_value = scipy.special.ndtri((1 + simultaneous_level(self.level, len(scores))) / 2)
+        predicts = {name: agreement_with(own.goodness, cases.outcome) > critical_value for name, own in scores.items()}
+        return comparison, judge(comparison, tolerance, predicts)
+
+    def _facts(
+        self, n_rows: int, n_test: int | None, kinds: Sequence[str], tolerance: Mapping[str, float]
+    ) -> tuple[tuple[str, str], ...]:
         """What a reader would need to repeat the search. A fact with nothing to say is left out."""
         design = self.whole.whole_design
         options = self.options
+        judged = f"the same to judge, in {FOLDS} folds" if n_test is None else f"{n_test:,} others to judge"
         facts = [
             ("Formula", design.formula),
             ("Sensitive", design.sensitive_formula),
-            ("Rows", ", ".join(f"{len(part.cases.chunk):,} to {purpose}" for purpose, part in parts.items())),
+            ("Rows", f"{n_rows:,} to fit, and {judged}"),
             ("Seed", str(options.seed)),
             ("Also held", "; ".join(bound.statement for bound in options.bounds[1:])),
         ]
         if options.confidence:
             facts.append(("Confidence", f"{100 * options.confidence:g}% for each limit"))
-        facts.append(("Tolerance", ", ".join(f"{name} {value:g}" for name, value in self.tolerance.items() if value)))
+        facts.append(("Tolerance", ", ".join(f"{name} {value:.3g}" for name, value in tolerance.items())))
         if "linear" in kinds:
             facts.append(("Linear models", f"with a ridge of {RIDGE:g}"))
         if "boosted" in kinds:
             facts.append(("Trees", ", ".join(f"{name} {value}" for name, value in self.settings.values.items())))
         return tuple((name, value) for name, value in facts if value)
+
+
+def _table_of(trials: Mapping[Candidate, Trial]) -> pd.DataFrame:
+    rows = {
+        candidate.name: {**vars(candidate), "failure": None if trial.failure is None else str(trial.failure)}
+        for candidate, trial in trials.items()
+    }
+    return pd.DataFrame.from_dict(rows, orient="index").rename_axis("model").astype({"limit": float})
 
 
 def _usable_kinds(kinds: list[str], data: TrainingData) -> tuple[list[str], list[str]]:

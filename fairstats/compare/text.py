@@ -8,7 +8,7 @@ import pandas as pd
 from fairstats.audit.text import display, wording
 from fairstats.compare.tables import ComparisonTables
 from fairstats.groups.sizes import TESTED_ROWS
-from fairstats.render.blocks import Block, Facts, Table, denoised, to_show_gap, with_interval
+from fairstats.render.blocks import Block, Facts, Table, denoised, in_words, to_show_gap, with_interval
 
 LABELS = {
     "auc": "AUC",
@@ -46,7 +46,7 @@ def facts(comparison: ComparisonTables) -> Facts:
     return Facts(pairs)
 
 
-def _outcome_in_sentence(comparison: ComparisonTables) -> str:
+def outcome_in_sentence(comparison: ComparisonTables) -> str:
     label = comparison.outcome_label
     return label[0].lower() + label[1:]
 
@@ -67,11 +67,16 @@ def _change(comparison: ComparisonTables, model: str, figure: str, percent: bool
         before, after, change, low, high = to_show_gap(np.nan_to_num(gap), *values)
     else:
         before, after, change, low, high = (f"{value:.3f}" for value in values)
+    if figure == "impact_ratio":
+        before += f" for {performance['impact_ratio_group'].iloc[0]!r}"
+        after += f" for {performance.loc[model, 'impact_ratio_group']!r}"
     if np.isnan(lower):
         return f"from {before} to {after} (a change of {change}, which rests on too few cases for an interval)"
     is_significant = lower > 0 or upper < 0
     chance = "" if is_significant else ", within what chance could give"
     interval = f"{100 * comparison.options.level:g}% interval {low} to {high}"
+    if np.isnan(values[:2]).any():  # some whom both models select have no outcome
+        return f"{'up' if values[2] > 0 else 'down'} by {change.lstrip('-')} ({interval} for the change{chance})"
     return f"from {before} to {after} (a change of {change}, {interval}{chance})"
 
 
@@ -81,23 +86,69 @@ def findings(comparison: ComparisonTables, model: str) -> list[str]:
     lines = []
     opening = f"With {model!r} in place of {comparison.baseline!r}"
     if not pd.isna(row.get("impact_ratio_diff")):
-        lines.append(
-            f"{opening}, the lowest impact ratio goes {_change(comparison, model, 'impact_ratio')}. It is that of "
-            f"{row['impact_ratio_group']!r}."
-        )
+        lines.append(f"{opening}, the lowest impact ratio goes {_change(comparison, model, 'impact_ratio')}.")
+        lines += _worse_off(comparison, model)
         opening = "With it"
 
-    change = _change(comparison, model, "outcome_rate_selected", percent=comparison.binary)
-    accuracy = f"{opening}, the {_outcome_in_sentence(comparison)} goes {change}."
+    if np.isnan(row["outcome_rate_selected_diff"]):
+        accuracy = f"{opening}, the {outcome_in_sentence(comparison)} cannot be known."
+    else:
+        change = _change(comparison, model, "outcome_rate_selected", percent=comparison.binary)
+        accuracy = f"{opening}, the {outcome_in_sentence(comparison)} goes {change}."
+    lines.append(" ".join([accuracy, *_unknown_outcomes(comparison, model)]))
     if comparison.binary:
-        accuracy += f" The AUC goes {_change(comparison, model, 'auc')}."
-    lines.append(accuracy)
+        among = "Among those with an outcome, the" if "gained_unknown" in comparison.swaps else "The"
+        lines.append(f"{among} AUC goes {_change(comparison, model, 'auc')}.")
 
     gained, lost = comparison.swaps.loc[model][["gained", "lost"]].iloc[0]
     lines.append(
         f"Of the {comparison.rows:,} rows, {gained:,} would gain a favourable decision and {lost:,} would lose one."
     )
     return lines
+
+
+def _worse_off(comparison: ComparisonTables, model: str) -> list[str]:
+    """The groups whose ratio to the best-off group falls significantly."""
+    standings = comparison.standings
+    falls = [
+        f"{f'{attribute}: {group}'!r} (from {row['before']:.2f} to {row['after']:.2f})"
+        for (name, attribute, group), row in standings[standings["worse_off"]].sort_values("after").iterrows()
+        if name == model
+    ]
+    return [f"The impact ratio falls significantly for {in_words(falls)}."] if falls else []
+
+
+def _unknown_outcomes(comparison: ComparisonTables, model: str) -> list[str]:
+    """How many of those who are swapped have no outcome, and what theirs would have to be."""
+    everyone = comparison.swaps.loc[model].iloc[0]
+    sentences = []
+    if everyone.get("gained_unknown", 0):
+        sentences.append(
+            f"Of the {everyone['gained']:,.0f} who are swapped in, {everyone['gained_unknown']:,.0f} have no outcome."
+        )
+        sentences.append(_break_even(comparison, comparison.performance.loc[model]["outcome_break_even"]))
+        if comparison.assumed_rate is not None:
+            sentences.append(f"It was assumed to be {_rate(comparison, comparison.assumed_rate)}.")
+    if everyone.get("lost_unknown", 0):
+        sentences.append(
+            f"Of the {everyone['lost']:,.0f} who are swapped out, {everyone['lost_unknown']:,.0f} have no outcome, and "
+            "are taken to be like the rest of those."
+        )
+    return sentences
+
+
+def _break_even(comparison: ComparisonTables, rate: float) -> str:
+    if comparison.binary and not 0 <= rate <= 1:
+        side = "better" if (rate > 1) != comparison.high else "worse"
+        return f"On these rows it does {side} than {comparison.baseline!r} whatever those outcomes are."
+    figure = f"share with {comparison.event}" if comparison.binary else f"mean {comparison.event}"
+    if comparison.per_unit:
+        figure = f"rate of {comparison.event}"
+    return f"The two models break even if the {figure} among them is {_rate(comparison, rate)}."
+
+
+def _rate(comparison: ComparisonTables, rate: float) -> str:
+    return f"{rate:.1%}" if comparison.binary else f"{rate:.4g}"
 
 
 def meanings(comparison: ComparisonTables) -> list[str]:
@@ -109,11 +160,16 @@ def how_to_read(comparison: ComparisonTables) -> list[str]:
     """Notes on the tables' intervals, references and marks."""
     options = comparison.options
     groups = comparison.groups
+    allowance = "Each stands alone."
+    if comparison.tries > 2:
+        allowance = f"They are widened to allow for picking one of {comparison.tries} models."
     lines = [
-        f"Outcome if selected is the {_outcome_in_sentence(comparison)}.",
+        f"Outcome if selected is the {outcome_in_sentence(comparison)}.",
         f"Brackets hold {100 * options.level:g}% intervals. Those of differences are paired, as all models score "
-        "the same rows. Each stands alone, and takes the models as fixed.",
+        f"the same rows, and take the models as fixed. {allowance}",
     ]
+    if comparison.performance["outcome_rate_selected"].isna().any():
+        lines.append("An outcome is left blank where it depends on people whose own outcome is not known.")
     if set(groups.index.get_level_values("attribute")) - comparison.named:
         lines.append(
             "Where no reference was named it is the baseline's best-off group, and the lowest ratio is against each "
@@ -186,5 +242,6 @@ def _rates_table(comparison: ComparisonTables, detailed: Sequence[str]) -> Table
 
 def _swaps_table(swaps: pd.DataFrame) -> Table:
     labels = {"outcome_rate_gained": "outcome if gained", "outcome_rate_lost": "outcome if lost"}
-    shown = swaps.drop(columns="rate_change").rename(columns=labels)
+    counts = {"gained_unknown": "gained, no outcome", "lost_unknown": "lost, no outcome"}
+    shown = swaps.drop(columns="rate_change").rename(columns=labels | counts)
     return Table("Who gains and who loses a favourable decision", shown, dict.fromkeys(labels.values(), 3))

@@ -24,6 +24,9 @@ class LogLog(Link):
     def inverse(self, linear: Array) -> Array:
         return -np.expm1(-_hazard(linear))
 
+    def of_each(self, means: Array) -> Array:
+        return np.asarray(np.log(-np.log1p(-means)))
+
     def slope(self, linear: Array) -> Array:
         return np.exp(linear - _hazard(linear))
 

@@ -37,6 +37,10 @@ class Link:
                 return float(scipy.optimize.bisect(excess, -reach, reach, xtol=1e-300, maxiter=3000))
         return None
 
+    def of_each(self, means: Array) -> Array:
+        """The link itself, for means that a model gave."""
+        return means
+
     def pooled(self, offset: Array) -> Array:
         """Offsets on the scale on which `intercept` wants them averaged."""
         return offset
@@ -62,6 +66,9 @@ class Logit(Link):
     def slope(self, linear: Array) -> Array:
         return self.inverse(linear) * self.inverse(-linear)
 
+    def of_each(self, means: Array) -> Array:
+        return np.asarray(scipy.special.logit(means))
+
     def intercept(self, mean: float, offset: float) -> float:
         return float(np.log(mean / (1 - mean)) - offset)
 
@@ -81,6 +88,9 @@ class Log(Link):
 
     def slope(self, linear: Array) -> Array:
         return self.inverse(linear)
+
+    def of_each(self, means: Array) -> Array:
+        return np.log(means)
 
     def pooled(self, offset: Array) -> Array:
         return np.exp(offset)

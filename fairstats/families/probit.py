@@ -22,6 +22,9 @@ class NormalQuantile(Link):
     def inverse(self, linear: Array) -> Array:
         return np.asarray(scipy.special.ndtr(linear))
 
+    def of_each(self, means: Array) -> Array:
+        return np.asarray(scipy.special.ndtri(means))
+
     def slope(self, linear: Array) -> Array:
         return np.exp(-(linear**2) / 2) / np.sqrt(2 * np.pi)
 

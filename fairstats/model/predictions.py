@@ -14,12 +14,13 @@ import pandas as pd
 from fairstats.audit.results import Audit
 from fairstats.core.arrays import Array
 from fairstats.data.sources import Chunk
-from fairstats.errors import InputError, check_choice, check_number, refuse_options
+from fairstats.errors import InputError, check_choice, check_flag, check_number, refuse_options
 from fairstats.families.base import RESIDUALS
 from fairstats.files import PathLike
 from fairstats.model import bounds_text
 from fairstats.model.applying import explanations, predicting
 from fairstats.model.applying.effects import EffectErrors, effect_curve, plot_effect
+from fairstats.model.applying.reasons import reason_table
 from fairstats.model.applying.residuals import fitted_and_residual, plot_residuals
 from fairstats.model.auditing.drivers import driver_table
 from fairstats.model.auditing.fit_audit import audit_fit
@@ -130,13 +131,16 @@ class PredictionResults(Results[F, D]):
         """The predicted mean past which a decision is favourable, or None if the fit has no `select` or `threshold`."""
         return None if self._fit.decision is None else self._fit.decision.on_mean(self._fit.family)
 
-    def decide(self, data: Any = None, *, unseen: str = "raise") -> pd.Series:
+    def decide(self, data: Any = None, *, select: float | None = None, unseen: str = "raise") -> pd.Series:
         """True where the decision is favourable, by the `cutoff` that the training rows set.
 
         Parameters
         ----------
         data, unseen
             As in `predict`. A row with no prediction gets no decision, which is ``pd.NA``.
+        select : float, optional
+            Move the cutoff, so that it favours this share of these rows. The fit's bounds were for its own cutoff, so
+            check them with ``audit(data, select=...)``.
 
         Examples
         --------
@@ -147,9 +151,10 @@ class PredictionResults(Results[F, D]):
         >>> fit.decide({"education": [12, 16], "union": "no", "gender": "female"}).tolist()
         [False, True]
         """
-        return predicting.decide(self._fit, self._details, data, unseen)
+        fit = predicting.with_share(self._fit, self._details, data, select, unseen)
+        return predicting.decide(fit, self._details, data, unseen)
 
-    def contributions(self, data: Any = None, *, unseen: str = "raise") -> pd.DataFrame:
+    def contributions(self, data: Any = None, *, unseen: str = "raise", neutral: bool = False) -> pd.DataFrame:
         """Each term's part of each row's score, which is the linear predictor.
 
         A part is measured from the average training row, whose score is in the column "Intercept". For trees the parts
@@ -159,6 +164,9 @@ class PredictionResults(Results[F, D]):
         ----------
         data, unseen
             As in `predict`.
+        neutral : bool
+            Explain the neutral prediction. The attributes' terms give way to one column, "(attributes averaged)", and
+            a row's parts add up to that prediction on the scale of the score.
 
         Examples
         --------
@@ -168,13 +176,28 @@ class PredictionResults(Results[F, D]):
         >>> fit.contributions(wages).iloc[0].round(2).to_dict()
         {'Intercept': 9.02, 'education': -3.81, 'union': -0.41}
         """
-        return explanations.contribution_table(self._fit.predictor, self._details, data, is_strict(unseen))
+        fit = self._fit
+        strict = is_strict(unseen)
+        if not check_flag("neutral", neutral):
+            return explanations.contribution_table(fit.predictor, self._details, data, strict)
+        mix = predicting.neutral_mix(fit.predictor, self._details)
+        return explanations.neutral_contribution_table(fit.predictor, fit.family, mix, self._details, data, strict)
 
-    def reasons(self, data: Any = None, *, top: int = 4, favourable: Any = None, unseen: str = "raise") -> pd.DataFrame:
-        """For each row with an adverse decision, the terms that count against it most.
+    def reasons(
+        self,
+        data: Any = None,
+        *,
+        top: int = 4,
+        labels: Mapping[str, str] | None = None,
+        select: float | None = None,
+        favourable: Any = None,
+        unseen: str = "raise",
+    ) -> pd.DataFrame:
+        """For each row with an adverse decision, the variables that count against it most.
 
-        A term counts against a row if its contribution is worse than the mean among the training rows that were
-        selected. A fit that makes no decision gives reasons for every row, against the average training row.
+        A variable counts against a row if its terms together contribute less than they do, on average, among the
+        training rows that were selected. A term of several variables is shared equally among them. An offset is never
+        a reason. A fit that makes no decision gives reasons for every row, against the average training row.
 
         Parameters
         ----------
@@ -182,13 +205,19 @@ class PredictionResults(Results[F, D]):
             As in `predict`.
         top : int
             The most reasons to give.
+        labels : dict, optional
+            From a variable, or a term such as ``"I(debt / income)"``, to your wording for it. Those that share a
+            wording count as one reason.
+        select : float, optional
+            As in `decide`.
         favourable : "high", "low" or a label of the response, optional
             A fit that makes no decision needs it.
 
         Returns
         -------
         pandas.DataFrame
-            The terms' names, the worst first, in `reason_1` and so on. A cell with no reason is missing.
+            The reasons, the worst first, in `reason_1` and so on. A cell with no reason is missing. With an offset,
+            `offset_share` is its share of all that counts against the row.
 
         Examples
         --------
@@ -200,7 +229,8 @@ class PredictionResults(Results[F, D]):
         ['chist', 'lvrat']
         """
         self._require_sum_of_terms("reasons")
-        return explanations.reason_table(self._fit, self._details, data, top, favourable, is_strict(unseen))
+        fit = predicting.with_share(self._fit, self._details, data, select, unseen)
+        return reason_table(fit, self._details, data, top, favourable, labels, is_strict(unseen))
 
     def drivers(
         self,
@@ -263,9 +293,12 @@ class PredictionResults(Results[F, D]):
         by: Any = None,
         controls: Any = None,
         cluster: Any = None,
+        neutral: bool = False,
         **options: Any,
     ) -> Audit:
         """Audit the predictions, beside those of the plain fit, and of one with the attributes added.
+
+        On new rows, the audit's `bounds` says whether each of the fit's is met.
 
         Parameters
         ----------
@@ -278,6 +311,8 @@ class PredictionResults(Results[F, D]):
         by, controls, cluster : optional
             As in `fair_audit`. Without `data`, they can only name columns that the fit used. The default `cluster`
             is the fit's own.
+        neutral : bool
+            Audit the neutral predictions, as `predict` gives them.
         **options
             `threshold`, `reference`, `favourable`, `select`, `bins`, `intersections`, `min_share`, `ratio_limit`
             and `level`, as in `fair_audit`. The first three default to the fit's own, if it has them.
@@ -291,7 +326,17 @@ class PredictionResults(Results[F, D]):
         [0.3, 0.4]
         """
         audited = self._audited(data, weights=weights, counts=counts, by=by, controls=controls, cluster=cluster)
-        return audit_fit(self._fit, self._details, audited, is_strict(unseen), options, self._out_of_fold)
+        return self._audit(audited, is_strict(unseen), neutral, options)
+
+    def _audit(
+        self, audited: AuditData, strict: bool, neutral: bool, options: dict[str, Any], alone: bool = False
+    ) -> Audit:
+        if not check_flag("neutral", neutral):
+            return audit_fit(self._fit, self._details, audited, strict, options, self._out_of_fold, alone=alone)
+        if self._fit.family.response in ("ordered", "classes"):
+            raise InputError("Audit one class's neutral predictions by passing their column to fair_audit.")
+        mix = predicting.neutral_mix(self._fit.predictor, self._details)
+        return audit_fit(self._fit, self._details, audited, strict, options, None, mix=mix, alone=alone)
 
     def plot(self, kind: str = "groups", ax: Axes | None = None, *, data: Any = None, **options: Any) -> Axes:
         """Draw the predictions by group, their gaps, the residuals or the trade-off.
@@ -330,7 +375,7 @@ class PredictionResults(Results[F, D]):
         audited = self._audited(data, **weighing)
         strict = is_strict(options.pop("unseen", "raise"))
         if kind in ("groups", "gaps"):
-            audit = audit_fit(self._fit, self._details, audited, strict, options, self._out_of_fold, alone=True)
+            audit = self._audit(audited, strict, options.pop("neutral", False), options, alone=True)
             return audit.plot("groups" if kind == "groups" else None, ax)
         if kind == "effect":
             return self._plot_effect(audited, strict, options, ax)
@@ -382,7 +427,7 @@ class PredictionResults(Results[F, D]):
         """
         audit = self.audit(data, **options)
         draw_residuals = None
-        if "bias" in audit.groups and self._has_one_score:
+        if "bias" in audit.groups and self._has_one_score and not options.get("neutral"):
             draw_residuals = partial(self.plot, "residuals", data=data, unseen=options.get("unseen", "raise"))
         return self._report(path, title, audit, draw_residuals)
 

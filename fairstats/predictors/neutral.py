@@ -73,6 +73,10 @@ class AttributeMix:
 
     def average(self, predictor: Predictor, mean: Callable[[Array], Array], strict: bool, chunk: Chunk) -> Array:
         """(rows, outputs), on the response's scale. It reads no attribute of these rows."""
+        return self.average_of(predictor, lambda scorer, rows: mean(scorer.predict(rows, strict, quiet=True)), chunk)
+
+    def average_of(self, predictor: Predictor, compute: Callable[[Predictor, Chunk], Array], chunk: Chunk) -> Array:
+        """Of any figures for these rows, when all are given each cell's attributes in turn."""
         variables = predictor.design.variables
         total = np.zeros(1)
         for cell, share in enumerate(self.shares):
@@ -80,8 +84,7 @@ class AttributeMix:
                 name: constant_column(variables[name].kind, values[cell], len(chunk))
                 for name, values in self.values.items()
             }
-            scores = predictor.predict(chunk.replacing(attributes), strict, quiet=True)
-            total = total + share * mean(scores)
+            total = total + share * compute(predictor, chunk.replacing(attributes))
         return total
 
 
@@ -100,6 +103,13 @@ class ShiftDistribution:
         scores = without_attributes.predict(chunk, strict)
         weighted = (share * mean(scores + shift) for shift, share in zip(self.values, self.shares, strict=True))
         return np.asarray(sum(weighted))
+
+    def average_of(self, predictor: Predictor, compute: Callable[[Predictor, Chunk], Array], chunk: Chunk) -> Array:
+        """As `AttributeMix.average_of`, for figures of the other terms. The attributes have no say in those."""
+        split = predictor.split_attributes()
+        assert split is not None
+        without_attributes, _ = split
+        return compute(without_attributes, chunk)
 
 
 Mix = AttributeMix | ShiftDistribution

@@ -2,16 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from fairstats.render.axes import BLUE, COLOURS, VERMILION, distinct_labels, drawing, label_text, legend, new_axes
+from fairstats.render.axes import (
+    BLUE,
+    COLOURS,
+    DASHED,
+    VERMILION,
+    distinct_labels,
+    drawing,
+    label_text,
+    legend,
+    new_axes,
+    series_styles,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+MOST_TICKS = 12
 
 
 class Band(NamedTuple):
@@ -57,6 +70,24 @@ def compared_band(band: Band, name: str, other: pd.Series | None, is_smooth: boo
         beside = x if is_smooth else x + 0.12
         handles[str(other.name)] = ax.plot(beside, other.to_numpy(), "--" if is_smooth else "s", color=VERMILION)[0]
     legend(ax, handles)
+    return ax
+
+
+@drawing
+def over_periods(tables: Mapping[str, pd.DataFrame], label: str, limit: float, ax: Axes | None) -> Axes:
+    """A line with its band for each table, of a figure and the ends of its interval. All have the same periods."""
+    periods = next(iter(tables.values())).index
+    ax = new_axes(ax, str(periods.name), label)
+    x = np.arange(len(periods))
+    handles = {}
+    for (name, table), style in zip(tables.items(), series_styles(), strict=False):
+        curve, low, high = table.to_numpy(dtype=float).T
+        ax.fill_between(x, low, high, color=style["color"], alpha=0.15, linewidth=0)
+        handles[name] = ax.plot(x, curve, markersize=4, linewidth=1.4, **style)[0]
+    handles[f"ratio of {limit:g}"] = ax.axhline(limit, **DASHED)
+    ticks = x[:: -(-len(x) // MOST_TICKS)]
+    ax.set_xticks(ticks, distinct_labels(periods[ticks], 12), rotation=30, ha="right")
+    legend(ax, handles, outside=True)
     return ax
 
 

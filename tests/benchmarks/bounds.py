@@ -5,13 +5,19 @@ import subprocess
 import sys
 import time
 import warnings
+from pathlib import Path
 
 import lightgbm
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
+from sklearn.metrics import roc_auc_score
 
 import fairstats as fs
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+from helpers import LENDING, loan_book
 
 SPLITS = 10
 # The formula, the share selected, the limit, the favourable outcome, and each attribute's group and reference.
@@ -205,7 +211,28 @@ def search():
     print(f"search: {len(found.models)} models in {time.perf_counter() - start:.0f} s", flush=True)
 
 
-PARTS = {each.__name__: each for each in (linear, boosted, memory, peers, search)}
+def adoption(runs=60):
+    """How often a search adopts a model, and how often that model's true loss is past the tolerance."""
+    population = loan_book(200_000, 10_000)
+    true_rate = population.risk[population.risk.rank(pct=True) <= 0.7].mean()
+    true_auc = roc_auc_score(population.default, population.risk)
+    for n, kinds in ((4000, ["linear", "boosted"]), (15_000, ["linear"])):
+        adopted = wrong = 0
+        for seed in range(runs):
+            found = fs.fair_search(
+                "default ~ x1 + x2 + x3", loan_book(n, seed), incumbent="risk", kinds=kinds, progress=False, **LENDING
+            )
+            if found.best is None:
+                continue
+            scores = found.best.predict(population)
+            rise = population.risk[scores.rank(pct=True, method="first") <= 0.7].mean() - true_rate
+            fall = true_auc - roc_auc_score(population.default, scores)
+            adopted += 1
+            wrong += rise > found.tolerance["outcome_rate_selected"] or fall > found.tolerance["auc"]
+        print(f"adoption: of {runs} searches on {n:,} rows, {adopted} adopt, {wrong} past the tolerance", flush=True)
+
+
+PARTS = {each.__name__: each for each in (linear, boosted, memory, peers, search, adoption)}
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", fs.FairstatsWarning)

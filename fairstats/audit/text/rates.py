@@ -13,6 +13,7 @@ from fairstats.render.blocks import fixed, p_value, to_show_gap
 
 # The exponential of a larger number overflows.
 LARGEST_LOGARITHM = 700
+OPENING_LINES = 2
 
 
 def decision_rule(setup: AuditSetup) -> str:
@@ -45,6 +46,25 @@ def verdict(setup: AuditSetup, tables: AuditTables) -> list[str]:
     return _no_flags(setup, tables)
 
 
+def opening(setup: AuditSetup, tables: AuditTables) -> list[str]:
+    """The start of the `verdict`, with the name of every flagged group if it has no room for them all."""
+    lines = verdict(setup, tables)[:OPENING_LINES]
+    if tables.decides and tables.groups["flag"].sum() > OPENING_LINES:
+        lines += every_flag(tables)
+    return lines
+
+
+def every_flag(tables: AuditTables) -> list[str]:
+    """A sentence that counts the flagged groups, and names them if they are not too many."""
+    if not tables.decides or not tables.groups["flag"].any():
+        return []
+    flagged = tables.groups[tables.groups["flag"]].sort_values("impact_ratio")
+    names = listing((f"{attribute}: {group}" for attribute, group in flagged.index), 12)
+    return [
+        f"One group is flagged: {names}." if len(flagged) == 1 else f"{len(flagged):,} groups are flagged: {names}."
+    ]
+
+
 def _against_reference(tables: AuditTables, row: pd.Series) -> str:
     """The rate in a row of the table of groups, beside its reference's."""
     attribute, group = row.name
@@ -62,7 +82,7 @@ def _worst_flags(setup: AuditSetup, tables: AuditTables) -> list[str]:
     worst = flagged.iloc[np.lexsort((flagged["impact_ratio"], is_intersection))].head(MOST_FINDINGS)
     lines = [_flag(setup, tables, row) for _, row in worst.iterrows()]
     if len(flagged) > MOST_FINDINGS:
-        lines.append(f"{len(flagged)} groups are flagged in all; the full table of rates has the rest.")
+        lines += every_flag(tables)
     return lines
 
 

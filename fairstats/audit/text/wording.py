@@ -4,7 +4,7 @@ import numpy as np
 
 from fairstats.audit.reading.coding import OutcomeCoding
 from fairstats.audit.tables import AuditSetup, AuditTables, ModelContext
-from fairstats.audit.text import models, numbers, rates
+from fairstats.audit.text import models, monitoring, numbers, rates
 from fairstats.audit.text.adjusted import adjusted_gaps
 from fairstats.audit.text.mean_gaps import intersection_gap, mean_gaps
 from fairstats.audit.text.phrases import group_names, smallness
@@ -73,11 +73,13 @@ def _describe_rows(setup: AuditSetup, context: ModelContext | None) -> str:
 def answer(setup: AuditSetup, tables: AuditTables, context: ModelContext | None, rates_first: bool) -> list[str]:
     """The few findings that a report opens with. Where the threshold is arbitrary, means come first and not rates."""
     means = mean_gaps(setup, tables, context)
+    lines = monitoring.over_time(setup, tables) + monitoring.bounds_on_new_rows(context)
     if rates_first or not means:
-        lines = rates.verdict(setup, tables)[:2]
+        lines += rates.opening(setup, tables)
         lines += means[:1]
     else:
-        lines = means[:2] + numbers.bends(tables)[:1]
+        lines += means[:2] + numbers.bends(tables)[:1]
+        lines += rates.every_flag(tables)
     lines += rates.stratum_flags(setup, tables)
     lines += models.widened_gaps(setup, tables, context)
     lines += adjusted_gaps(setup, tables)[:2]
@@ -87,6 +89,8 @@ def answer(setup: AuditSetup, tables: AuditTables, context: ModelContext | None,
 def findings(setup: AuditSetup, tables: AuditTables, context: ModelContext | None) -> list[str]:
     """All of them: the gaps, then what qualifies them, then what is known of the model."""
     lines = [
+        *monitoring.over_time(setup, tables),
+        *monitoring.bounds_on_new_rows(context),
         *mean_gaps(setup, tables, context),
         *intersection_gap(setup, tables, context),
         *(_on_decisions if tables.decides else _on_numbers)(setup, tables, context),

@@ -45,6 +45,8 @@ def add_flags(command: ArgumentParser) -> None:
     shared_flags.add_ratio_limit(command)
     command.add_argument("--intersections", action="store_true", help="compare the groups of every two attributes too")
     command.add_argument("--intersection", action="append", metavar="A:B", help="or only this intersection; repeatable")
+    command.add_argument("--exposure", metavar="COLUMN", help="give outcomes as rates for one unit of this")
+    command.add_argument("--neutral", action="store_true", help="average the models over the attributes")
     command.add_argument("--trusted", action="store_true", help="let the models' formulas run any code")
     comparing.add_flags(command, select_required=False)
 
@@ -70,6 +72,7 @@ def _models(flags: Namespace) -> dict[str, Any]:
 def _arguments(flags: Namespace, table: pd.DataFrame) -> dict[str, Any]:
     outcome = table.get(flags.outcome)
     arguments = pick(flags, "outcome", "select", "weights", "counts", "cluster", "intersections")
+    arguments |= pick(flags, "exposure", "neutral", "assumed_rate")
     arguments |= audit_options(flags, outcome)  # any --intersection replaces --intersections
     arguments["reference"] = arguments["reference"] or None
     arguments["sensitive"] = sensitive_of(flags, table)

@@ -7,8 +7,8 @@ import pandas as pd
 
 from fairstats.adjust.results import AdjustmentResults
 from fairstats.boost.results import BoostedResults
-from fairstats.cli import shared_flags
-from fairstats.cli.arguments import first_given, given, pick
+from fairstats.cli import shared_flags, values
+from fairstats.cli.arguments import first_given, given, mapping, pick
 from fairstats.cli.calling import call
 from fairstats.cli.output import Output
 from fairstats.cli.reading.uses import input_with, table_for_models
@@ -42,6 +42,10 @@ def add_flags(command: ArgumentParser) -> None:
     command.add_argument("--exposure", metavar="COLUMN", help="likewise")
     command.add_argument("--neutral", action="store_true", help="average over the training mix of the attributes")
     command.add_argument("--reasons", type=int, metavar="N", help="add up to N reasons for each adverse decision")
+    command.add_argument(
+        "--label", type=values.pair, action="append", metavar="VARIABLE=TEXT", help="your wording for a reason"
+    )
+    command.add_argument("--select", type=float, metavar="SHARE", help="move the cutoff to favour this share")
     command.add_argument("--trusted", action="store_true", help="let the model's formula run any code")
 
 
@@ -59,7 +63,12 @@ def run(flags: Namespace) -> Output:
     if flags.reasons is not None:
         if "decision" not in results:
             raise InputError("--reasons explains decisions. It needs a model fitted with --select, and no --neutral.")
-        results = results.join(model.reasons(table, top=flags.reasons, unseen=flags.unseen))
+        options = pick(flags, "select", "unseen")
+        results = results.join(model.reasons(table, top=flags.reasons, labels=mapping(flags, "label"), **options))
+    elif flags.label:
+        raise InputError("--label words a reason, so it needs --reasons.")
+    if flags.select is not None and "decision" not in results:
+        raise InputError("--select moves a cutoff. It needs a model that decides, and no --neutral or --offset.")
 
     rows = input_with(results, flags)
     if flags.output:
@@ -101,5 +110,5 @@ def _predictions(model: Any, table: pd.DataFrame, flags: Namespace) -> pd.DataFr
 
     results = predicted.to_frame()
     if model.cutoff is not None and not flags.neutral and not flags.offset:
-        results["decision"] = model.decide(table, unseen=flags.unseen)
+        results["decision"] = model.decide(table, **pick(flags, "select", "unseen"))
     return results

@@ -30,7 +30,7 @@ def add_flags(command: ArgumentParser) -> None:
         action="append",
         help="a loss of accuracy that you would accept; for one figure, as in auc=0.01",
     )
-    command.add_argument("--test", metavar="FILE", help="rows to report on, read as FILE is")
+    command.add_argument("--test", metavar="FILE", help="rows to judge on, read as FILE is")
     bounds.add_flags(command, search=True)
     comparing.add_flags(command, select_required=True)
 
@@ -40,12 +40,13 @@ def run(flags: Namespace) -> Output:
     search = call(fair_search, flags.formula, table, **_arguments(flags, table))
     if flags.save:
         if search.best is None:
-            warn(f"No model is recommended, so {flags.save} was not written.")
+            warn(f"The verdict is {search.verdict!r}, and not 'adopt', so {flags.save} was not written.")
         else:
             search.best.save(flags.save, reveal=flags.reveal)
     incumbent = search.performance.index[0]
     checked = search.best_name or incumbent
-    return comparing.report(search, [checked], flags, best=search.best_name, candidates=search.candidates)
+    figures = {"verdict": search.verdict, "best": search.best_name, "candidates": search.candidates}
+    return comparing.report(search, [checked], flags, **figures)
 
 
 def _arguments(flags: Namespace, table: pd.DataFrame) -> dict[str, Any]:
@@ -53,7 +54,7 @@ def _arguments(flags: Namespace, table: pd.DataFrame) -> dict[str, Any]:
     options = audit_options(flags, response_column(flags, table))
     arguments = {
         **fitting.tree_arguments(flags),
-        **pick(flags, "incumbent", "select", "kinds"),
+        **pick(flags, "incumbent", "select", "kinds", "assumed_rate"),
         **given(flags, "level"),
         "family": family,
         "favourable": options["favourable"],
@@ -77,8 +78,6 @@ def _arguments(flags: Namespace, table: pd.DataFrame) -> dict[str, Any]:
 def _tolerance_of(flags: Namespace) -> Any:
     """One number, or one for each figure that is named."""
     tolerances = mapping(flags, "tolerance")
-    if tolerances is None:
-        return 0.0
-    if set(tolerances) == {None}:
+    if tolerances is not None and set(tolerances) == {None}:
         return tolerances[None]
     return tolerances

@@ -7,14 +7,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fairstats.bounds.decisions import Decision
 from fairstats.core.arrays import Array
 from fairstats.data.columns import AddedColumn, Key
-from fairstats.data.frames import column_or_extra
+from fairstats.data.frames import column_or_extra, open_source
 from fairstats.data.roles import Roles
-from fairstats.errors import InputError, advice, check_choice, check_flag
+from fairstats.errors import InputError, advice, check_choice, check_flag, check_number, warn
 from fairstats.families.links import Link
+from fairstats.formula.applicants import applicants_of
+from fairstats.formula.model_data import require_training
+from fairstats.groups.cutoffs import RankedScores
+from fairstats.model.bounding import on_share
 from fairstats.model.fit import PredictionFit
-from fairstats.model.results import PredictionDetails, on_training, outputs, predict_new_rows
+from fairstats.model.results import PredictionDetails, is_strict, on_training, outputs, predict_new_rows
 from fairstats.predictors.base import Predictor
 from fairstats.predictors.neutral import Mix
 
@@ -34,7 +39,7 @@ def predict_frame(
 
     `extras` are columns that were given as values, beside the data.
     """
-    mix = _attribute_mix(predictor, details) if check_flag("neutral", neutral) else None
+    mix = neutral_mix(predictor, details) if check_flag("neutral", neutral) else None
     if data is None:
         return on_training(details.data, "predict", outputs(predictor, True, transform, mix), columns)
     return predict_new_rows(data, predictor, unseen, columns, transform, extras, mix)
@@ -57,7 +62,7 @@ def predict_series(
     return frame["prediction"]
 
 
-def _attribute_mix(predictor: Predictor, details: PredictionDetails) -> Mix:
+def neutral_mix(predictor: Predictor, details: PredictionDetails) -> Mix:
     """What a neutral prediction is averaged over."""
     if predictor.blind:
         raise InputError(
@@ -124,19 +129,53 @@ def with_offsets(predictor: Predictor, data: Any, offset: Any, exposure: Any) ->
     return replace(predictor, offsets=Roles.of(columns)), extras
 
 
+def with_share(fit: PredictionFit, details: PredictionDetails, data: Any, select: Any, unseen: str) -> PredictionFit:
+    """The fit with its cutoff moved to where it favours this share of the rows. None leaves it as it is."""
+    if select is None:
+        return fit
+    share = check_number("select", select, 0, 1, strict=True)
+    decision = _decision_of(fit, data)
+    predictor = fit.predictor.per_unit
+    source = applicants_of(require_training(details.data, "a decision")).usable if data is None else open_source(data)
+    # Rows count by the fit's weights, if they have those.
+    roles = Roles.of({role: name for role, name in fit.roles.weighing.by_role.items() if name in source.names})
+    names = [*predictor.reads, *roles.names] or source.names[:1]
+    chunk = roles.usable(source.select(names).whole("select=, which ranks the scores,"), ())
+    scores = predictor.predict(chunk, is_strict(unseen), quiet=True)[:, 0]
+    known = ~np.isnan(scores)
+    if not known.any():
+        raise InputError("No row has a prediction, so none can be selected.")
+
+    weights = roles.weights_of(chunk, known)
+    cutoff = RankedScores.of(scores[known], weights).keeping_ties(share, decision.high)
+    moved = Decision(decision.high, share, None, cutoff.value)
+    selected = float(np.average(moved.favours(scores[known]), weights=weights))
+    for caution in on_share(replace(moved, selected=selected), replace(moved, selected=share), known.sum(), False):
+        warn(caution.text)
+    return replace(fit, decision=moved)
+
+
+def _decision_of(fit: PredictionFit, data: Any) -> Decision:
+    if fit.decision is None:
+        raise InputError(advice("This fit makes no decision. Fit it with {} or {}.", select="", threshold=""))
+    if data is not None and isinstance(fit.predictor.offsets.offset, AddedColumn):
+        raise InputError("The fit's offset was given as values. To decide on new rows, fit with its column's name.")
+    return fit.decision
+
+
 def decide(fit: PredictionFit, details: PredictionDetails, data: Any, unseen: str) -> Any:
     """Whether each row's prediction, for one unit of any exposure, is on the favourable side of the cutoff."""
-    decision = fit.decision
-    if decision is None:
-        raise InputError(advice("This fit makes no decision. Fit it with {} or {}.", select="", threshold=""))
+    decision = _decision_of(fit, data)
     predictor = fit.predictor.per_unit
-    if data is not None and isinstance(predictor.offsets.offset, AddedColumn):
-        raise InputError("The fit's offset was given as values. To decide on new rows, fit with its column's name.")
 
     def favours(linear: Array) -> Array:
         return np.where(np.isnan(linear), np.nan, decision.favours(linear))
 
-    decisions = predict_series(predictor, details, data, favours, unseen=unseen).rename("decision")
+    if data is None:
+        compute = outputs(predictor, True, favours, None)
+        decisions = on_training(details.data, "decide", compute, ["decision"], of_applicants=True)["decision"]
+    else:
+        decisions = predict_new_rows(data, predictor, unseen, ["decision"], favours)["decision"]
     # A lazy result may yet turn out to have gaps.
     is_complete = isinstance(decisions, pd.Series) and decisions.notna().all()
     return decisions.astype(bool if is_complete else "boolean")

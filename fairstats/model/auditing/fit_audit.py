@@ -15,17 +15,20 @@ from fairstats.bounds.cod import Criterion
 from fairstats.bounds.decisions import Decision
 from fairstats.core.arrays import Array, ratio
 from fairstats.data.columns import Key, Label, number_column
+from fairstats.data.roles import Roles
 from fairstats.data.sources import Chunk
 from fairstats.families.base import Family
 from fairstats.formula.design import Design, Terms
 from fairstats.formula.model_data import ModelData
 from fairstats.groups.favourable import end
+from fairstats.model.auditing.bounds import bounds_table
 from fairstats.model.auditing.out_of_fold import OutOfFoldScores
 from fairstats.model.auditing.rows import AuditData, favourable_options, logged, response_label
 from fairstats.model.auditing.sensitivity import MOST_LEVELS, sensitivity_table
 from fairstats.model.fit import Baseline, PredictionFit
 from fairstats.model.results import PredictionDetails
 from fairstats.predictors.classes import ClassLogOdds
+from fairstats.predictors.neutral import Mix
 from fairstats.predictors.tree_features import digest_with_gaps
 
 
@@ -59,11 +62,13 @@ def audit_fit(
     given: Mapping[str, Any],
     out_of_fold: OutOfFoldScores | None,
     *,
+    mix: Mix | None = None,
     alone: bool = False,
 ) -> Audit:
     """Audit a fit and its baselines, with the options `given`. If `alone`, it has only what a plot needs.
 
-    The training rows are audited by their scores `out_of_fold`, if the fit has those.
+    The training rows are audited by their scores `out_of_fold`, if the fit has those. With a `mix` of attributes, the
+    predictions are the neutral ones.
     """
     baselines = () if alone else details.baselines
     training = (out_of_fold is not None or not alone) and are_training_rows(fit, details, audited)
@@ -78,7 +83,7 @@ def audit_fit(
         scored_rows = replace(audited, design=chance.design)
         baselines = tuple(replace(baseline, predictor=chance.like(baseline.predictor)) for baseline in baselines)
 
-    setup, tables, baseline_tables = _run_audits(scored_fit, baselines, scored_rows, strict, given, out_of_fold)
+    setup, tables, baseline_tables = _run_audits(scored_fit, baselines, scored_rows, strict, given, out_of_fold, mix)
     if alone:
         return Audit(setup, tables)
 
@@ -87,18 +92,30 @@ def audit_fit(
         *_notes_on_scale(scored_fit, scored_rows, setup),
         *_notes_on_comparisons(scored_fit, baselines, given, training, setup, tables),
     ]
+    if mix is not None:
+        notes.append("The predictions are neutral: each is averaged over the attributes that the training rows had.")
+    score = partial(_bounded_score, fit, mix)
     context = ModelContext(
         training=training,
         out_of_fold=out_of_fold is not None,
         plain=fit.learner,
         baselines=baseline_tables,
-        sensitivity=sensitivity_table(scored_rows, scored_fit.predictor, scored_fit.family),
+        sensitivity=sensitivity_table(scored_rows, scored_fit.predictor, scored_fit.family, mix is not None),
+        bounds=None if training and mix is None else bounds_table(fit, audited, tables, score),
         notes=tuple(notes),
         cautions=fit.notes,
         is_plain=scored_fit.is_plain,
         checked=training or fit.roles.weights in (None, audited.roles.weights),
     )
     return Audit(setup, tables, context)
+
+
+def _bounded_score(fit: PredictionFit, mix: Mix | None, chunk: Chunk) -> Array:
+    """The linear predictor without any offset, which is what `eps` is on."""
+    predictor = replace(fit.predictor, offsets=Roles())
+    if mix is None:
+        return predictor.predict(chunk, strict=False, quiet=True)[:, 0]
+    return fit.family.link.of_each(mix.average(predictor, fit.family.mean, False, chunk)[:, 0])
 
 
 def _run_audits(
@@ -108,16 +125,18 @@ def _run_audits(
     strict: bool,
     given: Mapping[str, Any],
     out_of_fold: OutOfFoldScores | None,
+    mix: Mix | None,
 ) -> tuple[AuditSetup, AuditTables, dict[str, AuditTables]]:
     """The audit of a fit that has one score, and the tables of each baseline by its name."""
     design = fit.predictor.design
     family = fit.family
     exposure = fit.roles.exposure
-    predict = _predicted_means(fit, baselines, strict)
+    predict = _predicted_means(fit, baselines, strict, mix)
     if out_of_fold is not None:
         predict = partial(_means_out_of_fold, predict, out_of_fold.lookup(audited.observed), family)
-        if fit.decision and fit.decision.select and not sets_cutoff(given):  # the fit's cutoff is for other scores
-            given = {**given, "select": fit.decision.selected}
+    are_other_scores = out_of_fold is not None or mix is not None  # than those that the fit's cutoff is for
+    if are_other_scores and fit.decision and fit.decision.select and not sets_cutoff(given):
+        given = {**given, "select": fit.decision.selected}
     completed = with_defaults(given, fit.decision, fit.references, family, audited)
     options = AuditOptions.of(favourable_options(design, family, completed))
     thresholds = None
@@ -126,7 +145,7 @@ def _run_audits(
         thresholds += [fit.decision.on_mean(family, baseline.cutoff) for baseline in baselines]
 
     names = [baseline.name for baseline in baselines]
-    labels = [f"predicted {response_label(design)}", *names]
+    labels = [f"{'predicted' if mix is None else 'neutral'} {response_label(design)}", *names]
     source, columns = audited.with_predictions(labels, predict)
     columns = replace(columns, exposure=None if fit.roles.by_rate else exposure, by=audited.like.by)
     if fit.roles.by_rate and exposure is not None and columns.outcome is not None:
@@ -153,16 +172,23 @@ def _per_unit(outcome: Key, exposure: Key, chunk: Chunk) -> Chunk:
     return chunk.replacing({outcome: number_column(rates)})
 
 
-def _predicted_means(fit: PredictionFit, baselines: Sequence[Baseline], strict: bool) -> Callable[[Chunk], Array]:
+def _predicted_means(
+    fit: PredictionFit, baselines: Sequence[Baseline], strict: bool, mix: Mix | None
+) -> Callable[[Chunk], Array]:
     """A function that gives (rows, 1 + baselines): each model's mean, for one unit of any exposure."""
     predictor = fit.predictor.per_unit
     others = [baseline.predictor.per_unit for baseline in baselines]
     families = [fit.family]
     families += [other.families[0] if other.families else fit.family for other in others]
 
+    def own_scores(chunk: Chunk) -> Array:
+        if mix is None:
+            return predictor.predict(chunk, strict)
+        return fit.family.link.of_each(mix.average(predictor, fit.family.mean, strict, chunk))
+
     def predict(chunk: Chunk) -> Array:
         other_scores = [other.predict(chunk, strict=False, quiet=True) for other in others]
-        scores = np.hstack([predictor.predict(chunk, strict), *other_scores])
+        scores = np.hstack([own_scores(chunk), *other_scores])
         # A blind model scores rows whose attributes are unknown. There, a fit that cannot borrows the one before it.
         for column in range(1, scores.shape[1]):
             gaps = np.isnan(scores[:, column])

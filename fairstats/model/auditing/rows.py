@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from fairstats.audit.adjusting.adjustment import CovariateAdjustment
+from fairstats.audit.reading.expressions import factor_column
 from fairstats.audit.reading.sums import AuditColumns
 from fairstats.core.arrays import Array
 from fairstats.data.columns import AddedColumn, Column, Key, Label, number_column
@@ -198,8 +199,7 @@ class AuditData:
             }
             for name, position in coded.items():
                 if design.factors[position].expression is not None:
-                    codes = np.nan_to_num(factor_values(chunk, design, position, False), nan=-1).astype(int)
-                    added[name] = Column("category", codes, False, design.factors[position].levels or ())
+                    added[name] = factor_column(chunk, design, position)
             for names, own_terms in terms.items():
                 for key, values in zip(term_keys[names], term_columns(chunk, design, [own_terms]).T, strict=True):
                     added[key] = number_column(np.ascontiguousarray(values))

@@ -23,8 +23,11 @@ from fairstats.predictors.base import Predictor
 MOST_LEVELS = 20
 
 
-def sensitivity_table(audited: AuditData, predictor: Predictor, family: Family) -> pd.DataFrame:
-    """Every row is given each value in turn, and compared with itself at the attribute's first value."""
+def sensitivity_table(audited: AuditData, predictor: Predictor, family: Family, neutral: bool = False) -> pd.DataFrame:
+    """Every row is given each value in turn, and compared with itself at the attribute's first value.
+
+    A `neutral` prediction reads no attribute, and so does not move.
+    """
     values_to_try = _values_to_try(audited)
     changes = [
         (name, f"{_shown(first)} to {_shown(value)}")
@@ -32,7 +35,7 @@ def sensitivity_table(audited: AuditData, predictor: Predictor, family: Family) 
         for value in others
     ]
     predictor = predictor.per_unit
-    if predictor.attributes_read:
+    if predictor.attributes_read and not neutral:
         sums = audited.source.reduce(partial(_move_sums, predictor, family, audited.roles, values_to_try), _merged)
         assert sums is not None
         means = ratio(sums[:, 1:3], sums[:, :1])

@@ -139,13 +139,15 @@ class ClassResults(GLMResults):
 
         return self._on_training("resid", compute, self.classes)
 
-    def contributions(self, data: Any = None, *, unseen: str = "raise") -> pd.DataFrame:
+    def contributions(self, data: Any = None, *, unseen: str = "raise", neutral: bool = False) -> pd.DataFrame:
         """For an ordinal model, as in `GLMResults.contributions`.
 
         Parameters
         ----------
         data, unseen
             As in `predict`.
+        neutral : bool
+            It is refused, since no one score gives a row's averaged chances.
 
         Examples
         --------
@@ -156,6 +158,8 @@ class ClassResults(GLMResults):
         """
         if not self._is_ordinal:
             self._require_sum_of_terms("contributions")
+        if neutral:
+            raise InputError("No one score gives the neutral chances of several labels, so they have no contributions.")
         parts = super().contributions(data, unseen=unseen)
         return parts.assign(Intercept=parts["Intercept"] + self.thresholds.iloc[0])
 
