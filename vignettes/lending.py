@@ -73,7 +73,7 @@ drivers.loc["race"].loc["Black", ["share", "proxy_auc"]].head(5).round(2)
 # %%
 tolerance = {"auc": 0.02, "outcome_rate_selected": 0.0075}
 call = {"incumbent": "score", "signs": signs, "tolerance": tolerance, **policy}
-first = fs.fair_search(formula, recent, kinds="linear", **call)
+first = fs.fair_search(formula, recent, kinds="boosted", bounds=fs.ImpactRatio(0.7), **call)
 print(*first.findings, sep="\n")
 
 # %% [markdown]
@@ -82,11 +82,12 @@ print(*first.findings, sep="\n")
 # two models would break even.
 #
 # To go further the team must say what it expects of those people, and sign for that. It might run a small trial. Here
-# it takes the incumbent's own mean prediction for the better two thirds of those who were turned down.
+# it takes the incumbent's own mean prediction for the better third of those who were turned down, from whom most
+# of the new approvals come.
 
 # %%
 rank = recent["score"].rank(pct=True)
-assumed = recent["score"][rank.between(0.7, 0.9)].mean()
+assumed = recent["score"][rank.between(0.7, 0.8)].mean()
 search = fs.fair_search(formula, recent, assumed_rate=assumed, **call)
 print(*search.findings, sep="\n")
 
@@ -99,7 +100,7 @@ search.plot();
 
 # %%
 columns = ["impact_ratio", "outcome_rate_selected", "outcome_break_even", "auc"]
-search.performance[columns].round(3).join(search.candidates["verdict"])
+print(search.performance[columns].round(3).join(search.candidates["verdict"]).to_string())
 
 # %% [markdown]
 # ## Who gains and who loses

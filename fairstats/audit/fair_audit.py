@@ -32,6 +32,7 @@ def fair_audit(
     sensitive: Any,
     outcome: Any = None,
     threshold: float | None = None,
+    inclusive: bool = False,
     select: float | None = None,
     reference: Mapping[str, Any] | None = None,
     favourable: Any = None,
@@ -62,6 +63,8 @@ def fair_audit(
         What really happened. Numbers give bias and RMSE; two values give error rates.
     threshold : float, optional
         Scores strictly past it are favourable. The default is to favour the better half.
+    inclusive : bool
+        Count a score that equals the threshold as favourable too, as with a pass mark.
     select : float, optional
         Or else, favour this share of the rows. Those who tie at the cutoff are favoured in proportion.
     reference : dict, optional
@@ -109,6 +112,7 @@ def fair_audit(
     """
     options = AuditOptions(
         threshold=threshold,
+        inclusive=inclusive,
         select=select,
         reference=reference,
         favourable=favourable,

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
-from fairstats.errors import InputError, advice, check_number, listing
+from fairstats.errors import InputError, advice, check_flag, check_number, listing
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -15,6 +15,7 @@ class AuditOptions:
     """See `fair_audit` for their meanings."""
 
     threshold: float | None = None
+    inclusive: bool = False
     select: float | None = None
     reference: Mapping[str, Any] | None = None
     favourable: Any = None
@@ -28,6 +29,10 @@ class AuditOptions:
     def __post_init__(self) -> None:
         if self.threshold is not None:
             check_number("threshold", self.threshold, -sys.float_info.max)
+        if check_flag("inclusive", self.inclusive) and self.threshold is None:
+            raise InputError(
+                advice("{} is about scores that equal the {}, so it needs one.", inclusive=True, threshold="")
+            )
         if self.select is not None:
             check_number("select", self.select, 0, 1, strict=True)
         if self.select is not None and self.threshold is not None:

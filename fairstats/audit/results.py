@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -125,16 +125,32 @@ class Audit(Printable):
         return bool(checked_flags(self))
 
     def local_law_144(
-        self, sex: str | None = None, race: str | None = None, *, exclude: bool = True
+        self,
+        sex: str | None = None,
+        race: str | None = None,
+        *,
+        exclude: bool = False,
+        reason: str | None = None,
+        auditor: str | None = None,
+        audit_date: Any = None,
+        distribution_date: Any = None,
+        data_source: str | None = None,
     ) -> local_law.LocalLaw144:
-        """The tables that New York City's Local Law 144 asks for.
+        """The tables that New York City's Local Law 144 asks for. With `by`, each job gets its own too.
 
         Parameters
         ----------
         sex, race : str, optional
             The two attributes, if the audit has others too.
         exclude : bool
-            Leave categories under 2% of the applicants out of the ratios, as the rules allow.
+            Leave out of the ratios any category with under 2% of the applicants whose category is known. The rules
+            allow that, but do not ask for it.
+        reason : str, optional
+            The auditor's reason for that exclusion.
+        auditor, data_source : str, optional
+            Who made the audit, and where its data came from, with the time that they cover.
+        audit_date, distribution_date : date or str, optional
+            When the audit was made, and when the employer began to use the tool.
 
         Examples
         --------
@@ -144,7 +160,8 @@ class Audit(Printable):
         >>> audit.local_law_144().table["applicants"][:3].tolist()
         [245, 289, 0]
         """
-        return local_law.tabulate(self._setup, self._tables, (sex, race), exclude)
+        statement = local_law.AuditorsStatement(auditor, audit_date, distribution_date, data_source, reason)
+        return local_law.tabulate(self._setup, self._tables, (sex, race), exclude, statement)
 
     @property
     def unscored(self) -> pd.DataFrame:
@@ -158,7 +175,8 @@ class Audit(Printable):
 
     @property
     def threshold(self) -> float | None:
-        """Predictions strictly past it, in the favourable direction, count as favourable. None without a decision."""
+        """Predictions strictly past it, in the favourable direction, count as favourable, and so do those at it if
+        the audit is `inclusive`. None without a decision."""
         return self._setup.threshold
 
     @property

@@ -71,6 +71,7 @@ class StrataTable:
     """The table of strata. It takes a while if they are many, and so waits until it is asked for."""
 
     present: Array  # the codes of the strata that have rows
+    sizes: Array  # the rows in each of those, whether or not their groups are known
     compute: Callable[[], pd.DataFrame]
 
     @cached_property
@@ -79,7 +80,7 @@ class StrataTable:
 
     def __getstate__(self) -> dict[str, Any]:
         """`compute` holds every row's score, so a pickle has only its result."""
-        return {"present": self.present, "table": self.table}
+        return {"present": self.present, "sizes": self.sizes, "table": self.table}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

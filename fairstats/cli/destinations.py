@@ -21,7 +21,7 @@ def check_destinations(flags: Namespace) -> None:
     if getattr(flags, "reveal", False) and not flags.save:
         raise InputError("--reveal is about the saved model, so it needs --save.")
 
-    for flag in ("report", "save", "output", "json"):
+    for flag in ("report", "save", "output", "people", "json"):
         name = getattr(flags, flag, None)
         if not name or (flag == "json" and name == STANDARD_OUTPUT):
             continue
@@ -29,6 +29,8 @@ def check_destinations(flags: Namespace) -> None:
         _check_place(f"--{flag} {name}", path, taken)
         if flag == "json" and path.suffix.lower() != ".json":
             raise InputError(f"--json {name} should end in .json.")
+        if flag == "people" and path.suffix.lower() != ".xlsx":
+            raise InputError(f"--people writes a workbook, so {name} should end in .xlsx.")
         if flag == "output":
             _check_output_format(flags.command, name, path.suffix.lower())
         taken.add(path)

@@ -71,7 +71,7 @@ def _what_would_settle(judgement: Judgement) -> str:
             assumed_rate="",
         )
     if judgement.rows_needed > MOST_GROWTH * judgement.rows:
-        return f"It is so close a call that over {MOST_GROWTH * judgement.rows:,} rows would be needed to settle it."
+        return f"It is so close a call that over {MOST_GROWTH} times as many rows would be needed to settle it."
     return f"About {judgement.rows_needed:,.0f} rows would settle it, against these {judgement.rows:,}."
 
 

@@ -131,8 +131,8 @@ def _unknown_outcomes(comparison: ComparisonTables, model: str) -> list[str]:
             sentences.append(f"It was assumed to be {_rate(comparison, comparison.assumed_rate)}.")
     if everyone.get("lost_unknown", 0):
         sentences.append(
-            f"Of the {everyone['lost']:,.0f} who are swapped out, {everyone['lost_unknown']:,.0f} have no outcome, and "
-            "are taken to be like the rest of those."
+            f"The outcome is also unknown for {everyone['lost_unknown']:,.0f} of the {everyone['lost']:,.0f} who are "
+            "swapped out, and is taken to be like that of the others."
         )
     return sentences
 

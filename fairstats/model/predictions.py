@@ -314,8 +314,8 @@ class PredictionResults(Results[F, D]):
         neutral : bool
             Audit the neutral predictions, as `predict` gives them.
         **options
-            `threshold`, `reference`, `favourable`, `select`, `bins`, `intersections`, `min_share`, `ratio_limit`
-            and `level`, as in `fair_audit`. The first three default to the fit's own, if it has them.
+            `threshold`, `reference`, `favourable`, `inclusive`, `select`, `bins`, `intersections`, `min_share`,
+            `ratio_limit` and `level`, as in `fair_audit`. The first three default to the fit's own, if it has them.
 
         Examples
         --------

@@ -11,9 +11,19 @@ import numpy as np
 import pandas as pd
 
 from fairstats.audit.reading.grouping import Grouping
-from fairstats.core.arrays import Array, ratio
+from fairstats.core.arrays import Array
+from fairstats.data.columns import Label
 from fairstats.data.labels import labelled_index
 from fairstats.groups.flags import below
+from fairstats.pay.disclosure.publication import (
+    OTHER_CATEGORIES,
+    OTHERS,
+    REMAINDER,
+    Part,
+    Publication,
+    Shown,
+    publication,
+)
 from fairstats.pay.employees import ExpectedPay, employee_table
 from fairstats.pay.gaps import raw
 from fairstats.pay.gaps.comparisons import GroupComparison, GroupGap
@@ -31,11 +41,23 @@ CATEGORY_COLUMNS = (*INTERVAL_COLUMNS, "coef", "se")
 
 @dataclass(frozen=True, eq=False)
 class PayAnalysis:
-    """A payroll's gaps. `references` has each attribute and then each intersection, with its reference's code."""
+    """A payroll's gaps. `references` has each attribute and then each intersection, with its reference's code.
+
+    If the payroll is only a part of one, the whole has decided what is `shown` of each attribute.
+    """
 
     payroll: Payroll
     references: dict[Grouping, int]
     options: GapOptions
+    shown: Mapping[str, Shown] | None = None
+
+    @cached_property
+    def publication(self) -> Publication:
+        return publication(self.payroll, self.references, self.options.min_size)
+
+    def _of_part(self, part: Part) -> PayAnalysis:
+        """Those people by themselves, against the same references."""
+        return PayAnalysis(self.payroll.take(part.rows), self._attribute_references, self.options, part.shown)
 
     @property
     def _attribute_references(self) -> dict[Grouping, int]:
@@ -63,9 +85,13 @@ class PayAnalysis:
     @cached_property
     def comparisons(self) -> list[GroupComparison]:
         """One for each attribute, and then one for each intersection."""
+        shown = self.publication.whole.shown if self.shown is None else self.shown
         return [
-            GroupComparison.of(self.payroll, grouping, reference, self.options, self._model_for(grouping))
+            GroupComparison.of(
+                self.payroll, grouping, reference, self.options, self._model_for(grouping), shown[grouping.name]
+            )
             for grouping, reference in self.references.items()
+            if grouping.name in shown
         ]
 
     @property
@@ -77,6 +103,11 @@ class PayAnalysis:
     def adjusted_gaps(self) -> list[GroupGap]:
         """Of every group that has one."""
         return [gap for comparison in self.comparisons for gap in comparison.adjusted_gaps()]
+
+    @property
+    def explained_gaps(self) -> list[GroupGap]:
+        """Those that may be split into what explains them. The parts add up to the raw gap, so that must be shown."""
+        return [gap for gap in self.adjusted_gaps if gap.is_shown]
 
     def _by_group(self, pieces: Sequence[Mapping[str, Array]]) -> pd.DataFrame:
         """A table by (attribute, group), from each comparison's columns."""
@@ -90,6 +121,7 @@ class PayAnalysis:
             | comparison.adjusted
             | comparison.test(self.options.tolerance)
             | comparison.variable_pay
+            | (comparison.total_pay if self.payroll.variable_pay is not None else {})
             | comparison.marks
             for comparison in self.comparisons
         ]
@@ -106,67 +138,82 @@ class PayAnalysis:
         return table[~self.gaps["reference"].to_numpy()]
 
     @cached_property
-    def categories(self) -> pd.DataFrame | None:
-        """Each category of worker is analysed by itself, for each attribute, against the same references."""
-        category = self.payroll.category
-        if category is None:
-            return None
-        ends = np.cumsum(np.bincount(category))
-        rows_by_category = np.split(np.argsort(category, kind="stable"), ends[:-1])
+    def category_analyses(self) -> dict[Label, PayAnalysis]:
+        parts = zip(self.payroll.categories, self.publication.categories, strict=True)
+        return {label: self._of_part(part) for label, part in parts}
 
+    @cached_property
+    def entity_analyses(self) -> dict[Label, PayAnalysis]:
+        parts = zip(self.payroll.entities, self.publication.entities, strict=True)
+        return {label: self._of_part(part) for label, part in parts}
+
+    @cached_property
+    def categories(self) -> pd.DataFrame | None:
+        """Each category of worker by itself, for each attribute, and then those that are too small, pooled."""
+        if self.payroll.category is None:
+            return None
+        pooled = [(OTHER_CATEGORIES, self._of_part(part)) for part in self.publication.pooled]
         keys = []
         pieces = []
-        for label, rows in zip(self.payroll.categories, rows_by_category, strict=True):
-            within_category = PayAnalysis(self.payroll.take(rows), self._attribute_references, self.options)
-            for comparison in within_category.comparisons:
+        for label, analysis in (*self.category_analyses.items(), *pooled):
+            for comparison in analysis.comparisons:
                 keys += [(*key, label) for key in comparison.keys]
-                pieces.append(_category_columns(comparison))
+                pieces.append(_part_columns(comparison) | _flags(comparison, label != OTHER_CATEGORIES))
         return _stack(keys, pieces, "category").reorder_levels(["category", "attribute", "group"])
+
+    @cached_property
+    def entities(self) -> pd.DataFrame | None:
+        if self.payroll.entity is None:
+            return None
+        comparisons = [(label, one) for label, own in self.entity_analyses.items() for one in own.comparisons]
+        keys = [(*key, label) for label, comparison in comparisons for key in comparison.keys]
+        pieces = [_part_columns(comparison) for _, comparison in comparisons]
+        return _stack(keys, pieces, "entity").reorder_levels(["entity", "attribute", "group"])
 
     @cached_property
     def quartiles(self) -> pd.DataFrame:
         """Each group's number of people, and share of the weight, in each quarter of the staff."""
-        payroll = self.payroll
-        paid = payroll.paid
-        membership = np.zeros((len(paid), len(raw.QUARTILES)))
-        membership[paid] = raw.quartile_membership(payroll.pay[paid], payroll.weights[paid])
-
         keys = []
         pieces = []
         for comparison in self.attribute_comparisons:
-            rows_by_group = comparison.rows_by_group(paid)
-            counts = np.array([membership[rows].sum(axis=0) for rows in rows_by_group])
-            weights = np.array([payroll.weights[rows] @ membership[rows] for rows in rows_by_group])
-            shares = ratio(weights, weights.sum(axis=0))
-            held_back = comparison.marks["small"]
-            counts[held_back] = np.nan
-            shares[held_back] = np.nan
+            counts, shares = comparison.quartiles(self.payroll.pay)
             keys += [(*key, quartile) for key in comparison.keys for quartile in raw.QUARTILES]
             pieces.append({"n": counts.ravel(), "share": shares.ravel()})
         return _stack(keys, pieces, "quartile")
 
     @cached_property
+    def entity_quartiles(self) -> pd.DataFrame | None:
+        if self.payroll.entity is None:
+            return None
+        tables = {label: analysis.quartiles for label, analysis in self.entity_analyses.items()}
+        keys = [(*key, label) for label, table in tables.items() for key in table.index]
+        pieces = [{name: table[name].to_numpy() for name in table} for table in tables.values()]
+        return _stack(keys, pieces, "quartile", "entity").reorder_levels(["entity", "attribute", "group", "quartile"])
+
+    @cached_property
     def excluded(self) -> pd.DataFrame:
-        """Each group's number of rows, and how many of them are left out for each reason."""
+        """Each group's number of rows, and how many are left out for each reason. Hidden groups are pooled."""
         keys = []
         counts = []
         for comparison in self.attribute_comparisons:
             grouping = comparison.grouping
-            group_keys = dict(zip(comparison.groups, comparison.keys, strict=True))
-            group_keys[grouping.size] = (grouping.name, UNKNOWN)
-            for code, key in group_keys.items():
-                reasons = self.payroll.left_out[comparison.codes == code]
-                if len(reasons):
+            members = {grouping.label(code): comparison.members(code) for code in sorted(comparison.shown.apart)}
+            others = comparison.members(REMAINDER)
+            members[UNKNOWN if (comparison.codes[others] == grouping.size).all() else OTHERS] = others
+            for label, is_member in members.items():
+                reasons = self.payroll.left_out[is_member]
+                if len(reasons) >= self.options.min_size:
                     by_reason = np.bincount(reasons[reasons >= 0], minlength=len(REASONS))
-                    keys.append(key)
+                    keys.append((grouping.name, label))
                     counts.append([len(reasons), *by_reason])
         names = ["n", *(reason.replace(" ", "_") for reason in REASONS)]
-        return pd.DataFrame(counts, labelled_index(keys), names)
+        index = labelled_index(keys) if keys else pd.MultiIndex.from_arrays([[], []], names=["attribute", "group"])
+        return pd.DataFrame(counts, index, names, int)
 
     @cached_property
     def decomposition(self) -> pd.DataFrame:
         """What explains each adjusted gap by the regression on everyone, and then what is unexplained."""
-        return pooled_decomposition(self.adjusted_gaps)
+        return pooled_decomposition(self.explained_gaps)
 
     @cached_property
     def expected(self) -> ExpectedPay:
@@ -179,7 +226,7 @@ class PayAnalysis:
 
     def after_raises(self, raises: Array) -> PayAnalysis:
         """The same analysis, with this much money added to each row's pay."""
-        payroll = replace(self.payroll, pay=self.payroll.pay + raises)
+        payroll = replace(self.payroll, pay=self.payroll.pay + raises / self.payroll.hours, raised=raises > 0)
         return replace(self, payroll=payroll)
 
 
@@ -189,10 +236,19 @@ def _stack(keys: Sequence[tuple[Any, ...]], pieces: Sequence[Mapping[str, Array]
     return pd.DataFrame(columns, labelled_index(list(keys), *more_levels))
 
 
-def _category_columns(comparison: GroupComparison) -> dict[str, Array]:
-    """A group is flagged if its gap in mean pay or in mean variable pay reaches the limit, in either direction."""
+def _part_columns(comparison: GroupComparison) -> dict[str, Array]:
+    """The figures of a category of worker, or of an entity."""
     adjusted = {name: comparison.adjusted[name] for name in CATEGORY_COLUMNS}
-    columns = comparison.raw | adjusted | comparison.variable_pay | comparison.marks
-    sizes = np.abs([columns[name] for name in ("mean_gap", "variable_mean_gap") if name in columns])
-    reaches_limit = ~below(sizes, comparison.options.limit) & ~np.isnan(sizes)
-    return columns | {"flag": reaches_limit.any(axis=0)}
+    return comparison.raw | comparison.total_pay | adjusted | comparison.variable_pay | comparison.marks
+
+
+def category_signs(comparison: GroupComparison) -> Array:
+    """For each group, 1 if its gap in mean total pay reaches the limit, -1 if it does so the other way, and else 0."""
+    gaps = np.nan_to_num(comparison.exact_total_gaps)
+    return np.where(below(np.abs(gaps), comparison.options.limit), 0.0, np.sign(gaps))
+
+
+def _flags(comparison: GroupComparison, is_category: bool) -> dict[str, Array]:
+    """The Directive's test. It needs only enough people, so a flag stands even where the figures are held back."""
+    signs = category_signs(comparison) * is_category
+    return {"flag": signs != 0, "direction": np.select([signs > 0, signs < 0], ["less", "more"], "").astype(object)}

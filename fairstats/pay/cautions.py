@@ -32,10 +32,12 @@ def _people_left_out(analysis: PayAnalysis) -> Iterator[str]:
         listed = by_group[by_group > 0][:MOST_GROUPS_LISTED]
         groups = ", ".join(f"{n:,} with {attribute} {group}" for (attribute, group), n in listed.items())
         people = f"{count:,} people" if count > 1 else "1 person"
+        if groups:
+            people += f" ({groups})"
         if code == MISSING_CONTROL:
-            yield f"Left out of the adjusted gaps only, for a missing control or cluster: {people} ({groups})."
+            yield f"Left out of the adjusted gaps only, for a missing control or cluster: {people}."
         else:
-            yield f"Left out for {reason}: {people} ({groups})."
+            yield f"Left out for {reason}: {people}."
 
 
 def _about_groups(comparison: GroupComparison) -> Iterator[str]:
@@ -53,6 +55,8 @@ def _about_groups(comparison: GroupComparison) -> Iterator[str]:
     for position, count in enumerate(counts):
         if position == comparison.reference_position or count < min_size:
             continue
+        if comparison.groups[position] not in comparison.shown.apart and not comparison.has_adjusted_gap(position):
+            continue  # it is held back
         if comparison.is_intersection and comparison.has_adjusted_gap(position):
             continue
         caution = _about_group(comparison, position)
@@ -92,7 +96,7 @@ def _collinear_controls(analysis: PayAnalysis) -> Iterator[str]:
     assert analysis.model is not None
     column_terms = analysis.payroll.controls.column_terms
     aliased = analysis.model.regression.aliased
-    terms = dict.fromkeys(column_terms[column] for column in aliased if column < len(column_terms))
+    terms = analysis.payroll.plain(column_terms[column] for column in aliased if column < len(column_terms))
     if terms:
         yield (
             f"Other controls determine some or all of {listing(terms)}. That does not change the adjusted gap, but "

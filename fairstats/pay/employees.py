@@ -14,6 +14,9 @@ from fairstats.pay.payroll import REASONS, Payroll
 
 # Pay that differs from another figure by less than this share of it differs only by rounding.
 ROUNDING = 1e-9
+# Pay is a question about the data if it is so many robust standard deviations from the fit, and off by this factor.
+REVIEW_SDS = 3.5
+REVIEW_FACTOR = 1.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,11 +27,13 @@ class ExpectedPay:
     ----------
     sd : of a person's pay about the `fitted` value, if the errors are alike. It includes the error of the fit
     df : the degrees of freedom of that
+    is_doubtful : whether the pay is so far from that of like people in the person's own group that it needs review
     """
 
     fitted: Array
     sd: Array
     df: int
+    is_doubtful: Array
 
     @classmethod
     def of(cls, payroll: Payroll, model: PayModel) -> ExpectedPay:
@@ -44,7 +49,19 @@ class ExpectedPay:
         df = regression.count - regression.rank
         error_variance = ratio(regression.weights @ residuals**2, df)
         variance = error_variance * (1 + regression.prediction_variance(membership))
-        return cls(fitted, np.sqrt(variance), df)
+        return cls(fitted, np.sqrt(variance), df, _are_doubtful(payroll, residuals))
+
+
+def _are_doubtful(payroll: Payroll, residuals: Array) -> Array:
+    """The spread is measured by the median deviation, which the doubtful cannot inflate."""
+    deviations = residuals - np.median(residuals)
+    robust_sd = np.median(np.abs(deviations)) / scipy.special.ndtri(0.75)
+    if payroll.in_logs:
+        is_far = np.abs(deviations) > np.log(REVIEW_FACTOR)
+    else:
+        usual = payroll.response - deviations
+        is_far = (payroll.response > REVIEW_FACTOR * usual) | (REVIEW_FACTOR * payroll.response < usual)
+    return np.asarray(is_far & (np.abs(deviations) > REVIEW_SDS * robust_sd))
 
 
 def employee_table(payroll: Payroll, expected: ExpectedPay, level: float) -> pd.DataFrame:
@@ -71,6 +88,7 @@ def employee_table(payroll: Payroll, expected: ExpectedPay, level: float) -> pd.
         "z": on_all_rows(z),
         "shortfall": expected_pay - payroll.pay,
         "flag": payroll.pay < low * (1 - ROUNDING),
+        "review": on_all_rows(expected.is_doubtful) == 1,
         "excluded": pd.Categorical.from_codes(payroll.left_out, REASONS),
     }
     return pd.DataFrame(columns, payroll.index)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -12,14 +11,14 @@ from fairstats.audit.options import AuditOptions
 from fairstats.data.columns import Key
 from fairstats.data.frames import attach, caller_namespace, column_or_extra, open_source, snapshot
 from fairstats.errors import InputError, advice, check_choice, check_integer, check_number, warn
-from fairstats.formula.syntax import parsing, r_habits
+from fairstats.formula.syntax import parsing
 from fairstats.formula.syntax.parsing import specify
-from fairstats.formula.syntax.rewriting import LOGARITHMS, dotted
 from fairstats.inference.sandwich import LEVERAGE_POWERS
 from fairstats.pay.analysis import PayAnalysis
 from fairstats.pay.cautions import gap_cautions
+from fairstats.pay.left_side import LeftSide
 from fairstats.pay.options import GapOptions
-from fairstats.pay.reading import read_payroll
+from fairstats.pay.reading import PayColumns, read_payroll
 from fairstats.pay.references import choose_references
 from fairstats.pay.results import GapResults
 
@@ -30,8 +29,10 @@ def fair_gap(
     *,
     sensitive: Any,
     reference: Mapping[str, Any] | None = None,
-    by: Any = None,
+    hours: Any = None,
     variable: Any = None,
+    by: Any = None,
+    entity: Any = None,
     weights: Any = None,
     cluster: Any = None,
     bins: Mapping[str, Any] | None = None,
@@ -56,12 +57,17 @@ def fair_gap(
     sensitive : str or list of str
         The attributes' columns. One regression has them all, so each adjusted gap holds the others equal.
     reference : dict, optional
-        From attribute to the group that the others are compared with. The default is the best-paid group of those
-        with a tenth of the people.
+        From attribute to the group that the others are compared with. The default is the men, where the labels say who
+        they are, and otherwise the largest group.
+    hours : str or array of shape (n,), optional
+        The hours that the pay is for, or a share of full time. Gaps are then in pay for one unit of those, while raises
+        and budgets are in the money that is paid. A left side that divides by a column means the same.
+    variable : str, list of str or array of shape (n,), optional
+        Bonuses or other variable pay, in the money that is paid. Several columns are added up.
     by : str, list of str or array of shape (n,), optional
         The category of worker. Each is also analysed by itself.
-    variable : str or array of shape (n,), optional
-        Bonuses or other variable pay.
+    entity : str or array of shape (n,), optional
+        The legal entity that employs each person. Each gets its own gaps, quartiles and categories.
     weights : str or array of shape (n,), optional
         Sampling weights.
     cluster : str or array of shape (n,), optional
@@ -69,11 +75,12 @@ def fair_gap(
     bins, intersections
         As in `fair_audit`.
     limit : float
-        A category is flagged when its gap in mean pay or mean variable pay is at least this, in either direction.
+        A category is flagged when its gap in mean total pay, ordinary and variable together, is at least this, in
+        either direction.
     tolerance : float
         Each adjusted gap is tested against this.
     min_size : int
-        Figures for fewer people than this are held back.
+        No published figure, and no sum or difference of them, is of fewer people than this.
     cov_type : {"HC0", "HC1", "HC2", "HC3"}, optional
         The standard errors. The default is HC3, or HC1 with clusters or a bar.
     level : float
@@ -110,32 +117,41 @@ def fair_gap(
     source = open_source(data)
     column_names = [str(name) for name in source.names]
     parsing.check_unambiguous(left, column_names)
-    pay_code, in_logs = _pay_code(left)
+    left_side = LeftSide.of(left)
+    if hours is not None and left_side.money is not None:
+        raise InputError(advice("The formula's pay is divided by a column already, so it cannot go with {}.", hours=""))
+    namespace = caller_namespace()
     extras: dict[Key, Any] = {}
-    category_keys = by_columns(by, column_names, extras)
-    variable_key = column_or_extra("variable", variable, extras)
+    columns = PayColumns(
+        by=by_columns(by, column_names, extras),
+        entity=column_or_extra("entity", entity, extras),
+        variable=_variable_columns(variable, column_names, extras),
+        hours=column_or_extra("hours", hours, extras),
+        money=None,
+    )
     spec, formula_source = specify(
-        f"{pay_code} ~ {right}",
+        f"{left_side.pay} ~ {right}",
         source,
         sensitive,
-        caller_namespace(),
+        namespace,
         response=True,
         blind=False,
         absorbs=True,
-        reserved=[variable] if isinstance(variable, str) else [],
+        reserved=[name for name in (*columns.variable, columns.hours) if isinstance(name, str)],
         weights=weights,
         cluster=cluster,
     )
     parsing.check_not_relevelled(parsing.factors_of(spec.sensitive))
     if spec.roles.offset is not None:
-        raise InputError("A pay analysis takes no offset(). For pay by the hour, write np.log(pay / hours).")
+        raise InputError(advice("A pay analysis takes no offset(). For pay by the hour, pass {}.", hours=""))
 
     chunk = formula_source.whole("fair_gap")
-    other_keys = [*category_keys, variable_key] if variable_key else category_keys
-    if other_keys:
-        chunk = chunk.replacing(attach(source, other_keys, extras).whole("fair_gap").columns)
-    spec = replace(spec, formula=formula)
-    payroll = read_payroll(spec, chunk, in_logs=in_logs, by=category_keys, variable=variable_key, bins=bins)
+    if columns.names:
+        chunk = chunk.replacing(attach(source, columns.names, extras).whole("fair_gap").columns)
+    if left_side.money is not None:
+        scope = parsing.Scope(dict.fromkeys(column_names), namespace, len(chunk), loose=False)
+        columns = replace(columns, money=scope.parse(left_side.money))
+    payroll = read_payroll(replace(spec, formula=formula), chunk, columns, in_logs=left_side.in_logs, bins=bins)
 
     if cov_type is None and (spec.absorbed or cluster is not None):
         options = replace(options, cov_type="HC1")
@@ -156,25 +172,13 @@ def _check_cov_type(cov_type: str | None, cluster: Any) -> None:
         )
 
 
-def _pay_code(left: str) -> tuple[str, bool]:
-    """The pay inside a formula's left side, and whether that takes its logarithm."""
-    try:
-        tree = r_habits.parse(parsing.response_code(left))
-    except SyntaxError:
-        return left, False  # reading the formula says what is wrong
-
-    if isinstance(tree, ast.Call) and dotted(tree.func) in LOGARITHMS and len(tree.args) == 1 and not tree.keywords:
-        _check_not_transformed(tree.args[0], left)
-        return ast.unparse(tree.args[0]), True
-    _check_not_transformed(tree, left)
-    return left, False
-
-
-def _check_not_transformed(pay: ast.expr, left: str) -> None:
-    """Pay may be arithmetic on columns, but no function of them, as it must be money."""
-    functions = [dotted(node.func) for node in ast.walk(pay) if isinstance(node, ast.Call)]
-    if any(function not in ("I", "Q") for function in functions):
-        raise InputError(
-            f"The left side must be pay or its logarithm, as in np.log(pay) or np.log(salary / hours), not {left}. "
-            "Make any other measure of pay a column first."
-        )
+def _variable_columns(variable: Any, column_names: list[str], extras: dict[Key, Any]) -> list[Key]:
+    """One column, several, or values."""
+    are_names = isinstance(variable, list | tuple) and all(isinstance(name, str) for name in variable)
+    if are_names or (isinstance(variable, str) and variable not in column_names):
+        names = list(variable) if are_names else [name.strip().strip("`") for name in variable.split("+")]
+        if len(set(names)) < len(names):
+            raise InputError(f"variable names a column twice, in {variable!r}.")
+        return names
+    key = column_or_extra("variable", variable, extras)
+    return [] if key is None else [key]

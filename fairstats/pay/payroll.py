@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -62,17 +64,21 @@ class Payroll:
 
     Attributes
     ----------
+    pay, hours : the pay for one unit of the hours worked, and those hours. They are 1 if none were given
     in_logs : whether the regression is of log pay
     left_out : a position among `REASONS`, or `USED`
     codes : for each attribute, a position among its labels, or -1 if that is unknown
-    variable_pay : the bonus or other variable pay, with 0 for none
-    category : a position among the `categories`
+    variable_pay : the bonus or other variable pay in the money that is paid, with 0 for none
+    category, entity : positions among the `categories` and the `entities`
+    raised : if this is the payroll after a plan, who had a raise
+    plain_names : from a term to the columns that it is made of
     terms : the controls' names, in the formula's order
     facts : how the analysis was asked for, as labelled values
     """
 
     index: pd.Index
     pay: Array
+    hours: Array
     in_logs: bool
     left_out: Array
     weights: Array
@@ -81,6 +87,10 @@ class Payroll:
     variable_pay: Array | None
     category: Array | None
     categories: list[Label]
+    entity: Array | None
+    entities: list[Label]
+    raised: Array | None = None
+    plain_names: dict[str, str]
     controls: Controls
     terms: list[str]
     facts: dict[str, str]
@@ -96,6 +106,20 @@ class Payroll:
         """Which rows are in the raw figures."""
         return self.modelled | (self.left_out == MISSING_CONTROL)
 
+    @cached_property
+    def money(self) -> Array:
+        """The ordinary pay that each person gets, for all of their hours."""
+        return np.asarray(self.pay * self.hours)
+
+    @cached_property
+    def total_pay(self) -> Array:
+        """Ordinary and variable pay together, for one unit of the hours."""
+        return self.pay if self.variable_pay is None else self.pay + self.variable_pay / self.hours
+
+    def plain(self, terms: Iterable[str]) -> list[str]:
+        """The plain names of some terms, each once."""
+        return list(dict.fromkeys(self.plain_names.get(term, term) for term in terms))
+
     @property
     def response(self) -> Array:
         """Pay or its logarithm, on the rows of the regression."""
@@ -103,17 +127,20 @@ class Payroll:
         return np.log(pay) if self.in_logs else pay
 
     def take(self, rows: Array) -> Payroll:
-        """Some of the people, without categories. `rows` are rising positions."""
+        """Some of the people, without categories or entities. `rows` are rising positions."""
         modelled_rows = rows[self.left_out[rows] == USED]
         regression_rows = np.searchsorted(np.flatnonzero(self.modelled), modelled_rows)
         return replace(
             self,
             index=self.index[rows],
             pay=self.pay[rows],
+            hours=self.hours[rows],
             left_out=self.left_out[rows],
             weights=self.weights[rows],
             codes={name: codes[rows] for name, codes in self.codes.items()},
             variable_pay=None if self.variable_pay is None else self.variable_pay[rows],
             category=None,
+            entity=None,
+            raised=None,
             controls=self.controls.take(regression_rows),
         )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from fairstats.audit import running
 from fairstats.audit.options import AuditOptions
 from fairstats.audit.reading.grouping import Attribute, Grouping, labelled
 from fairstats.audit.reading.sums import AuditColumns
-from fairstats.core.arrays import Array
+from fairstats.core.arrays import Array, ratio
 from fairstats.data.columns import Column, Key, Label, check_finite, number_column
 from fairstats.data.roles import Roles
 from fairstats.data.sources import Chunk, Memory
@@ -44,14 +44,23 @@ MOST_INDICATORS = 30
 LARGEST_LOG_PAY = 25
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PayColumns:
+    """What a pay analysis reads beside its formula. `money` is what is paid, if the formula's pay is a rate."""
+
+    by: Sequence[Key]
+    entity: Key | None
+    variable: Sequence[Key]
+    hours: Key | None
+    money: ParsedFactor | None
+
+    @property
+    def names(self) -> list[Key]:
+        return [name for name in (*self.by, self.entity, *self.variable, self.hours) if name is not None]
+
+
 def read_payroll(
-    spec: Specification,
-    chunk: Chunk,
-    *,
-    in_logs: bool,
-    by: Sequence[Key],
-    variable: Key | None,
-    bins: Mapping[str, Any] | None,
+    spec: Specification, chunk: Chunk, columns: PayColumns, *, in_logs: bool, bins: Mapping[str, Any] | None
 ) -> Payroll:
     """The response of `spec` is pay itself, even if the regression is `in_logs`."""
     if not len(chunk):
@@ -61,6 +70,7 @@ def read_payroll(
     pay = _read_pay(response, chunk)
     for name, amounts in _summable(response, pay, chunk).items():
         check_no_totals(name, amounts, chunk, variables_of(spec.sensitive))
+    pay, hours = _pay_and_hours(pay, columns, chunk)
     weights = _read_weights(spec.roles, chunk)
 
     # Everyone who is paid counts as missing a control until the regression has taken them.
@@ -84,11 +94,15 @@ def read_payroll(
     frame = training.read(training.source.whole("fair_gap"))
     left_out[paid[frame.kept]] = USED
 
-    variable_pay = None
-    if variable is not None:
-        variable_pay, about_blanks = _read_variable_pay(variable, chunk)
+    components = []
+    for key in columns.variable:
+        component, about_blanks = _read_variable_pay(key, chunk)
+        components.append(component)
         notes += about_blanks
-    category, categories = _read_categories(by, chunk)
+    of_entity = [] if columns.entity is None else [columns.entity]
+    entity, entities = _read_categories(of_entity, chunk)
+    # Each employer has its own categories of worker.
+    category, categories = _read_categories(list(dict.fromkeys([*of_entity, *columns.by])) if columns.by else [], chunk)
     for note in notes:
         warn(note)
 
@@ -96,17 +110,21 @@ def read_payroll(
     return Payroll(
         index=chunk.index,
         pay=pay,
+        hours=hours,
         in_logs=in_logs,
         left_out=left_out,
         weights=weights / weights.max(),
         attributes=attributes,
         codes={attribute.name: attribute.codes(chunk) for attribute in attributes},
-        variable_pay=variable_pay,
+        variable_pay=np.sum(components, axis=0) if components else None,
         category=category,
         categories=categories,
+        entity=entity,
+        entities=entities,
+        plain_names=_plain_names(training.design),
         controls=controls,
         terms=_terms_as_written(controls, spec),
-        facts=_facts(spec, training.design, by, variable),
+        facts=_facts(spec, training.design, columns),
         notes=(*training.notes, *notes),
     )
 
@@ -162,6 +180,22 @@ def _read_pay(response: ParsedFactor, chunk: Chunk) -> Array:
         raise InputError(f"The pay, {response.name}, must be one number for each row.")
     pay[complete] = values
     return np.where(np.isfinite(pay), pay, np.nan)
+
+
+def _pay_and_hours(pay: Array, columns: PayColumns, chunk: Chunk) -> tuple[Array, Array]:
+    """The pay for one unit of the hours, and the hours. Someone without hours has no such pay, and 1 in their place."""
+    if columns.money is not None:
+        hours = ratio(_read_pay(columns.money, chunk), pay)
+    elif columns.hours is not None:
+        column = chunk.columns[columns.hours]
+        if column.kind != "number" or (column.values < 0).any():
+            raise InputError(f"The hours ({columns.hours!r}) must be numbers, and must not be negative.")
+        check_finite(columns.hours, column)
+        hours = column.values.astype(float)
+        pay = ratio(pay, hours)
+    else:
+        hours = np.ones(len(pay))
+    return pay, np.where(hours > 0, hours, 1.0)
 
 
 def _summable(response: ParsedFactor, pay: Array, chunk: Chunk) -> dict[str, Array]:
@@ -308,14 +342,25 @@ def _terms_as_written(controls: Controls, spec: Specification) -> list[str]:
     return sorted(dict.fromkeys([*controls.column_terms, *controls.absorbed]), key=place)
 
 
-def _facts(spec: Specification, design: Design, by: Sequence[Key], variable: Key | None) -> dict[str, str]:
+def _plain_names(design: Design) -> dict[str, str]:
+    """Such as "grade" for C(grade), and "age by site" for an interaction."""
+    names = {}
+    for subterm in design.predictors.subterms:
+        term = ":".join(design.factors[position].name for position in subterm.factors)
+        for name in (term, *design.owners(Terms((subterm,)))):
+            names[name] = " by ".join(design.reads(subterm.factors))
+    return names
+
+
+def _facts(spec: Specification, design: Design, columns: PayColumns) -> dict[str, str]:
     """What a summary says of the call. What was not given is left out."""
     facts = {
         "Formula": spec.formula,
-        "Pay": spec.response[0][0].name,
+        "Pay": spec.response[0][0].name + ("" if columns.hours is None else f" / {columns.hours}"),
         "Absorbed": design.describe_absorbed(),
-        "Categories": ", ".join(map(str, by)),
-        "Variable pay": str(variable or ""),
+        "Categories": ", ".join(map(str, columns.by)),
+        "Entities": str(columns.entity or ""),
+        "Variable pay": " + ".join(map(str, columns.variable)),
         "Weights": str(spec.roles.weights or ""),
         "Clusters": " and ".join(map(str, spec.roles.clusters)),
     }

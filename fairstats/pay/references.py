@@ -8,15 +8,13 @@ from typing import Any
 import numpy as np
 
 from fairstats.audit.reading.grouping import Grouping, groupings
-from fairstats.core.arrays import Array, ratio
+from fairstats.core.arrays import Array
 from fairstats.errors import InputError, advice
-from fairstats.groups.reference import best_off, check_attributes
-from fairstats.groups.sizes import GroupSizes
+from fairstats.groups.reference import check_attributes
 from fairstats.pay.payroll import Payroll
+from fairstats.pay.sexes import sexes_of
 
 MOST_GROUPS = 200
-# Unless one is named, the reference is the best-paid group of those with this share of the people.
-REFERENCE_SHARE = 0.1
 
 
 def is_intersection(grouping: Grouping) -> bool:
@@ -43,7 +41,7 @@ def choose_references(payroll: Payroll, named: Mapping[str, Any], intersections:
             by_attribute = {earlier.name: np.array([code]) for earlier, code in references.items()}
             reference = int(grouping.codes(by_attribute)[0])
         else:
-            reference = _best_paid(payroll, grouping, sizes)
+            reference = _men_or_largest(grouping, sizes)
         references[grouping] = reference
     return references
 
@@ -62,9 +60,7 @@ def _check_group_count(grouping: Grouping, sizes: Array) -> None:
     raise InputError(f"{grouping.name!r} has {count:,} groups, past the limit of {MOST_GROUPS}. ", remedy)
 
 
-def _best_paid(payroll: Payroll, grouping: Grouping, sizes: Array) -> int:
-    total_pay = _sum_by_group(payroll, grouping, payroll.weights * payroll.pay)
-    mean_pay = ratio(total_pay, sizes, 0.0)
-    # In a small payroll the better-paid group may be a handful, so only the share counts here.
-    eligible = GroupSizes(sizes, sizes, REFERENCE_SHARE).has_share | (sizes == sizes.max())
-    return best_off(mean_pay, eligible) or 0
+def _men_or_largest(grouping: Grouping, sizes: Array) -> int:
+    """The rules divide by men's pay. No default looks at the pay, which would make every gap positive."""
+    sexes = sexes_of(grouping.parts[0])
+    return sexes.men if sexes is not None and sizes[sexes.men] else int(sizes.argmax())

@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from fairstats.errors import InputError, advice, check_choice, check_number, refuse_options, warn
@@ -15,14 +16,17 @@ from fairstats.files import PathLike
 from fairstats.model.pickling import NoRows
 from fairstats.pay.analysis import PayAnalysis
 from fairstats.pay.cautions import gap_cautions
+from fairstats.pay.filing import ITEMS, filing
 from fairstats.pay.gaps.decomposition import UNEXPLAINED, reference_decomposition
 from fairstats.pay.raises.allocation import Allocation, allocate
 from fairstats.pay.raises.arguments import column_of, planner_for
 from fairstats.pay.reporting import figures
 from fairstats.pay.reporting.findings import gap_findings
+from fairstats.pay.reporting.people import write_people
 from fairstats.pay.reporting.plans import plan_summary
 from fairstats.pay.reporting.report import write_pay_report
 from fairstats.pay.reporting.summary import gap_summary
+from fairstats.pay.reporting.units import PLAIN_UNITS, PayUnits
 from fairstats.pay.reporting.workbook import write_pay_workbook
 from fairstats.render.summary import Printable, Summary
 
@@ -40,14 +44,14 @@ class GapResults(Printable):
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds the tables and the summary, and nothing about any one person."""
-        table_names = ("gaps", "decomposition", "quartiles", "categories", "excluded")
+        table_names = ("gaps", "decomposition", "quartiles", "categories", "entities", "entity_quartiles", "excluded")
         tables = {name: getattr(self._analysis, name) for name in table_names}
         kept = {name: getattr(self, name) for name in ("_cautions", "nobs", "_findings", "_summary")}
         return {"_analysis": NoRows(**tables), "_data": NoRows(), **kept}
 
     @cached_property
     def _findings(self) -> list[str]:
-        return gap_findings(self._analysis)
+        return gap_findings(self._analysis, PLAIN_UNITS)
 
     @cached_property
     def _summary(self) -> Summary:
@@ -79,17 +83,46 @@ class GapResults(Printable):
 
     @property
     def categories(self) -> pd.DataFrame:
-        """By (category, attribute, group): the gaps within each category of `by`. `flag` marks those past the limit."""
+        """By (category, attribute, group): the gaps within each category of `by`. `flag` marks a `total_gap` that
+        reaches the limit, and `direction` says whether the group is then paid "less" or "more"."""
         table = self._analysis.categories
         if table is None:
             raise InputError(advice("There are no categories of worker. Name their column with {}.", by=""))
         return table.copy()
 
     @property
+    def entities(self) -> pd.DataFrame:
+        """By (entity, attribute, group): the gaps within each legal entity."""
+        return _of_entities(self._analysis.entities)
+
+    @property
+    def entity_quartiles(self) -> pd.DataFrame:
+        """By (entity, attribute, group, quartile): as `quartiles`, with each entity's staff ranked by themselves."""
+        return _of_entities(self._analysis.entity_quartiles)
+
+    def filing(self, rules: str) -> pd.DataFrame:
+        """The figures that the UK's or the EU's rules ask for, as shares, with a column for each entity.
+
+        Parameters
+        ----------
+        rules : {"uk", "eu"}
+            The UK's six figures, or points (a) to (f) of the Directive's Article 9(1). Point (g) is `categories`.
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> gap = fs.fair_gap("np.log(wage) ~ education", fs.datasets.load("wages"), sensitive="gender")
+        >>> gap.filing("uk").iloc[:2, 0].round(3).tolist()
+        [0.212, 0.239]
+        """
+        check_choice("rules", rules, ITEMS)
+        return filing(self._analysis, rules)
+
+    @property
     def employees(self) -> pd.DataFrame:
         """For each row: the pay `expected` of someone in the reference groups with the same controls, and the
-        interval in which such a person's pay would fall. `flag` marks pay below it, and `excluded` says why a row has
-        no figures."""
+        interval in which such a person's pay would fall. `flag` marks pay below it, `review` marks pay so far off that
+        the data may be wrong, and `excluded` says why a row has no figures. This table is confidential."""
         return self._analysis.employees.copy()
 
     @property
@@ -108,7 +141,7 @@ class GapResults(Printable):
         Parameters
         ----------
         tolerance : float
-            A gap "exceeds" it or is "within" it if a one-sided test shows that, and is otherwise "unclear".
+            A gap "exceeds" it or is "within" it if its whole interval does, and is otherwise "unclear".
 
         Examples
         --------
@@ -138,7 +171,7 @@ class GapResults(Printable):
         check_choice("coefficients", coefficients, ("pooled", "reference"))
         if coefficients == "pooled":
             return self._analysis.decomposition.copy()
-        table, left_out = reference_decomposition(self._analysis.adjusted_gaps)
+        table, left_out = reference_decomposition(self._analysis.explained_gaps)
         counts = [f"{count:,} with {attribute} {group}" for (attribute, group), count in left_out.items() if count]
         if counts:
             warn(f"Left out, as nobody in the reference has controls like theirs: {', '.join(counts)}.")
@@ -149,12 +182,16 @@ class GapResults(Printable):
         target: float | None = None,
         *,
         budget: float | None = None,
+        within: str | None = None,
+        minimum: float | None = None,
+        round_to: float | None = None,
         cap: Any = 0.3,
         rule: str = "underpaid",
         eligible: Any = None,
         groups: Sequence[tuple[str, Any]] | None = None,
         anyone: bool = False,
         measure: str = "adjusted_gap",
+        include_review: bool = False,
     ) -> RaisePlan:
         """Plan raises that close the adjusted gaps. No pay is cut, and the plan is checked by fitting again.
 
@@ -163,7 +200,11 @@ class GapResults(Printable):
         target : float, optional
             The largest gap to leave. The default is 0.01, or 0 with a budget.
         budget : float, optional
-            The most to spend, in the units of pay. The plan makes the widest gap as small as that allows.
+            The most to spend, in the money that is paid. The plan makes the widest gap as small as that allows.
+        within : "category", optional
+            Close the gap in mean total pay in each flagged category of worker, in place of the adjusted gaps.
+        minimum, round_to : float, optional
+            The least raise to give, and a sum that every raise is to be a multiple of.
         cap : float, str, array of shape (n,) or None
             The largest raise, as a share of pay: one for all, or each person's.
         rule : {"underpaid", "least_cost", "uniform"}
@@ -172,11 +213,13 @@ class GapResults(Printable):
         eligible : str or array of shape (n,), optional
             True for those who may get a raise.
         groups : list of (attribute, group), optional
-            Whose gaps to close. The default is every group of every attribute that is paid less than its reference.
+            Whose gaps to close. The default is every group, the reference too, that is significantly behind.
         anyone : bool
             Let the "least_cost" rule also raise people outside those groups, where that narrows a gap.
         measure : {"adjusted_gap", "coef"}
             What the target is for. With "coef" it is in logs: 0.01 brings the coefficient to -0.01.
+        include_review : bool
+            Also raise those whose pay is so far from the expected that it needs review.
 
         Raises
         ------
@@ -192,7 +235,17 @@ class GapResults(Printable):
         0.05
         """
         planner = planner_for(
-            self._analysis, self._data, cap=cap, eligible=eligible, groups=groups, anyone=anyone, measure=measure
+            self._analysis,
+            self._data,
+            cap=cap,
+            eligible=eligible,
+            groups=groups,
+            anyone=anyone,
+            measure=measure,
+            within=within,
+            minimum=minimum,
+            round_to=round_to,
+            include_review=include_review,
         )
         allocation = allocate(planner, rule, target, budget)
         for caution in allocation.cautions:
@@ -250,7 +303,15 @@ class GapResults(Printable):
             raise InputError("plan must come from this analysis, by its raises().")
         return plan._allocation
 
-    def report(self, path: PathLike, *, plan: RaisePlan | None = None, title: str = "Pay gaps") -> Path:
+    def report(
+        self,
+        path: PathLike,
+        *,
+        plan: RaisePlan | None = None,
+        title: str = "Pay gaps",
+        currency: str | None = None,
+        period: str | None = None,
+    ) -> Path:
         """Write one self-contained HTML page, for a reader who is no statistician. It names nobody.
 
         Parameters
@@ -261,6 +322,8 @@ class GapResults(Printable):
             Adds its cost and effect, beside those of the other rules.
         title : str
             The page's heading.
+        currency, period : str, optional
+            Of the pay column, such as "£" and "year".
 
         Examples
         --------
@@ -269,19 +332,21 @@ class GapResults(Printable):
         >>> gap.report("pay.html").name
         'pay.html'
         """
-        return write_pay_report(path, title, self._analysis, self._cautions, self._allocation_of(plan))
+        return write_pay_report(
+            path, title, self._analysis, self._cautions, self._allocation_of(plan), PayUnits(currency, period)
+        )
 
-    def to_excel(self, path: PathLike, *, plan: RaisePlan | None = None, identify: Any = None) -> Path:
-        """Write a workbook with a sheet for each table.
+    def to_excel(
+        self, path: PathLike, *, plan: RaisePlan | None = None, currency: str | None = None, period: str | None = None
+    ) -> Path:
+        """Write a workbook with a sheet for each table. It lists nobody, and can be published.
 
         Parameters
         ----------
         path : str or path
             The .xlsx file to write, which is returned.
-        plan : RaisePlan, optional
-            Adds each raise, by the person's row number in the data, counted from 1.
-        identify : str or array of shape (n,), optional
-            Names or staff numbers. They go beside the raises, and on a sheet of those far below their expected pay.
+        plan, currency, period
+            As in `report`.
 
         Examples
         --------
@@ -290,8 +355,36 @@ class GapResults(Printable):
         >>> gap.to_excel("pay.xlsx", plan=gap.raises(0.05)).name
         'pay.xlsx'
         """
+        units = PayUnits(currency, period)
+        return write_pay_workbook(path, self._analysis, self._cautions, self._allocation_of(plan), units)
+
+    def list_people(self, path: PathLike, *, plan: RaisePlan | None = None, identify: Any = None) -> Path:
+        """Write a confidential workbook of people: any raises, and pay that is low or that needs review.
+
+        Parameters
+        ----------
+        path : str or path
+            The .xlsx file to write, which is returned.
+        plan : RaisePlan, optional
+            Adds each raise.
+        identify : str or array of shape (n,), optional
+            Names or staff numbers. Without them, people go by their row number in the data, counted from 1.
+
+        Examples
+        --------
+        >>> import fairstats as fs
+        >>> gap = fs.fair_gap("np.log(wage) ~ education + union", fs.datasets.load("wages"), sensitive="gender")
+        >>> gap.list_people("confidential.xlsx", plan=gap.raises(0.05)).name
+        'confidential.xlsx'
+        """
         names = None if identify is None else column_of(self._data, "identify", identify)
-        return write_pay_workbook(path, self._analysis, self._cautions, self._allocation_of(plan), names)
+        return write_people(path, self._analysis, self._allocation_of(plan), names)
+
+
+def _of_entities(table: pd.DataFrame | None) -> pd.DataFrame:
+    if table is None:
+        raise InputError(advice("There are no legal entities. Name their column with {}.", entity=""))
+    return table.copy()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -304,7 +397,7 @@ class RaisePlan(Printable):
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds the cost, the summary and both analyses' tables, but nobody's raise."""
         kept = {name: getattr(self, name) for name in ("before", "after", "_summary")}
-        return {"_allocation": NoRows(cost=self.cost), **kept}
+        return {"_allocation": NoRows(cost=self.cost if self._allocation.shows_cost else np.nan), **kept}
 
     @cached_property
     def _summary(self) -> Summary:
@@ -312,7 +405,7 @@ class RaisePlan(Printable):
 
     @property
     def raises(self) -> pd.Series:
-        """Each row's raise, in the units of pay."""
+        """Each row's raise, in the money that is paid."""
         return pd.Series(self._allocation.raises, self._allocation.after.payroll.index, name="raise", copy=True)
 
     @property

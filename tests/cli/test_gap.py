@@ -16,7 +16,7 @@ def staff(wages, tmp_path, monkeypatch):
 @pytest.mark.parametrize("start", [["pay.xlsx", FORMULA], [FORMULA, "pay.xlsx"], ["pay.xlsx", "--formula", FORMULA]])
 def test_the_whole_job(staff, start, capsys):
     staff.to_excel("pay.xlsx", index=False)
-    outputs = ["--report", "r.html", "--output", "o.xlsx", "--identify", "id"]
+    outputs = ["--report", "r.html", "--output", "all.xlsx", "--people", "o.xlsx", "--identify", "id"]
     assert (
         main(["gap", *start, "--sensitive", "gender", "--by", "sector", "--target", "0.05", "--cap", "none", *outputs])
         == 0
@@ -44,7 +44,7 @@ def test_a_currency_sign_gets_its_flag_and_then_the_clean_result(staff, name, ca
 
 @pytest.mark.parametrize(
     ("flags", "message"),
-    [(["--cap", "0.1"], "needs --target"), (["--identify", "id"], "needs --output"), (["--output", "o.csv"], ".xlsx")],
+    [(["--cap", "0.1"], "needs --target"), (["--identify", "id"], "needs --people"), (["--output", "o.csv"], ".xlsx")],
 )
 def test_idle_flags_are_refused(staff, flags, message, capsys):
     staff.to_csv("pay.csv", index=False)

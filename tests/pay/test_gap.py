@@ -149,12 +149,15 @@ def test_quartiles_share_ties_in_proportion():
 def test_categories_are_analysed_alone_flagged_and_held_back(wages):
     gap = fs.fair_gap("np.log(wage) ~ education + sector", wages, by="sector", **MEN)
     table = gap.categories.droplevel("attribute")
-    alone = fs.fair_gap("np.log(wage) ~ education", wages[wages.sector == "manufacturing"], **MEN).gaps.loc[FEMALE]
+    alone = fs.fair_gap("np.log(wage) ~ education", wages[wages.sector == "other"], **MEN).gaps.loc[FEMALE]
     names = ["n", "mean_gap", "median_gap", "adjusted_gap", "se"]
-    np.testing.assert_allclose(table.loc[("manufacturing", "female"), names].astype(float), alone[names].astype(float))
+    np.testing.assert_allclose(table.loc[("other", "female"), names].astype(float), alone[names].astype(float))
     small = table.loc[("construction", "female")]
-    assert (small["n"], small["small"], small["flag"]) == (2, True, False)
-    assert small[["mean", "median", *names[1:]]].isna().all()
+    assert (small["small"], small["flag"]) == (True, False)
+    assert small[["mean", "median", *names]].isna().all()
+    # The total less the other sectors would give those two women's pay, so one more is pooled with theirs.
+    assert table.loc[("manufacturing", "female"), ["held_back", "flag"]].all()
+    assert table.loc[("(other categories)", "female"), "n"] == 41
     assert "held back" in text(gap)
     assert table["flag"].sum() == 2
 
@@ -271,10 +274,12 @@ def test_outputs_keep_text_as_text_and_name_nobody_unasked(wages, tmp_path):
     assert "&lt;b&gt;sales" in page
     assert "Person" not in page
 
-    def cells(**options):
-        book = openpyxl.load_workbook(gap.to_excel(tmp_path / "w.xlsx", plan=plan, **options))
+    def cells(write=gap.list_people, **options):
+        book = openpyxl.load_workbook(write(tmp_path / "w.xlsx", plan=plan, **options))
         return [cell for sheet in book for row in sheet.rows for cell in row]
 
+    assert not any(cell.value in ("row", "raise") for cell in cells(gap.to_excel))
+    assert "confidential" in cells()[3].value
     assert not any("Name" in str(cell.value) or "Person" in str(cell.value) for cell in cells())
     assert {cell.data_type for cell in cells(identify="name") if str(cell.value).startswith("=")} == {"s"}
     raises = pd.read_excel(tmp_path / "w.xlsx", "Raises")

@@ -49,7 +49,13 @@ def test_the_underpaid_are_lifted_to_one_floor(gap, wages):
 def test_every_rule_meets_all_targets_within_its_limits_and_none_beats_the_least_cost(seed):
     (rows, gap), costs = staff(seed), {}
     for rule in RULES:
-        plan = gap.raises(0.01, cap=0.2, eligible="stays", rule=rule)
+        options = {
+            "cap": 0.2,
+            "eligible": "stays",
+            "rule": rule,
+            "groups": [("sex", "f"), ("race", "b"), ("race", "c")],
+        }
+        plan = gap.raises(0.01, **options)
         refit = smf.ols(
             "np.log(pay) ~ grade + C(sex, Treatment('m')) + race", rows.assign(pay=rows.pay + plan.raises)
         ).fit(cov_type="HC3")
@@ -57,7 +63,7 @@ def test_every_rule_meets_all_targets_within_its_limits_and_none_beats_the_least
         assert left.max() == pytest.approx(0.01, abs=1e-8)
         assert (plan.raises / rows.pay).between(0, 0.2 + 1e-15).all()
         assert not plan.raises[~rows.stays | ((rows.sex == "m") & (rows.race == "a"))].any()
-        spent = gap.raises(budget=plan.cost, cap=0.2, eligible="stays", rule=rule)
+        spent = gap.raises(budget=plan.cost, **options)
         assert spent.cost <= plan.cost
         np.testing.assert_allclose(spent.raises, plan.raises, atol=0.05)
         costs[rule] = plan.cost
@@ -106,9 +112,10 @@ def test_named_groups_may_be_intersections_and_caps_personal():
     assert (plan.raises / rows.pay <= caps.sort_index() + 1e-15).all()
 
 
-def test_a_reference_that_is_paid_less_gets_nothing_and_is_pointed_out(wages):
-    with pytest.warns(fs.FairstatsWarning, match="make male the reference"):
-        assert fs.fair_gap(FORMULA, wages, sensitive="gender", reference={"gender": "female"}).raises().cost == 0
+def test_a_reference_that_is_behind_is_served_too(wages):
+    plan = fs.fair_gap(FORMULA, wages, sensitive="gender", reference={"gender": "female"}).raises(0.05)
+    assert plan.after.gaps.loc[("gender", "male"), "adjusted_gap"] == pytest.approx(-0.05)
+    assert set(wages.gender[plan.raises > 0]) == {"female"}
 
 
 def test_costs_rise_as_the_gap_falls(gap):
@@ -127,7 +134,9 @@ def test_costs_rise_as_the_gap_falls(gap):
         ({"anyone": True}, "least_cost"),
         ({"eligible": "union"}, "True or False"),
         ({"eligible": np.zeros(534, dtype=bool)}, "out of reach"),
-        ({"groups": [("gender", "male")]}, "not a group"),
+        ({"groups": [("gender", "men")]}, "not a group"),
+        ({"within": "category"}, "needs categories"),
+        ({"round_to": 0}, "round_to must be"),
     ],
 )
 def test_bad_input(gap, options, message):
@@ -143,7 +152,7 @@ def test_a_plan_says_which_combinations_it_leaves_and_can_close_them_too():
     data["pay"] = np.exp(
         data["x"] - 0.1 * (data["sex"] == "f") - 0.1 * (data["race"] == "b") + rng.normal(0, 0.1, 2000)
     )
-    gap = fs.fair_gap("np.log(pay) ~ x", data, sensitive="sex + race")
+    gap = fs.fair_gap("np.log(pay) ~ x", data, sensitive="sex + race", reference={"race": "w"})
     plan, both = gap.raises(0.05), ("sex:race", "f & b")
     left = plan.after.gaps.loc[both, "adjusted_gap"]
     assert left > 0.08

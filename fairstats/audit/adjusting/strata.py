@@ -145,7 +145,10 @@ class Stratification:
         for stratum in np.flatnonzero(self.counts[:-1, :-1].any(axis=1)).tolist():
             tabulator = self._tabulator(stratum)
             keys += [(stratum, *key) for key in tabulator.keys]
-            tables.append(tabulator.groups())
+            table = tabulator.groups()
+            if "past_median" in self.sums.means:  # for Local Law 144, whose scoring rate splits no tie
+                table["past_median"] = tabulator.past_median()
+            tables.append(table)
         if not tables:
             return [], {}
         columns = {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
@@ -171,7 +174,9 @@ def with_strata(
     return replace(
         tables,
         groups=tables.groups.assign(**{name: values.to_numpy() for name, values in pooled.items()}),
-        strata=StrataTable(present, partial(_strata_table, stratifications)),
+        strata=StrataTable(
+            present, stratifications[0].counts[present].sum(axis=1), partial(_strata_table, stratifications)
+        ),
         adjustment=tuple(_strata_notes(stratifications)),
     )
 

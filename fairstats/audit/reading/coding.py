@@ -208,7 +208,7 @@ def _two_numbers(name: Key, marginal: Distribution, options: AuditOptions) -> Ou
     if options.favourable is None:
         raise direction_needed(f"{name!r} holds decisions, so its audit", _labels_of(pair))
     high = high_is_good(options.favourable, repr(name), _labels_of(pair))
-    threshold = sum(pair) / 2 if options.threshold is None else _as_stored(marginal, options.threshold)
+    threshold = sum(pair) / 2 if options.threshold is None else _threshold(marginal, options, high)
     if not pair[0] < threshold < pair[1]:
         raise InputError(
             f"{name!r} holds only {pair[0]:g} and {pair[1]:g}, and the threshold {threshold:g} is not between them."
@@ -249,7 +249,7 @@ def _scores(name: Key, marginal: Distribution, options: AuditOptions, modelled: 
 def _cutoff(marginal: Distribution, options: AuditOptions, high: bool, median: float) -> Cutoff:
     """At the caller's threshold, or where it selects the caller's share, or else at the median."""
     if options.threshold is not None:
-        return Cutoff(_as_stored(marginal, options.threshold), high)
+        return Cutoff(_threshold(marginal, options, high), high)
     if options.select is not None:
         return marginal.ranked.splitting_ties(options.select, high)
     halving = marginal.ranked.splitting_ties(0.5, high)
@@ -259,7 +259,7 @@ def _cutoff(marginal: Distribution, options: AuditOptions, high: bool, median: f
 def _rule(cutoff: Cutoff, marginal: Distribution, options: AuditOptions) -> str:
     """The cutoff in words, with where it came from."""
     side = "above" if cutoff.high else "below"
-    rule = f"is {side} {cutoff.value:.6g}"
+    rule = f"is at or {side} {options.threshold:.6g}" if options.inclusive else f"is {side} {cutoff.value:.6g}"
     if options.select is not None:
         selected = marginal.weights @ cutoff.favours(marginal.values) / marginal.total
         rule += f" (the best {selected:.1%})"
@@ -270,8 +270,10 @@ def _rule(cutoff: Cutoff, marginal: Distribution, options: AuditOptions) -> str:
     return rule
 
 
-def _as_stored(marginal: Distribution, threshold: float) -> float:
-    return float(marginal.as_stored(np.array([threshold], dtype=float))[0])
+def _threshold(marginal: Distribution, options: AuditOptions, high: bool) -> float:
+    """The caller's, as the column would store it. One that is inclusive moves just enough to let equal scores pass."""
+    threshold = marginal.as_stored(np.array([options.threshold], dtype=float))[0]
+    return float(np.nextafter(threshold, -np.inf if high else np.inf) if options.inclusive else threshold)
 
 
 def outcome_coding(

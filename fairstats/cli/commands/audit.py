@@ -15,6 +15,8 @@ from fairstats.render import spreadsheet
 
 PURPOSE = "audit a column of scores or decisions"
 
+_LAW_FLAGS = ("sex", "race", "exclude", "reason", "auditor", "audit_date", "distribution_date", "data_source")
+
 
 def add_flags(command: ArgumentParser) -> None:
     shared_flags.add_data(command)
@@ -22,6 +24,7 @@ def add_flags(command: ArgumentParser) -> None:
     command.add_argument("--prediction", required=True, metavar="COLUMN", help="the scores or decisions")
     shared_flags.add_scored_rows(command)
     command.add_argument("--select", type=float, metavar="SHARE", help="favour this share of the rows")
+    command.add_argument("--inclusive", action="store_true", help="a score that equals --threshold is favourable too")
     command.add_argument("--output", metavar="OUT.csv", help="write the table of groups; to .xlsx, every table")
     shared_flags.add_audit(command, "the audit")
 
@@ -30,12 +33,17 @@ def add_flags(command: ArgumentParser) -> None:
     section.add_argument("--sex", metavar="COLUMN", help="if there are over two attributes")
     section.add_argument("--race", metavar="COLUMN", help="likewise")
     section.add_argument(
-        "--keep-small", action="store_const", const=True, help="give a ratio to categories under 2%% too"
+        "--exclude", action="store_const", const=True, help="give no ratio to a category with under 2%% of the known"
     )
+    section.add_argument("--reason", metavar="TEXT", help="the auditor's reason for that")
+    section.add_argument("--auditor", metavar="NAME", help="who made the audit")
+    section.add_argument("--audit-date", metavar="DATE", help="when it was made")
+    section.add_argument("--distribution-date", metavar="DATE", help="when the employer began to use the tool")
+    section.add_argument("--data-source", metavar="TEXT", help="where the data came from")
 
 
 def run(flags: Namespace) -> Output:
-    law_flag = first_given(flags, "sex", "race", "keep_small")
+    law_flag = first_given(flags, *_LAW_FLAGS)
     if law_flag and not flags.local_law_144:
         raise InputError(f"{law_flag} is for --local-law-144, so it needs that.")
 
@@ -45,13 +53,13 @@ def run(flags: Namespace) -> Output:
         table,
         favourable_outcome=typed_labels(flags.favourable_outcome, table.get(flags.outcome)),
         sensitive=sensitive_of(flags, table),
-        **pick(flags, "prediction", "outcome", "select", "weights", "counts", "cluster"),
+        **pick(flags, "prediction", "outcome", "inclusive", "select", "weights", "counts", "cluster"),
         **audit_options(flags, table.get(flags.prediction)),
     )
     flagged = flagged_in_audit(audit, flags.fail_on_flag)
     law = None
     if flags.local_law_144:
-        law = audit.local_law_144(flags.sex, flags.race, exclude=not flags.keep_small)
+        law = audit.local_law_144(**given(flags, *_LAW_FLAGS))
 
     if flags.report:
         audit.report(flags.report, **given(flags, "title"), local_law_144=law or False)
@@ -63,6 +71,8 @@ def run(flags: Namespace) -> Output:
         figures |= tables_of(audit)
         if law:
             figures["local_law_144"] = law.table
+        if law and flags.by:
+            figures["local_law_144_jobs"] = law.jobs
     return Output(summaries(audit, law), figures, flagged)
 
 

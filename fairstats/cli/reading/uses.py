@@ -13,7 +13,7 @@ from fairstats.errors import InputError, listing, warn
 from fairstats.formula.syntax.parsing import has_dot
 
 # A word in one of these is no mention of a column. `second` is a file, or else a copy of the formula.
-_NOT_ABOUT_COLUMNS = ("file", "save", "report", "output", "json", "title", "second")
+_NOT_ABOUT_COLUMNS = ("file", "save", "report", "output", "people", "json", "title", "second")
 
 
 def training_table(flags: Namespace) -> pd.DataFrame:

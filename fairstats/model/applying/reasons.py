@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fairstats.core.arrays import Array, ratio
+from fairstats.data.frames import open_source
 from fairstats.data.sources import Chunk
 from fairstats.errors import InputError, advice, check_integer, unknown_name, warn
 from fairstats.formula.design import Terms
@@ -42,7 +43,7 @@ def reason_table(
     sign = _favourable_sign(fit, favourable)
     if np.isnan(typical).any():
         raise InputError("No training row was selected, so there is nobody to compare with.")
-    shares = _shares_of_terms(predictor, labels)
+    shares = _shares_of_terms(predictor, labels, [] if data is None else list(map(str, open_source(data).names)))
     has_offset = predictor.offsets.offset is not None
 
     def compute(chunk: Chunk) -> Array:
@@ -76,10 +77,10 @@ def reason_table(
     return positions.map_partitions(lambda part: named(part).astype(types), meta=types)
 
 
-def _shares_of_terms(predictor: Predictor, labels: Any) -> pd.DataFrame:
+def _shares_of_terms(predictor: Predictor, labels: Any, columns: list[str]) -> pd.DataFrame:
     """(terms, reasons): a term's harm is shared equally among its variables, unless it has a label of its own.
 
-    An offset has a row of zeros.
+    An offset has a row of zeros. One set of labels may serve many models, so it may name any of the data's `columns`.
     """
     design = predictor.design
     variables_of = {
@@ -88,7 +89,7 @@ def _shares_of_terms(predictor: Predictor, labels: Any) -> pd.DataFrame:
         for subterm in terms.subterms
         for name in design.term_names(Terms((subterm,)))
     }
-    labels = _checked_labels(labels, [*design.reads(predictor.factors), *variables_of])
+    labels = _checked_labels(labels, [*design.reads(predictor.factors), *variables_of, *columns])
     names = term_names(predictor)
     by_reason: dict[str, Array] = {}
     for position, term in enumerate(names):

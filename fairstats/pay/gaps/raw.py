@@ -32,6 +32,11 @@ class GroupAverages:
                 medians[position] = Distribution.of(amounts[rows], weights[rows]).quantile([0.5])[0]
         return cls(counts, means, medians)
 
+    def only(self, is_shown: Array) -> GroupAverages:
+        """With NaN for the other groups. Their counts are held back too."""
+        counts, means, medians = np.where(is_shown, [self.counts, self.means, self.medians], np.nan)
+        return GroupAverages(self.counts if is_shown.all() else counts, means, medians)
+
 
 def relative_gap(averages: Array, reference: int) -> Array:
     """As a share of the reference's average, and positive when the group has less."""

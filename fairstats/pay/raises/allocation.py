@@ -8,11 +8,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from fairstats.core.arrays import Array
-from fairstats.errors import InfeasibleError, InputError, advice, check_choice, check_number
+from fairstats.errors import InfeasibleError, InputError, advice, check_choice, check_number, listing
 from fairstats.pay.analysis import PayAnalysis
-from fairstats.pay.gaps.comparisons import GroupKey
-from fairstats.pay.raises.planner import RaisePlanner, measured_gap
+from fairstats.pay.raises.goals import AdjustedGoal, Goal
+from fairstats.pay.raises.planner import RaisePlanner
 from fairstats.pay.raises.rules import RULES, LeastCost
 from fairstats.render.blocks import money, percent
 
@@ -21,6 +23,7 @@ DEFAULT_TARGET = 0.01
 ROUNDING = 1e-9
 # A budget is spent if less than this share of it is left.
 UNSPENT = 1e-4
+MOST_NAMED = 12
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -43,24 +46,29 @@ class Allocation:
         return self.planner.analysis.after_raises(self.raises)
 
     @cached_property
-    def gaps_left(self) -> dict[GroupKey, float]:
-        """Every group's, measured as the target is."""
-        return {gap.key: measured_gap(gap, self.planner.in_percent) for gap in self.after.adjusted_gaps}
+    def gaps_left(self) -> dict[Goal, float]:
+        """Those that were to be closed, measured as the target is."""
+        return dict(zip(self.planner.goals, self.planner.gaps_after(self.raises).tolist(), strict=True))
 
     @property
     def widest_gap(self) -> float:
-        """The largest that is left, of those that were to be closed."""
-        return max((self.gaps_left[key] for key in self.planner.keys), default=0.0)
+        return max(self.gaps_left.values(), default=0.0)
 
     @property
-    def gaps_past_target(self) -> dict[GroupKey, float]:
-        """Of those that were to be closed."""
-        return {key: self.gaps_left[key] for key in self.planner.keys if self.gaps_left[key] > self.target + ROUNDING}
+    def gaps_past_target(self) -> dict[Goal, float]:
+        return {goal: gap for goal, gap in self.gaps_left.items() if gap > self.target + ROUNDING}
+
+    @property
+    def shows_cost(self) -> bool:
+        """Whether enough people get a raise for the sum to be published."""
+        return not 0 < np.count_nonzero(self.raises) < self.planner.analysis.options.min_size
 
     @property
     def is_stopped_by_caps(self) -> bool:
         """Whether it misses the target for some other reason than that the money ran out."""
-        has_money_left = self.budget is None or self.cost < self.budget * (1 - UNSPENT)
+        steps = self.planner.steps
+        least_step = max(steps.least, steps.round_to)
+        has_money_left = self.budget is None or self.cost < self.budget * (1 - UNSPENT) - least_step
         return bool(self.gaps_past_target) and has_money_left
 
     @property
@@ -72,7 +80,8 @@ class Allocation:
             cautions.append(
                 f"The budget runs out before the target of {100 * self.target:g}%, at {percent(self.widest_gap)}."
             )
-        return [*cautions, *_about_other_groups(self)]
+        about_others = _about_flags_left(self) if self.planner.within else _about_other_groups(self)
+        return [*cautions, *about_others]
 
 
 def allocate(planner: RaisePlanner, rule: str, target: Any, budget: Any) -> Allocation:
@@ -96,29 +105,50 @@ def allocate(planner: RaisePlanner, rule: str, target: Any, budget: Any) -> Allo
 
 def _out_of_reach(allocation: Allocation) -> str:
     # Rounded up, so that the figure can be passed as the target.
-    gaps_left = ", ".join(
-        f"{math.ceil(gap * 1e4) / 100:g}% for {attribute} {group}"
-        for (attribute, group), gap in allocation.gaps_past_target.items()
+    gaps_left = [
+        f"{math.ceil(gap * 1e4) / 100:g}% for {goal.name}" for goal, gap in allocation.gaps_past_target.items()
+    ]
+    if len(gaps_left) > MOST_NAMED:
+        gaps_left[MOST_NAMED:] = [f"up to {math.ceil(allocation.widest_gap * 1e4) / 100:g}% for others"]
+    planner = allocation.planner
+    limits = "caps and eligibility" if planner.steps.are_free else "caps, eligibility and the minimum or rounding"
+    cost = f" cost {money(allocation.cost)}, and" if allocation.shows_cost else ""
+    message = (
+        f"The {limits} keep a gap of {100 * allocation.target:g}% out of reach under the rule "
+        f"{allocation.rule!r}. The raises that they allow{cost} leave {', '.join(gaps_left)}."
     )
-    return (
-        f"The caps and eligibility keep a gap of {100 * allocation.target:g}% out of reach under the rule "
-        f"{allocation.rule!r}. The raises that they allow cost {money(allocation.cost)}, and leave {gaps_left}."
-    )
+    if (planner.in_review & planner.served).any():
+        message += " People whose pay needs review get no raise."
+    return message
 
 
 def _about_other_groups(allocation: Allocation) -> Iterator[str]:
     """Of groups that the plan does not serve: any that it pushes past the target, or that their reference trails."""
     target = allocation.target
-    served = allocation.planner.keys
+    served = [goal.gap.key for goal in allocation.planner.goals if isinstance(goal, AdjustedGoal)]
+    by_chance = [goal.gap.key for goal in allocation.planner.by_chance]
+    after = {gap.key: gap for gap in allocation.after.adjusted_gaps}
     for before in allocation.planner.analysis.adjusted_gaps:
-        if before.key in served or before.comparison.is_intersection:
+        if before.key in served or before.comparison.is_intersection or before.key not in after:
             continue
         attribute, group = before.key
-        gap_left = allocation.gaps_left[before.key]
-        if before.adjusted("adjusted_gap") <= target < gap_left - ROUNDING:
+        left = after[before.key]
+        gap_left = left.adjusted("adjusted_gap")
+        was_no_concern = before.adjusted("adjusted_gap") <= target or before.adjusted("adjusted_gap_low") <= 0
+        if was_no_concern and gap_left > target + ROUNDING and left.adjusted("adjusted_gap_low") > 0:
             yield f"The raises leave {attribute} {group} with a gap of {percent(gap_left)}. Add it to groups=."
-        elif before.adjusted("adjusted_gap_high") < 0 and gap_left < -target:
+        elif left.adjusted("adjusted_gap_high") < 0 and gap_left < -target - ROUNDING and before.key not in by_chance:
+            reference = before.comparison.reference_label
             yield (
-                f"By {attribute}, {group} is paid {percent(-gap_left)} more than {before.comparison.reference_label}, "
-                f"like for like, and the plan leaves that. To close it, make {group} the reference."
+                f"By {attribute}, {group} is paid {percent(-gap_left)} more than {reference}, like for like, and the "
+                f"plan leaves that. To close it, add {reference} to groups=."
             )
+
+
+def _about_flags_left(allocation: Allocation) -> Iterator[str]:
+    """Raises for one attribute can open a gap by another."""
+    categories = allocation.after.categories
+    assert categories is not None
+    flagged = categories.index[categories["flag"]].unique("category")
+    if len(flagged):
+        yield f"After the raises, these categories are flagged: {listing(flagged, MOST_NAMED)}."

@@ -66,6 +66,11 @@ class AllocationRule(ABC):
         self.loadings = people.membership.astype(float)
         # Past this, a larger parameter changes nothing.
         self.largest_parameter = float(np.ptp(people.shortfall) + people.caps.max())
+        # A category's gap depends on its own few people, and an adjusted gap on everyone.
+        is_concerned = (people.effects != 0) | people.membership
+        self._concerned: list[Array | slice] = [
+            EVERYONE if rows.mean() > 0.5 else np.flatnonzero(rows) for rows in is_concerned
+        ]
 
     @abstractmethod
     def raise_function(self, rows: Array | slice) -> Callable[[Array], Array]:
@@ -94,19 +99,21 @@ class AllocationRule(ABC):
         """The one that just meets a group's need, with the other groups' parameters as they are."""
         other_parameters = self.parameters.copy()
         other_parameters[group] = 0.0
-        base_levels = self._levels(other_parameters)
-        base_raises = self._raises(base_levels)
-        unmet = need - self.people.effects[group] @ base_raises
+        concerned = self._concerned[group]
+        base_levels = self.combine.reduce(other_parameters[:, None] * self.loadings[:, concerned])
+        base_raises = np.clip(self.raise_function(concerned)(base_levels), 0, self.people.caps[concerned])
+        unmet = need - self.people.effects[group][concerned] @ base_raises
         if unmet <= 0:
             return 0.0
 
         # Only the people who load on this group change during the search.
-        rows = np.flatnonzero(self.loadings[group])
+        changing = np.flatnonzero(self.loadings[group][concerned])
+        rows = np.arange(len(self.people.pay))[concerned][changing]
         effects = self.people.effects[group][rows]
         loadings = self.loadings[group][rows]
         caps = self.people.caps[rows]
-        base_levels = base_levels[rows]
-        base_raises = base_raises[rows]
+        base_levels = base_levels[changing]
+        base_raises = base_raises[changing]
         raise_at = self.raise_function(rows)
 
         @cache

@@ -33,12 +33,13 @@ def plot_waterfall(analysis: PayAnalysis, attribute: str | None, label: Any, ax:
 
 def _gap_to_explain(analysis: PayAnalysis, attribute: str | None, label: Any) -> GroupGap:
     """That of the group which is named, or else the widest that is clear."""
-    gaps = analysis.adjusted_gaps
+    gaps = analysis.explained_gaps
     if attribute is not None:
-        gaps = _named_comparison(analysis.comparisons, attribute).adjusted_gaps()
+        comparison = _named_comparison(analysis.comparisons, attribute)
+        gaps = [gap for gap in gaps if gap.comparison is comparison]
 
     if label is None:
-        widest = widest_clear_gap(analysis, attribute)
+        widest = widest_clear_gap(gaps, attribute)
         if widest is None:
             raise InputError("There is no adjusted gap to explain. The summary says why.")
         return widest
@@ -101,8 +102,11 @@ def plot_quartiles(analysis: PayAnalysis, attribute: str | None, ax: Axes | None
 def plot_costs(planner: RaisePlanner, allocation: Allocation | None, ax: Axes | None) -> Axes:
     """Each rule's cost against the gap that it leaves, with a mark for a plan if there is one."""
     if not planner.can_raise:
-        raise InputError("Nobody who may get a raise is in a group that is paid less, so there are no costs to draw.")
-    gap_name = "Adjusted gap" if len(planner.gaps) == 1 else "Widest adjusted gap"
+        raise InputError(
+            "Nobody who may get a raise is in a group that is clearly paid less, so there is nothing to draw."
+        )
+    gap_name = "gap in total pay" if planner.within else "adjusted gap"
+    gap_name = gap_name.capitalize() if len(planner.goals) == 1 else f"Widest {gap_name}"
     unit = "percent" if planner.in_percent else "log points"
     axis_labels = [f"{gap_name} that is left, in {unit}", "Cost of the raises"]
     by_rule = planner.cost_curves.groupby("rule", sort=False)[["gap", "cost"]]

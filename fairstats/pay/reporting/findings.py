@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import numpy as np
-import pandas as pd
 
-from fairstats.pay.analysis import PayAnalysis
+from fairstats.pay.analysis import INTERVAL_COLUMNS, PayAnalysis, category_signs
 from fairstats.pay.gaps.comparisons import GroupComparison, GroupGap
 from fairstats.pay.reporting.extracts import explained_by_term, widest_clear_gap
-from fairstats.render.blocks import in_words, money, percent
+from fairstats.pay.reporting.units import PayUnits
+from fairstats.render.blocks import in_words, percent
 
 MOST_CONTROLS_NAMED = 8
 MOST_CATEGORIES_NAMED = 5
@@ -21,32 +21,31 @@ VERDICT_PHRASES = {
 }
 
 
-def gap_findings(analysis: PayAnalysis) -> list[str]:
+def gap_findings(analysis: PayAnalysis, units: PayUnits) -> list[str]:
     """Each attribute's widest gap, and then the categories of worker that are flagged."""
     findings = []
     for comparison in analysis.attribute_comparisons:
-        findings += _about_attribute(analysis, comparison)
+        findings += _about_attribute(analysis, comparison, units)
     if analysis.categories is not None:
-        findings.append(_about_categories(analysis.categories, analysis.options.limit))
+        findings += [_about_categories(analysis, comparison) for comparison in analysis.attribute_comparisons]
     return findings
 
 
-def _about_attribute(analysis: PayAnalysis, comparison: GroupComparison) -> list[str]:
+def _about_attribute(analysis: PayAnalysis, comparison: GroupComparison, units: PayUnits) -> list[str]:
     """Of the group with the widest clear adjusted gap, or failing that, the widest gap in mean pay."""
+    gap = widest_clear_gap(analysis.adjusted_gaps, comparison.name)
+    if gap is not None:
+        return [_about_raw_gap(comparison, gap.position, units), _about_adjusted_gap(analysis, gap, units)]
+
     mean_gaps = comparison.raw["mean_gap"].copy()
     mean_gaps[comparison.reference_position] = np.nan
     if np.isnan(mean_gaps).all():
         min_size = analysis.options.min_size
-        return [f"By {comparison.name}, no two groups have {min_size} people each, so no gap is shown."]
-
-    gap = widest_clear_gap(analysis, comparison.name)
-    if gap is None:
-        position = int(np.nanargmax(np.abs(mean_gaps)))
-        return [
-            _about_raw_gap(comparison, position),
-            f"By {comparison.name}, there is no adjusted gap. The notes say why.",
-        ]
-    return [_about_raw_gap(comparison, gap.position), _about_adjusted_gap(analysis, gap)]
+        return [f"By {comparison.name}, no gap can be shown without giving away the pay of under {min_size} people."]
+    return [
+        _about_raw_gap(comparison, int(np.nanargmax(np.abs(mean_gaps))), units),
+        f"By {comparison.name}, there is no adjusted gap. The notes say why.",
+    ]
 
 
 def _less_or_more(gap: float) -> str:
@@ -54,19 +53,38 @@ def _less_or_more(gap: float) -> str:
     return f"{percent(abs(gap))} {direction}"
 
 
-def _about_raw_gap(comparison: GroupComparison, position: int) -> str:
+def _between(low: float, high: float, estimate: float) -> str:
+    """An interval of gaps, in the same sense as the estimate."""
+    first, second = (high, low) if estimate < 0 else (low, high)
+    if (low < 0) == (high < 0):
+        return f"between {percent(abs(first))} and {_less_or_more(second)}"
+    return f"between {_less_or_more(first)} and {_less_or_more(second)}"
+
+
+def _per_period(comparison: GroupComparison, units: PayUnits) -> str:
+    """Pay for one unit of the hours is not for the period."""
+    return units.per_period if (comparison.payroll.hours == 1).all() else ""
+
+
+def _about_raw_gap(comparison: GroupComparison, position: int, units: PayUnits) -> str:
     attribute, group = comparison.keys[position]
     reference = comparison.reference_position
     raw = comparison.raw
+    if np.isnan(raw["mean_gap"][position]):
+        return (
+            f"By {attribute}, the raw gap between the {group} group and the {comparison.reference_label} group is held "
+            "back, since the pay of a smaller group could be worked out from it."
+        )
+    means = f"{units.amount(raw['mean'][position])} against {units.amount(raw['mean'][reference])}"
     text = (
         f"By {attribute}, the {group} group is paid {_less_or_more(raw['mean_gap'][position])} than the "
         f"{comparison.reference_label} group on average "
-        f"({money(raw['mean'][position])} against {money(raw['mean'][reference])}), and "
+        f"({means}{_per_period(comparison, units)}), and "
         f"{_less_or_more(raw['median_gap'][position])} at the median."
     )
 
     variable_pay = comparison.variable_pay
-    if not variable_pay or np.isnan(variable_pay["variable_share"][position]):
+    if not variable_pay or np.isnan(variable_pay["variable_share"][[position, reference]]).any():
         return text
     shares = variable_pay["variable_share"]
     text += f" {shares[position]:.0%} of them get variable pay, against {shares[reference]:.0%}"
@@ -76,25 +94,27 @@ def _about_raw_gap(comparison: GroupComparison, position: int) -> str:
     return f"{text}, and those get {_less_or_more(variable_gap)} of it on average."
 
 
-def _about_adjusted_gap(analysis: PayAnalysis, gap: GroupGap) -> str:
+def _about_adjusted_gap(analysis: PayAnalysis, gap: GroupGap, units: PayUnits) -> str:
     tolerance = analysis.options.tolerance
-    amount = money(abs(gap.adjusted("adjusted_amount")), gap.raw("mean"))
-    low = percent(gap.adjusted("adjusted_gap_low"))
-    high = percent(gap.adjusted("adjusted_gap_high"))
+    estimate, low, high = map(gap.adjusted, INTERVAL_COLUMNS)
+    opening = f"{_among_whom(analysis, gap)}, they are paid {_less_or_more(estimate)}"
+    if gap.is_shown:
+        amount = units.amount(abs(gap.adjusted("adjusted_amount")), gap.raw("mean"))
+        opening += f", or about {amount}{_per_period(gap.comparison, units)} each"
     sentences = [
-        f"{_among_whom(analysis, gap)}, they are paid {_less_or_more(gap.adjusted('adjusted_gap'))}, "
-        f"or about {amount} each.",
+        f"{opening}.",
         "This is the adjusted gap.",
-        f"Allowing for chance, it lies between {low} and {high}.",
+        f"Allowing for chance, they are paid {_between(low, high, estimate)}.",
         f"{VERDICT_PHRASES[gap.verdict(tolerance)]} the tolerance of {100 * tolerance:g}%.",
     ]
 
-    # A control explains the gap in mean pay if its part has the same sign.
-    explained = explained_by_term(analysis, gap) * np.sign(gap.raw("mean_gap"))
-    if len(explained) and explained.max() >= LEAST_EXPLAINED:
-        sentences.append(
-            f"Of the controls, {explained.idxmax()} explains most: {100 * explained.max():.1f} percentage points."
-        )
+    if gap.is_shown:
+        # A control explains the gap in mean pay if its part has the same sign.
+        explained = explained_by_term(analysis, gap) * np.sign(gap.raw("mean_gap"))
+        if len(explained) and explained.max() >= LEAST_EXPLAINED:
+            sentences.append(
+                f"Of the controls, {explained.idxmax()} explains most: {100 * explained.max():.1f} percentage points."
+            )
 
     also_past = [
         other.label
@@ -108,7 +128,7 @@ def _about_adjusted_gap(analysis: PayAnalysis, gap: GroupGap) -> str:
 
 def _among_whom(analysis: PayAnalysis, gap: GroupGap) -> str:
     """What an adjusted gap holds equal: the controls, and the other attributes."""
-    controls = analysis.payroll.terms
+    controls = analysis.payroll.plain(analysis.payroll.terms)
     if len(controls) > MOST_CONTROLS_NAMED:
         controls = [f"the {len(controls)} controls"]
     other_attributes = [name for name in analysis.payroll.codes if name != gap.attribute]
@@ -116,15 +136,30 @@ def _among_whom(analysis: PayAnalysis, gap: GroupGap) -> str:
     return f"Among people alike in {in_words(held_equal)}" if held_equal else "With no controls"
 
 
-def _about_categories(table: pd.DataFrame, limit: float) -> str:
-    groups = table[~table["reference"]]
-    flagged = groups[groups["flag"]].index.unique("category")
-    compared = groups[groups["mean_gap"].notna()].index.unique("category")
-    verb = "has" if len(flagged) == 1 else "have"
+def _about_categories(analysis: PayAnalysis, comparison: GroupComparison) -> str:
+    """The flags by one attribute, with each direction counted apart."""
+    reference = comparison.reference_label
+    signs = {
+        label: category_signs(own)
+        for label, within in analysis.category_analyses.items()
+        for own in within.comparisons
+        if own.name == comparison.name and np.count_nonzero(~np.isnan(own.exact_total_gaps)) > 1
+    }
+    n_flagged = sum(own.any() for own in signs.values())
+    verb = "has" if n_flagged == 1 else "have"
     text = (
-        f"{len(flagged):,} of the {len(compared):,} categories of worker that are large enough to compare "
-        f"{verb} a gap of {100 * limit:g}% or more"
+        f"By {comparison.name}, {n_flagged:,} of the {len(signs):,} categories of worker that are large enough to "
+        f"compare {verb} a gap of {100 * analysis.options.limit:g}% or more in total pay."
     )
-    if 0 < len(flagged) <= MOST_CATEGORIES_NAMED:
-        return f"{text}: {in_words(flagged)}."
-    return f"{text}."
+    others = [
+        label
+        for code, (_, label) in zip(comparison.groups, comparison.keys, strict=True)
+        if code != comparison.reference
+    ]
+    subject = f"the {others[0]} group" if len(others) == 1 else "a group"
+    for sign, side in ((1, "less"), (-1, "more")):
+        labels = [label for label, own in signs.items() if (own == sign).any()]
+        if labels:
+            names = f": {in_words(labels)}" if len(labels) <= MOST_CATEGORIES_NAMED else ""
+            text += f" In {len(labels):,}, {subject} is paid {side} than the {reference} group{names}."
+    return text

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from fairstats.pay.analysis import PayAnalysis
+from fairstats.pay.reporting.units import PayUnits
 from fairstats.render.blocks import Facts, in_words, percent
 
 LIMITS_OF_ADJUSTMENT = (
@@ -19,9 +20,13 @@ ALL_LIMITS = (
 )
 
 
-def method_facts(analysis: PayAnalysis) -> Facts:
+def method_facts(analysis: PayAnalysis, units: PayUnits, in_plain_words: bool = False) -> Facts:
     """The call, the references, the numbers of people, the fit and the intervals, as labelled values."""
     payroll = analysis.payroll
+    call = payroll.facts
+    if in_plain_words:
+        call = {label: text for label, text in call.items() if label not in ("Formula", "Absorbed")}
+        call["Controls"] = ", ".join(payroll.plain(payroll.terms)) or "none"
     options = analysis.options
     references = "; ".join(
         f"{comparison.name}: {comparison.reference_label}" for comparison in analysis.attribute_comparisons
@@ -33,7 +38,8 @@ def method_facts(analysis: PayAnalysis) -> Facts:
     response = "log pay" if payroll.in_logs else "pay"
     return Facts(
         [
-            *payroll.facts.items(),
+            *call.items(),
+            *units.facts,
             ("Reference", references),
             ("People", people),
             ("Model", f"accounts for {percent(_r_squared(analysis), 0)} of the differences in {response} (R-squared)"),
@@ -57,22 +63,36 @@ def method_notes(analysis: PayAnalysis) -> list[str]:
     """What was noticed in the data, and how to read the tables."""
     assert analysis.model is not None
     payroll = analysis.payroll
+    min_size = analysis.options.min_size
     notes = list(payroll.notes)
+    if not (payroll.hours == 1).all():
+        notes.append(
+            f"Ordinary and total pay are for one unit of the time worked, as {payroll.facts['Pay']}. Variable pay by "
+            "itself, and any raises, are in the money that is paid."
+        )
     for attribute, codes in payroll.codes.items():
         unknown = int((codes[payroll.paid] < 0).sum())
         if unknown:
-            notes.append(f"{attribute} is unknown for {unknown:,} of the people. They are in none of its groups.")
+            how_many = f"{unknown:,}" if unknown >= min_size else f"under {min_size}"
+            notes.append(f"{attribute} is unknown for {how_many} of the people. They are in none of its groups.")
 
     if analysis.model.regression.has_confounded_levels:
         notes.append(
-            f"Some levels of {in_words(payroll.controls.absorbed)} occur only together. What those explain is credited "
+            f"Some levels of {in_words(payroll.plain(payroll.controls.absorbed))} occur only together. What those explain is credited "
             "to the factor with more levels."
         )
 
-    tables = [table for table in (analysis.gaps, analysis.categories) if table is not None]
-    if any(table["mean_gap"].isna().any() for table in tables):
-        min_size = analysis.options.min_size
-        notes.append(f"A figure is held back if the group or its reference has under {min_size} people.")
+    tables = [table for table in (analysis.gaps, analysis.categories, analysis.entities) if table is not None]
+    if any(table["held_back"].any() for table in tables):
+        notes.append(
+            f"A figure is held back if it is of under {min_size} people, or if it would let a reader work out such a "
+            "figure by subtraction. Where they can be, those people are pooled as others."
+        )
+    if any(table.filter(["variable_share"])[~table["held_back"]].isna().any(axis=None) for table in tables):
+        notes.append(
+            "Where only a few people get variable pay, its figures are held back, and the gap in total pay is cut to a "
+            "whole percent."
+        )
 
     notes.append(
         "A negative gap means that the group is paid more. People on one pay who straddle two quartiles are shared "

@@ -12,31 +12,40 @@ from fairstats.pay.raises.allocation import Allocation
 from fairstats.pay.reporting import figures, tables
 from fairstats.pay.reporting.findings import gap_findings
 from fairstats.pay.reporting.method import ALL_LIMITS, method_facts, method_notes
-from fairstats.pay.reporting.plans import plan_facts, plan_findings, plan_table
+from fairstats.pay.reporting.plans import plan_facts, plan_findings, plan_tables
+from fairstats.pay.reporting.units import PayUnits
 from fairstats.render import html, plots
 from fairstats.render.blocks import Block, Notes
 
 
 def write_pay_report(
-    path: PathLike, title: str, analysis: PayAnalysis, cautions: Sequence[str], allocation: Allocation | None
+    path: PathLike,
+    title: str,
+    analysis: PayAnalysis,
+    cautions: Sequence[str],
+    allocation: Allocation | None,
+    units: PayUnits,
 ) -> Path:
     sections: html.Sections = {
-        "Findings": _findings_section(analysis, cautions, allocation),
-        "The gaps": _gaps_section(analysis),
-        "Raises": [] if allocation is None else _raises_section(allocation),
-        "Data and method": [method_facts(analysis)],
+        "Findings": _findings_section(analysis, cautions, allocation, units),
+        "The gaps": _gaps_section(analysis, units),
+        "The figures to file": tables.filing_tables(analysis),
+        "Raises": [] if allocation is None else _raises_section(allocation, units),
+        "Data and method": [method_facts(analysis, units, in_plain_words=True)],
         "Notes and limits": [Notes([*method_notes(analysis), *ALL_LIMITS])],
     }
     return html.write_report(path, title, sections)
 
 
-def _findings_section(analysis: PayAnalysis, cautions: Sequence[str], allocation: Allocation | None) -> list[Block]:
-    findings = gap_findings(analysis)
+def _findings_section(
+    analysis: PayAnalysis, cautions: Sequence[str], allocation: Allocation | None, units: PayUnits
+) -> list[Block]:
+    findings = gap_findings(analysis, units)
     if allocation is not None:
-        findings += plan_findings(allocation)
+        findings += plan_findings(allocation, units)
     blocks: list[Block] = [Notes([*findings, *cautions])]
 
-    if analysis.adjusted_gaps:
+    if analysis.explained_gaps:
         caption = (
             "From the gap in mean pay to the adjusted gap. Each step is what allowing for one control does to the gap, "
             "in percentage points."
@@ -47,17 +56,18 @@ def _findings_section(analysis: PayAnalysis, cautions: Sequence[str], allocation
     return blocks
 
 
-def _gaps_section(analysis: PayAnalysis) -> list[Block]:
-    blocks = tables.gap_tables(analysis)
-    if len(analysis.adjusted_gaps) > 1:
+def _gaps_section(analysis: PayAnalysis, units: PayUnits) -> list[Block]:
+    blocks = tables.gap_tables(analysis, units)
+    if len(analysis.explained_gaps) > 1:
         caption = "Each group's gap before and after allowing for the controls."
         blocks.append(plots.picture(caption, partial(figures.plot_gaps, analysis)))
-    return [*blocks, tables.quartile_table(analysis), *tables.category_tables(analysis)]
+    blocks.append(tables.quartile_table(analysis))
+    return [*blocks, *tables.entity_tables(analysis), *tables.category_tables(analysis)]
 
 
-def _raises_section(allocation: Allocation) -> list[Block]:
-    blocks: list[Block] = [plan_facts(allocation), plan_table(allocation)]
-    if allocation.planner.can_raise:
+def _raises_section(allocation: Allocation, units: PayUnits) -> list[Block]:
+    blocks: list[Block] = [plan_facts(allocation, units), *plan_tables(allocation, units)]
+    if allocation.planner.can_raise and allocation.shows_cost:
         caption = (
             "What it costs to narrow the gap. The underpaid are those furthest below the pay that the model expects of "
             "them. The least cost comes from raising the low-paid, whatever their merit."

@@ -5,91 +5,60 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
-from fairstats.core.arrays import Array
-from fairstats.data.columns import Column, Label
 from fairstats.files import PathLike
 from fairstats.pay.analysis import PayAnalysis
-from fairstats.pay.payroll import Payroll
+from fairstats.pay.filing import can_file, filing
 from fairstats.pay.raises.allocation import Allocation
 from fairstats.pay.reporting.findings import gap_findings
 from fairstats.pay.reporting.method import ALL_LIMITS, method_facts, method_notes
 from fairstats.pay.reporting.plans import plan_findings
+from fairstats.pay.reporting.units import PayUnits
 from fairstats.render import spreadsheet
 
+FILING_SHEETS = {"uk": "UK figures", "eu": "EU Article 9"}
 MONEY_COLUMNS = ("mean", "median", "pay", "raise", "new_pay", "shortfall", "expected", "expected_low", "expected_high")
 
 
 def write_pay_workbook(
-    path: PathLike, analysis: PayAnalysis, cautions: Sequence[str], allocation: Allocation | None, names: Column | None
+    path: PathLike, analysis: PayAnalysis, cautions: Sequence[str], allocation: Allocation | None, units: PayUnits
 ) -> Path:
-    """A sheet for each table. People are listed if they get a raise, and otherwise only if `names` are given."""
+    """A sheet for each table that may be published."""
     tables = {
         "Gaps": analysis.gaps,
         "Quartiles": analysis.quartiles,
+        "Entities": analysis.entities,
+        "Entity quartiles": analysis.entity_quartiles,
         "Categories": analysis.categories,
         "Decomposition": analysis.decomposition,
         "Left out": analysis.excluded,
         "Gaps after raises": None if allocation is None else allocation.after.gaps,
     }
-    sheets = {"About": _about_sheet(analysis, cautions, allocation)}
+    in_percent = set()
+    if can_file(analysis):
+        filings = {title: filing(analysis, rules).rename(columns=str) for rules, title in FILING_SHEETS.items()}
+        in_percent = {name for table in filings.values() for name in table}
+        tables |= filings
+    sheets = {"About": _about_sheet(analysis, cautions, allocation, units)}
     sheets |= {title: table.reset_index() for title, table in tables.items() if table is not None}
+    return spreadsheet.write_workbook(path, sheets, lambda name: "0.0%" if name in in_percent else number_format(name))
 
-    people = _people(analysis.payroll, names)
-    employees = analysis.employees.reset_index(drop=True)
+
+def _about_sheet(
+    analysis: PayAnalysis, cautions: Sequence[str], allocation: Allocation | None, units: PayUnits
+) -> pd.DataFrame:
+    findings = gap_findings(analysis, units)
     if allocation is not None:
-        sheets["Raises"] = _raises_sheet(people, employees, allocation.raises)
-    if names is not None:
-        with_expected_pay = pd.concat([people, employees.drop(columns=["flag", "excluded"])], axis=1)
-        sheets["Far below expected"] = with_expected_pay[employees["flag"]]
-        with_reasons = pd.concat([people, employees[["pay", "excluded"]]], axis=1)
-        sheets["People left out"] = with_reasons[employees["excluded"].notna()]
-    return spreadsheet.write_workbook(path, sheets, _number_format)
-
-
-def _about_sheet(analysis: PayAnalysis, cautions: Sequence[str], allocation: Allocation | None) -> pd.DataFrame:
-    findings = gap_findings(analysis)
-    if allocation is not None:
-        findings += plan_findings(allocation)
+        findings += plan_findings(allocation, units)
     rows = [("Finding", finding) for finding in findings]
-    rows += method_facts(analysis).pairs
+    rows += method_facts(analysis, units).pairs
     rows += [("Note", note) for note in (*cautions, *method_notes(analysis), *ALL_LIMITS)]
     return pd.DataFrame(rows, columns=["item", "text"])
 
 
-def _people(payroll: Payroll, names: Column | None) -> pd.DataFrame:
-    """Who each row is, and their groups. They go by row number, since an index may hold names."""
-    columns = [pd.Series(np.arange(len(payroll.pay)) + 1, name="row")]
-    if names is not None:
-        codes, labels = names.coded()
-        columns.append(_decoded("person", codes, labels))
-    for attribute in payroll.attributes:
-        columns.append(_decoded(attribute.name, payroll.codes[attribute.name], attribute.labels))
-    if payroll.category is not None:
-        columns.append(_decoded("category", payroll.category, payroll.categories))
-    return pd.concat(columns, axis=1)
-
-
-def _decoded(name: str, codes: Array, labels: Sequence[Label]) -> pd.Series:
-    """Each row's label, and a blank where its code is -1."""
-    return pd.Series(np.array([*labels, None], dtype=object)[codes], name=name)
-
-
-def _raises_sheet(people: pd.DataFrame, employees: pd.DataFrame, raises: Array) -> pd.DataFrame:
-    pay = employees["pay"]
-    columns = {
-        "pay": pay,
-        "expected": employees["expected"],
-        "raise": raises,
-        "raise_share": raises / pay,
-        "new_pay": pay + raises,
-    }
-    return pd.concat([people, pd.DataFrame(columns)], axis=1)[raises > 0]
-
-
-def _number_format(column: str) -> str:
+def number_format(column: str) -> str:
+    """Excel's."""
     if "_gap" in column or column.endswith("share"):
         return "0.0%"
     if column in MONEY_COLUMNS or column.startswith("adjusted_amount"):
