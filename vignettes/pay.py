@@ -23,7 +23,7 @@ staff[["sex", "race", "salary", "age", "hours_worked", "occupation"]].head()
 formula = (
     "np.log(salary) ~ age + education_level + hours_worked + weeks_worked | occupation + industry + economic_region"
 )
-gap = fs.fair_gap(formula, staff, sensitive="sex", reference={"sex": "male"}, by="economic_region")
+gap = fs.fair_gap(formula, staff, sensitive="sex", by="economic_region")
 print(*gap.findings, sep="\n\n")
 
 # %% [markdown]

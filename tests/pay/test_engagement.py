@@ -132,7 +132,9 @@ def test_a_plan_within_categories_closes_each_flagged_gap_in_either_direction(op
     assert_allclose(left, [0.01, 0.01, -0.01], atol=2e-4)
     assert (left.abs() <= 0.01).all()
     assert not plan.raises[staff.grade > 3].any()
-    assert gap.raises(within="category", budget=5e4, **options).cost == pytest.approx(5e4, abs=200)
+    with pytest.warns(fs.FairstatsWarning, match="After the raises, these categories are flagged"):
+        short = gap.raises(within="category", budget=5e4, **options)
+    assert short.cost == pytest.approx(5e4, abs=200)
 
 
 @pytest.mark.parametrize("true_gap", [-0.06, -0.03, 0.0, 0.025, 0.06, 0.1])
@@ -184,4 +186,5 @@ def test_the_report_has_every_flag_plain_names_and_the_currency(tmp_path):
     page = gap.report(tmp_path / "pay.html", currency="£", period="year").read_text("utf-8")
     assert page.count("FLAG: paid less") == 45
     assert "C(position)" not in page
-    assert re.search(r"\(£41,\d{3} against £45,\d{3} per year\)", page)
+    means = staff.groupby("sex")["pay"].mean()
+    assert f"(£{means['female']:,.0f} against £{means['male']:,.0f} per year)" in page

@@ -77,8 +77,9 @@ def method_notes(analysis: PayAnalysis) -> list[str]:
             notes.append(f"{attribute} is unknown for {how_many} of the people. They are in none of its groups.")
 
     if analysis.model.regression.has_confounded_levels:
+        factors = in_words(payroll.plain(payroll.controls.absorbed))
         notes.append(
-            f"Some levels of {in_words(payroll.plain(payroll.controls.absorbed))} occur only together. What those explain is credited "
+            f"Some levels of {factors} occur only together. What those explain is credited "
             "to the factor with more levels."
         )
 
