@@ -113,7 +113,7 @@ class Bound(Measure):
         return replace(self, limit=limit)
 
     def streams(self, family: Family) -> bool:
-        """Whether sums over blocks of rows are all that it needs, so that it can work on Parquet and Dask."""
+        """Whether it can work on Parquet and Dask, from sums over blocks of rows and at most a sample of them."""
         return False
 
     @property
@@ -332,7 +332,8 @@ class Summaries:
 class System:
     """Several bounds' inequalities, its `parts`, with what each needs to know of one set of rows.
 
-    Limits and values come as a list, with an array for each part. `rows` are all of them, if they are held in memory.
+    Limits and values come as a list, with an array for each part. `rows` are those that set a decision's cutoff:
+    all of them if they are held in memory, or else a sample.
     """
 
     parts: Sequence[Inequalities]

@@ -16,6 +16,7 @@ from fairstats.bounds.rows import Rows
 from fairstats.core.arrays import Array, ratio, second_derivatives
 from fairstats.core.parts import Data
 from fairstats.errors import InputError, check_choice
+from fairstats.families.base import Family
 
 RATES = {"selection": "Selection", "true_positive": "True positive", "false_positive": "False positive"}
 # The rise in the share selected by which a derivative in that share is taken.
@@ -61,6 +62,9 @@ class ImpactRatio(GroupBound):
 
     def describe(self, scores: str, attributes: str) -> str:
         return "each group's rate of favourable decisions, over its reference group's"
+
+    def streams(self, family: Family) -> bool:
+        return True
 
     def inequalities(self, context: Context) -> Inequalities:
         return RateContrasts(self, self.groups(context), context)
@@ -111,6 +115,9 @@ class RateGap(GroupBound):
             return gap
         outcome = "favourable" if self.rate == "true_positive" else "unfavourable"
         return f"{gap}, among those whose outcome was {outcome}"
+
+    def streams(self, family: Family) -> bool:
+        return True
 
     def inequalities(self, context: Context) -> Inequalities:
         assert context.decision is not None
@@ -213,10 +220,11 @@ class RateContrasts(Contrasts, Smooth):
         smoothing = Smoothing.around(rows, point, self.decision)
         decisions = smoothing.decisions(point)
         jacobian = self._jacobian(smoothing, decisions, totals)
+        row_gradients = smoothing.row_gradients(point, decisions)
 
         def row_terms(block: Rows) -> tuple[Array, Array]:
             favoured = rule.favours(block.linear(point)).astype(float)
-            return favoured, smoothing.row_gradients(block, point, decisions)
+            return favoured, row_gradients(block)
 
         def hessian(multipliers: Array) -> Array:
             def gradient(nearby: Array) -> Array:
@@ -240,10 +248,11 @@ class RateContrasts(Contrasts, Smooth):
         equations_by_share = matrix @ mean_slopes / rows.average(decisions.slopes)
         with_more_selected = self._jacobian(smoothing, smoothing.decisions(point, SHARE_STEP), totals)
         gradients_by_share = matrix @ (with_more_selected - jacobian) / SHARE_STEP
+        direct_influence = at_fixed_cutoff.influence
 
         def influence(block: Rows, multipliers: Array) -> Influence:
             """A favoured row also takes the place of one at the cutoff, which lowers the share left for the others."""
-            direct = at_fixed_cutoff.influence(block, multipliers)
+            direct = direct_influence(block, multipliers)
             favoured, gradients = row_terms(block)
             displaced = favoured - rule.selected
             through_cutoff = (multipliers @ equations_by_share) * gradients

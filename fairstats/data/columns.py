@@ -130,6 +130,27 @@ def constant_column(kind: str, value: Any, count: int) -> Column:
     return Column(kind, np.zeros(count, dtype=np.int8), True, (value,))
 
 
+def stacked(columns: Sequence[Column]) -> Column:
+    """The rows of one column's chunks, each of which may have labels of its own."""
+    clean = all(column.clean for column in columns)
+    labelled = [column for column in columns if column.kind != "number"]
+    if not labelled:
+        return Column("number", np.concatenate([column.values for column in columns]), clean)
+
+    positions: dict[Label, int] = {}
+    dates = {}
+    codes = []
+    for column in columns:
+        own_codes, labels = column.coded()
+        # The last entry is the one that a missing value reads.
+        recoded = np.array([*(positions.setdefault(label, len(positions)) for label in labels), -1])
+        codes.append(recoded[own_codes])
+        if column.dates is not None:
+            dates |= zip(labels, column.dates, strict=True)
+    all_dates = pd.Index([dates[label] for label in positions]) if dates else None
+    return Column(labelled[0].kind, np.concatenate(codes), clean, list(positions), all_dates, labelled[0].ordered)
+
+
 def label_of(value: Any) -> Label:
     """A level as a plain value that prints well and survives JSON."""
     if isinstance(value, np.generic) and value.dtype.kind in "biufU":

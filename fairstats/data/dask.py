@@ -14,6 +14,8 @@ from fairstats.data.sources import Chunk, Memory, Source, T, merge_all
 
 # How many summaries one task merges.
 FAN_IN = 8
+# So many rows come to the caller's process as the first chunk.
+FIRST_ROWS = 10_000
 
 
 class Partitions(Source):
@@ -27,6 +29,9 @@ class Partitions(Source):
         originals = dict(zip(self.names, self.frame.columns, strict=True))
         columns = [originals[name] for name in self.check(names)]
         return Partitions(self.frame[columns])
+
+    def first_chunk(self) -> Chunk:
+        return Chunk.of(self.frame.partitions[0].to_delayed()[0].head(FIRST_ROWS).compute())
 
     def reduce(self, summarise: Callable[[Chunk], T | None], merge: Callable[[T, T], T] = operator.add) -> T | None:
         from dask import delayed

@@ -16,7 +16,7 @@ import pandas as pd
 
 from fairstats.core.arrays import Array
 from fairstats.core.sampling import Sample, Thinned
-from fairstats.data.columns import Column, Key, overwritten, read_columns
+from fairstats.data.columns import Column, Key, overwritten, read_columns, stacked
 from fairstats.errors import InputError, unknown_column
 
 T = TypeVar("T")
@@ -37,6 +37,13 @@ class Chunk:
     @classmethod
     def of(cls, frame: pd.DataFrame) -> Chunk:
         return cls(frame.index, read_columns({str(name): series for name, series in frame.items()}))
+
+    @classmethod
+    def stacked(cls, chunks: Sequence[Chunk]) -> Chunk:
+        """The rows of all, of which there must be some."""
+        first, *others = chunks = [chunk for chunk in chunks if len(chunk)]
+        index = first.index.append([chunk.index for chunk in others])
+        return cls(index, {name: stacked([chunk.columns[name] for chunk in chunks]) for name in first.columns})
 
     def __len__(self) -> int:
         return len(self.index)
@@ -91,6 +98,10 @@ class Source(ABC):
     def in_memory(self) -> bool:
         return self.length is not None
 
+    def first_chunk(self) -> Chunk | None:
+        """Some of the first rows, if they can be had without a pass."""
+        return None
+
     def verify(self) -> None:  # noqa: B027
         """Refuse to go on if the rows are known to have changed since they were selected."""
 
@@ -116,6 +127,9 @@ class Sequential(Source):
     @abstractmethod
     def chunks(self) -> Iterator[Chunk]:
         """At least one, which may be empty."""
+
+    def first_chunk(self) -> Chunk:
+        return next(self.chunks())
 
     def reduce(self, summarise: Callable[[Chunk], T | None], merge: Callable[[T, T], T] = operator.add) -> T | None:
         return merge_all(merge, map(summarise, self.chunks()))
@@ -228,7 +242,7 @@ def sample_rows(source: Source, compute: Callable[[Chunk], Array], size: int, se
 
     def draw(chunk: Chunk) -> Sample:
         rows = np.ascontiguousarray(compute(chunk))
-        return Sample.smallest(_random_keys(rows, seed), rows, size)
+        return Sample.smallest(random_keys(rows, seed), rows, size)
 
     sample = source.reduce(draw)
     assert sample is not None
@@ -240,14 +254,14 @@ def thin_rows(source: Source, compute: Callable[[Chunk], Array], size: int) -> T
 
     def draw(chunk: Chunk) -> Thinned:
         rows = np.ascontiguousarray(compute(chunk))
-        return Thinned.of(_random_keys(rows, 0), rows, len(rows), size)
+        return Thinned.of(random_keys(rows, 0), rows, len(rows), size)
 
     thinned = source.reduce(draw)
     assert thinned is not None
     return thinned
 
 
-def _random_keys(rows: Array, seed: int) -> Array:
+def random_keys(rows: Array, seed: int) -> Array:
     """A chunk does not know its place in the source, so its contents seed its draw."""
     generator = np.random.default_rng([seed, zlib.crc32(rows[:256].astype(np.float32).tobytes()), len(rows)])
     return generator.integers(2**63, size=len(rows))

@@ -118,19 +118,14 @@ class Family(Part):
         """The log-likelihood's first derivative in the linear predictor, and minus its second, at a dispersion of 1."""
 
     def derivative_sums(
-        self, y: Array, linear: Array, z: Array, weights: Array, *, curved: bool = True, overwrite: bool = False
+        self, y: Array, linear: Array, z: Array, weights: Array, *, overwrite: bool = False
     ) -> Derivatives:
-        """The rows' deviance, and its derivatives in the coefficients of the columns `z`.
-
-        Unless `curved`, they leave out the curvature. They may `overwrite` z.
-        """
+        """The rows' deviance, and its derivatives in the coefficients of the columns `z`, which it may `overwrite`."""
         weight = float(weights.sum())
         with np.errstate(over="ignore", invalid="ignore"):  # a step that overflows is rejected by its deviance
             slope, information = self.derivatives(y, linear)
             deviance = float(weights @ self.deviance(y, linear))
             descent = (weights * slope) @ z
-            if not curved:
-                return Derivatives(weight, deviance, descent, np.empty(0))
             scaled = np.multiply(z, np.sqrt(weights * information)[:, None], out=z if overwrite else None)
             return Derivatives(weight, deviance, descent, scaled.T @ scaled)
 

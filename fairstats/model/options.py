@@ -118,7 +118,7 @@ class ModelOptions:
             if not bound.streams(self.family):
                 title = bound.title[0].lower() + bound.title[1:]
                 return f"The bound on the {title}, which is no function of the moments,"
-        return None if self.select is None else "select=, which ranks the scores,"
+        return None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

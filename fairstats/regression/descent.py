@@ -13,9 +13,9 @@ from typing import cast
 
 import numpy as np
 
-from fairstats.bounds.base import OverRows, Slack, System
+from fairstats.bounds.base import Slack, System
 from fairstats.bounds.decisions import Decision
-from fairstats.bounds.rows import Rows
+from fairstats.bounds.rows import AllRows, Rows, RowStream
 from fairstats.core.arrays import Array
 from fairstats.data.roles import Roles
 from fairstats.families.base import Family
@@ -23,7 +23,7 @@ from fairstats.regression.likelihoods.base import Likelihood
 from fairstats.regression.likelihoods.glm import GLM, CanonicalRows
 from fairstats.regression.likelihoods.nuisance import profiled_at
 from fairstats.solvers.certificate import Certificate
-from fairstats.solvers.irls import Derivatives
+from fairstats.solvers.irls import Derivatives, penalised_deviance
 from fairstats.solvers.quadratic import Estimate
 from fairstats.solvers.restrictions import Linear, Restriction
 from fairstats.solvers.sequential import Descent, Evaluation, Progress, step_from
@@ -51,15 +51,36 @@ class SQPResult:
     steps: int
 
 
+@dataclass(frozen=True, eq=False)
+class Expansion:
+    """The penalised mean deviance, to second order about a `point`. For least squares that is exact."""
+
+    point: Array
+    derivatives: Derivatives
+
+    @classmethod
+    def about(cls, likelihood: Likelihood, estimate: Estimate) -> Expansion:
+        curvature, descent = likelihood.derivatives(estimate)
+        deviance = penalised_deviance(estimate, likelihood.penalty)
+        return cls(estimate.point, Derivatives(1.0, deviance, descent, curvature))
+
+    def at(self, point: Array) -> Derivatives:
+        return self.derivatives.moved(point - self.point)
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SmoothProblem:
-    """A likelihood under a system's limits, on the rows that `over` reduces. A loss is half a deviance."""
+    """A likelihood under a system's limits. A loss is half a deviance.
+
+    The loss is that of the `rows`. If those are a stream, an `expansion` may stand in for it.
+    """
 
     likelihood: Likelihood
     system: System
     limits: Sequence[Array]
     decision: Decision | None
-    over: OverRows
+    rows: AllRows
+    expansion: Expansion | None = None
 
     @cached_property
     def origin(self) -> Array:
@@ -75,9 +96,12 @@ class SmoothProblem:
 
     def loss(self, point: Array) -> tuple[float, Array]:
         """With its gradient."""
+        if self.expansion is not None:
+            derivatives = self.expansion.at(point)
+            return derivatives.deviance / 2, -derivatives.descent
         roles = self.likelihood.coordinates.data.roles
         exposure = Roles(exposure=None if roles.by_rate else roles.exposure)
-        sums = self.over(partial(_loss_sums, self.likelihood.family, exposure, point))
+        sums = self.rows.over(partial(_loss_sums, self.likelihood.family, exposure, point))
         weight, deviance, *descent = sums
         penalty = self.likelihood.penalty
         shrunk = penalty @ point[1:]
@@ -87,11 +111,11 @@ class SmoothProblem:
     def derivatives(self, point: Array) -> Derivatives:
         """Of the penalised mean deviance, with its curvature."""
         likelihood = self.likelihood
-        if self.system.rows is None:  # only a GLM has smooth bounds that stream
+        if self.expansion is not None:
+            return self.expansion.at(point)
+        if isinstance(self.rows, RowStream):  # only a GLM has other smooth bounds that stream
             return cast(GLM, likelihood).deriver()(point).penalised(likelihood.penalty, point)
-        rows = self.system.rows.with_outcome
-        offset = likelihood.coordinates.data.roles.offset_of(rows.chunk)
-        canonical = CanonicalRows(rows.z, rows.y, 0.0 if offset is None else offset, rows.mass)
+        canonical = canonical_rows(self.rows, likelihood.coordinates.data.roles.offsets)
         profile = likelihood.unbounded.profile
         sums = profiled_at(profile, point, canonical) if profile else canonical.derivatives(likelihood.family, point)
         return sums.penalised(likelihood.penalty, point)
@@ -224,6 +248,12 @@ class SmoothProblem:
         for position, part in system.smooth.items():
             prices[position] = prices[position] * part.loosening(system.summaries[position], point, decision)
         return SQPResult(point, here.loss, prices, descent.multipliers, descent.steps)
+
+
+def canonical_rows(rows: Rows, offsets: Roles) -> CanonicalRows:
+    """As a likelihood reads them, with any exposure in the offset."""
+    offset = offsets.offset_of(rows.chunk)
+    return CanonicalRows(rows.z, rows.y, 0.0 if offset is None else offset, rows.mass)
 
 
 def _damping(damping: float, multipliers: Array, miss_before: Array, miss_after: Array) -> float:

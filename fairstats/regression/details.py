@@ -23,6 +23,7 @@ from fairstats.regression.disclosure import lone_columns
 from fairstats.regression.fit import SavedRegressionDetails
 from fairstats.regression.intervals.estimation import residual_quantiles
 from fairstats.regression.intervals.quantiles import ResidualQuantiles
+from fairstats.regression.large.correction import on_all_rows
 from fairstats.regression.model import BoundedEstimate, BoundedRegression
 from fairstats.regression.scoring import leading_column, score, training_aucs
 
@@ -141,7 +142,7 @@ class RegressionDetails:
         estimates = [self.estimate]
         for limit in default_limits(regression, 7 if self.estimate.optimum.steps else 21):
             try:
-                estimates += regression.estimates([limit])
+                estimates.append(on_all_rows(regression, regression.estimates([limit])[0], "exact"))
             except (SeparationError, ConvergenceError):
                 break
             except InfeasibleError:

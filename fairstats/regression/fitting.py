@@ -36,6 +36,7 @@ from fairstats.regression.coordinates import Coordinates
 from fairstats.regression.defaults import ProbabilityCheck, with_clear_signs
 from fairstats.regression.details import AnyRegressionDetails, Refit, RegressionDetails
 from fairstats.regression.fit import RegressionFit
+from fairstats.regression.large.correction import on_all_rows
 from fairstats.regression.model import BoundedEstimate, BoundedRegression
 from fairstats.regression.results.classes import ClassResults
 from fairstats.regression.results.cox import CoxResults
@@ -140,7 +141,7 @@ class Solver:
             if self._checks[regression].fails(estimate):
                 regression = self._checks[regression].stricter
                 estimate = self._within(regression, limit)
-        return Solved(regression, estimate)
+        return Solved(regression, on_all_rows(regression, estimate, regression.options.method))
 
     def along(self, limits: Sequence[float], tolerated: tuple[type[Exception], ...]) -> Iterator[Solved | Exception]:
         """What `at` gives for each limit in turn. An error of a `tolerated` kind takes the place of its fit."""
@@ -233,7 +234,7 @@ def _record(
     decorrelated = coordinates.basis.expand(coordinates.canonical.to_decorrelated @ w).ravel()
     if data.keeps_unknown:  # the design has no S, so its slopes come from the rows whose attributes are known
         decorrelated = np.r_[marginal.slopes(w).ravel(), decorrelated]
-    unbounded_values = None if options.has_lone_eps else regression.unbounded_values
+    unbounded_values = None if options.has_lone_eps else estimate.unbounded_values or regression.unbounded_values
     kept_signs = [bound for bound in options.bounds if isinstance(bound, Sign) and bound.by_default]
     return RegressionFit(
         predictor=regression.predictor([estimate]),

@@ -15,19 +15,21 @@ from fairstats.bounds.criteria.individual import Individual
 from fairstats.bounds.criteria.parity import Parity
 from fairstats.bounds.decisions import Decision
 from fairstats.bounds.probabilities import ProbabilityCoDBound, SmoothCoD
-from fairstats.bounds.rows import Rows, RowStream
+from fairstats.bounds.rates import RateContrasts
+from fairstats.bounds.rows import AllRows, Rows, RowStream
 from fairstats.bounds.signs import Signs
 from fairstats.core.arrays import Array
 from fairstats.data.columns import Label
 from fairstats.data.roles import Roles
-from fairstats.errors import InfeasibleError
+from fairstats.errors import InfeasibleError, InputError
 from fairstats.formula.applicants import applicants_of
-from fairstats.formula.model_data import ModelData, TrainingData
+from fairstats.formula.model_data import Block, ModelData, TrainingData
 from fairstats.model.bounding import USEFUL, check_threshold, decision_for, references, unmet
 from fairstats.model.options import ModelOptions
 from fairstats.predictors.linear import LinearPredictor
 from fairstats.regression.coordinates import Coordinates
-from fairstats.regression.descent import SmoothProblem
+from fairstats.regression.descent import Expansion, SmoothProblem
+from fairstats.regression.large.sample import can_be_held, held, sample_of
 from fairstats.regression.likelihoods.base import Likelihood
 from fairstats.regression.likelihoods.cox import ProportionalHazards
 from fairstats.regression.likelihoods.glm import GLM
@@ -61,6 +63,7 @@ class BoundedEstimate:
     cod : the criterion's value on all attributes together, whether or not that is bounded
     decision : with the cutoff that the training rows give it
     multipliers : of the smooth inequalities alone, in half the loss
+    unbounded_values : if the regression's own are of a sample, those of all rows
     """
 
     optimum: Estimate
@@ -68,6 +71,7 @@ class BoundedEstimate:
     cod: float
     decision: Decision | None
     multipliers: Array
+    unbounded_values: list[Array] | None = None
 
     @property
     def is_slack(self) -> bool:
@@ -97,7 +101,10 @@ class BoundedRegression:
     @cached_property
     def applicants(self) -> ModelData:
         """The training rows, with any that count in its decision but have no outcome."""
-        return applicants_of(self.data)
+        applicants = applicants_of(self.data)
+        if self.options.has_decision and not applicants.source.in_memory and can_be_held(self.data):
+            return held(applicants)
+        return applicants
 
     def variant(self, only: Array | None = None, **changes: Any) -> BoundedRegression:
         """Other options on the same moments. `only` is as in `Coordinates`."""
@@ -186,9 +193,27 @@ class BoundedRegression:
         if options.has_lone_eps:
             return None
         reads_often = options.has_decision or any(isinstance(bound, ProbabilityCoDBound) for bound in options.bounds)
-        if options.needs_rows or options.confidence or (reads_often and self.data.source.in_memory):
+        if options.needs_rows or options.confidence or (reads_often and self.applicants.source.in_memory):
             return self.reader(self.applicants.gather(options.needs_rows or "confidence="))
         return None
+
+    @cached_property
+    def sample(self) -> Block | None:
+        """Some of the applicants, if the model decides and they are too many to hold."""
+        if not self.options.has_decision or self.rows is not None:
+            return None
+        groups = [part.groups for part in self.parts if isinstance(part, RateContrasts)]
+        if groups and any(isinstance(part, Smooth) and not part.counted for part in self.parts):
+            raise InputError(
+                "This model must hold eps for its probabilities too. Beside a bound on decisions, that needs all rows "
+                "at once. Leave out eps, or load the rows, or a sample of them, into a pandas frame."
+            )
+        return sample_of(self.applicants, self.coordinates, self.reader, groups)
+
+    @cached_property
+    def deciding_rows(self) -> Rows | None:
+        """Those on which a search counts the decisions."""
+        return self.rows if self.sample is None else self.reader(self.sample)
 
     def over(self, summarise: Any) -> Any:
         """A summary of the rows, from memory if they are held, and else added up over one pass."""
@@ -204,7 +229,8 @@ class BoundedRegression:
         summaries: dict[Inequalities, Any] = {}
         for part in dict.fromkeys([self.marginal, self.joint, *self.parts]):
             if isinstance(part, Smooth):
-                summaries[part] = RowStream(self.over) if self.rows is None else part.covered(self.rows)
+                rows = self.deciding_rows if part.counted else self.rows
+                summaries[part] = RowStream(self.over) if rows is None else part.covered(rows)
             else:
                 summaries[part] = part.summarise_moments(self.coordinates)
         if lacking := [part for part, summary in summaries.items() if summary is None]:
@@ -213,7 +239,7 @@ class BoundedRegression:
 
     @cached_property
     def system(self) -> System:
-        return System(self.parts, [self.summaries[part] for part in self.parts], self.rows)
+        return System(self.parts, [self.summaries[part] for part in self.parts], self.deciding_rows)
 
     def limits(self, leading: float) -> list[Array]:
         """Every inequality's limit, when the leading bound has this one."""
@@ -262,15 +288,21 @@ class BoundedRegression:
         optimum = self._under_exact_bounds(training_limits, method)
         if self._is_nearly_constant(optimum):
             return None
-        estimate = self._standing(optimum, limits, training_limits)
-
         problem = self.smooth_problem(self.system, training_limits)
         if (problem.slack(optimum.point) < 0).any():
-            reached = problem.solve(optimum, self._gain)
-            if reached is None:
-                return None
-            optimum = problem.estimate(reached, method)
-            estimate = self._standing(optimum, limits, training_limits, reached.prices, reached.multipliers)
+            return self.searched(problem, optimum, limits, method)
+        return self._if_useful(self._standing(optimum, limits, training_limits))
+
+    def searched(self, problem: SmoothProblem, start: Estimate, limits: Limits, method: str) -> BoundedEstimate | None:
+        """Where a search from the `start` ends, if that is a useful model within the problem's limits."""
+        reached = problem.solve(start, self._gain)
+        if reached is None:
+            return None
+        optimum = problem.estimate(reached, method)
+        return self._if_useful(self._standing(optimum, limits, problem.limits, reached.prices, reached.multipliers))
+
+    def _if_useful(self, estimate: BoundedEstimate) -> BoundedEstimate | None:
+        optimum = estimate.optimum
         decides_nothing = self.options.bounds_decision and estimate.decision and estimate.decision.selected in (0, 1)
         if decides_nothing or self._is_nearly_constant(optimum):
             return None
@@ -293,18 +325,24 @@ class BoundedRegression:
 
     def refitted(self, estimate: BoundedEstimate, weights: Array) -> tuple[System, Array] | None:
         """The smooth bounds under other weights, and the point that the whole search then ends at, if it finds one."""
-        assert self.rows is not None
+        assert self.deciding_rows is not None
         limits = estimate.standing.training_limits
-        rows = self.rows.reweighted(weights, self.rows.unbounded)
+        rows = self.deciding_rows.reweighted(weights, self.deciding_rows.unbounded)
         summaries = [part.covered(rows) if isinstance(part, Smooth) else self.summaries[part] for part in self.parts]
         system = System(self.parts, summaries, rows)
         reached = self.smooth_problem(system, limits).solve(self._under_exact_bounds(limits, "exact"), self._gain)
         return None if reached is None else (system, reached.point)
 
     def smooth_problem(self, system: System, limits: Limits) -> SmoothProblem:
-        over = self.over if system.rows is None else system.rows.with_outcome.over
+        likelihood = self.likelihood
+        rows: AllRows = RowStream(self.over)
+        expansion = None
+        if self.rows is not None and system.rows is not None:
+            rows = system.rows.with_outcome
+        elif self.options.bounds_decision:
+            expansion = Expansion.about(likelihood, likelihood.unbounded)
         return SmoothProblem(
-            likelihood=self.likelihood, system=system, limits=limits, decision=self.decision, over=over
+            likelihood=likelihood, system=system, limits=limits, decision=self.decision, rows=rows, expansion=expansion
         )
 
     def _unbounded(self, method: str) -> Estimate:

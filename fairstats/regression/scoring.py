@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from fairstats.audit.reading.sums import SKETCH_SIZE
 from fairstats.audit.statistics.ranking import Ranking
 from fairstats.bounds.base import Inequalities, Summaries, System
 from fairstats.bounds.cod import SubsetMoments
+from fairstats.bounds.counting import DecisionCounter
 from fairstats.bounds.decisions import Decision
 from fairstats.bounds.rows import Rows
 from fairstats.core.arrays import Array
@@ -20,9 +22,12 @@ from fairstats.data.roles import Roles
 from fairstats.data.sources import Chunk, Source
 from fairstats.errors import InputError
 from fairstats.formula.applicants import Applicants
-from fairstats.formula.model_data import ModelData, factor_values
+from fairstats.families.base import Family
+from fairstats.formula.design import Design, Terms
+from fairstats.formula.model_data import Block, ModelData, ModelFrame, factor_values
 from fairstats.model.fit import is_binary
 from fairstats.predictors.base import Predictor
+from fairstats.predictors.linear import LinearPredictor
 from fairstats.regression.model import BoundedEstimate, BoundedRegression
 
 
@@ -42,7 +47,7 @@ class Score:
 
 @dataclass(frozen=True, eq=False)
 class _RowSums:
-    """`deviances` has each model's total. `rows` are kept only if they all came at once."""
+    """`deviances` has each model's total. `rows` are kept if they all came at once, and else any `tallies`."""
 
     summaries: Summaries
     deviances: Array
@@ -50,6 +55,7 @@ class _RowSums:
     count: int
     skipped: int
     rankings: Summaries
+    tallies: Summaries
     rows: Rows | None = None
 
     def __add__(self, other: _RowSums) -> _RowSums:
@@ -60,6 +66,7 @@ class _RowSums:
             count=self.count + other.count,
             skipped=self.skipped + other.skipped,
             rankings=self.rankings + other.rankings,
+            tallies=self.tallies + other.tallies,
         )
 
 
@@ -73,7 +80,7 @@ def score_estimates(
 
 def score(
     regression: BoundedRegression,
-    predictor: Predictor,
+    predictor: LinearPredictor,
     source: Source,
     weighing: Roles,
     decisions: Sequence[Decision | None] | None = None,
@@ -81,15 +88,20 @@ def score(
     """`weighing` has the weights and counts of these rows. Without `decisions`, these rows set the cutoffs."""
     family = regression.options.family
     design = regression.data.whole_design
-    tabulated = [part for part in regression.parts if part.tabulated]
-    sums = _sum_rows(regression, predictor, source, weighing, [regression.marginal, regression.joint, *tabulated])
-    marginal, joint, *summaries = sums.summaries.items
+    reader = _ScoreReader.of(regression, predictor, source, weighing)
 
     # Each model is a point in the rows' z, which is a one, the scores, the offset, and the score without bounds.
-    axes = np.eye(len(sums.deviances) * family.outputs + 3)
+    axes = np.eye(len(predictor.intercept) + 3)
     on_scores = axes[:, 1:-2]
     on_offset = axes[-2]
     points = [point for _, point in predictor.by_model(family, on_scores)]
+    rules = [rule and replace(rule, selected=None) for rule in decisions or [regression.decision] * len(points)]
+
+    tabulated = [part for part in regression.parts if part.tabulated]
+    counters = [] if reader.all_at_once else _counters(regression, reader, rules, points)
+    summed = [part for part in tabulated if not (counters and part.bound.decides)]
+    sums = reader.sum_rows(source, [regression.marginal, regression.joint, *summed], counters)
+    marginal, joint, *summaries = sums.summaries.items
 
     cods = [regression.joint.values(joint, point, None)[0] for point in points]
     correlations = regression.strongest(marginal.correlations(len(design.sensitive.names), on_scores))
@@ -99,13 +111,16 @@ def score(
     if sums.rankings.items:
         table["auc"] = [ranking.auc for ranking in sums.rankings.items]
 
-    system = System(tabulated, summaries, sums.rows)
+    system = System(summed, summaries, sums.rows)
     cutoffs = []
     figures = []
-    for point, rule in zip(points, decisions or [regression.decision] * len(points), strict=True):
-        decision = system.decided(point, None if rule is None else replace(rule, selected=None))
+    for position, point in enumerate(points):
+        decision = system.decided(point, rules[position])
+        values: dict[Inequalities, Array] = {}
+        if counters:
+            decision, values = counters[position].result(sums.tallies.items[position])
         cutoffs.append(None if decision is None else decision.cutoff)
-        values = dict(zip(tabulated, system.values(point, decision), strict=True))
+        values |= zip(summed, system.values(point, decision), strict=True)
         figures.append(bound_columns(regression, values, decision))
 
     covered = joint if isinstance(joint, SubsetMoments) and joint.moments else marginal
@@ -113,72 +128,116 @@ def score(
     return Score(table.join(pd.DataFrame(figures)), sums.count, sums.skipped, design.constant_attributes(sd), cutoffs)
 
 
-def _sum_rows(
-    regression: BoundedRegression, predictor: Predictor, source: Source, weighing: Roles, parts: list[Inequalities]
-) -> _RowSums:
-    options = regression.options
-    family = options.family
-    design = regression.data.design
-    roles = replace(weighing.weighing, offset=predictor.offsets.offset, exposure=predictor.offsets.exposure)
-    data = ModelData(source, design, roles, strict=False)
-    if options.has_decision:
-        data = Applicants.of(source, design, design, roles)
-    read = data.read
-    response = data.design.response
-    # A criterion that is no CoD may be a share of the unbounded fit's figure.
-    unbounded = regression.unbounded_predictor if options.criterion.form else None
-    is_ranked = is_binary(design, family)
-    in_memory = source.in_memory
-    all_at_once = options.needs_rows or (options.has_decision and in_memory)
+def _counters(
+    regression: BoundedRegression, reader: _ScoreReader, rules: Sequence[Decision | None], points: Sequence[Array]
+) -> list[DecisionCounter]:
+    """One for each model, if they decide. A cutoff that is yet to be set is sought near that of the rows at hand."""
+    at_hand = regression.deciding_rows
+    if at_hand is None:
+        return []
+    sample = replace(reader.rows(reader.read(at_hand.chunk))[0], weights=at_hand.weights)
+    models = zip(rules, points, strict=True)
+    return [DecisionCounter.of(regression.parts, rule, point, sample) for rule, point in models if rule is not None]
 
-    def summarise(chunk: Chunk) -> _RowSums:
-        frame = read(chunk)
-        block = next(frame.blocks([response], whole=True), None)
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _ScoreReader:
+    """A task for a worker, which scores rows by the `predictor` and sums them up.
+
+    Attributes
+    ----------
+    response : the terms that give the response as a number
+    unbounded : the fit without bounds, if the criterion is a share of its figure
+    all_at_once : whether the rows must come as one chunk
+    """
+
+    predictor: Predictor
+    family: Family
+    design: Design
+    roles: Roles
+    read: Callable[[Chunk], ModelFrame]
+    response: Terms
+    unbounded: Predictor | None
+    in_memory: bool
+    all_at_once: bool
+
+    @classmethod
+    def of(cls, regression: BoundedRegression, predictor: Predictor, source: Source, weighing: Roles) -> _ScoreReader:
+        options = regression.options
+        design = regression.data.design
+        roles = replace(weighing.weighing, offset=predictor.offsets.offset, exposure=predictor.offsets.exposure)
+        data = ModelData(source, design, roles, strict=False)
+        if options.has_decision:
+            data = Applicants.of(source, design, design, roles)
+        if options.needs_rows:
+            source.whole(options.needs_rows)
+        return cls(
+            predictor=predictor,
+            family=options.family,
+            design=design,
+            roles=roles,
+            read=data.read,
+            response=data.design.response,
+            unbounded=regression.unbounded_predictor if options.criterion.form else None,
+            in_memory=source.in_memory,
+            all_at_once=source.in_memory and bool(options.needs_rows or options.has_decision),
+        )
+
+    def rows(self, frame: ModelFrame) -> tuple[Rows, Block | None]:
+        """With the block of the response, if there is any row."""
+        block = next(frame.blocks([self.response], whole=True), None)
         ones = np.ones(len(frame))
-        y = block.values[:, 0] if block else ones
-        known = ~np.isnan(y)
-        family.check(design.outcome.name, y[known], frame.chunk.index[known])
-        scores = predictor.scores(frame, quiet=True)
-        offset = Roles(offset=roles.offset).offset_of(frame.chunk)
+        offset = Roles(offset=self.roles.offset).offset_of(frame.chunk)
         offset = 0 * ones if offset is None else offset
-        z = np.c_[ones, scores, offset, unbounded.scores(frame, quiet=True)[:, 0] if unbounded else 0 * ones]
+        without_bounds = self.unbounded.scores(frame, quiet=True)[:, 0] if self.unbounded else 0 * ones
+        z = np.c_[ones, self.predictor.scores(frame, quiet=True), offset, without_bounds]
         rows = Rows(
             chunk=frame.chunk,
             columns=z,
-            y=y,
+            y=block.values[:, 0] if block else ones,
             offset=offset,
-            weights=roles.weights_of(frame.chunk),
+            weights=self.roles.weights_of(frame.chunk),
             counts=None,
             unbounded=np.eye(z.shape[1])[-1],
         )
+        return rows, block
 
+    def sum_rows(self, source: Source, parts: list[Inequalities], counters: list[DecisionCounter]) -> _RowSums:
+        summarise = partial(self._sums, parts, counters)
+        sums = summarise(source.whole("A score")) if self.all_at_once else source.reduce(summarise)
+        if sums is None or not sums.count:
+            raise InputError(
+                "No held-out row can be scored: each has a missing value or a level that training did not see."
+            )
+        return sums
+
+    def _sums(self, parts: list[Inequalities], counters: list[DecisionCounter], chunk: Chunk) -> _RowSums:
+        rows, block = self.rows(self.read(chunk))
+        known = rows.has_outcome
         observed = rows.with_outcome
-        with_exposure = (scores + np.c_[block.offset if block else 0.0])[known]
+        self.family.check(self.design.outcome.name, observed.y, rows.chunk.index[known])
+
+        scores = observed.z[:, 1:-2]
+        with_exposure = (rows.z[:, 1:-2] + np.c_[block.offset if block else 0.0])[known]
         counts = block.counts[known] if block and block.counts is not None else None
         deviances = [
             own_family.total_deviance(observed.y, linear, observed.mass, counts)
-            for own_family, linear in predictor.by_model(family, with_exposure)
+            for own_family, linear in self.predictor.by_model(self.family, with_exposure)
         ]
         rankings = Summaries([])
-        if is_ranked:
-            rankings = _rankings((scores + offset[:, None])[known], observed.y, observed.weights, in_memory)
-        count = roles.size(frame.chunk, known)
+        if is_binary(self.design, self.family):
+            rankings = _rankings(scores + np.c_[observed.offset], observed.y, observed.weights, self.in_memory)
+        count = self.roles.size(rows.chunk, known)
         return _RowSums(
             summaries=Summaries.of(parts, rows),
             deviances=np.array(deviances),
             weight=observed.mass.sum(),
             count=count,
-            skipped=roles.size(roles.usable(chunk, design.variables)) - count,
+            skipped=self.roles.size(self.roles.usable(chunk, self.design.variables)) - count,
             rankings=rankings,
-            rows=rows if all_at_once else None,
+            tallies=Summaries([counter.tally(rows) for counter in counters]),
+            rows=rows if self.all_at_once else None,
         )
-
-    sums = summarise(source.whole(str(all_at_once))) if all_at_once else source.reduce(summarise)
-    if sums is None or not sums.count:
-        raise InputError(
-            "No held-out row can be scored: each has a missing value or a level that training did not see."
-        )
-    return sums
 
 
 def error_and_cod_table(regression: BoundedRegression, cods: Any, deviances: Any, correlations: Array) -> pd.DataFrame:

@@ -59,6 +59,11 @@ class Derivatives:
             curvature[intercepts:, intercepts:] += penalty.T @ penalty
         return Derivatives(1.0, self.deviance / self.weight + float(shrunk @ shrunk), descent, curvature, self.profile)
 
+    def moved(self, step: Array) -> Derivatives:
+        """Those of the quadratic approximation, this far away."""
+        descent = self.descent - self.curvature @ step
+        return replace(self, deviance=self.deviance - float((self.descent + descent) @ step), descent=descent)
+
     def reduced(self, point: Array, intercepts: int = 1) -> tuple[Array, Array]:
         """P and q of the quadratic approximation about `point`, once its intercepts are minimised out."""
         first = slice(intercepts)
@@ -166,7 +171,9 @@ class Iteration:
                 continue
 
             trial = np.r_[damped.best_intercepts(point, optimum.w), optimum.w]
-            trial_sums = self.derive(trial)
+            # A step this short changes nothing in the derivatives that matters, so the rows are not read again.
+            is_negligible = np.linalg.norm(trial - point) * (1 + damping / unit) < STEP_TOLERANCE
+            trial_sums = sums.moved(trial - point) if is_negligible else self.derive(trial)
             trial_model = trial_sums.penalised(self.penalty, trial)
             undamped_length = np.linalg.norm(trial - point) * (1 + damping / unit)
             is_done = undamped_length < _step_tolerance(optimum.w, least, unit, feasible)
@@ -187,6 +194,7 @@ class Iteration:
 
             if trial_model.deviance <= model.deviance + feasible.rounding * max(abs(model.deviance), unit):
                 point = trial
+                sums = trial_sums
                 model = trial_model
                 on_bound = optimum.certificate.case == "active" and bool(optimum.w.any())
                 damping = damping / 10 if damping > 1e-3 * min(least, unit) else 0.0

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import scipy
 
-from fairstats.bounds.base import Comparison, Context
+from fairstats.bounds.base import Comparison, Context, Summaries
 from fairstats.bounds.contrasts.groupings import BoundedAttribute, BoundedGrouping, ProbableGrouping, RecordedGrouping
 from fairstats.bounds.rows import Rows
 from fairstats.core.arrays import Array, ratio
@@ -65,8 +65,8 @@ class Groups:
         pairs: list[tuple[int, int, bool]] = []
         comparisons: list[Comparison] = []
         too_small: list[str] = []
-        for grouping in groupings:
-            weights, counts = context.over(partial(grouping.tally, outcome))
+        tallies = context.over(lambda rows: Summaries([grouping.tally(outcome, rows) for grouping in groupings]))
+        for grouping, (weights, counts) in zip(groupings, tallies.items, strict=True):
             sizes = GroupSizes(counts, weights, min_share)
             reference = grouping.reference(context.reference)
             kept = _bounded_cells(grouping, sizes, reference)

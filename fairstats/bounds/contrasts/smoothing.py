@@ -14,6 +14,7 @@ Then the mean of sigmoid'(u) ∇u is 0, so ∇cutoff is the mean of sign * z - u
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -145,12 +146,24 @@ class Smoothing:
             cutoff_gradient=weighted_sum / max(kernel.sum(), 1e-300),
         )
 
-    def row_gradients(self, rows: Rows, point: Array, decisions: SmoothedDecisions) -> Array:
-        """(rows, 1 + k): the gradient sigmoid'(u) ∇u of each smoothed decision, for any part of the rows."""
-        u = (self.sign * rows.linear(point) - decisions.cutoff) / decisions.bandwidth
-        _, slopes = sigmoid(u)
-        numerators = self.sign * rows.z - decisions.cutoff_gradient - np.outer(u, self.bandwidth_gradient)
-        return numerators * (slopes / decisions.bandwidth)[:, None]
+    def row_gradients(self, point: Array, decisions: SmoothedDecisions) -> Callable[[Rows], Array]:
+        """From any rows to the gradients sigmoid'(u) ∇u of their smoothed decisions, as (rows, 1 + k).
+
+        It is a task for a worker, so it keeps nothing of these rows.
+        """
+        sign = self.sign
+        bandwidth_gradient = self.bandwidth_gradient
+        cutoff = decisions.cutoff
+        cutoff_gradient = decisions.cutoff_gradient
+        bandwidth = decisions.bandwidth
+
+        def gradients(rows: Rows) -> Array:
+            u = (sign * rows.linear(point) - cutoff) / bandwidth
+            _, slopes = sigmoid(u)
+            numerators = sign * rows.z - cutoff_gradient - np.outer(u, bandwidth_gradient)
+            return numerators * (slopes / bandwidth)[:, None]
+
+        return gradients
 
 
 def _bandwidth(rows: Rows, anchor: Array, rule: Decision, distances: Array) -> float:

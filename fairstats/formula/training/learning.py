@@ -128,12 +128,12 @@ def learn_and_sum(spec: Specification, source: Source, missing: str) -> Training
 
 def _guess_from_first_chunk(spec: Specification, source: Source, missing: str) -> TrainingData | None:
     """None if a guess would save no reading of files, or could not be right."""
-    if source.in_memory or not isinstance(source, Sequential):
+    if source.in_memory or spec.absorbed or any(factor.calls for factor in spec.factors):
         return None
-    if spec.absorbed or any(factor.calls for factor in spec.factors):
+    if (first := source.first_chunk()) is None:
         return None
     try:
-        guess = learn(spec, Memory(next(source.chunks())), missing, quiet=True)
+        guess = learn(spec, Memory(first), missing, quiet=True)
     except InputError:  # if the rows are at fault, the real design will say so
         return None
     will_be_refused = len(guess.design.names) > MAX_SIDE

@@ -7,6 +7,7 @@ are summed while the real design is learned. They are kept only if the two desig
 import operator
 from collections.abc import Callable, Iterable
 from dataclasses import astuple, replace
+from functools import partial
 from typing import Any
 
 from fairstats.core.moments import Moments
@@ -34,15 +35,25 @@ class SummingSource(Source):
         return self.source.notes()
 
     def reduce(self, summarise: Callable[[Chunk], T | None], merge: Callable[[T, T], T] = operator.add) -> T | None:
-        def merge_both(first: Any, second: Any) -> tuple[T | None, Moments | None]:
-            summaries, moments = zip(first, second, strict=True)
-            return merge_all(merge, summaries), merge_all(operator.add, moments)
+        if not self.summing:
+            return self.source.reduce(summarise, merge)
+        self.summing = False
+        moments_of_guess = partial(moments_of, self.guess.read, self.guess.design.terms, False)
 
-        both = self.source.reduce(lambda chunk: (summarise(chunk), self._moments_of(chunk)), merge_both)
-        summary, moments = both or (None, None)
-        if self.summing:
-            self.moments = moments
-            self.summing = False
+        def with_moments(chunk: Chunk) -> tuple[T | None, Moments | None, bool]:
+            """The last is whether the chunk suits the guess."""
+            summary = summarise(chunk)
+            try:
+                return summary, moments_of_guess(chunk), True
+            except InputError:  # such as a level that the first chunk lacked
+                return summary, None, False
+
+        def merge_both(first: Any, second: Any) -> tuple[T | None, Moments | None, bool]:
+            summaries, moments, suits = zip(first, second, strict=True)
+            return merge_all(merge, summaries), merge_all(operator.add, moments), all(suits)
+
+        summary, moments, suits = self.source.reduce(with_moments, merge_both) or (None, None, False)
+        self.moments = moments if suits else None
         return summary
 
     def with_moments(self, data: TrainingData) -> TrainingData:
@@ -53,15 +64,6 @@ class SummingSource(Source):
         scale = self.guess.roles.unit / data.roles.unit  # a power of two
         moments = replace(self.moments, weight=self.moments.weight * scale, products=self.moments.products * scale)
         return replace(data, summed=CachedMoments((self.source, data.design, data.roles), moments))
-
-    def _moments_of(self, chunk: Chunk) -> Moments | None:
-        if not self.summing:
-            return None
-        try:
-            return moments_of(self.guess.read, self.guess.design.terms, False, chunk)
-        except InputError:  # such as a level that the first chunk lacked
-            self.summing = False
-            return None
 
 
 def _decided_by_rows(design: Design) -> list[Any]:

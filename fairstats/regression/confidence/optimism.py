@@ -26,7 +26,8 @@ def aimed_at_new_rows(regression: BoundedRegression, limit: float, method: str) 
     """If no model meets the tighter limits, this is the nearest that was found. Its forecast then falls short."""
     parts = regression.parts
     limits = regression.limits(limit)
-    resampling = Resampling.of(regression.applicants)
+    sample = regression.sample
+    resampling = Resampling.of(regression.applicants) if sample is None else Resampling.of_block(sample)
     estimate = regression.solve(limits, limits, method)
     if not estimate.multipliers.any():
         return with_forecast(regression, estimate, resampling, [np.zeros(len(part)) for part in parts])
@@ -89,9 +90,10 @@ def _optimism(regression: BoundedRegression, estimate: BoundedEstimate, resampli
 def _rate_errors(
     regression: BoundedRegression, estimate: BoundedEstimate, resampling: Resampling
 ) -> list[Array | None]:
-    assert regression.rows is not None and estimate.decision is not None
-    favoured = estimate.decision.favours(regression.rows.linear(estimate.optimum.point))
-    return rate_errors(regression.parts, regression.rows, favoured, resampling.clusters)
+    rows = regression.deciding_rows
+    assert rows is not None and estimate.decision is not None
+    favoured = estimate.decision.favours(rows.linear(estimate.optimum.point))
+    return rate_errors(regression.parts, rows, favoured, resampling.clusters)
 
 
 def _tightened(limits: Array, margins: Array, lower: bool) -> Array:

@@ -23,7 +23,7 @@ class Resampling:
 
     Attributes
     ----------
-    block : all rows, with the response as their only column
+    block : all rows. Only their weights, counts and clusters are read
     units : the unit that each row is drawn with
     copies : how many each unit has
     """
@@ -34,7 +34,10 @@ class Resampling:
 
     @classmethod
     def of(cls, data: ModelData) -> Resampling:
-        block = data.gather("confidence=", [data.design.response])
+        return cls.of_block(data.gather("confidence=", [data.design.response]))
+
+    @classmethod
+    def of_block(cls, block: Block) -> Resampling:
         if block.clusters is not None:
             units = block.clusters.clusters()[0]
             return cls(block, units, np.ones(units.max() + 1, dtype=int))

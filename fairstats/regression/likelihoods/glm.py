@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
 from typing import Any
 
@@ -17,7 +17,7 @@ from fairstats.core.moments import Moments
 from fairstats.data.sources import merge_all
 from fairstats.errors import ConvergenceError, InputError, SeparationError, advice, listing
 from fairstats.families.base import Family
-from fairstats.formula.model_data import Block
+from fairstats.formula.model_data import Block, TrainingData
 from fairstats.model.cautions import Caution, Separated, WildValue
 from fairstats.regression.coordinates import CanonicalForm
 from fairstats.regression.likelihoods.base import Likelihood, Reweighting, RowDerivatives
@@ -65,7 +65,54 @@ Over = Callable[[Callable[[CanonicalRows], Any]], Any]
 Derive = Callable[[Array], Derivatives]
 
 
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """What one pass learns of the rows before any fit.
+
+    Attributes
+    ----------
+    pooled_offsets : the weighted sum of the offsets, on the scale on which the link pools them
+    largest_squares : for each centred column, the most that one row adds to its sum of squares
+    """
+
+    pooled_offsets: float
+    largest_squares: Array
+
+    @classmethod
+    def of(cls, family: Family, outcome: str, block: Block) -> Survey:
+        """From a block less the coordinates' `centre`. This also checks the response."""
+        family.check(outcome, block.values[:, -1], block.chunk.index[block.rows])
+        if np.abs(block.offset).max() > 500:
+            raise InputError(
+                "The offset is added on the link scale, where values past 500 overflow. ",
+                advice("Did you mean {}?", exposure=""),
+            )
+        pooled = family.link.pooled(np.zeros(len(block.values)) + block.offset)
+        squares = np.square(block.values[:, :-1], out=block.values[:, :-1])
+        if block.weights is not None:
+            squares *= (block.weights / (1 if block.counts is None else block.counts))[:, None]
+        return cls(float(block.weights_or_ones @ pooled), squares.max(axis=0))
+
+    def __add__(self, other: Survey) -> Survey:
+        return Survey(self.pooled_offsets + other.pooled_offsets, np.fmax(self.largest_squares, other.largest_squares))
+
+
+@dataclass(frozen=True, eq=False)
 class GLM(Likelihood):
+    """The variants of one model share their `_surveys`, as they have the same rows."""
+
+    _surveys: dict[TrainingData, Survey] = field(default_factory=dict)
+
+    @property
+    def _survey(self) -> Survey:
+        data = self.coordinates.data
+        if data not in self._surveys:
+            of_block = partial(Survey.of, self.family, data.design.outcome.name)
+            self._surveys[data] = data.reduce(
+                lambda blocks: merge_all(operator.add, map(of_block, blocks)), centre=self.coordinates.centre
+            )
+        return self._surveys[data]
+
     def maximise(self, restrictions: Sequence[Sequence[Restriction]], method: str) -> list[Estimate]:
         """Each fit starts from the constant one, or from its own on a sample, so that none depends on the others."""
         constant = np.r_[self._first_intercept, np.zeros(self.penalty.shape[1])]
@@ -114,21 +161,9 @@ class GLM(Likelihood):
 
     @cached_property
     def _first_intercept(self) -> Any:
-        """That of the constant fit, or one near it. This pass also checks the response."""
-        family = self.family
-        design = self.coordinates.data.design
-
-        def pooled_offsets(block: Block) -> Array:
-            family.check(design.outcome.name, block.values[:, -1], block.chunk.index[block.rows])
-            if np.abs(block.offset).max() > 500:
-                raise InputError(
-                    "The offset is added on the link scale, where values past 500 overflow. ",
-                    advice("Did you mean {}?", exposure=""),
-                )
-            return family.link.pooled(np.zeros(len(block.values)) + block.offset)
-
-        offset = self.coordinates.data.average(pooled_offsets, [design.response])
-        return family.link.intercept(float(self.coordinates.moments.mean[-1]), offset)
+        """That of the constant fit, or one near it."""
+        moments = self.coordinates.moments
+        return self.family.link.intercept(float(moments.mean[-1]), self._survey.pooled_offsets / moments.weight)
 
     @property
     def _to_canonical(self) -> Callable[[Block], CanonicalRows]:
@@ -164,24 +199,17 @@ class GLM(Likelihood):
         centre = self.coordinates.centre
         # A block's column of ones takes the place of its response, which is last.
         to_columns = np.roll(scipy.linalg.block_diag(1.0, self.coordinates.to_coefficients), -1, 0)
-        curved_at = np.full(to_columns.shape[1], np.inf)
-        curvature = np.empty(0)
 
-        def of_block(coefficients: Array, curved: bool, block: Block) -> Derivatives:
+        def of_block(coefficients: Array, block: Block) -> Derivatives:
             y = block.values[:, -1].copy()
             block.values[:, -1] = 1.0
             linear = block.values @ coefficients + block.offset
-            return family.derivative_sums(y, linear, block.values, block.weights_or_ones, curved=curved, overwrite=True)
+            return family.derivative_sums(y, linear, block.values, block.weights_or_ones, overwrite=True)
 
         def derive(point: Array) -> Derivatives:
-            nonlocal curved_at, curvature
-            # The step that ends an iteration is too short to change the curvature, which is most of the work.
-            curved = bool(np.linalg.norm(point - curved_at) > irls.STEP_TOLERANCE)
-            task = partial(of_block, to_columns @ point, curved)
+            task = partial(of_block, to_columns @ point)
             sums: Derivatives = data.reduce(lambda blocks: merge_all(operator.add, map(task, blocks)), centre=centre)
-            if curved:
-                curved_at = point.copy()
-                curvature = to_columns.T @ sums.curvature @ to_columns
+            curvature = to_columns.T @ sums.curvature @ to_columns
             return replace(sums, descent=sums.descent @ to_columns, curvature=curvature)
 
         return derive
@@ -193,7 +221,7 @@ class GLM(Likelihood):
         step = max(SAMPLE_EVERY, count * size // HELD_CELLS + 1)
         if count < max(MANY_ROWS, step * size * SAMPLED_PER_COLUMN) or not self.family.simple:
             return None
-        if self._spikes.max() * step * SAMPLED_SPREAD > 1:
+        if size == 1 or self._spikes.max() * step * SAMPLED_SPREAD > 1:
             return None
         data = self.coordinates.data
         to_canonical = self._to_canonical
@@ -212,18 +240,8 @@ class GLM(Likelihood):
     def _spikes(self) -> Array:
         """The largest share of each column's variance that one row has."""
         coordinates = self.coordinates
-
-        def largest_squares(block: Block) -> Array:
-            squares = np.square(block.values[:, :-1], out=block.values[:, :-1])
-            if block.weights is not None:
-                squares *= (block.weights / (1 if block.counts is None else block.counts))[:, None]
-            return np.asarray(squares.max(axis=0))
-
-        largest: Array = coordinates.data.reduce(
-            lambda blocks: merge_all(np.fmax, map(largest_squares, blocks)), np.fmax, coordinates.centre
-        )
         sums_of_squares = coordinates.moments.sd[:-1] ** 2 * coordinates.moments.weight
-        return ratio(largest, sums_of_squares, 0.0) * coordinates.to_coefficients.any(axis=1)
+        return ratio(self._survey.largest_squares, sums_of_squares, 0.0) * coordinates.to_coefficients.any(axis=1)
 
     @cached_property
     def _separating(self) -> list[str] | None:

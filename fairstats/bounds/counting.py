@@ -1,0 +1,65 @@
+"""A decision's cutoff and its groups' rates, from one pass over rows that cannot be sorted.
+
+A sample says roughly where the cutoff lies. The pass adds up each group's weight between many candidates near there,
+and the candidate that comes nearest to the share is then chosen. So the rates at that cutoff are exact.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import scipy
+
+from fairstats.bounds.base import Inequalities
+from fairstats.bounds.decisions import Decision
+from fairstats.bounds.rates import RateContrasts
+from fairstats.bounds.rows import Rows
+from fairstats.core.arrays import Array, ratio, split
+
+# The candidates select, in the sample, up to this much more or less than the share. That is many standard errors.
+WINDOW = 0.01
+CANDIDATES = 401
+
+
+@dataclass(frozen=True, eq=False)
+class DecisionCounter:
+    """A task for a worker. The `cutoffs` run from the one that favours most rows to the one that favours fewest."""
+
+    parts: Sequence[RateContrasts]
+    decision: Decision
+    point: Array
+    cutoffs: Array
+
+    @classmethod
+    def of(cls, parts: Sequence[Inequalities], decision: Decision, point: Array, sample: Rows) -> DecisionCounter:
+        """For those of the `parts` that are on the decision."""
+        if decision.cutoff is not None:
+            cutoffs = [decision.cutoff]
+        else:
+            assert decision.select is not None
+            ranked = sample.ranked(point)
+            shares = np.clip(decision.select + np.linspace(-WINDOW, WINDOW, CANDIDATES), 0, 1)
+            cutoffs = sorted({ranked.keeping_ties(share, decision.high).value for share in shares})
+        on_decision = [part for part in parts if isinstance(part, RateContrasts)]
+        return cls(on_decision, decision, point, np.array(cutoffs if decision.high else cutoffs[::-1]))
+
+    def tally(self, rows: Rows) -> Array:
+        """(1 + groups, 1 + cutoffs): the weight of the rows that pass just so many cutoffs, in all and by group."""
+        sign = self.decision.sign
+        n_passed = np.searchsorted(sign * self.cutoffs, sign * rows.linear(self.point))
+        shape = (len(rows), 1 + len(self.cutoffs))
+        weights = scipy.sparse.csr_array((rows.mass, n_passed, np.arange(len(rows) + 1)), shape)
+        by_group = [(part.groups.members(rows, whole=False) @ weights).toarray() for part in self.parts]
+        return np.vstack([weights.sum(axis=0), *by_group])
+
+    def result(self, tally: Array) -> tuple[Decision, dict[Inequalities, Array]]:
+        """From the sum of all tallies, the decision with its cutoff, and each part's values."""
+        totals = tally.sum(axis=1, keepdims=True)
+        rates = ratio(np.cumsum(tally[:, :0:-1], axis=1)[:, ::-1], totals)
+        select = self.decision.select
+        nearest = 0 if select is None else np.abs(rates[0] - select).argmin()
+        decision = replace(self.decision, cutoff=float(self.cutoffs[nearest]), selected=float(rates[0, nearest]))
+        _, *by_part = split(rates[:, nearest], [1, *(len(part.groups.sizes) for part in self.parts)])
+        return decision, {part: part.compare(own) for part, own in zip(self.parts, by_part, strict=True)}
