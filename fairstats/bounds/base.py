@@ -204,12 +204,14 @@ class Equations:
     hessian : from multipliers to the Hessian of multipliers @ g
     influence : from some of the rows, and the multipliers
     of_applicants : whether its means are also over the rows that have no outcome
+    by_unbounded : if g depends on the fit without bounds too, its gradients (equations, 1 + k) in that fit's point
     """
 
     gradients: Array
     hessian: Callable[[Array], Array]
     influence: Callable[[Rows, Array], Influence]
     of_applicants: bool = False
+    by_unbounded: Array | None = None
 
 
 class Inequalities(ABC):

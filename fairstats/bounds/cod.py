@@ -80,7 +80,8 @@ class CoDBound(Bound):
 
     @property
     def resampled(self) -> bool:
-        return self.criterion.form is not None
+        form = self.criterion.form
+        return form is not None and form.equations is Inequalities.equations
 
     def streams(self, family: Family) -> bool:
         return self.criterion.form is None
@@ -154,6 +155,9 @@ class OnAttributes(Exact):
             return covered, columns if covered.all() else columns[covered]
 
         return rows.once(self, read)
+
+    def covers_no_row(self) -> InputError:
+        return InputError(f"The bound on the {self.bound.title} covers no row: none has all of its attributes.")
 
     def least(self, summary: Any) -> float:
         """The least value of any model that is not constant."""
@@ -271,7 +275,7 @@ class Determination(OnAttributes):
 
     def restrictions(self, summary: SubsetMoments, limits: Array) -> list[Restriction]:
         if summary.moments is None:
-            raise InputError(f"The bound on the {self.bound.title} covers no row: none has all of its attributes.")
+            raise self.covers_no_row()
         if limits[0] == 1:  # no rounding may let it bind
             return [Quadratic(VarianceRatio(0 * summary.ratio.explained, summary.ratio.total), 1.0)]
         return [Quadratic(summary.ratio, float(limits[0]))]

@@ -13,6 +13,7 @@ import numpy as np
 import scipy
 
 from fairstats.bounds.base import Inequalities
+from fairstats.bounds.contrasts.smoothing import RowSmoothing, Smoothing
 from fairstats.bounds.decisions import Decision
 from fairstats.bounds.rates import RateContrasts
 from fairstats.bounds.rows import Rows
@@ -63,3 +64,33 @@ class DecisionCounter:
         decision = replace(self.decision, cutoff=float(self.cutoffs[nearest]), selected=float(rates[0, nearest]))
         _, *by_part = split(rates[:, nearest], [1, *(len(part.groups.sizes) for part in self.parts)])
         return decision, {part: part.compare(own) for part, own in zip(self.parts, by_part, strict=True)}
+
+
+@dataclass(frozen=True, eq=False)
+class RateSlopes:
+    """A task for a worker, which sums the gradients of the smoothed rates. Those of a sample are rough."""
+
+    parts: Sequence[RateContrasts]
+    smoothing: RowSmoothing
+    keeps_share: bool
+
+    @classmethod
+    def of(cls, counter: DecisionCounter, sample: Rows) -> RateSlopes:
+        smoothing = Smoothing.around(sample, counter.point, counter.decision)
+        of_any_rows = smoothing.of_any_rows(counter.point, smoothing.decisions(counter.point))
+        return cls(counter.parts, of_any_rows, counter.decision.select is not None)
+
+    def sums(self, rows: Rows) -> Array:
+        """(1 + groups, 3 + k): for all rows and then for each group, the weight and the smoothing's sums."""
+        everyone = scipy.sparse.csr_array(np.ones((1, len(rows))))
+        by_group = [part.groups.members(rows, whole=False) for part in self.parts]
+        members = scipy.sparse.vstack([everyone, *by_group], "csr")
+        return np.c_[members @ rows.mass, self.smoothing.sums(rows, members)]
+
+    def jacobians(self, sums: Array) -> dict[Inequalities, Array]:
+        """(groups, 1 + k) for each part. Where a share is selected, the cutoff moves to keep it."""
+        slopes, gradients = np.hsplit(ratio(sums[:, 1:], sums[:, :1], 0.0), [1])
+        if self.keeps_share:
+            gradients = gradients - slopes / slopes[0] * gradients[0]
+        ends = np.cumsum([1, *(len(part.groups.sizes) for part in self.parts)])
+        return dict(zip(self.parts, np.vsplit(gradients, ends)[1:-1], strict=True))

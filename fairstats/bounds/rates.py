@@ -220,11 +220,11 @@ class RateContrasts(Contrasts, Smooth):
         smoothing = Smoothing.around(rows, point, self.decision)
         decisions = smoothing.decisions(point)
         jacobian = self._jacobian(smoothing, decisions, totals)
-        row_gradients = smoothing.row_gradients(point, decisions)
+        row_smoothing = smoothing.of_any_rows(point, decisions)
 
         def row_terms(block: Rows) -> tuple[Array, Array]:
             favoured = rule.favours(block.linear(point)).astype(float)
-            return favoured, row_gradients(block)
+            return favoured, row_smoothing.gradients(block)
 
         def hessian(multipliers: Array) -> Array:
             def gradient(nearby: Array) -> Array:

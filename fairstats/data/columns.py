@@ -138,7 +138,7 @@ def stacked(columns: Sequence[Column]) -> Column:
         return Column("number", np.concatenate([column.values for column in columns]), clean)
 
     positions: dict[Label, int] = {}
-    dates = {}
+    dates: dict[Label, Any] = {}
     codes = []
     for column in columns:
         own_codes, labels = column.coded()

@@ -72,7 +72,8 @@ class Expansion:
 class SmoothProblem:
     """A likelihood under a system's limits. A loss is half a deviance.
 
-    The loss is that of the `rows`. If those are a stream, an `expansion` may stand in for it.
+    The loss is that of the `rows`. If those are a stream, an `expansion` may stand in for it, and the
+    slacks of the system's sample are then corrected by `tilt` times the distance from the expansion's point.
     """
 
     likelihood: Likelihood
@@ -81,6 +82,7 @@ class SmoothProblem:
     decision: Decision | None
     rows: AllRows
     expansion: Expansion | None = None
+    tilt: Array | None = None
 
     @cached_property
     def origin(self) -> Array:
@@ -129,7 +131,12 @@ class SmoothProblem:
             part.slack(self.system.summaries[position], point, self.limits[position], decision)
             for position, part in self.system.smooth.items()
         ]
-        return np.concatenate(slacks)
+        return np.concatenate(slacks) + self._tilted(point)
+
+    def _tilted(self, point: Array) -> Array | float:
+        if self.tilt is None or self.expansion is None:
+            return 0.0
+        return self.tilt @ (point - self.expansion.point)
 
     def smoothed(self, anchor: Array) -> list[Slack]:
         return [
@@ -146,7 +153,9 @@ class SmoothProblem:
         slack = np.concatenate([np.empty(0), *(values for values, _ in evaluated)])
         jacobian = np.vstack([np.empty((0, len(point))), *(gradients for _, gradients in evaluated)])
         loss, gradient = (earlier.loss, earlier.gradient) if earlier else self.loss(point)
-        return Evaluation(moved, loss, gradient, slack + shift, jacobian)
+        if self.tilt is not None:
+            jacobian = jacobian + self.tilt
+        return Evaluation(moved, loss, gradient, slack + self._tilted(point) + shift, jacobian)
 
     def solve(self, start: Estimate, gain: float) -> SQPResult | None:
         """The best model met with that is within every bound. `gain` is what the fit without bounds takes off the

@@ -416,6 +416,8 @@ class BoundedRegression:
     def null_deviance(self) -> float:
         """That of the intercept and any offset."""
         self.likelihood.verify()
+        if (known := self.likelihood.constant_deviance) is not None:
+            return known
         return self.variant(only=np.arange(0), blind=True).likelihood.unbounded.deviance
 
     @cached_property

@@ -21,13 +21,12 @@ from fairstats.core.arrays import Array
 from fairstats.data.roles import Roles
 from fairstats.data.sources import Chunk, Source
 from fairstats.errors import InputError
-from fairstats.formula.applicants import Applicants
 from fairstats.families.base import Family
+from fairstats.formula.applicants import Applicants
 from fairstats.formula.design import Design, Terms
 from fairstats.formula.model_data import Block, ModelData, ModelFrame, factor_values
 from fairstats.model.fit import is_binary
 from fairstats.predictors.base import Predictor
-from fairstats.predictors.linear import LinearPredictor
 from fairstats.regression.model import BoundedEstimate, BoundedRegression
 
 
@@ -80,18 +79,21 @@ def score_estimates(
 
 def score(
     regression: BoundedRegression,
-    predictor: LinearPredictor,
+    predictor: Predictor,
     source: Source,
     weighing: Roles,
     decisions: Sequence[Decision | None] | None = None,
 ) -> Score:
-    """`weighing` has the weights and counts of these rows. Without `decisions`, these rows set the cutoffs."""
+    """`weighing` has the weights and counts of these rows. There is one of the `decisions` for each model.
+
+    Without them there is one model, and these rows set its cutoff.
+    """
     family = regression.options.family
     design = regression.data.whole_design
     reader = _ScoreReader.of(regression, predictor, source, weighing)
 
     # Each model is a point in the rows' z, which is a one, the scores, the offset, and the score without bounds.
-    axes = np.eye(len(predictor.intercept) + 3)
+    axes = np.eye((1 if decisions is None else len(decisions)) * family.outputs + 3)
     on_scores = axes[:, 1:-2]
     on_offset = axes[-2]
     points = [point for _, point in predictor.by_model(family, on_scores)]

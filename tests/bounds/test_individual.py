@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
-from helpers import MODEL, best_of_many_starts, columns, people, residual
+from helpers import MODEL, best_of_many_starts, columns, jackknife, people, residual
+from numpy.testing import assert_allclose
 
 import fairstats as fs
 
@@ -39,12 +40,19 @@ def test_it_needs_no_matrix_of_pairs():
     assert fit.cod == pytest.approx(0.3)
 
 
-def test_its_errors_come_from_resampling():
-    model = {"eps": 0.3, "criterion": "individual", "blind": False, **MODEL}
-    fit = fs.fair_ols(data=people(), **model)
-    spread = np.std(
-        [fs.fair_ols(data=people(seed=seed), method="exact", **model).params for seed in range(100)],
-        axis=0,
-    )
-    assert fit.bse.to_numpy() == pytest.approx(spread, rel=0.3)
-    assert "bootstrap" in str(fit.summary())
+@pytest.mark.parametrize(
+    ("fitter", "options"),
+    [
+        (fs.fair_ols, {"blind": False}),
+        (fs.fair_ols, {"blind": False, "ridge": 20.0, "legitimate": "x3"}),
+        (fs.fair_ols, {"blind": True, "eps": 0.6}),
+        (fs.fair_glm, {"blind": False, "formula": "hired ~ x1 + x2 + x3"}),
+    ],
+)
+def test_its_errors_are_those_that_nudging_each_clusters_weight_gives(fitter, options):
+    data = people()
+    model = {**MODEL, "eps": 0.3, "criterion": "individual", "method": "exact", **options}
+    fit = fitter(data=data, weights="w", cluster="firm", cov_type="HC0", **model)
+    assert fit.cod == pytest.approx(model["eps"])
+    expected = jackknife(lambda weights: fitter(data=data, weights=weights, **model), data)
+    assert_allclose(fit.cov_params(), expected, rtol=1e-4, atol=1e-9)

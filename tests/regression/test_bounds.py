@@ -107,9 +107,9 @@ def test_bounds_on_moments_stream(response, options, kind, tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["parquet", "dask"])
-@pytest.mark.parametrize("options", [RATIO, {"criterion": "individual"}, {"select": 0.5}])
+@pytest.mark.parametrize("options", [{"criterion": "individual"}, {**RATIO, "confidence": 0.9}])
 def test_the_others_say_why_not(options, kind, tmp_path):
-    with pytest.raises(fs.InputError, match=r"(no function of the moments|ranks the scores).*into a pandas frame"):
+    with pytest.raises(fs.InputError, match=r"(no function of the moments|which resamples).*into a pandas frame"):
         fs.fair_ols(data=streamed(people(), kind, tmp_path), **MODEL, **options)
 
 

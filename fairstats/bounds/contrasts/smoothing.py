@@ -14,8 +14,8 @@ Then the mean of sigmoid'(u) ∇u is 0, so ∇cutoff is the mean of sign * z - u
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -52,6 +52,36 @@ class SmoothedDecisions:
     favoured: Array
     slopes: Array
     cutoff_gradient: Array
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class RowSmoothing:
+    """The smoothing at one point, for any rows. It is a task for a worker, so it keeps none itself."""
+
+    point: Array
+    sign: float
+    cutoff: float
+    bandwidth: float
+    cutoff_gradient: Array
+    bandwidth_gradient: Array
+
+    def gradients(self, rows: Rows) -> Array:
+        """(rows, 1 + k): the gradient sigmoid'(u) ∇u of each smoothed decision."""
+        u = (self.sign * rows.linear(self.point) - self.cutoff) / self.bandwidth
+        _, slopes = sigmoid(u)
+        numerators = self.sign * rows.z - self.cutoff_gradient - np.outer(u, self.bandwidth_gradient)
+        return numerators * (slopes / self.bandwidth)[:, None]
+
+    def sums(self, rows: Rows, members: Any) -> Array:
+        """(groups, 2 + k): the weighted sums of sigmoid'(u), and of those gradients. `members` is sparse."""
+        u = (self.sign * rows.linear(self.point) - self.cutoff) / self.bandwidth
+        _, slopes = sigmoid(u)
+        weighted = members.multiply(slopes * rows.mass).tocsr()
+        slopes_times_z = weighted @ rows.z
+        slopes_alone = slopes_times_z[:, 0]  # the first column of z is ones
+        through_cutoff = np.outer(slopes_alone, self.cutoff_gradient)
+        through_bandwidth = np.outer(weighted @ u, self.bandwidth_gradient)
+        return np.c_[slopes_alone, (self.sign * slopes_times_z - through_cutoff - through_bandwidth) / self.bandwidth]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -146,24 +176,15 @@ class Smoothing:
             cutoff_gradient=weighted_sum / max(kernel.sum(), 1e-300),
         )
 
-    def row_gradients(self, point: Array, decisions: SmoothedDecisions) -> Callable[[Rows], Array]:
-        """From any rows to the gradients sigmoid'(u) ∇u of their smoothed decisions, as (rows, 1 + k).
-
-        It is a task for a worker, so it keeps nothing of these rows.
-        """
-        sign = self.sign
-        bandwidth_gradient = self.bandwidth_gradient
-        cutoff = decisions.cutoff
-        cutoff_gradient = decisions.cutoff_gradient
-        bandwidth = decisions.bandwidth
-
-        def gradients(rows: Rows) -> Array:
-            u = (sign * rows.linear(point) - cutoff) / bandwidth
-            _, slopes = sigmoid(u)
-            numerators = sign * rows.z - cutoff_gradient - np.outer(u, bandwidth_gradient)
-            return numerators * (slopes / bandwidth)[:, None]
-
-        return gradients
+    def of_any_rows(self, point: Array, decisions: SmoothedDecisions) -> RowSmoothing:
+        return RowSmoothing(
+            point=point,
+            sign=self.sign,
+            cutoff=decisions.cutoff,
+            bandwidth=decisions.bandwidth,
+            cutoff_gradient=decisions.cutoff_gradient,
+            bandwidth_gradient=self.bandwidth_gradient,
+        )
 
 
 def _bandwidth(rows: Rows, anchor: Array, rule: Decision, distances: Array) -> float:

@@ -18,7 +18,7 @@ from fairstats.core.arrays import MAX_SIDE, check_side
 from fairstats.data.columns import Key, fold, in_order, label_of
 from fairstats.data.probabilities import ProbableGroups
 from fairstats.data.roles import Roles
-from fairstats.data.sources import Memory, Sequential, Source
+from fairstats.data.sources import Memory, Source
 from fairstats.data.variables import (
     ABSORBED,
     BARE,

@@ -27,6 +27,7 @@ class BindingBounds:
 
     `bread` is the inverse Jacobian's rows for the point. Its columns are for the gradient, and then the equations.
     `observed_share` is the part of the applicants' weight that the rows with an outcome have.
+    `by_unbounded` has the equations' gradients in the point of the fit without bounds, if any depends on that.
     """
 
     influences: Sequence[Callable[[Rows, Array], Influence]]
@@ -35,6 +36,7 @@ class BindingBounds:
     lengths: Array
     bread: Array
     observed_share: float = 1.0
+    by_unbounded: Array | None = None
 
     @classmethod
     def of(cls, equations: Sequence[Equations], curvature: Array, descent: Array) -> BindingBounds | None:
@@ -56,8 +58,15 @@ class BindingBounds:
             return None
         inverse = along @ np.linalg.solve(along.T @ hessian @ along, along.T)
         bread = np.c_[inverse, across - inverse @ (hessian @ across)]
-        influences = [bound.influence for bound in equations]
-        return cls(influences, [bound.of_applicants for bound in equations], multipliers, lengths, bread)
+        by_unbounded = np.vstack([_by_unbounded(bound) for bound in equations]) / lengths[:, None]
+        return cls(
+            influences=[bound.influence for bound in equations],
+            of_applicants=[bound.of_applicants for bound in equations],
+            multipliers=multipliers,
+            lengths=lengths,
+            bread=bread,
+            by_unbounded=by_unbounded if by_unbounded.any() else None,
+        )
 
     def influence(self, rows: Rows, size: int, observed: bool = True) -> Influence:
         """That of all of them together, where the point has this size. The rows' outcomes are `observed` or not."""
@@ -80,3 +89,7 @@ def _lengths(gradients: Array) -> Array:
     """Infinite for an equation that holds whatever the point."""
     lengths = np.linalg.norm(gradients, axis=1)
     return np.where(lengths <= 1e-11 * lengths.max(), np.inf, lengths)
+
+
+def _by_unbounded(equations: Equations) -> Array:
+    return np.zeros_like(equations.gradients) if equations.by_unbounded is None else equations.by_unbounded

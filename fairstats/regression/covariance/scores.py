@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-import scipy
 
 from fairstats.bounds.base import Influence
 from fairstats.bounds.rows import Rows
@@ -17,7 +16,7 @@ from fairstats.formula.model_data import AbsorbedLevels, Block, ModelData
 from fairstats.inference.sandwich import FULL_LEVERAGE, LEVERAGE_POWERS, Meat, ScoreSums, inflation
 from fairstats.regression.coordinates import Basis, CanonicalForm, Coordinates
 from fairstats.regression.covariance.binding import BindingBounds
-from fairstats.regression.likelihoods.base import Corrections, RowDerivatives
+from fairstats.regression.likelihoods.base import Corrections, Likelihood, RowDerivatives
 from fairstats.regression.model import BoundedRegression
 from fairstats.regression.reading import RowReader
 from fairstats.solvers.quadratic import Estimate
@@ -79,6 +78,35 @@ class Ridge:
         return np.hstack([on_s, on_s @ canonical.first_stage + on_u]) @ canonical.to_params
 
 
+@dataclass(frozen=True, eq=False)
+class ThroughUnbounded:
+    """A row also moves the fit without bounds, and so any equation that depends on that fit.
+
+    `to_equations` (1 + k, equations) takes the row's term in that fit's gradient to its influence on the equations.
+    """
+
+    derivatives: RowDerivatives
+    w: Array
+    to_equations: Array
+
+    @classmethod
+    def of(cls, likelihood: Likelihood, binding: BindingBounds) -> ThroughUnbounded | None:
+        if binding.by_unbounded is None:
+            return None
+        unbounded = likelihood.unbounded
+        curvature, _ = likelihood.derivatives(unbounded)
+        return cls(
+            likelihood.row_derivatives(unbounded), unbounded.w, -np.linalg.solve(curvature, binding.by_unbounded.T)
+        )
+
+    def on_equations(self, block: Block, rows: Rows, ridge: Ridge | None) -> Array:
+        residuals, _ = self.derivatives(block)
+        influence = -residuals[:, None] * (rows.z @ self.to_equations)
+        if ridge:
+            influence += ridge.scores(block, self.w) @ self.to_equations[1:]
+        return influence
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class RowScores:
     """What a worker needs to turn a block, less the coordinates' `centre`, into its scores over `unit`.
@@ -97,6 +125,7 @@ class RowScores:
     derivatives: RowDerivatives
     corrections: Corrections | None
     ridge: Ridge | None
+    through_unbounded: ThroughUnbounded | None
     w: Array
     count: int
     mean_weight: float
@@ -129,6 +158,7 @@ class RowScores:
             derivatives=likelihood.row_derivatives(optimum),
             corrections=corrections,
             ridge=Ridge(coordinates.canonical, coordinates.basis) if coordinates.ridge else None,
+            through_unbounded=ThroughUnbounded.of(likelihood, binding),
             w=optimum.w,
             count=count,
             mean_weight=coordinates.moments.weight / count,
@@ -142,7 +172,7 @@ class RowScores:
     def sums(self, block: Block) -> ScoreSums:
         rows = self.reader.of_centred(block)
         residuals, information = self.derivatives(block)
-        influence = self._influence(rows, residuals)
+        influence = self._influence(block, rows, residuals)
         mass = block.weights_or_ones / self.mean_weight
         weights = self._weights(block)
         # No row's leverage is more than this times its |z|².
@@ -163,10 +193,13 @@ class RowScores:
         sums = ScoreSums.of(scores * factors[:, None], block.counts, clusters_of(block, self.roles))
         return replace(sums, count=0)
 
-    def _influence(self, rows: Rows, residuals: Array) -> Influence:
+    def _influence(self, block: Block, rows: Rows, residuals: Array) -> Influence:
         """That of the bounds and of the loss together."""
         bounds = self.binding.influence(rows, 1 + len(self.w))
-        return replace(bounds, along=bounds.along - residuals)
+        on_equations = bounds.on_equations
+        if self.through_unbounded:
+            on_equations = on_equations + self.through_unbounded.on_equations(block, rows, self.ridge)
+        return replace(bounds, along=bounds.along - residuals, on_equations=on_equations)
 
     def _scores(self, block: Block, rows: Rows, influence: Influence) -> Array:
         """For a weight of 1: each row's term in the gradient, and then in the equations."""
@@ -187,7 +220,7 @@ class RowScores:
         weights = self._weights(block)
         bread = self.binding.bread
         leverage = weights * information * ((rows.z @ bread[:, : len(bread)]) * rows.z).sum(axis=1) / self.count
-        steps = self._scores(block, rows, self._influence(rows, residuals)) @ bread.T
+        steps = self._scores(block, rows, self._influence(block, rows, residuals)) @ bread.T
         factors = np.where(leverage < FULL_LEVERAGE, ratio(weights / self.count, 1 - leverage), np.nan)
         return leverage, residuals * np.sqrt(ratio(weights, information)), -steps * factors[:, None]
 
@@ -220,9 +253,14 @@ class RowScores:
         unmixed[width:] = few
         sums = ScoreSums.of(unmixed.T, block.counts, [], squares * reach)
 
-        to_z = np.pad(self.reader.to_z, ((0, 1), (1, 0)))
-        to_z[width, 0] = 1.0
-        mixing = scipy.linalg.block_diag(np.vstack([to_z, influence.loadings]), np.eye(len(self.binding.lengths)))
+        # The rows of `mixing` are for the centred columns, `along`, the factors and the equations.
+        size = 1 + len(self.w)
+        n_factors = len(influence.loadings)
+        mixing = np.zeros((len(unmixed), size + len(self.binding.lengths)))
+        mixing[:width, 1:size] = self.reader.to_z
+        mixing[width, 0] = 1.0
+        mixing[width + 1 :][:n_factors, :size] = influence.loadings
+        np.fill_diagonal(mixing[width + 1 + n_factors :, size:], 1.0)
         return replace(sums, products=mixing.T @ sums.products @ mixing)
 
     def _weights(self, block: Block) -> Array:

@@ -1,21 +1,23 @@
 """From a model that meets its bounds on a sample to one that meets them on all rows.
 
-A pass counts the decisions of some models, and takes the loss's derivatives at each. The sample's limits are then moved
-by as much as the sample was wrong, and the search goes on from the nearest model. That changes few decisions, so the
-sample is then wrong by nearly the same amount. A cushion covers the rest, and several are tried in one pass.
+A pass counts the decisions of some models, and takes the derivatives of the loss and of the rates at each. The sample's
+rates and their slopes are corrected by as much as they were wrong, and the search goes on from the nearest model. That
+changes few decisions, so the sample is then wrong by nearly as much. A cushion covers the rest, and several are tried
+in one pass.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
 
 from fairstats.bounds.base import Inequalities, Summaries
-from fairstats.bounds.counting import DecisionCounter
+from fairstats.bounds.counting import DecisionCounter, RateSlopes
 from fairstats.bounds.decisions import Decision
+from fairstats.bounds.rates import RateContrasts
 from fairstats.bounds.rows import Rows
 from fairstats.core.arrays import Array
 from fairstats.data.roles import Roles
@@ -33,11 +35,16 @@ MOST_ROUNDS = 4
 
 @dataclass(frozen=True, eq=False)
 class Count:
-    """A model on all rows: its decision, the `values` of the bounds on that, and with any such bound its `loss`."""
+    """A model on all rows: its decision, and the `values` of the bounds on that.
+
+    With any such bound it has its `loss` too, and for each the `slope_errors` (groups, 1 + k): the gradients of the
+    groups' rates, less the sample's.
+    """
 
     decision: Decision
     values: dict[Inequalities, Array]
-    loss: Derivatives | None
+    loss: Derivatives | None = None
+    slope_errors: Mapping[Inequalities, Array] = field(default_factory=dict)
 
     def in_place_of(self, parts: Sequence[Inequalities], values: Sequence[Array]) -> list[Array]:
         """Every part's values, with these in place of the sample's."""
@@ -121,13 +128,15 @@ def _searched(
         decision = replace(decision, select=at_true_cutoff.selected)
 
     moved = []
+    tilts = []
     for part, own, on_sample in zip(system.parts, limits, system.values(point, at_true_cutoff), strict=True):
-        if part in count.values:
+        if isinstance(part, RateContrasts):
             error = np.nan_to_num(on_sample - count.values[part], posinf=0.0, neginf=0.0)
             own = own + error + _tighter(part) * cushion
+            tilts.append(part.contrast(own)[0] @ count.slope_errors[part])
         moved.append(own)
     problem = regression.smooth_problem(system, moved)
-    problem = replace(problem, decision=decision, expansion=Expansion(point, count.loss))
+    problem = replace(problem, decision=decision, expansion=Expansion(point, count.loss), tilt=np.vstack(tilts))
     return regression.searched(problem, start.optimum, start.standing.limits, method)
 
 
@@ -150,23 +159,28 @@ def _counts(regression: BoundedRegression, points: Sequence[Array]) -> list[Coun
     assert sample is not None and regression.decision is not None
     distinct, places = np.unique(points, axis=0, return_inverse=True)
     counters = [DecisionCounter.of(regression.parts, regression.decision, point, sample) for point in distinct]
-    family = regression.options.family if regression.options.bounds_decision else None
-    tallies, losses = regression.over_applicants(partial(_sums, counters, family, regression.data.roles.offsets)).items
+    slopes = [RateSlopes.of(counter, sample) for counter in counters if counter.parts]
+    task = partial(_sums, counters, slopes, regression.options.family, regression.data.roles.offsets)
+    tallies, slope_sums, losses = (sums.items for sums in regression.over_applicants(task).items)
 
-    counts = []
-    for position, counter in enumerate(counters):
-        loss = losses.items[position].penalised(regression.likelihood.penalty, counter.point) if family else None
-        counts.append(Count(*counter.result(tallies.items[position]), loss))
+    counts = [Count(*counter.result(tally)) for counter, tally in zip(counters, tallies, strict=True)]
+    for position, rates in enumerate(slopes):
+        on_sample = rates.jacobians(rates.sums(sample))
+        errors = {part: true - on_sample[part] for part, true in rates.jacobians(slope_sums[position]).items()}
+        loss = losses[position].penalised(regression.likelihood.penalty, distinct[position])
+        counts[position] = replace(counts[position], loss=loss, slope_errors=errors)
     return [counts[place] for place in places.ravel()]
 
 
-def _sums(counters: Sequence[DecisionCounter], family: Family | None, offsets: Roles, rows: Rows) -> Summaries:
-    """Each counter's tally, and with a `family` the loss's derivatives at each counter's point."""
-    losses = []
-    if family is not None:
-        observed = canonical_rows(rows.with_outcome, offsets)
-        losses = [observed.derivatives(family, counter.point) for counter in counters]
-    return Summaries([Summaries([counter.tally(rows) for counter in counters]), Summaries(losses)])
+def _sums(
+    counters: Sequence[DecisionCounter], slopes: Sequence[RateSlopes], family: Family, offsets: Roles, rows: Rows
+) -> Summaries:
+    """The tallies, the sums for the slopes, and the loss's derivatives at the points that have those."""
+    observed = canonical_rows(rows.with_outcome, offsets)
+    tallies = [counter.tally(rows) for counter in counters]
+    slope_sums = [rates.sums(rows) for rates in slopes]
+    losses = [observed.derivatives(family, rates.smoothing.point) for rates in slopes]
+    return Summaries([Summaries(tallies), Summaries(slope_sums), Summaries(losses)])
 
 
 def _tighter(part: Inequalities) -> float:

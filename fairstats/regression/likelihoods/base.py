@@ -42,6 +42,11 @@ class Likelihood(ABC):
         """The optimum under none."""
 
     @property
+    def constant_deviance(self) -> float | None:
+        """The mean deviance of the best constant, if that is known without a fit."""
+        return None
+
+    @property
     @abstractmethod
     def penalty(self) -> Array:
         """The ridge term is |penalty w|²."""

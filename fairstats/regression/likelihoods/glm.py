@@ -15,13 +15,14 @@ import scipy
 from fairstats.core.arrays import Array, ratio
 from fairstats.core.moments import Moments
 from fairstats.data.sources import merge_all
-from fairstats.errors import ConvergenceError, InputError, SeparationError, advice, listing
+from fairstats.errors import ConvergenceError, SeparationError, advice, listing
 from fairstats.families.base import Family
 from fairstats.formula.model_data import Block, TrainingData
 from fairstats.model.cautions import Caution, Separated, WildValue
 from fairstats.regression.coordinates import CanonicalForm
 from fairstats.regression.likelihoods.base import Likelihood, Reweighting, RowDerivatives
 from fairstats.regression.likelihoods.separation import separating_effects
+from fairstats.regression.likelihoods.survey import Survey
 from fairstats.solvers import irls
 from fairstats.solvers.irls import Derivatives, FeasibleSet, Iteration
 from fairstats.solvers.quadratic import Estimate, Problem
@@ -33,7 +34,7 @@ HELD_CELLS = 8_000_000
 MANY_ROWS = 80_000
 SAMPLE_EVERY = 17
 SAMPLED_PER_COLUMN = 50
-# Each column's variance must also be spread over so many of the sampled rows, or the sample could miss where it lies.
+# Unless each column's variance is spread over so many of the sampled rows, the sample is drawn by leverage.
 SAMPLED_SPREAD = 20
 # Shares of a column's variance in one row: past the first a fit can have several optima, and the second is suspect.
 SPIKE = 0.1
@@ -58,43 +59,19 @@ class CanonicalRows:
     def derivatives(self, family: Family, point: Array) -> Derivatives:
         return family.derivative_sums(self.y, self.z @ point + self.offset, self.z, self.weights)
 
+    def thinned(self, step: int) -> CanonicalRows:
+        """One in every `step` of the ordinary rows, and more of those with more leverage, weighted to stand for all."""
+        relative_leverage = np.einsum("ij,ij->i", self.z, self.z) / self.z.shape[1]
+        chances = np.clip(relative_leverage / step, 1 / step, 1)
+        kept = np.diff(np.floor(np.cumsum(chances)), prepend=-1) > 0
+        offset = self.offset[kept] if isinstance(self.offset, np.ndarray) else self.offset
+        return CanonicalRows(self.z[kept], self.y[kept], offset, self.weights[kept] / chances[kept])
+
 
 # Adds up a function of the rows, in a pass or from memory.
 Over = Callable[[Callable[[CanonicalRows], Any]], Any]
 # From a point to the deviance there, with its derivatives.
 Derive = Callable[[Array], Derivatives]
-
-
-@dataclass(frozen=True, eq=False)
-class Survey:
-    """What one pass learns of the rows before any fit.
-
-    Attributes
-    ----------
-    pooled_offsets : the weighted sum of the offsets, on the scale on which the link pools them
-    largest_squares : for each centred column, the most that one row adds to its sum of squares
-    """
-
-    pooled_offsets: float
-    largest_squares: Array
-
-    @classmethod
-    def of(cls, family: Family, outcome: str, block: Block) -> Survey:
-        """From a block less the coordinates' `centre`. This also checks the response."""
-        family.check(outcome, block.values[:, -1], block.chunk.index[block.rows])
-        if np.abs(block.offset).max() > 500:
-            raise InputError(
-                "The offset is added on the link scale, where values past 500 overflow. ",
-                advice("Did you mean {}?", exposure=""),
-            )
-        pooled = family.link.pooled(np.zeros(len(block.values)) + block.offset)
-        squares = np.square(block.values[:, :-1], out=block.values[:, :-1])
-        if block.weights is not None:
-            squares *= (block.weights / (1 if block.counts is None else block.counts))[:, None]
-        return cls(float(block.weights_or_ones @ pooled), squares.max(axis=0))
-
-    def __add__(self, other: Survey) -> Survey:
-        return Survey(self.pooled_offsets + other.pooled_offsets, np.fmax(self.largest_squares, other.largest_squares))
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,11 +84,23 @@ class GLM(Likelihood):
     def _survey(self) -> Survey:
         data = self.coordinates.data
         if data not in self._surveys:
-            of_block = partial(Survey.of, self.family, data.design.outcome.name)
+            of_block = partial(Survey.of, self.family, data.design.outcome.name, self._constant)
             self._surveys[data] = data.reduce(
                 lambda blocks: merge_all(operator.add, map(of_block, blocks)), centre=self.coordinates.centre
             )
         return self._surveys[data]
+
+    @property
+    def _constant(self) -> float | None:
+        """The best constant linear predictor, if that is simply the link of the mean response."""
+        roles = self.coordinates.data.roles
+        if not self.family.simple or roles.offset is not None or (roles.exposure is not None and not roles.by_rate):
+            return None
+        return self.family.link.of(float(self.coordinates.moments.mean[-1]))
+
+    @property
+    def constant_deviance(self) -> float | None:
+        return None if self._constant is None else self._survey.constant_deviance / self.coordinates.moments.weight
 
     def maximise(self, restrictions: Sequence[Sequence[Restriction]], method: str) -> list[Estimate]:
         """Each fit starts from the constant one, or from its own on a sample, so that none depends on the others."""
@@ -221,12 +210,15 @@ class GLM(Likelihood):
         step = max(SAMPLE_EVERY, count * size // HELD_CELLS + 1)
         if count < max(MANY_ROWS, step * size * SAMPLED_PER_COLUMN) or not self.family.simple:
             return None
-        if size == 1 or self._spikes.max() * step * SAMPLED_SPREAD > 1:
+        if size == 1 or self._spikes.max() > SPIKE:
             return None
         data = self.coordinates.data
         to_canonical = self._to_canonical
-        sample = replace(data, source=data.usable.derive(lambda chunk: chunk.take(slice(0, None, step))))
-        held = sample.reduce(lambda blocks: list(map(to_canonical, blocks)))
+        if self._spikes.max() * step * SAMPLED_SPREAD > 1:
+            held = data.reduce(lambda blocks: [to_canonical(block).thinned(step) for block in blocks])
+        else:
+            sample = replace(data, source=data.usable.derive(lambda chunk: chunk.take(slice(0, None, step))))
+            held = sample.reduce(lambda blocks: list(map(to_canonical, blocks)))
 
         def derive(point: Array) -> Derivatives:
             return reduce(operator.add, (rows.derivatives(self.family, point) for rows in held))
