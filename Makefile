@@ -50,6 +50,7 @@ frontier: $(VENV)/has-all $(VENV)/has-dev $(VENV)/has-bench
 	$(BIN)/python tests/benchmarks/bounds.py $(ONLY)
 
 simulate: $(VENV)/has-all $(VENV)/has-dev
+	$(if $(ONLY),,OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 4 -m simulation)
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python tests/benchmarks/simulations.py $(ONLY)
 
 wheel: $(VENV)/has-dev

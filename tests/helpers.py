@@ -116,7 +116,8 @@ def fit_to(data, formula=MODEL["formula"], sensitive="sex + age", eps=0.05, **op
 
 
 def text(result):
-    return " ".join(str(result.summary()).split())
+    summary = result.summary() if hasattr(result, "summary") else result
+    return " ".join(str(summary).split())
 
 
 def blocks(path, language):

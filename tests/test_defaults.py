@@ -154,6 +154,7 @@ def test_a_free_term_must_be_a_term():
         fs.fair_ols(FORMULA, people(), sensitive="sex", bounds=fs.MeanGap(0.1), signs={"x9": "free"})
 
 
+@pytest.mark.simulation
 def test_a_bound_on_decisions_holds_on_new_rows_on_average():
     rng, n = np.random.default_rng(0), 100_000
     behind = rng.random(n) < 0.25

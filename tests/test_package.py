@@ -8,6 +8,7 @@ import re
 import subprocess
 import sys
 from collections import Counter
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -26,9 +27,14 @@ LAYERS = [
 ]  # fmt: skip
 
 
+@cache
+def syntax_trees():
+    return {path: ast.parse(path.read_text("utf-8")) for path in SOURCE.rglob("*.py")}
+
+
 def imports():
-    for path in SOURCE.rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+    for path, tree in syntax_trees().items():
+        for node in ast.walk(tree):
             names = (
                 [node.module]
                 if isinstance(node, ast.ImportFrom)
@@ -40,16 +46,17 @@ def imports():
 
 
 def test_imports_run_one_way():
-    for path, module in imports():
+    found = list(imports())
+    for path, module in found:
         layer = path.parts[0].removesuffix(".py")
         if module[0] == "fairstats" and not layer.startswith("__"):
             assert LAYERS.index(module[1]) <= LAYERS.index(layer), f"{path} imports {module}"
     for library, owner in (("cvxpy", "solvers/"), ("patsy", "formula/"), ("dask", "data/"), ("narwhals", "data/")):
-        assert {path.as_posix().startswith(owner) for path, module in imports() if module[0] == library} == {True}
+        assert {path.as_posix().startswith(owner) for path, module in found if module[0] == library} == {True}
 
 
 def test_no_class_name_is_defined_twice():
-    trees = [ast.parse(path.read_text("utf-8")) for path in SOURCE.rglob("*.py")]
+    trees = syntax_trees().values()
     names = Counter(node.name for tree in trees for node in tree.body if isinstance(node, ast.ClassDef))
     assert [name for name, count in names.items() if count > 1] == []
 

@@ -10,6 +10,8 @@ import matplotlib.pyplot as plt
 import pytest
 from helpers import make_celeba
 
+import fairstats as fs
+
 VIGNETTES = Path(__file__).parents[1] / "vignettes"
 
 
@@ -46,7 +48,8 @@ def test_audit(run):
 
 def test_lending(run, dataset):
     dataset("hmda")
-    found = run("lending")
+    with pytest.warns(fs.FairstatsWarning, match="The outcome is unknown in"):
+        found = run("lending")
     row = found["search"].performance.loc[found["search"].nearest_name]
     assert found["first"].verdict != "adopt"
     assert found["first"].performance["outcome_rate_selected"][1:].isna().all()
@@ -65,6 +68,7 @@ def test_insurance(run, dataset):
     )
 
 
+@pytest.mark.filterwarnings("ignore:Many people share a score")  # as they do in the quick run's sample
 def test_study(run, dataset):
     dataset("census_pay")
     study = run("study")

@@ -106,7 +106,7 @@ class AdjustmentResults(Printable):
         >>> loans = fs.datasets.load("mortgages").eval("risk = pirat + lvrat")
         >>> adjusted = fs.fair_adjust(loans, prediction="risk", sensitive="afam")
         >>> adjusted.predict({"risk": [1.1, 1.1], "afam": ["no", "yes"]}).round(2).tolist()
-        [1.11, 1.03]
+        [1.11, 0.99]
         """
         strict = is_strict(unseen)
         if data is None:

@@ -101,7 +101,7 @@ class Audit(Printable):
         >>> import fairstats as fs
         >>> audit = fs.fair_audit(fs.datasets.load("wages"), prediction="wage", sensitive="gender + age")
         >>> round(float(audit.curve("age").loc[40, "prediction"]))
-        11
+        10
         """
         curves = self._tables.curves
         if curves is None or not curves.attributes:

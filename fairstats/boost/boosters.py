@@ -16,8 +16,9 @@ FOLDS = 4
 # So many rows are enough for a quantile or a variance that is wanted in every round.
 SAMPLE = 20_000
 # Under bounds, a split must gain this many times what one of pure noise does on average. Otherwise the trees would
-# learn by heart which training rows are in which group, and decide on those rows far past the limits.
-SIGNIFICANT_GAIN = 9.0
+# learn by heart which training rows are in which group, and decide on those rows far past the limits. The lower
+# figures are for when the bounds cannot be met with the one before.
+SIGNIFICANT_GAINS = (9.0, 3.0, 1.0)
 
 # From one booster's scores to what the bounds add to the log-likelihood's first derivative, and to minus its second.
 Penalty = Callable[[Array], tuple[Array, Array]]
@@ -89,6 +90,7 @@ class Boosters:
         self.scores = np.zeros((FOLDS, len(y))) + start
 
         self._boosters = [lightgbm().Booster(dict(settings), dataset) for _ in range(FOLDS)]
+        self.significant_gains = list(SIGNIFICANT_GAINS)
         self._least_gain = settings.get("min_gain_to_split", 0.0)
         row_weights = 1.0 if weights is None else weights
         self._fold_weights = [((folds != fold) * row_weights).astype(np.float32) for fold in range(FOLDS)]
@@ -149,7 +151,8 @@ class Boosters:
         booster = self._boosters[fold]
         if penalty is not None:
             gain_of_noise = float(self._squared_sum(gradient) / hessian.sum())
-            booster.reset_parameter({"min_gain_to_split": max(SIGNIFICANT_GAIN * gain_of_noise, self._least_gain)})
+            least_gain = max(self.significant_gains[0] * gain_of_noise, self._least_gain)
+            booster.reset_parameter({"min_gain_to_split": least_gain})
         booster.update(fobj=lambda *_: (gradient, hessian))
 
         # LightGBM may add no tree, if it finds no split.

@@ -49,6 +49,8 @@ def fit_to_data(fit: Fit) -> Data:
 def fit_from_data(data: Data, namespace: Namespace) -> dict[str, Any]:
     """The fields of `Fit`."""
     roles = Roles.of({role: _key_from_data(data[role], namespace) for role in ROLES})
+    if isinstance(roles.extent, str) and not roles.by_rate:
+        raise ValueError("rows count by a column that is not the exposure")
     design = design_from_data(data["design"], namespace)
     missing = {_key_from_data(key, None): count for key, count in data["missing"]}
     blind = data["predictor"]["blind"]

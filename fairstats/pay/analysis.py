@@ -19,9 +19,9 @@ from fairstats.pay.disclosure.publication import (
     OTHER_CATEGORIES,
     OTHERS,
     REMAINDER,
-    Part,
     Publication,
     Shown,
+    Staff,
     publication,
 )
 from fairstats.pay.employees import ExpectedPay, employee_table
@@ -55,7 +55,7 @@ class PayAnalysis:
     def publication(self) -> Publication:
         return publication(self.payroll, self.references, self.options.min_size)
 
-    def _of_part(self, part: Part) -> PayAnalysis:
+    def _of_part(self, part: Staff) -> PayAnalysis:
         """Those people by themselves, against the same references."""
         return PayAnalysis(self.payroll.take(part.rows), self._attribute_references, self.options, part.shown)
 

@@ -397,7 +397,8 @@ class RaisePlan(Printable):
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds the cost, the summary and both analyses' tables, but nobody's raise."""
         kept = {name: getattr(self, name) for name in ("before", "after", "_summary")}
-        return {"_allocation": NoRows(cost=self.cost if self._allocation.shows_cost else np.nan), **kept}
+        shows_cost = self._allocation.shows_cost
+        return {"_allocation": NoRows(cost=self.cost if shows_cost else np.nan, shows_cost=shows_cost), **kept}
 
     @cached_property
     def _summary(self) -> Summary:

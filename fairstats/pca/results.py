@@ -262,11 +262,11 @@ class PCAResults(Results[PCAFit, AnyPCADetails]):
         plain = self._details.plain
         pair = figures.most_different_pair(plain)
         plain_scores = plots.picture(
-            "Plain PCA, on the components that differ most between the groups. Large markers are the groups' means.",
+            "Plain PCA, on the components that differ most between the groups.",
             partial(figures.plot_scores, plain, "Plain PCA", audited, None, pair),
         )
         fair_scores = plots.picture(
-            "This reduction, on the components with the same numbers.",
+            "The scores, on the components where plain PCA's groups differ most. Large markers are the groups' means.",
             partial(figures.plot_scores, self._fit.projection, "Fair reduction", audited, None, pair),
         )
         return text.report(

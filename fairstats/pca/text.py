@@ -64,10 +64,10 @@ def report(
     sections: html.Sections = {
         "Findings": [
             Notes([variance_finding, *audit.findings[:3]]),
-            plain_scores,
             fair_scores,
             Notes([cod_finding, reads_finding, *audit.findings[3:]], "In more detail"),
         ],
+        "Plain PCA, for comparison": [plain_scores],
         "Data and formula": [Facts(_data_facts(fit))],
         "The model": [Facts(_model_facts(fit, plain)), *_component_tables(fit, plain), *_loadings_table(fit), scree],
         "The trade-off": [*_recovery_table(fit), frontier],

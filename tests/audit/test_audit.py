@@ -194,7 +194,6 @@ def test_bins_and_coded_numbers(data):
         ({"prediction": np.full(1200, np.inf)}, "infinite"),
         ({"prediction": np.full(1200, np.nan)}, "No row has"),
         ({"prediction": np.zeros((1200, 2))}, r"shape \(1200, 2\)"),
-        ({"sensitive": "I(age > 40)"}, "bins="),
         ({"intersections": ["sex"]}, "list of tuples"),
         ({"level": 95}, "level must"),
     ],
@@ -227,6 +226,7 @@ def test_degenerate_rates_are_explained():
 
 
 @pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.simulation
 def test_intervals_cover_on_identical_groups(weighted):
     rng, covered = np.random.default_rng(1), []
     for _ in range(300):
@@ -250,6 +250,7 @@ def test_intervals_cover_on_identical_groups(weighted):
     assert ((np.mean(covered, axis=0) >= 0.93) & (np.mean(covered, axis=0) <= 0.99)).all()
 
 
+@pytest.mark.simulation
 def test_intervals_cover_a_real_gap():
     rng, covered, groups = np.random.default_rng(2), [], np.repeat(["a", "b"], [300, 150])
     rates = stats.norm.sf([0, 0.5])

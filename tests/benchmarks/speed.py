@@ -87,6 +87,39 @@ def ols():
     tracemalloc.stop()
 
 
+def after_the_fit():
+    data, formula = million()
+    fit = partial(fs.fair_ols, formula, data, sensitive="race + age", eps=0.05)
+    options = {
+        "an eps for each attribute": {"eps": {"race": 0.03, "age": 0.02}},
+        "signs": {"signs": {"x1": "+", "x2": "-"}},
+        "legitimate": {"legitimate": "job"},
+    }
+    lone, *others = timed(fit, *(partial(fit, **each) for each in options.values()), repeat=7)
+    for name, times in zip(options, others, strict=True):
+        show(f"fair_ols, 1,000,000 x 51, with {name}", times, a_lone_eps=lone)
+    with tempfile.TemporaryDirectory() as folder:
+        lone, audited, reported = timed(fit, lambda: fit().audit().groups, lambda: fit().report(f"{folder}/r.html"))
+    show("  and its audit", audited, the_fit=lone)
+    show("  and its report", reported, the_fit=lone)
+
+    data, formula = million(100_000)
+    fit = partial(fs.fair_ols, formula, data, sensitive="race + age", eps=0.3, criterion="individual")
+    alone, errors = timed(fit, lambda: fit().bse)
+    show("the individual criterion with standard errors, 100,000 x 51", errors, the_fit=alone)
+
+
+def clustered_audit():
+    rng, n = np.random.default_rng(0), 200_000
+    for groups in (90, 900):
+        codes = {"group": rng.integers(groups, size=n).astype(str), "site": rng.integers(2000, size=n)}
+        data = pd.DataFrame({"score": rng.random(n), **codes}).assign(group=lambda rows: "g" + rows["group"])
+        tracemalloc.start()
+        table = fs.fair_audit(data, prediction="score", sensitive="group", cluster="site", favourable="high").groups
+        print(f"a clustered audit of {len(table)} groups adds {tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB")
+        tracemalloc.stop()
+
+
 SERVED = """
 import sys, speed
 data, formula = speed.million()
@@ -358,6 +391,13 @@ if __name__ == "__main__":
     start = time.perf_counter()
     if how == "read":
         sum(batch.num_rows for part in pyarrow.dataset.dataset(data).get_fragments() for batch in part.to_batches())
+    elif how == "decide":
+        from unittest import mock
+        from fairstats.data.parquet import Parquet
+        with mock.patch.object(Parquet, "reduce", autospec=True, side_effect=Parquet.reduce) as passes:
+            decision = {"select": 0.6, "favourable": "high", "bounds": fs.ImpactRatio(0.8, on="race")}
+            fit = fs.fair_glm("I(y > 2) ~ .", data, sensitive="race + age", **decision)
+        print(passes.call_count, "passes, to a ratio of", fit.bounds["achieved"][:3].min(), file=sys.stderr)
     else:
         fs.fair_ols("y ~ .", data, sensitive="race + age", eps=0.05)
     took, me = time.perf_counter() - start, psutil.Process()
@@ -379,11 +419,15 @@ def scale():
             ways, quiet = ("read", "parquet", "dask"), os.environ | {"TQDM_DISABLE": "1"}
             runs = [
                 [subprocess.check_output([sys.executable, script, how, folder], env=quiet).split() for how in ways]
-                for _ in range(5)
+                for _ in range(3)
             ]
+            decided = subprocess.check_output([sys.executable, script, "decide", folder], env=quiet).split()
         times, peaks = np.array(runs, dtype=float).T
         for how, took, peak in list(zip(ways, times, peaks, strict=True))[1:]:
             show(f"{how}, {n:,} x 20, at most {peak.max():.2f} GB a process", took, one_read=times[0])
+        show("  Dask again", times[2], Parquet=times[1])
+        took, peak = map(float, decided)
+        show(f"  fair_glm with an impact ratio, from Parquet, at most {peak:.2f} GB", [took], one_read=times[0])
 
 
 BENCHMARKS = {
@@ -391,6 +435,7 @@ BENCHMARKS = {
     for each in (
         imports,
         ols,
+        after_the_fit,
         pandas2,
         resampling,
         glm,
@@ -401,6 +446,7 @@ BENCHMARKS = {
         solvers,
         pca,
         audit,
+        clustered_audit,
         absorbed,
         scale,
     )

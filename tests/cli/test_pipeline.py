@@ -29,7 +29,8 @@ def printed(capsys):
 def test_every_argument_has_a_flag(command):
     (commands,) = (each.choices for each in make_parser()._actions if each.dest == "command")
     flags = {each.dest for each in commands[command]._actions}
-    assert {FLAGS.get(name, name) for name in inspect.signature(getattr(fs, f"fair_{command}")).parameters} <= flags
+    renamed = FLAGS | {"bounds": "recovery"} if command == "pca" else FLAGS
+    assert {renamed.get(name, name) for name in inspect.signature(getattr(fs, f"fair_{command}")).parameters} <= flags
     assert {"title", "json"} <= flags
 
 

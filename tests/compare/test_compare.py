@@ -63,6 +63,7 @@ def test_the_interval_of_auc_is_delongs():
     assert row["auc_diff_high"] - change.mean() == pytest.approx(1.96 * error, rel=0.01)
 
 
+@pytest.mark.simulation
 def test_intervals_are_as_wide_as_the_differences_vary():
     tables = [
         fs.fair_compare(["old", "new"], scored(1000, seed), weights="w", **JUDGED).performance.loc["new"]

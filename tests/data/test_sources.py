@@ -128,7 +128,7 @@ def test_approximate_figures_say_so(favourable):
     options = {"prediction": "x1", "sensitive": "sex + age", "outcome": "y", "favourable": favourable}
     audit = fs.fair_audit(dd.from_pandas(data, npartitions=5, sort=False), **options)
     text = " ".join(str(audit).split())
-    assert "AUC, the median and the cutoffs are approximate" in text
+    assert "AUC, KS, the percentiles, the median and the cutoffs are approximate" in text
     assert "approximate quartiles" in text
     assert (data.x1 < audit.threshold).mean() == pytest.approx(0.5, abs=1e-3)
     exact = fs.fair_audit(data, threshold=audit.threshold, **options)

@@ -54,6 +54,7 @@ def test_errors_are_the_infinitesimal_jackknife(family, options):
     assert_allclose(result.cov_params(), expected, rtol=1e-4, atol=1e-6 * expected.max())
 
 
+@pytest.mark.simulation
 def test_intervals_cover_under_an_active_bound():
     truth = fs.fair_ols(data=people(600_000, seed=10**6), eps=0.05, **MODEL).params
     covered = []

@@ -21,12 +21,14 @@ def no_effect(rng, size, n=200):
 
 
 @pytest.mark.parametrize("size", [2, 3, 5])
+@pytest.mark.simulation
 def test_a_small_group_is_not_found_significant_by_chance(size):
     rng = np.random.default_rng(size)
     fits = (fit_to(no_effect(rng, size), "y ~ x + rare", "s", eps=1) for _ in range(300))
     assert np.mean([fit.pvalues["rare[T.True]"] < 0.05 for fit in fits]) <= 0.08
 
 
+@pytest.mark.simulation
 def test_few_treated_clusters_are_not_found_significant_by_chance():
     rng, firm, rejected = np.random.default_rng(0), np.arange(200) // 5, []
     for _ in range(300):

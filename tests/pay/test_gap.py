@@ -108,6 +108,7 @@ def test_the_decomposition_ignores_order_and_absorption(wages):
 
 
 @pytest.mark.parametrize("coefficients", ["pooled", "reference"])
+@pytest.mark.simulation
 def test_the_decomposition_has_the_errors_of_the_bootstrap(wages, coefficients):
     def parts(rows):
         gap = fs.fair_gap("np.log(wage) ~ education + experience + union | occupation", rows, **MEN)

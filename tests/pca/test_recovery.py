@@ -12,6 +12,7 @@ from sklearn.metrics import roc_auc_score
 
 import fairstats as fs
 from fairstats.cli import main
+from fairstats.pca.auditing import probes
 from fairstats.pca.hiding.projection import PenalisedProjection, group_contrasts
 from fairstats.sklearn import FairPCA
 
@@ -77,13 +78,18 @@ def lattice(n, seed=0):
 
 
 def test_discrete_columns_get_noise_that_is_the_same_in_any_batch(tmp_path):
-    data = lattice(5000)
+    data = lattice(1500)
     pca = hidden(data, blind=False, d=1)
     assert "after noise of 0 " not in " ".join(str(pca).split())
-    assert fresh_auc(pca, lattice) < 0.62
     assert_allclose(pca.transform(data[::-7]), pca.scores[::-7], atol=1e-9)
     assert pca.scores["PC1"].nunique() == len(data)
     assert_allclose(fs.load(pca.save(tmp_path / "pca")).transform(data), pca.scores)
+
+
+@pytest.mark.simulation
+def test_on_discrete_columns_a_fresh_probe_is_near_the_limit_on_average():
+    aucs = [fresh_auc(hidden(lattice(5000, seed), blind=False, d=1), lattice) for seed in range(10, 18)]
+    assert np.mean(aucs) < 0.62
 
 
 def test_they_survive_saving_and_pickling(projected, moved, tmp_path):
@@ -113,7 +119,13 @@ def test_a_limit_out_of_reach_says_what_would_help():
         hidden(spread_apart(600), d=4)
 
 
-def test_many_groups_a_number_and_weights():
+@pytest.fixture
+def quick_probes(monkeypatch):
+    monkeypatch.setattr(probes, "LARGE_TREES", {"max_iter": 8, "learning_rate": 0.4, "max_leaf_nodes": 8})
+    monkeypatch.setattr(probes, "FEW_ROWS", 0)
+
+
+def test_many_groups_a_number_and_weights(quick_probes):
     data = spread_apart(1200)
     rng = np.random.default_rng(5)
     data = data.assign(
@@ -128,9 +140,9 @@ def test_many_groups_a_number_and_weights():
     assert pca.loadings.loc["x3"].abs().max() < 0.1
 
 
-def test_the_estimator_the_command_and_files_take_it(projected, tmp_path, capsys):
-    data = spread_apart(3000)
-    assert_allclose(FairPCA("group", d=2, bounds=fs.Recovery(0.6)).fit_transform(data), projected.scores)
+def test_the_estimator_the_command_and_files_take_it(quick_probes, tmp_path, capsys):
+    data = spread_apart(1500)
+    assert_allclose(FairPCA("group", d=2, bounds=fs.Recovery(0.6)).fit_transform(data), hidden(data).scores)
     data.to_parquet(tmp_path / "rows.parquet")
     assert hidden(tmp_path / "rows.parquet").bounds["achieved"].item() <= 0.6
     assert main(["pca", str(tmp_path / "rows.parquet"), "--sensitive", "group", "--d", "2", "--recovery", "0.6"]) == 0
@@ -162,6 +174,7 @@ def test_the_penalised_gradient_is_the_numerical_one():
     assert_allclose(problem._loss(start, 10.0)[1].ravel(), numerical, atol=2e-3)
 
 
+@pytest.mark.simulation
 def test_the_best_of_many_small_groups_is_above_a_half_by_luck():
     rows = []
     for seed in range(2):

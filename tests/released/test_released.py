@@ -35,8 +35,9 @@ TIED = "r-terms"
 CURVED = ["nystroem", "rff", "splines"]
 # These bear only on a new fit, and not on a saved one.
 # A blind model of a yes or no holds eps for its probabilities too, and no argument gives the old model.
+TIGHTENED = ["binomial-blind", "rff-predictors"]
 # Bounded trees split only where the gain is more than chance.
-TIGHTENED = ["binomial-blind", "rff-predictors", "boosted"]
+REGROWN = ["boosted"]
 # The plain fit is the formula as typed, so it keeps an interaction with an attribute.
 INTERACTING = ["aliased", "neutral-cells"]
 # Neutral predictions pool the combinations of attributes that only one person has.
@@ -124,7 +125,7 @@ def test_a_released_file_opens_whole_and_can_be_saved_again(path, tmp_path):
     assert "Formula" in str(loaded) or "Columns" in str(loaded)
 
 
-@saved(set(MODELS) - set(TIGHTENED))
+@saved(set(MODELS) - {*TIGHTENED, *REGROWN})
 def test_a_released_call_fits_the_same_model(path):
     # A new fit rounds as its own machine does. The minimax search stops at a gap of 1e-9, the square of its error.
     tolerance = 1e-4 if path.stem == "pca-minimax" else 1e-8
@@ -158,6 +159,15 @@ def test_with_a_strict_median_and_the_same_reference_an_audit_is_as_it_was(path)
     options = {"threshold": split.threshold + 1e-9, "reference": {"sex": "f"}}
     strict = loaded.audit(new, intersections=False, favourable="high", **options)
     assert_allclose(strict.groups[then.columns].astype(float), then, 1e-9, 1e-9)
+
+
+@saved(REGROWN)
+def test_a_released_call_for_trees_still_meets_its_bound_and_predicts_as_well(path):
+    rows, new = read_rows(path.parent)
+    then, now = fs.load(path), MODELS[path.stem](rows)
+    assert now.bounds["achieved"].min() >= 0.8
+    before, after = (np.nanmean((each.predict(new) - new["hired"]) ** 2) for each in (then, now))
+    assert after < 1.05 * before
 
 
 @saved(TIGHTENED)

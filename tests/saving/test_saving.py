@@ -94,7 +94,7 @@ def test_files_of_format_1_still_open(kind, tmp_path):
 
 def test_a_file_holds_only_json_and_arrays_and_no_rows(tmp_path):
     sizes = []
-    for n in (300, 30_000):
+    for n in (10_000, 40_000):  # with few rows, fewer quantiles of the residuals are kept
         data = people(n).assign(person=lambda frame: "secret" + frame.index.astype(str))
         with zipfile.ZipFile(fs.fair_ols(data=data, cluster="person", **MODEL).save(tmp_path / "fit")) as archive:
             assert b"secret" not in archive.read("model.json")

@@ -119,6 +119,9 @@ class StagewiseFit:
                 is_met_out_of_fold = controller.is_met(rates)
                 nearest_values = controller.worse_values(rates, boosters) if is_met_out_of_fold else rates.values
                 give_up_round = boosters.rounds + STALLED
+            elif best is None and boosters.rounds == give_up_round and len(boosters.significant_gains) > 1:
+                del boosters.significant_gains[0]
+                give_up_round = boosters.rounds + STALLED
 
         if best is None:
             raise controller.unmet_error(nearest_values, first_values)

@@ -38,7 +38,7 @@ class Shown:
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class Staff:
     """Some of the people, such as a category of worker, and what is shown of them by each attribute."""
 
     rows: Array
@@ -49,10 +49,10 @@ class Part:
 class Publication:
     """`pooled` has, for an attribute, all the categories that are too small for it. `total` is that of all pay."""
 
-    whole: Part
-    entities: list[Part]
-    categories: list[Part]
-    pooled: list[Part]
+    whole: Staff
+    entities: list[Staff]
+    categories: list[Staff]
+    pooled: list[Staff]
     shows_total: bool
 
 
@@ -60,7 +60,7 @@ def publication(payroll: Payroll, references: Mapping[Grouping, int], min_size: 
     """The headline figures come first, then each entity's, the categories', and the intersections'."""
     publisher = Publisher(payroll, min_size)
     attributes = {grouping: code for grouping, code in references.items() if not is_intersection(grouping)}
-    whole = Part(np.arange(len(payroll.pay)))
+    whole = Staff(np.arange(len(payroll.pay)))
     entities = _parts(payroll.entity)
     categories = _parts(payroll.category)
 
@@ -76,7 +76,7 @@ def publication(payroll: Payroll, references: Mapping[Grouping, int], min_size: 
         if len(hidden) > 1:
             rows = np.sort(np.concatenate(hidden))
             if (shown := publisher.decide(rows, grouping, reference, in_pairs=True)).apart:
-                pooled.append(Part(rows, {grouping.name: shown}))
+                pooled.append(Staff(rows, {grouping.name: shown}))
 
     for grouping, reference in references.items():
         if is_intersection(grouping):
@@ -85,14 +85,14 @@ def publication(payroll: Payroll, references: Mapping[Grouping, int], min_size: 
     return Publication(whole=whole, entities=entities, categories=categories, pooled=pooled, shows_total=shows_total)
 
 
-def _parts(codes: Array | None) -> list[Part]:
+def _parts(codes: Array | None) -> list[Staff]:
     if codes is None:
         return []
     ends = np.cumsum(np.bincount(codes))
-    return [Part(rows) for rows in np.split(np.argsort(codes, kind="stable"), ends[:-1])]
+    return [Staff(rows) for rows in np.split(np.argsort(codes, kind="stable"), ends[:-1])]
 
 
-def _largest_first(parts: Sequence[Part]) -> list[Part]:
+def _largest_first(parts: Sequence[Staff]) -> list[Staff]:
     """So that it is the smallest cells that are hidden, to protect those that are too small."""
     return sorted(parts, key=lambda part: -len(part.rows))
 

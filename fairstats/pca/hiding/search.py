@@ -55,7 +55,7 @@ class Recovered:
 
 
 @dataclass(frozen=True, eq=False)
-class Candidate:
+class HidingCandidate:
     """The `setting` that made some scores, the `share` of the variance that they keep, and what the probes found."""
 
     setting: float
@@ -78,7 +78,7 @@ class RecoverySearch:
     blind: bool
     seed: int
     on_candidate: Callable[[], object]
-    tried: list[Candidate] = field(default_factory=list)
+    tried: list[HidingCandidate] = field(default_factory=list)
 
     @cached_property
     def paper(self) -> Projection:
@@ -121,10 +121,10 @@ class RecoverySearch:
 
     def _least(
         self,
-        candidate_at: Callable[[float], Candidate],
+        candidate_at: Callable[[float], HidingCandidate],
         ladder: Sequence[float],
         between: Callable[[float, float], float],
-    ) -> Candidate:
+    ) -> HidingCandidate:
         """Climb the `ladder` of settings until one meets the limit, and then close in on the limit from both sides."""
         failing = None
         for setting in ladder:
@@ -136,11 +136,11 @@ class RecoverySearch:
 
     def _bisected(
         self,
-        candidate_at: Callable[[float], Candidate],
+        candidate_at: Callable[[float], HidingCandidate],
         failing: float,
-        passing: Candidate,
+        passing: HidingCandidate,
         between: Callable[[float, float], float],
-    ) -> Candidate:
+    ) -> HidingCandidate:
         best = passing
         for _ in range(BISECTIONS):
             setting = between(failing, passing.setting)
@@ -180,7 +180,7 @@ class RecoverySearch:
         contrasts = group_contrasts(list(rows.groups.T), rows.weights)
         return PenalisedProjection.of(rows.columns, contrasts, self.covariance, self.d, self.seed)
 
-    def _at_weight(self, weight: float) -> Candidate:
+    def _at_weight(self, weight: float) -> HidingCandidate:
         """It starts from the candidate with the nearest lower weight, if there is one besides plain PCA."""
         lighter = [candidate for candidate in self.tried if 0 < candidate.setting < weight]
         start = max(lighter, key=lambda one: one.setting).loadings if lighter else self._penalised.uncorrelated_start()
@@ -188,17 +188,17 @@ class RecoverySearch:
         self.tried.append(self._projected(weight, self._penalised.solve(weight, start)))
         return self.tried[-1]
 
-    def _projected(self, weight: float, loadings: Array) -> Candidate:
+    def _projected(self, weight: float, loadings: Array) -> HidingCandidate:
         share = np.trace(loadings.T @ self.covariance @ loadings) / self.total_variance
-        return Candidate(weight, float(share), self._probed(self.sample.judging.columns @ loadings), loadings)
+        return HidingCandidate(weight, float(share), self._probed(self.sample.judging.columns @ loadings), loadings)
 
-    def _projection(self, candidate: Candidate) -> Projection:
+    def _projection(self, candidate: HidingCandidate) -> Projection:
         loadings = self.sample.basis @ np.asarray(candidate.loadings)
         return self.estimator.projection(self.estimator.covariances.describe(loadings))
 
     # Reading the attributes: transport
 
-    def _by_transport(self) -> tuple[Candidate, Projection, str]:
+    def _by_transport(self) -> tuple[HidingCandidate, Projection, str]:
         """With the least noise that will do. If none is needed, with the fewest steps."""
         best = self._least(self._at_noise, NOISES, lambda low, high: (low + high) / 2)
         noise = best.setting
@@ -214,7 +214,7 @@ class RecoverySearch:
         method = f"transport in {n_steps} steps, after noise of {noise:.2g} standard deviations"
         return best, self._transport_projection(noise, n_steps), method
 
-    def _at_noise(self, noise: float) -> Candidate:
+    def _at_noise(self, noise: float) -> HidingCandidate:
         return self._transported(noise, noise, STEPS if noise else STEPS_WITHOUT_NOISE)
 
     def _noise(self, size: float) -> Array:
@@ -233,16 +233,16 @@ class RecoverySearch:
         weights = drawn.weights if np.ptp(drawn.weights) else None
         return fit_transport(self._with_noise(drawn, noise, 0), drawn.values, n_levels, weights, n_steps, self.seed)
 
-    def _transported(self, setting: float, noise: float, n_steps: int) -> Candidate:
+    def _transported(self, setting: float, noise: float, n_steps: int) -> HidingCandidate:
         judging = self.sample.judging
         steps = self._steps(self.sample.fitting, noise, n_steps)
         self.tried.append(self._moved(setting, transported(steps, self._with_noise(judging, noise, 1), judging.values)))
         return self.tried[-1]
 
-    def _moved(self, setting: float, scores: Array) -> Candidate:
+    def _moved(self, setting: float, scores: Array) -> HidingCandidate:
         """For scores that are no projection of the columns. They keep the variance that they can predict."""
         _, explained = self._regression(self.sample.judging, scores)
-        return Candidate(setting, float(explained.sum() / self.total_variance), self._probed(scores))
+        return HidingCandidate(setting, float(explained.sum() / self.total_variance), self._probed(scores))
 
     def _regression(self, rows: SampledRows, scores: Array) -> tuple[Array, Array]:
         """Of the columns on the scores: the slopes (columns, scores), and the variance that each score adds in turn.
@@ -295,7 +295,9 @@ class RecoverySearch:
             f"{MOST_GROUPS} commonest groups, if they have {BOUNDED_ROWS} rows."
         ]
 
-    def _record(self, best: Candidate, plain: Candidate, paper: Candidate, method: str) -> RecoveryRecord:
+    def _record(
+        self, best: HidingCandidate, plain: HidingCandidate, paper: HidingCandidate, method: str
+    ) -> RecoveryRecord:
         rows = []
         for attribute, achieved, unbounded in zip(
             self.sample.attributes, best.attributes, plain.attributes, strict=True

@@ -112,6 +112,8 @@ def _audit_models(
 
     share = auditor.options.select
     if regression.decision is not None and share is not None:
+        if data is not None:
+            rows.source.whole("select=, which ranks new rows' scores,")
         decisions = [Decision(regression.decision.high, share, None)] * len(decisions)
     scored = score(regression, predictor_of(slice(None)), rows.source, rows.roles, decisions)
     if uses:

@@ -6,6 +6,7 @@ from scipy import stats
 import fairstats as fs
 
 
+@pytest.mark.simulation
 def test_the_population_stays_within_the_bound():
     runs, population = 300, people(40_000, seed=999)
     s = columns("sex + age", population)

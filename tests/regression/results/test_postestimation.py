@@ -24,7 +24,7 @@ def test_least_squares(cov_type):
     ours, theirs = ols(cov_type=cov_type), OLS.fit(cov_type=cov_type.replace("classical", "nonrobust"))
     assert_allclose([ours.llf, ours.aic, ours.bic, ours.scale], [theirs.llf, theirs.aic, theirs.bic, theirs.scale])
     found, expected = (
-        ours.get_prediction(DATA[5:9]).summary_frame(0.1),
+        ours.get_prediction(DATA[5:9], method="normal").summary_frame(0.1),
         theirs.get_prediction(DATA[5:9]).summary_frame(0.1),
     )
     # With robust errors, statsmodels takes the residual variance as known.
@@ -140,7 +140,7 @@ def test_a_table_of_models():
     assert cells.iloc[at + 1, :2].tolist() == [f"({theirs.bse['x1']:.3f})", f"({fair.bse['x1']:.3f})"]
     assert cells.loc[["Bound: CoD on s", "Achieved: CoD on s"], "fair"].tolist() == ["<= 0.01", "0.0100"]
     assert "<= 0.2" in cells["gap"].tolist()
-    assert cells.loc["AIC", "plain"] == f"{theirs.aic:.1f}"
+    assert cells.loc["AIC", "plain"] == f"{theirs.aic:,.1f}"
     assert "<b>" not in table.as_html()
     assert r"\_\%" in table.as_latex()
     assert "differ in their response" in str(table)

@@ -85,6 +85,7 @@ def test_confidence_tightens_a_ratio_by_its_sampling_error():
     assert "95% that all bounds hold in the population" in text(fit)
 
 
+@pytest.mark.simulation
 def test_confidence_covers_each_attributes_eps_and_a_mean_gap():
     population, failures = people(100_000, seed=99), []
     for seed in range(12):
