@@ -67,11 +67,9 @@ class AuditSetup:
 
 
 @dataclass(frozen=True, eq=False)
-class StrataTable:
-    """The table of strata. It takes a while if they are many, and so waits until it is asked for."""
+class Deferred:
+    """A table that takes a while, and so waits until it is asked for."""
 
-    present: Array  # the codes of the strata that have rows
-    sizes: Array  # the rows in each of those, whether or not their groups are known
     compute: Callable[[], pd.DataFrame]
 
     @cached_property
@@ -80,7 +78,13 @@ class StrataTable:
 
     def __getstate__(self) -> dict[str, Any]:
         """`compute` holds every row's score, so a pickle has only its result."""
-        return {"present": self.present, "sizes": self.sizes, "table": self.table}
+        return {name: value for name, value in vars(self).items() if name != "compute"} | {"table": self.table}
+
+
+@dataclass(frozen=True, eq=False)
+class StrataTable(Deferred):
+    present: Array  # the codes of the strata that have rows
+    sizes: Array  # the rows in each of those, whether or not their groups are known
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -89,8 +93,8 @@ class AuditTables:
 
     groups: pd.DataFrame
     attributes: pd.DataFrame
-    cutoffs: pd.DataFrame
-    quantiles: pd.DataFrame
+    lazy_cutoffs: Deferred
+    lazy_quantiles: Deferred
     unscored: pd.DataFrame
     cod: float
     rmse: float
@@ -105,6 +109,14 @@ class AuditTables:
     calibration: pd.DataFrame | None = None
     strata: StrataTable | None = None
     adjustment: tuple[str, ...] = ()  # what there is to say of the strata and the controls
+
+    @property
+    def cutoffs(self) -> pd.DataFrame:
+        return self.lazy_cutoffs.table
+
+    @property
+    def quantiles(self) -> pd.DataFrame:
+        return self.lazy_quantiles.table
 
     def of(self, names: Collection[str]) -> Array:
         """Which rows of `groups` belong to these attributes."""

@@ -1,4 +1,5 @@
 import math
+import tracemalloc
 from functools import partial
 
 import dask.dataframe as dd
@@ -350,3 +351,14 @@ def test_a_category_that_spells_the_favourable_label_twice_is_pointed_out():
     with pytest.warns(fs.FairstatsWarning, match="were merged"):
         merged = fs.fair_audit(frame.astype(str), prediction="d", sensitive="g", favourable="yes")
     assert_allclose(np.c_[apart.groups["mean"], merged.groups["mean"]], [[0.25, 0.5]] * 2)
+
+
+def test_a_clustered_audit_needs_no_memory_for_each_pair_of_groups():
+    rng, n = np.random.default_rng(0), 30_000
+    data = pd.DataFrame({"score": rng.random(n), "group": rng.integers(300, size=n), "site": rng.integers(500, size=n)})
+    tracemalloc.start()
+    audit = fs.fair_audit(data, prediction="score", sensitive="C(group)", cluster="site", favourable="high")
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert audit.attributes["delta_sp"].item() == pytest.approx(np.ptp(audit.groups["rate"]))
+    assert peak < 60e6  # the pairs' clusters alone would take over 300 MB

@@ -175,7 +175,9 @@ def with_strata(
         tables,
         groups=tables.groups.assign(**{name: values.to_numpy() for name, values in pooled.items()}),
         strata=StrataTable(
-            present, stratifications[0].counts[present].sum(axis=1), partial(_strata_table, stratifications)
+            compute=partial(_strata_table, stratifications),
+            present=present,
+            sizes=stratifications[0].counts[present].sum(axis=1),
         ),
         adjustment=tuple(_strata_notes(stratifications)),
     )

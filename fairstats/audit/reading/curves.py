@@ -6,7 +6,7 @@ is asked for.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -21,8 +21,9 @@ from fairstats.audit.statistics.distribution import Distribution
 from fairstats.audit.statistics.intervals import as_columns
 from fairstats.audit.statistics.splines import NaturalSpline, knots_for_curve
 from fairstats.core.arrays import Array
+from fairstats.core.threads import in_threads
 from fairstats.data.columns import Column
-from fairstats.data.sources import Chunk, Source, merge_all, merge_dicts
+from fairstats.data.sources import Chunk, Source, T, merge_all, merge_dicts
 from fairstats.errors import FairstatsError, InputError, listing
 from fairstats.inference.degrees_of_freedom import VarianceSums
 from fairstats.inference.sandwich import ScoreSums, inflation
@@ -123,35 +124,40 @@ class _CurveReader:
     aggregation: Aggregation
 
     def equations(self, chunk: Chunk) -> dict[str, _NormalEquations] | None:
-        return merge_all(merge_dicts, ({block.response: _NormalEquations.of(block)} for block in self._blocks(chunk)))
+        return merge_all(merge_dicts, self._of_each_block(_NormalEquations.of, chunk))
 
     def scores(self, equations: Mapping[str, _NormalEquations], chunk: Chunk) -> dict[str, ScoreSums]:
         parts: dict[str, list[ScoreSums]] = {}
-        for block in self._blocks(chunk):
-            parts.setdefault(block.response, []).append(equations[block.response].scores(block))
+        for by_response in self._of_each_block(lambda block: equations[block.response].scores(block), chunk):
+            for response, scores in by_response.items():
+                parts.setdefault(response, []).append(scores)
         return {response: sums for response in parts if (sums := ScoreSums.merge(parts[response]))}
+
+    def _of_each_block(self, summarise: Callable[[_Block], T], chunk: Chunk) -> list[dict[str, T]]:
+        """For each run of the rows that have the attribute, a summary by response."""
+        usable, _, _ = self.aggregation.columns.usable(chunk)
+        usable = usable.take(usable.complete([self.attribute]))
+        runs = [usable.take(slice(start, start + BLOCK_ROWS)) for start in range(0, len(usable), BLOCK_ROWS)]
+        return in_threads(lambda run: {block.response: summarise(block) for block in self._blocks(run)}, runs)
 
     def _blocks(self, chunk: Chunk) -> Iterator[_Block]:
         columns = self.aggregation.columns
-        usable, _, _ = columns.usable(chunk)
-        usable = usable.take(usable.complete([self.attribute]))
-        for start in range(0, len(usable), BLOCK_ROWS):
-            rows, weights, counts = columns.usable(usable.take(slice(start, start + BLOCK_ROWS)))
-            attribute = rows.columns[self.attribute].values.astype(float)
-            basis = self.spline.basis(attribute)
-            for variate in self.aggregation.variates(self.aggregation.predictions[0], rows):
-                known = np.ones(len(rows), dtype=bool) if variate.among is None else variate.among
-                if variate.statistic not in ("mean", "error") or not known.any():
-                    continue
-                yield _Block(
-                    response=variate.statistic,
-                    attribute=attribute[known],
-                    basis=basis[known],
-                    values=variate.values[known],
-                    weights=np.ones(known.sum()) if weights is None else weights[known],
-                    counts=None if counts is None else counts[known],
-                    clusters=[rows.columns[key][known] for key in columns.roles.clusters],
-                )
+        rows, weights, counts = columns.usable(chunk)
+        attribute = rows.columns[self.attribute].values.astype(float)
+        basis = self.spline.basis(attribute)
+        for variate in self.aggregation.variates(self.aggregation.predictions[0], rows):
+            known = np.ones(len(rows), dtype=bool) if variate.among is None else variate.among
+            if variate.statistic not in ("mean", "error") or not known.any():
+                continue
+            yield _Block(
+                response=variate.statistic,
+                attribute=attribute[known],
+                basis=basis[known],
+                values=variate.values[known],
+                weights=np.ones(known.sum()) if weights is None else weights[known],
+                counts=None if counts is None else counts[known],
+                clusters=[rows.columns[key][known] for key in columns.roles.clusters],
+            )
 
 
 @dataclass(frozen=True, eq=False)

@@ -71,9 +71,12 @@ def rate(rates: Means, alpha: float) -> Interval:
 
 def rate_difference(group: Means, reference: Means, alpha: float) -> Interval:
     """Newcombe's score interval, which combines the Wilson intervals of the two rates."""
-    p, p_low, p_high = rate(group, alpha)
-    q, q_low, q_high = rate(reference, alpha)
-    correlation = group.correlation(reference)
+    return _newcombe(rate(group, alpha), rate(reference, alpha), group.correlation(reference))
+
+
+def _newcombe(group: Interval | Array, reference: Interval | Array, correlation: Array | float) -> Interval:
+    p, p_low, p_high = group
+    q, q_low, q_high = reference
     gap = p - q
     low = gap - error_of_difference(p - p_low, q_high - q, correlation)
     high = gap + error_of_difference(p_high - p, q - q_low, correlation)
@@ -137,11 +140,20 @@ def contingency_tables(group: Means, reference: Means) -> Array:
 
 def largest_gap(rates: Means, alpha: float) -> ScalarInterval:
     """The largest rate less the smallest, from simultaneous intervals for all pairs. NaN without a pair."""
-    left, right = np.triu_indices(len(rates.count), 1)
-    pairs = len(left)
+    groups = len(rates.count)
+    pairs = groups * (groups - 1) // 2
     if not pairs:
         return NO_INTERVAL
-    return widest(*rate_difference(rates[left], rates[right], alpha / pairs))
+    intervals = np.array(rate(rates, alpha / pairs))
+
+    # One group at a time is set against the later ones, since all pairs at once would need memory by their number.
+    by_group = []
+    for group in range(groups - 1):
+        later = slice(group + 1, None)
+        correlations = np.broadcast_to(rates.correlation(rates[np.array([group])]), groups)
+        by_group.append(widest(*_newcombe(intervals[:, later], intervals[:, [group]], correlations[later])))
+    gap, at_least, at_most = np.max(by_group, axis=0).tolist()
+    return gap, at_least, at_most
 
 
 def widest(gap: Array, low: Array, high: Array) -> ScalarInterval:

@@ -2,22 +2,26 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from fairstats.audit.reading.sums import AuditColumns, AuditSums
-from fairstats.audit.tables import AuditTables
+from fairstats.audit.tables import AuditTables, Deferred
 from fairstats.audit.tabulating.groups import CUTOFF_COLUMNS, Tabulator
 from fairstats.audit.tabulating.probable import ProbableTabulator
 from fairstats.audit.tabulating.unscored import unscored_table
 from fairstats.core.arrays import triangle
 from fairstats.core.kernels import feature_directions
 from fairstats.core.moments import Moments, cod_on_first
+from fairstats.core.threads import in_threads
 from fairstats.data.columns import Label
 from fairstats.data.labels import labelled_index
 
 AnyTabulator = Tabulator | ProbableTabulator
+# With more rows than this, comparing the groups' ranks is most of the work, and pays for threads.
+THREADED_RANKS = 200_000
 
 
 def audit_tables(
@@ -38,7 +42,7 @@ def audit_tables(
     tabulators: list[AnyTabulator] = [*singles, *probable, *intersections]
     ranked = recorded if ranks else []
 
-    groups = _groups_table(tabulators)
+    groups = _groups_table(tabulators, all_rows.everyone.count.sum() if ranks else 0)
     curved = {name: _explained(moments, columns, position, 0) for name, moments in sums.spline_moments.items()}
     attributes = _attributes_table(tabulators, sums.moments, curved, position)
     for names, moments in sums.term_moments.items():
@@ -59,8 +63,8 @@ def audit_tables(
     return AuditTables(
         groups=groups,
         attributes=attributes,
-        cutoffs=_cutoffs_table(ranked),
-        quantiles=_quantiles_table(ranked),
+        lazy_cutoffs=Deferred(partial(_cutoffs_table, ranked)),
+        lazy_quantiles=Deferred(partial(_quantiles_table, ranked)),
         unscored=unscored_table(unscored, groups["n"]),
         cod=_joint_cod(attributes, columns, {**sums.moments, **sums.term_moments}, position),
         rmse=np.nan if error is None else float(np.sqrt(error.mean_square[0]) * all_rows.error_unit),
@@ -74,9 +78,10 @@ def audit_tables(
     )
 
 
-def _groups_table(tabulators: Sequence[AnyTabulator]) -> pd.DataFrame:
+def _groups_table(tabulators: Sequence[AnyTabulator], n_rows: int) -> pd.DataFrame:
     """Recorded and probable groups each have columns that the others lack, and which are NaN for those."""
-    tables = [tabulator.groups() for tabulator in tabulators]
+    apply = in_threads if n_rows > THREADED_RANKS else map
+    tables = list(apply(lambda tabulator: tabulator.groups(), tabulators))
     names = dict.fromkeys(name for table in tables for name in table)
     blanks = [np.full(len(tabulator.present), np.nan) for tabulator in tabulators]
     columns = {

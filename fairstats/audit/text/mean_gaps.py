@@ -42,7 +42,10 @@ def mean_gaps(setup: AuditSetup, tables: AuditTables, context: ModelContext | No
             continue
         within_chance = not interval_excludes(row, "mean_diff", 0)
         ranked.append((within_chance, -abs(row["smd"]), _sentence(setup, tables, context, attribute, row)))
-    return [line for _, _, line in sorted(ranked)[:MOST_FINDINGS]]
+    ranked.sort()
+    if tables.decides:  # the rates matter more, so a further gap is told only if it is beyond chance
+        ranked[1:] = [(within_chance, size, line) for within_chance, size, line in ranked[1:] if not within_chance]
+    return [line for _, _, line in ranked[:MOST_FINDINGS]]
 
 
 def intersection_apart(setup: AuditSetup, tables: AuditTables) -> tuple[str, Any] | None:

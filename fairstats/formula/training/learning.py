@@ -205,7 +205,8 @@ def _learn_variables(summary: DataSummary, uses: Mapping[str, set[str]]) -> tupl
             spellings, note = merge_spellings(name, column.counts)
             if note:
                 notes.append(note)
-        notes += near_spellings(name, spellings.values() if spellings else column.counts or ())
+        if column.counts:
+            notes += near_spellings(name, spellings.values() if spellings else column.counts)
         if isinstance(name, str) and name in uses:
             in_expression = INSIDE in uses[name]
             categories = column.categories() if column.kind == "category" and in_expression else None
@@ -236,11 +237,11 @@ def _learn_factors(
         else:
             values = summary.columns[str(parsed.column)]
             variable = rows.variables[str(parsed.column)]
-        factor = Factor(parsed.name, parsed.column, expressions.get(parsed.name))
         contrast = None
         if _use_of(parsed) == BARE and values.kind == "number":
-            factor = replace(factor, width=values.width)
+            factor = Factor(parsed.name, parsed.column, expressions.get(parsed.name), width=values.width)
         else:
+            factor = Factor(parsed.name, parsed.column, expressions.get(parsed.name))
             factor, contrast = _with_levels(factor, parsed, values, variable, checked=fold_of is None)
         if contrast is not None and parsed.identity in responses:
             factor = with_baseline(factor, contrast, spec.response_kind)

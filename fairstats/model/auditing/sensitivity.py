@@ -1,5 +1,6 @@
 """How far a prediction moves when one sensitive attribute changes and nothing else does."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -56,10 +57,12 @@ def _move_sums(
     if weights is None:
         weights = np.ones(len(chunk))
 
+    linear = _scorer(predictor, chunk)
+
     def predict_at(name: str, value: Label) -> Array:
         changed = chunk.replacing({name: constant_column(predictor.design.variables[name].kind, value, len(chunk))})
         try:
-            return family.mean(predictor.predict(changed, strict=False, quiet=True)[:, 0])
+            return family.mean(linear(changed)[:, 0])
         except InputError:  # a term such as log(age - tenure) may be undefined at that value
             return np.full(len(chunk), np.nan)
 
@@ -74,6 +77,15 @@ def _move_sums(
             known_weights = weights[known]
             sums.append([known_weights.sum(), known_weights @ move, known_weights @ size, size.max(initial=0.0)])
     return np.array(sums).reshape(-1, 4)
+
+
+def _scorer(predictor: Predictor, chunk: Chunk) -> Callable[[Chunk], Array]:
+    """Scores these rows under other attributes. If the attributes only add to a score, the rest is scored once."""
+    if (split := predictor.split_attributes()) is None:
+        return partial(predictor.predict, strict=False, quiet=True)
+    without_attributes, added_by_attributes = split
+    rest = without_attributes.predict(chunk, strict=False, quiet=True)
+    return lambda changed: rest + added_by_attributes(changed)
 
 
 def _merged(left: Array, right: Array) -> Array:
