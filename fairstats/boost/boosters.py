@@ -90,7 +90,8 @@ class Boosters:
         self.scores = np.zeros((FOLDS, len(y))) + start
 
         self._boosters = [lightgbm().Booster(dict(settings), dataset) for _ in range(FOLDS)]
-        self.significant_gains = list(SIGNIFICANT_GAINS)
+        self._significant_gains = SIGNIFICANT_GAINS
+        self.idle_rounds = 0
         self._least_gain = settings.get("min_gain_to_split", 0.0)
         row_weights = 1.0 if weights is None else weights
         self._fold_weights = [((folds != fold) * row_weights).astype(np.float32) for fold in range(FOLDS)]
@@ -131,10 +132,17 @@ class Boosters:
 
     def grow(self, penalty: Penalty | None) -> None:
         """One round: each booster adds a tree, which is a Newton step on the penalised log-likelihood."""
+        trees_before = sum(map(len, self._scales))
         for fold in range(FOLDS):
             self._add_tree(fold, penalty)
             self._update_scores(fold)
         self.rounds += 1
+        most_found_none = sum(map(len, self._scales)) - trees_before < FOLDS / 2
+        self.idle_rounds = self.idle_rounds + 1 if most_found_none else 0
+
+    def accept_weaker_splits(self) -> None:
+        self._significant_gains = self._significant_gains[1:] or self._significant_gains
+        self.idle_rounds = 0
 
     def _add_tree(self, fold: int, penalty: Penalty | None) -> None:
         scores = self.scores[fold]
@@ -151,7 +159,7 @@ class Boosters:
         booster = self._boosters[fold]
         if penalty is not None:
             gain_of_noise = float(self._squared_sum(gradient) / hessian.sum())
-            least_gain = max(self.significant_gains[0] * gain_of_noise, self._least_gain)
+            least_gain = max(self._significant_gains[0] * gain_of_noise, self._least_gain)
             booster.reset_parameter({"min_gain_to_split": least_gain})
         booster.update(fobj=lambda *_: (gradient, hessian))
 

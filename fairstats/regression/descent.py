@@ -52,14 +52,14 @@ class SQPResult:
 
 
 @dataclass(frozen=True, eq=False)
-class Expansion:
+class LossExpansion:
     """The penalised mean deviance, to second order about a `point`. For least squares that is exact."""
 
     point: Array
     derivatives: Derivatives
 
     @classmethod
-    def about(cls, likelihood: Likelihood, estimate: Estimate) -> Expansion:
+    def about(cls, likelihood: Likelihood, estimate: Estimate) -> LossExpansion:
         curvature, descent = likelihood.derivatives(estimate)
         deviance = penalised_deviance(estimate, likelihood.penalty)
         return cls(estimate.point, Derivatives(1.0, deviance, descent, curvature))
@@ -81,7 +81,7 @@ class SmoothProblem:
     limits: Sequence[Array]
     decision: Decision | None
     rows: AllRows
-    expansion: Expansion | None = None
+    expansion: LossExpansion | None = None
     tilt: Array | None = None
 
     @cached_property

@@ -28,7 +28,7 @@ from fairstats.model.bounding import USEFUL, check_threshold, decision_for, refe
 from fairstats.model.options import ModelOptions
 from fairstats.predictors.linear import LinearPredictor
 from fairstats.regression.coordinates import Coordinates
-from fairstats.regression.descent import Expansion, SmoothProblem
+from fairstats.regression.descent import LossExpansion, SmoothProblem
 from fairstats.regression.large.sample import can_be_held, held, sample_of
 from fairstats.regression.likelihoods.base import Likelihood
 from fairstats.regression.likelihoods.cox import ProportionalHazards
@@ -340,7 +340,7 @@ class BoundedRegression:
         if self.rows is not None and system.rows is not None:
             rows = system.rows.with_outcome
         elif self.options.bounds_decision:
-            expansion = Expansion.about(likelihood, likelihood.unbounded)
+            expansion = LossExpansion.about(likelihood, likelihood.unbounded)
         return SmoothProblem(
             likelihood=likelihood, system=system, limits=limits, decision=self.decision, rows=rows, expansion=expansion
         )

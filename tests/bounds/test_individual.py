@@ -52,7 +52,7 @@ def test_it_needs_no_matrix_of_pairs():
 def test_its_errors_are_those_that_nudging_each_clusters_weight_gives(fitter, options):
     data = people()
     model = {**MODEL, "eps": 0.3, "criterion": "individual", "method": "exact", **options}
-    fit = fitter(data=data, weights="w", cluster="firm", cov_type="HC0", **model)
+    fit = fitter(data=data, weights="w", cluster="firm", **model)
     assert fit.cod == pytest.approx(model["eps"])
     expected = jackknife(lambda weights: fitter(data=data, weights=weights, **model), data)
     assert_allclose(fit.cov_params(), expected, rtol=1e-4, atol=1e-9)

@@ -38,6 +38,8 @@ CURVED = ["nystroem", "rff", "splines"]
 TIGHTENED = ["binomial-blind", "rff-predictors"]
 # Bounded trees split only where the gain is more than chance.
 REGROWN = ["boosted"]
+# Standard errors under the individual criterion come from the sandwich, and not from resampling.
+SANDWICHED = "individual"
 # The plain fit is the formula as typed, so it keeps an interaction with an attribute.
 INTERACTING = ["aliased", "neutral-cells"]
 # Neutral predictions pool the combinations of attributes that only one person has.
@@ -74,6 +76,8 @@ def moved(model, table, column, refitted):
     tested = column.endswith(("_low", "_high")) or column in ("p_value", "p_adjusted")
     if model in CLUSTERS:
         return table == "audit" and tested
+    if model == SANDWICHED:
+        return refitted and table == "bse"
     if model in CURVED:
         return (table, column) == ("comparison", "cod")
     if model in NEWLY_FLAGGED:
@@ -159,6 +163,11 @@ def test_with_a_strict_median_and_the_same_reference_an_audit_is_as_it_was(path)
     options = {"threshold": split.threshold + 1e-9, "reference": {"sex": "f"}}
     strict = loaded.audit(new, intersections=False, favourable="high", **options)
     assert_allclose(strict.groups[then.columns].astype(float), then, 1e-9, 1e-9)
+
+
+@saved([SANDWICHED])
+def test_the_sandwich_is_near_the_released_resamples(path):
+    assert_allclose(MODELS[path.stem](read_rows(path.parent)[0]).bse, fs.load(path).bse, rtol=0.15)
 
 
 @saved(REGROWN)

@@ -17,6 +17,8 @@ from fairstats.errors import InputError
 PROGRESS = 2e-5
 # The search for the bounds ends after this many rounds without coming nearer to them.
 STALLED = 150
+# If the bounds are unmet after so many rounds in which most boosters found no split, weaker splits are accepted.
+IDLE = 10
 # To count as nearer, a round's shortfall must be less than this share of the least so far.
 NEARER = 0.98
 # A rate may pass its limit by this much. Past that, a round that is nearer the limit is better than one of less
@@ -119,9 +121,8 @@ class StagewiseFit:
                 is_met_out_of_fold = controller.is_met(rates)
                 nearest_values = controller.worse_values(rates, boosters) if is_met_out_of_fold else rates.values
                 give_up_round = boosters.rounds + STALLED
-            elif best is None and boosters.rounds == give_up_round and len(boosters.significant_gains) > 1:
-                del boosters.significant_gains[0]
-                give_up_round = boosters.rounds + STALLED
+            elif best is None and boosters.idle_rounds >= IDLE:
+                boosters.accept_weaker_splits()
 
         if best is None:
             raise controller.unmet_error(nearest_values, first_values)

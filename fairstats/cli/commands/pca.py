@@ -28,6 +28,7 @@ _FIT_FLAGS = (
     "missing",
     "legitimate",
     "seed",
+    "progress",
 )
 
 
@@ -39,6 +40,7 @@ def add_flags(command: ArgumentParser) -> None:
     command.add_argument(
         "--missing", choices=("drop", "raise", "impute"), help="default: drop, if that is at most half"
     )
+    command.add_argument("--progress", action=repeats.Switch, default=True, help="show the progress of --recovery")
     command.add_argument("--recovery", type=float, metavar="AUC", help="the most at which a probe may tell a group")
     command.add_argument(
         "--legitimate", action=repeats.JoinTerms, metavar="TERMS", help="factors whose effect is kept; repeatable"

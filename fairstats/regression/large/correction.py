@@ -24,7 +24,7 @@ from fairstats.data.roles import Roles
 from fairstats.errors import InfeasibleError
 from fairstats.families.base import Family
 from fairstats.model.bounding import check_threshold
-from fairstats.regression.descent import Expansion, canonical_rows
+from fairstats.regression.descent import LossExpansion, canonical_rows
 from fairstats.regression.model import BoundedEstimate, BoundedRegression, Limits
 from fairstats.solvers.irls import Derivatives
 
@@ -136,7 +136,7 @@ def _searched(
             tilts.append(part.contrast(own)[0] @ count.slope_errors[part])
         moved.append(own)
     problem = regression.smooth_problem(system, moved)
-    problem = replace(problem, decision=decision, expansion=Expansion(point, count.loss), tilt=np.vstack(tilts))
+    problem = replace(problem, decision=decision, expansion=LossExpansion(point, count.loss), tilt=np.vstack(tilts))
     return regression.searched(problem, start.optimum, start.standing.limits, method)
 
 

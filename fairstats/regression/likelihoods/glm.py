@@ -22,7 +22,7 @@ from fairstats.model.cautions import Caution, Separated, WildValue
 from fairstats.regression.coordinates import CanonicalForm
 from fairstats.regression.likelihoods.base import Likelihood, Reweighting, RowDerivatives
 from fairstats.regression.likelihoods.separation import separating_effects
-from fairstats.regression.likelihoods.survey import Survey
+from fairstats.regression.likelihoods.survey import RowSurvey
 from fairstats.solvers import irls
 from fairstats.solvers.irls import Derivatives, FeasibleSet, Iteration
 from fairstats.solvers.quadratic import Estimate, Problem
@@ -78,13 +78,13 @@ Derive = Callable[[Array], Derivatives]
 class GLM(Likelihood):
     """The variants of one model share their `_surveys`, as they have the same rows."""
 
-    _surveys: dict[TrainingData, Survey] = field(default_factory=dict)
+    _surveys: dict[TrainingData, RowSurvey] = field(default_factory=dict)
 
     @property
-    def _survey(self) -> Survey:
+    def _survey(self) -> RowSurvey:
         data = self.coordinates.data
         if data not in self._surveys:
-            of_block = partial(Survey.of, self.family, data.design.outcome.name, self._constant)
+            of_block = partial(RowSurvey.of, self.family, data.design.outcome.name, self._constant)
             self._surveys[data] = data.reduce(
                 lambda blocks: merge_all(operator.add, map(of_block, blocks)), centre=self.coordinates.centre
             )

@@ -13,7 +13,7 @@ from fairstats.formula.model_data import Block
 
 
 @dataclass(frozen=True, eq=False)
-class Survey:
+class RowSurvey:
     """It adds up over blocks.
 
     Attributes
@@ -28,7 +28,7 @@ class Survey:
     largest_squares: Array
 
     @classmethod
-    def of(cls, family: Family, outcome: str, constant: float | None, block: Block) -> Survey:
+    def of(cls, family: Family, outcome: str, constant: float | None, block: Block) -> RowSurvey:
         """From a block less the coordinates' `centre`, which is overwritten. This also checks the response."""
         y = block.values[:, -1]
         family.check(outcome, y, block.chunk.index[block.rows])
@@ -46,8 +46,8 @@ class Survey:
             squares *= (block.weights / (1 if block.counts is None else block.counts))[:, None]
         return cls(float(pooled_offsets), float(deviance), squares.max(axis=0))
 
-    def __add__(self, other: Survey) -> Survey:
-        return Survey(
+    def __add__(self, other: RowSurvey) -> RowSurvey:
+        return RowSurvey(
             pooled_offsets=self.pooled_offsets + other.pooled_offsets,
             constant_deviance=self.constant_deviance + other.constant_deviance,
             largest_squares=np.fmax(self.largest_squares, other.largest_squares),
