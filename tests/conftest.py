@@ -10,6 +10,7 @@ import fairstats as fs
 from fairstats.bounds.base import BOUNDS
 from fairstats.bounds.cod import CRITERIA
 from fairstats.families.base import FAMILIES
+from fairstats.pca.auditing import probes
 from fairstats.predictors.base import PREDICTORS
 
 os.environ["MPLBACKEND"] = "agg"
@@ -35,6 +36,13 @@ def dataset(monkeypatch):
         return fs.datasets.load(name)
 
     return load
+
+
+@pytest.fixture
+def quick_probes(monkeypatch):
+    """A few small trees, for tests that audit a reduction but are not about what its probes find."""
+    monkeypatch.setattr(probes, "LARGE_TREES", {"max_iter": 8, "learning_rate": 0.4, "max_leaf_nodes": 8})
+    monkeypatch.setattr(probes, "FEW_ROWS", 0)
 
 
 @pytest.fixture

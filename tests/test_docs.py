@@ -10,6 +10,8 @@ from helpers import ROOT, blocks
 
 import fairstats as fs
 
+pytestmark = pytest.mark.usefixtures("quick_probes")
+
 PAGES = [
     path
     for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/pages/*.md")))

@@ -13,6 +13,8 @@ import fairstats as fs
 from fairstats.cli import main
 from fairstats.sklearn import FairBoostClassifier, FairPCA, FairRegressor
 
+pytestmark = pytest.mark.usefixtures("quick_probes")
+
 ROWS = people(600).assign(pay=lambda rows: np.exp(rows.y), name=[f"person {at}" for at in range(600)])
 FEATURES = ROWS[["x1", "x2", "x3", "sex"]]
 CALL = {"formula": "y ~ x1 + x2 + x3", "data": ROWS, "sensitive": "sex"}

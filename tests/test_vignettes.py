@@ -12,6 +12,8 @@ from helpers import make_celeba
 
 import fairstats as fs
 
+pytestmark = pytest.mark.usefixtures("quick_probes")
+
 VIGNETTES = Path(__file__).parents[1] / "vignettes"
 
 

@@ -13,6 +13,8 @@ from numpy.testing import assert_allclose
 import fairstats as fs
 from fairstats.cli import main
 
+pytestmark = pytest.mark.usefixtures("quick_probes")
+
 
 @pytest.fixture
 def run(capsys, tmp_path, monkeypatch, wages):

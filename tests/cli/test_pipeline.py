@@ -8,6 +8,8 @@ import fairstats as fs
 from fairstats.cli import main
 from fairstats.cli.parser import make_parser
 
+pytestmark = pytest.mark.usefixtures("quick_probes")
+
 AUDIT = ["audit", "loans.csv", "--prediction", "deny", "--favourable", "no", "--sensitive", "afam + single"]
 # Where a flag's name is not the argument's.
 FLAGS = {"data": "file", "bounds": "rate_gap", "intersections": "intersection"}

@@ -19,6 +19,8 @@ from numpy.testing import assert_allclose
 import fairstats as fs
 from fairstats.cli import main
 
+pytestmark = pytest.mark.usefixtures("quick_probes")
+
 FORMULA = " ~ center(x1) + bs(x2, knots=[1.5]) + I(x3 > 0) + job + C(np.minimum(firm, 2)) + x3"
 
 

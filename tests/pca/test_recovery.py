@@ -12,7 +12,6 @@ from sklearn.metrics import roc_auc_score
 
 import fairstats as fs
 from fairstats.cli import main
-from fairstats.pca.auditing import probes
 from fairstats.pca.hiding.projection import PenalisedProjection, group_contrasts
 from fairstats.sklearn import FairPCA
 
@@ -117,12 +116,6 @@ def test_a_limit_that_plain_pca_meets_gives_plain_pca():
 def test_a_limit_out_of_reach_says_what_would_help():
     with pytest.raises(fs.InfeasibleError, match=r"best that was reached is 0\.[6-9].*fewer components.*blind=False"):
         hidden(spread_apart(600), d=4)
-
-
-@pytest.fixture
-def quick_probes(monkeypatch):
-    monkeypatch.setattr(probes, "LARGE_TREES", {"max_iter": 8, "learning_rate": 0.4, "max_leaf_nodes": 8})
-    monkeypatch.setattr(probes, "FEW_ROWS", 0)
 
 
 def test_many_groups_a_number_and_weights(quick_probes):

@@ -10,6 +10,8 @@ from sklearn.impute import SimpleImputer
 
 import fairstats as fs
 
+pytestmark = pytest.mark.usefixtures("quick_probes")
+
 
 def patients(n=600, width=5, seed=0):
     """The illness is far commoner at one site. It raises the first columns, and the site raises the first and last."""

@@ -6,6 +6,8 @@ import pytest
 from helpers import ROOT
 from released.pin import HERE
 
+pytestmark = pytest.mark.usefixtures("quick_probes")
+
 # For each release and page, the edits that it needs, each with the changelog's words for that step.
 UPGRADES = {
     ("fb86163", "audits.md"): [

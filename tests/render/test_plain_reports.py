@@ -10,6 +10,8 @@ import fairstats as fs
 from fairstats.model import bounds_text
 from fairstats.render import fonts
 
+pytestmark = pytest.mark.usefixtures("quick_probes")
+
 
 def words(path):
     page = re.sub(r"<style>.*?</style>|src=\"[^\"]*\"", "", path.read_text("utf-8"), flags=re.DOTALL)

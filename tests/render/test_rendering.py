@@ -15,6 +15,8 @@ from numpy.testing import assert_allclose
 
 import fairstats as fs
 
+pytestmark = pytest.mark.usefixtures("quick_probes")
+
 LABELS = {"clerk": "<script>alert(1)</script>", "nurse": r"=SUM(A1) $\oops{ 5% & _#^~", "smith": "[_a]\n\x1b[31m"}
 
 

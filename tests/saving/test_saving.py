@@ -18,6 +18,8 @@ from fairstats.predictors.neutral import NODES
 from fairstats.saving import version1
 from fairstats.saving.archive import VERSION, pack
 
+pytestmark = pytest.mark.usefixtures("quick_probes")
+
 FIXTURES = Path(__file__).parents[1] / "released" / "format-1"
 RICH = (
     "np.log(hours) ~ bs(x1, df=4) + cr(x2, df=3, constraints='center'):hired + standardize(x3) + C(job, Sum)"
