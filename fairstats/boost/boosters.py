@@ -90,7 +90,7 @@ class Boosters:
         self.scores = np.zeros((FOLDS, len(y))) + start
 
         self._boosters = [lightgbm().Booster(dict(settings), dataset) for _ in range(FOLDS)]
-        self._significant_gains = SIGNIFICANT_GAINS
+        self._significant_gains: tuple[float, ...] = SIGNIFICANT_GAINS
         self.idle_rounds = 0
         self._least_gain = settings.get("min_gain_to_split", 0.0)
         row_weights = 1.0 if weights is None else weights

@@ -18,7 +18,7 @@ FOLDER = HERE / "e2cdb1a"
 NAMES = sorted(path.stem for path in FOLDER.glob("*.fairstats") if path.stem != "trusted")
 VALUES = [None, -1, 0, 2, 10**12, 0.5, True, "", "x", [], [1], {}, [[]]]
 
-pytestmark = pytest.mark.filterwarnings("ignore::fairstats.FairstatsWarning")
+pytestmark = [pytest.mark.filterwarnings("ignore::fairstats.FairstatsWarning"), pytest.mark.usefixtures("quick_probes")]
 
 
 def members_of(path):
