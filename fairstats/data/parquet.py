@@ -51,6 +51,7 @@ class Parquet(Sequential):
     """
 
     labelled = False
+    notices_changes = True
 
     def __init__(self, path: PathLike) -> None:
         arrow = _require("pyarrow")

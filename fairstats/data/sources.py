@@ -70,6 +70,7 @@ class Source(ABC):
 
     names: Sequence[Key]
     length: int | None = None  # the number of rows, if they are in memory
+    notices_changes = False  # whether `verify` can tell that the rows have changed
 
     @abstractmethod
     def select(self, names: Iterable[Key]) -> Source:
@@ -144,6 +145,8 @@ class Sequential(Source):
 
 class Memory(Sequential):
     """Columns already read. `owner` keeps pandas' copy-on-write aware that their arrays are in use."""
+
+    notices_changes = True
 
     def __init__(self, chunk: Chunk, owner: object = None) -> None:
         self.chunk = chunk

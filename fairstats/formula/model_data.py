@@ -287,7 +287,7 @@ class ModelData:
 
     def has_means(self, count: int, means: Array) -> bool:
         """Whether the rows number `count`, and the last columns of [S, X] have these means."""
-        moments = self.moments()
+        moments = ModelData.moments(self)  # from the rows, and not any that were kept
         if moments.count != count:
             return False
         end = self.design.sensitive.width + self.design.predictors.width

@@ -117,7 +117,7 @@ class SmoothProblem:
             return self.expansion.at(point)
         if isinstance(self.rows, RowStream):  # only a GLM has other smooth bounds that stream
             return cast(GLM, likelihood).deriver()(point).penalised(likelihood.penalty, point)
-        canonical = canonical_rows(self.rows, likelihood.coordinates.data.roles.offsets)
+        canonical = canonical_rows(self.rows, likelihood.coordinates.data.roles)
         profile = likelihood.unbounded.profile
         sums = profiled_at(profile, point, canonical) if profile else canonical.derivatives(likelihood.family, point)
         return sums.penalised(likelihood.penalty, point)
@@ -259,9 +259,9 @@ class SmoothProblem:
         return SQPResult(point, here.loss, prices, descent.multipliers, descent.steps)
 
 
-def canonical_rows(rows: Rows, offsets: Roles) -> CanonicalRows:
-    """As a likelihood reads them, with any exposure in the offset."""
-    offset = offsets.offset_of(rows.chunk)
+def canonical_rows(rows: Rows, roles: Roles) -> CanonicalRows:
+    """As a likelihood reads them, with any exposure in the offset, unless rates are fitted."""
+    offset = roles.offset_of(rows.chunk)
     return CanonicalRows(rows.z, rows.y, 0.0 if offset is None else offset, rows.mass)
 
 

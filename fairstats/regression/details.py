@@ -48,7 +48,7 @@ class RegressionDetails:
         source = self.data.source
         moments = self.regression.coordinates.moments
         source.verify()
-        if not source.in_memory and not self.data.has_means(moments.count, moments.mean[:-1]):
+        if not source.notices_changes and not self.data.has_means(moments.count, moments.mean[:-1]):
             raise InputError("The data has changed since the model was fitted to it. Fit again, or pass it as data=.")
 
     @property

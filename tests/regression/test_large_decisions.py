@@ -98,6 +98,21 @@ def test_a_weighted_gap_holds_at_a_threshold_where_low_is_good(data, folder):
     assert 0.13 < (by_group - by_group["a"]).abs().max() <= 0.15
 
 
+@pytest.mark.parametrize("weigh", [{}, {"weigh": "exposure"}])
+def test_counts_over_unequal_times_give_nearly_the_fit_in_memory(data, tmp_path, weigh):
+    visits = np.random.default_rng(1).poisson(data["w"] * np.exp(0.3 * (data["x1"] + data["x2"] + data["x3"])))
+    rows = data.assign(visits=visits)
+    options = {**CALL, **weigh, "select": 0.6, "bounds": fs.ImpactRatio(0.8), "confidence": 0}
+    streamed, whole = (
+        fs.fair_glm("visits" + RIGHT, source, family="poisson", exposure="w", **options)
+        for source in (stored(rows, tmp_path), rows)
+    )
+    assert streamed.bounds["achieved"][:2].min() >= 0.8
+    assert_allclose(
+        streamed.params[["Intercept", "x1", "x2", "x3"]], whole.params[["Intercept", "x1", "x2", "x3"]], atol=0.02
+    )
+
+
 def test_a_true_positive_gap_holds(data, folder):
     fit = fs.fair_glm("repaid" + RIGHT, folder, select=0.5, bounds=fs.RateGap(0.08, "true_positive"), **CALL)
     _, by_group = rates(fit, data[data["repaid"] == 1])

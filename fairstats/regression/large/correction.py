@@ -160,7 +160,7 @@ def _counts(regression: BoundedRegression, points: Sequence[Array]) -> list[Coun
     distinct, places = np.unique(points, axis=0, return_inverse=True)
     counters = [DecisionCounter.of(regression.parts, regression.decision, point, sample) for point in distinct]
     slopes = [RateSlopes.of(counter, sample) for counter in counters if counter.parts]
-    task = partial(_sums, counters, slopes, regression.options.family, regression.data.roles.offsets)
+    task = partial(_sums, counters, slopes, regression.options.family, regression.data.roles)
     tallies, slope_sums, losses = (sums.items for sums in regression.over_applicants(task).items)
 
     counts = [Count(*counter.result(tally)) for counter, tally in zip(counters, tallies, strict=True)]
@@ -173,10 +173,10 @@ def _counts(regression: BoundedRegression, points: Sequence[Array]) -> list[Coun
 
 
 def _sums(
-    counters: Sequence[DecisionCounter], slopes: Sequence[RateSlopes], family: Family, offsets: Roles, rows: Rows
+    counters: Sequence[DecisionCounter], slopes: Sequence[RateSlopes], family: Family, roles: Roles, rows: Rows
 ) -> Summaries:
     """The tallies, the sums for the slopes, and the loss's derivatives at the points that have those."""
-    observed = canonical_rows(rows.with_outcome, offsets)
+    observed = canonical_rows(rows.with_outcome, roles)
     tallies = [counter.tally(rows) for counter in counters]
     slope_sums = [rates.sums(rows) for rates in slopes]
     losses = [observed.derivatives(family, rates.smoothing.point) for rates in slopes]
