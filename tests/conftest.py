@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 from pathlib import Path
@@ -17,6 +18,12 @@ os.environ["MPLBACKEND"] = "agg"
 
 # Tests never download. They read the larger data sets from here, and skip if they are absent.
 DATA = Path(os.environ.get("FAIRSTATS_DATA") or Path(__file__).parents[2] / "shared" / "data")
+
+
+def pytest_collection_finish():
+    """The libraries and the tests are a million objects, which every full collection of garbage would walk."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(autouse=True)
@@ -43,6 +50,13 @@ def quick_probes(monkeypatch):
     """A few small trees, for tests that audit a reduction but are not about what its probes find."""
     monkeypatch.setattr(probes, "LARGE_TREES", {"max_iter": 8, "learning_rate": 0.4, "max_leaf_nodes": 8})
     monkeypatch.setattr(probes, "FEW_ROWS", 0)
+
+
+@pytest.fixture(params=["quick", pytest.param("full", marks=pytest.mark.simulation)])
+def either_probes(request):
+    """For tests that are about what the probes find. The real ones grow thousands of trees."""
+    if request.param == "quick":
+        request.getfixturevalue("quick_probes")
 
 
 @pytest.fixture

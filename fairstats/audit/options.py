@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -44,6 +45,11 @@ class AuditOptions:
             if not isinstance(getattr(self, name), Mapping | None):
                 raise InputError(f"{name} must map attributes to values, as in {name}={example}.")
 
+        # Some tables are made when they are asked for, by when the caller may have changed these or used them up.
+        object.__setattr__(self, "reference", _snapshot(self.reference))
+        object.__setattr__(self, "bins", _snapshot(self.bins))
+        object.__setattr__(self, "intersections", _snapshot(self.intersections))
+
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> AuditOptions:
         """From keyword arguments, any of which may be misspelt."""
@@ -52,3 +58,11 @@ class AuditOptions:
         if unknown:
             raise InputError(f"An audit has no option {listing(unknown)}. It takes {listing(known, 20)}.")
         return cls(**given)
+
+
+def _snapshot(option: Any) -> Any:
+    if isinstance(option, Mapping):
+        return {name: _snapshot(value) for name, value in option.items()}
+    if isinstance(option, list | Iterator):
+        return [_snapshot(item) for item in option]
+    return copy(option)

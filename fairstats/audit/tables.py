@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,8 @@ from fairstats.audit.reading.grouping import Grouping
 from fairstats.audit.reading.sums import AuditColumns
 from fairstats.core.arrays import Array
 from fairstats.data.columns import Label
+
+T = TypeVar("T")
 
 # What the fits that a model is compared with are called: the formula as it was typed, with no bound, and the same with
 # the attributes among its predictors.
@@ -67,13 +69,13 @@ class AuditSetup:
 
 
 @dataclass(frozen=True, eq=False)
-class Deferred:
-    """A table that takes a while, and so waits until it is asked for."""
+class Deferred(Generic[T]):
+    """A table, or a set of them, that takes a while, and so waits until it is asked for."""
 
-    compute: Callable[[], pd.DataFrame]
+    compute: Callable[[], T]
 
     @cached_property
-    def table(self) -> pd.DataFrame:
+    def table(self) -> T:
         return self.compute()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -82,7 +84,7 @@ class Deferred:
 
 
 @dataclass(frozen=True, eq=False)
-class StrataTable(Deferred):
+class StrataTable(Deferred[pd.DataFrame]):
     present: Array  # the codes of the strata that have rows
     sizes: Array  # the rows in each of those, whether or not their groups are known
 
@@ -93,8 +95,8 @@ class AuditTables:
 
     groups: pd.DataFrame
     attributes: pd.DataFrame
-    lazy_cutoffs: Deferred
-    lazy_quantiles: Deferred
+    lazy_cutoffs: Deferred[pd.DataFrame]
+    lazy_quantiles: Deferred[pd.DataFrame]
     unscored: pd.DataFrame
     cod: float
     rmse: float
@@ -202,13 +204,29 @@ class ModelContext:
     training: bool  # whether the audited rows are the training rows
     out_of_fold: bool  # whether each was scored by a part of the model that never saw it
     plain: str  # the kind of model that the baselines are
-    baselines: Mapping[str, AuditTables]  # the plain fit comes first
+    lazy_baselines: Deferred[Mapping[str, AuditTables]]  # they may lack the figures that need ranks
+    lazy_ranked_baselines: Deferred[Mapping[str, AuditTables]]  # they have those too
     is_plain: bool  # whether the model is itself the plain fit
-    sensitivity: pd.DataFrame
+    lazy_sensitivity: Deferred[pd.DataFrame]
     notes: tuple[str, ...]
     cautions: tuple[str, ...]  # what the fit warned of
     checked: bool  # rows can be matched to the training rows only under the fit's weights
     bounds: pd.DataFrame | None = None  # whether each of the fit's is met, unless these are its own rows and scores
+
+    @property
+    def baselines(self) -> Mapping[str, AuditTables]:
+        """By name. The plain fit comes first."""
+        return self.lazy_baselines.table
+
+    def baselines_with(self, column: str) -> Mapping[str, AuditTables]:
+        """The same, with ranks if this column of their groups needs those."""
+        if all(column in tables.groups for tables in self.baselines.values()):
+            return self.baselines
+        return self.lazy_ranked_baselines.table
+
+    @property
+    def sensitivity(self) -> pd.DataFrame:
+        return self.lazy_sensitivity.table
 
     @property
     def first_baseline(self) -> str | None:

@@ -43,8 +43,7 @@ class DecisionCounter:
             ranked = sample.ranked(point)
             shares = np.clip(decision.select + np.linspace(-WINDOW, WINDOW, CANDIDATES), 0, 1)
             cutoffs = sorted({ranked.keeping_ties(share, decision.high).value for share in shares})
-        on_decision = [part for part in parts if isinstance(part, RateContrasts)]
-        return cls(on_decision, decision, point, np.array(cutoffs if decision.high else cutoffs[::-1]))
+        return cls(_on_decision(parts), decision, point, np.array(cutoffs if decision.high else cutoffs[::-1]))
 
     def tally(self, rows: Rows) -> Array:
         """(1 + groups, 1 + cutoffs): the weight of the rows that pass just so many cutoffs, in all and by group."""
@@ -75,10 +74,10 @@ class RateSlopes:
     keeps_share: bool
 
     @classmethod
-    def of(cls, counter: DecisionCounter, sample: Rows) -> RateSlopes:
-        smoothing = Smoothing.around(sample, counter.point, counter.decision)
-        of_any_rows = smoothing.of_any_rows(counter.point, smoothing.decisions(counter.point))
-        return cls(counter.parts, of_any_rows, counter.decision.select is not None)
+    def of(cls, parts: Sequence[Inequalities], decision: Decision, point: Array, sample: Rows) -> RateSlopes:
+        """For those of the `parts` that are on the decision."""
+        smoothing = Smoothing.around(sample, point, decision)
+        return cls(_on_decision(parts), smoothing.of_any_rows(smoothing.decisions(point)), decision.select is not None)
 
     def sums(self, rows: Rows) -> Array:
         """(1 + groups, 3 + k): for all rows and then for each group, the weight and the smoothing's sums."""
@@ -94,3 +93,7 @@ class RateSlopes:
             gradients = gradients - slopes / slopes[0] * gradients[0]
         ends = np.cumsum([1, *(len(part.groups.sizes) for part in self.parts)])
         return dict(zip(self.parts, np.vsplit(gradients, ends)[1:-1], strict=True))
+
+
+def _on_decision(parts: Sequence[Inequalities]) -> list[RateContrasts]:
+    return [part for part in parts if isinstance(part, RateContrasts)]

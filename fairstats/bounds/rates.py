@@ -187,17 +187,11 @@ class RateContrasts(Contrasts, Smooth):
         return 1 / np.minimum(self.groups.sizes[self.first], self.groups.sizes[self.second])
 
     def _jacobian(self, smoothing: Smoothing, decisions: SmoothedDecisions, totals: Array) -> Array:
-        """(groups, 1 + k): the gradients of the smoothed rates, of groups whose weights have these `totals`.
-
-        Each is the group's mean of sigmoid'(u) ∇u. The three terms of ∇u, which `smoothing` derives, are summed apart.
-        """
+        """(groups, 1 + k): the gradients of the smoothed rates, of groups whose weights have these `totals`."""
         slopes_times_z = self.groups.column_sums(smoothing.rows, decisions.slopes)
-        slopes_alone = slopes_times_z[:, 0]  # the first column of z is ones
         slopes_times_u = self.groups.sums(smoothing.rows, decisions.slopes * decisions.u)
-        through_scores = smoothing.sign * slopes_times_z
-        through_cutoff = np.outer(slopes_alone, decisions.cutoff_gradient)
-        through_bandwidth = np.outer(slopes_times_u, smoothing.bandwidth_gradient)
-        return ratio(through_scores - through_cutoff - through_bandwidth, decisions.bandwidth * totals[:, None], 0.0)
+        sums = smoothing.of_any_rows(decisions).combined(slopes_times_z, slopes_times_u)
+        return ratio(sums, totals[:, None], 0.0)
 
     def smoothed(self, rows: Rows, anchor: Array, limits: Array) -> Slack:
         smoothing = Smoothing.around(rows, anchor, self.decision)
@@ -220,7 +214,7 @@ class RateContrasts(Contrasts, Smooth):
         smoothing = Smoothing.around(rows, point, self.decision)
         decisions = smoothing.decisions(point)
         jacobian = self._jacobian(smoothing, decisions, totals)
-        row_smoothing = smoothing.of_any_rows(point, decisions)
+        row_smoothing = smoothing.of_any_rows(decisions)
 
         def row_terms(block: Rows) -> tuple[Array, Array]:
             favoured = rule.favours(block.linear(point)).astype(float)

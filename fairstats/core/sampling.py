@@ -101,3 +101,12 @@ def deal(units: Array, parts: int, seed: int) -> Array:
     """Each row's part, when its unit's rows stay together and the units are shared out evenly at random."""
     part_of_unit = np.random.default_rng(seed).permutation(units.max() + 1) % parts
     return part_of_unit[units]
+
+
+def leverage_chances(z: Array, rate: float) -> Array:
+    """A chance of `rate` for each row, and a higher one for a row of above average leverage. It may be over 1.
+
+    The columns of `z` are uncorrelated, and have mean squares of 1.
+    """
+    relative_leverage = np.einsum("ij,ij->i", z, z) / z.shape[1]
+    return rate * np.maximum(relative_leverage, 1)

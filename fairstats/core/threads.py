@@ -5,8 +5,9 @@ BLAS uses one core for the tall, thin products that a regression needs, and noth
 
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from contextvars import copy_context
 from functools import cache
 from typing import Any, TypeVar
@@ -36,18 +37,31 @@ def thread_count() -> int:
     return min(MOST_THREADS, *allowed)
 
 
+@contextmanager
+def one_blas_thread() -> Iterator[bool]:
+    """Limit BLAS to one thread. It yields False, and does nothing, if another caller has done so already."""
+    if not _busy.acquire(blocking=False):
+        yield False
+        return
+    try:
+        with _blas().limit(limits=1):
+            yield True
+    finally:
+        _busy.release()
+
+
 def in_threads(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """Apply the function to each item. It gives the results in order, or the error of the first item that has one."""
     count = thread_count() if len(items) > 1 else 1
-    if count < 2 or not _busy.acquire(blocking=False):
+    if count < 2:
         return list(map(function, items))
-    try:
+    with one_blas_thread() as has_the_cores:
+        if not has_the_cores:
+            return list(map(function, items))
         context = copy_context()  # it holds numpy's errstate
-        with _blas().limit(limits=1), ThreadPoolExecutor(count) as pool:
+        with ThreadPoolExecutor(count) as pool:
             try:
                 results = pool.map(lambda item: context.copy().run(function, item), items)
             except RuntimeError:  # a pool takes no work once the program's main thread has ended
                 results = map(function, items)
             return list(results)
-    finally:
-        _busy.release()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -12,6 +13,7 @@ import scipy.linalg
 from fairstats.core.arrays import RESIDUAL_SHARE, ROUNDING_SHARE, SINGLE_EPS, Array, whitener
 from fairstats.core.kernels import FEATURE_SHARE
 from fairstats.core.moments import MAX_INFLATION, cod
+from fairstats.core.threads import one_blas_thread
 from fairstats.errors import InputError, advice, just_above
 
 # The search for a weight first tries e to these powers.
@@ -23,10 +25,12 @@ LEAST_POWER = -40.0
 def leading(matrix: Array, d: int) -> tuple[Array, Array]:
     """The d largest eigenvalues, falling, and their vectors."""
     side = len(matrix)
-    if side < 1200 or 4 * d > side:  # below that, waking scipy's own BLAS threads costs more than its subset saves
+    if side < 100 or 4 * d > side:
         values, vectors = np.linalg.eigh(matrix)
     else:
-        values, vectors = scipy.linalg.eigh(matrix, subset_by_index=(side - d, side - 1), check_finite=False)
+        # scipy has a BLAS of its own. For a small matrix, waking its threads beside numpy's costs more than they save.
+        with one_blas_thread() if side < 1200 else nullcontext():
+            values, vectors = scipy.linalg.eigh(matrix, subset_by_index=(side - d, side - 1), check_finite=False)
     return values[::-1][:d], vectors[:, ::-1][:, :d]
 
 

@@ -68,6 +68,55 @@ class LossExpansion:
         return self.derivatives.moved(point - self.point)
 
 
+class Aim:
+    """Where a round aims. `grain` is the least step in which each slack moves.
+
+    Attributes
+    ----------
+    cushion : how far inside each limit
+    damping : the share of its miss that a round corrects
+    """
+
+    def __init__(self, grain: Array) -> None:
+        self.grain = grain
+        self.cushion = grain / 2
+        self.damping = 1.0
+
+    def to_correct(self, slack: Array) -> Array:
+        return self.damping * (slack - self.cushion)
+
+    def shrink_cushion(self) -> None:
+        self.cushion = np.maximum(self.cushion / 2, self.grain / 2)
+
+    def grow_cushion(self, slack: Array) -> None:
+        """For the inequalities that are not met."""
+        self.cushion = np.where(slack < 0, np.minimum(1.5 * self.cushion, MOST_CUSHION), self.cushion)
+
+    def damp(self, multipliers: Array, slack_before: Array, slack: Array) -> None:
+        """Where scores bunch, the counts move faster than the smoothed rates, and whole corrections would swing."""
+        miss_before = multipliers @ (slack_before - self.cushion)
+        miss = multipliers @ (slack - self.cushion)
+        if miss_before:
+            share_corrected = np.clip(1 - miss / miss_before, 0.7, 2.5)
+            self.damping = float(np.clip(self.damping / share_corrected, 0.3, 1.0))
+
+
+@dataclass
+class StoppingRule:
+    """Counts the rounds in a row that came no nearer to the bounds, and those that ended with no better model."""
+
+    stalls: int = 0
+    idle: int = 0
+
+    def count(self, is_stalled: bool, is_idle: bool) -> None:
+        self.stalls = self.stalls + 1 if is_stalled else 0
+        self.idle += is_idle
+
+    @property
+    def is_met(self) -> bool:
+        return self.stalls > MOST_STALLS or self.idle > PATIENCE
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SmoothProblem:
     """A likelihood under a system's limits. A loss is half a deviance.
@@ -170,44 +219,44 @@ class SmoothProblem:
 
         moved = start.point - self.origin
         slack = self.slack(start.point)
-        cushion = grain / 2
-        damping = 1.0
+        aim = Aim(grain)
+        stopping = StoppingRule()
         here: Evaluation | None = None
         best: SQPResult | None = None
-        stalls = 0
-        idle = 0
         for _ in range(MOST_ROUNDS):
+            # The smoothed slacks are shifted, so that at this point they are what the counts leave to be corrected.
             smoothed = self.smoothed(moved + self.origin)
-            aim = damping * (slack - cushion)
+            to_correct = aim.to_correct(slack)
             here = self.evaluate(smoothed, 0.0, moved, here)
-            shifted = partial(self.evaluate, smoothed, aim - here.slack)
-            here, progress = descent.run(shifted, replace(here, slack=aim), STEPS_PER_ROUND, tolerance)
-            moved = here.point
-            before = slack
-            slack = self.slack(moved + self.origin)
+            shifted = partial(self.evaluate, smoothed, to_correct - here.slack)
+            here, progress = descent.run(shifted, replace(here, slack=to_correct), STEPS_PER_ROUND, tolerance)
             has_settled = progress is Progress.SETTLED
             has_stopped = progress is not Progress.GOING
 
-            if counted and has_settled:
-                damping = _damping(damping, descent.multipliers, before - cushion, slack - cushion)
+            moved = here.point
+            slack_before = slack
+            slack = self.slack(moved + self.origin)
             meets = bool((slack >= 0).all() and descent.optimum)
+            if counted and has_settled:
+                aim.damp(descent.multipliers, slack_before, slack)
             if meets:
                 if best is None or here.loss < best.loss - tolerance:
-                    idle = 0
+                    stopping.idle = 0
                 # An earlier point can have less loss than a smooth optimum only by using up the cushion.
                 if best is None or here.loss < best.loss or (has_settled and not counted):
                     best = self._result(here, descent)
-                if has_stopped and descent.multipliers @ (slack - grain) < tolerance:
+                left_to_gain = descent.multipliers @ (slack - grain)
+                if has_stopped and left_to_gain < tolerance:
                     break
-                cushion = np.maximum(cushion / 2, grain / 2)
+                aim.shrink_cushion()
             elif has_stopped:
-                cushion = np.where(slack < 0, np.minimum(1.5 * cushion, MOST_CUSHION), cushion)
+                aim.grow_cushion(slack)
 
-            is_nearer = np.minimum(slack, 0).sum() > 0.98 * np.minimum(before, 0).sum()
-            stalls = 0 if is_nearer or meets or has_settled else stalls + 1
-            if best is not None and has_stopped:
-                idle += 1
-            if stalls > MOST_STALLS or idle > PATIENCE:
+            stopping.count(
+                is_stalled=not (meets or has_settled or _is_nearer(slack, slack_before)),
+                is_idle=best is not None and has_stopped,
+            )
+            if stopping.is_met:
                 break
 
         if best is None and not counted and here is not None and descent.optimum:
@@ -265,16 +314,9 @@ def canonical_rows(rows: Rows, roles: Roles) -> CanonicalRows:
     return CanonicalRows(rows.z, rows.y, 0.0 if offset is None else offset, rows.mass)
 
 
-def _damping(damping: float, multipliers: Array, miss_before: Array, miss_after: Array) -> float:
-    """The share of its miss that the next round corrects.
-
-    Where scores bunch, the counts move faster than the smoothed rates, and whole corrections would swing.
-    """
-    before = multipliers @ miss_before
-    if not before:
-        return damping
-    corrected = np.clip(1 - multipliers @ miss_after / before, 0.7, 2.5)
-    return float(np.clip(damping / corrected, 0.3, 1.0))
+def _is_nearer(slack: Array, slack_before: Array) -> bool:
+    """Whether the total shortfall has fallen by enough to count."""
+    return bool(np.minimum(slack, 0).sum() > 0.98 * np.minimum(slack_before, 0).sum())
 
 
 def _loss_sums(family: Family, exposure: Roles, point: Array, rows: Rows) -> Array:

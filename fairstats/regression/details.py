@@ -192,7 +192,7 @@ def _baseline(regression: BoundedRegression, peer: BoundedRegression) -> Baselin
         cod = criterion.value(np.c_[attributes, root[:, :-1] @ coefficients, root[:, -1]], attributes.shape[1])
         auc = next(iter(training_aucs(regression, predictor)), None)
         return Baseline(predictor, unbounded.deviance, cod, None, auc, correlations)
-    scored = score(regression, predictor, data.source, data.roles)
+    scored = score(regression, predictor, data.source, data.roles, [regression.decision])
     figures = scored.table.iloc[0].to_dict()
     value = figures[leading_column(scored.table)]
     return Baseline(predictor, unbounded.deviance, value, scored.cutoffs[0], figures.get("auc"), correlations)

@@ -29,6 +29,9 @@ from fairstats.model.fit import is_binary
 from fairstats.predictors.base import Predictor
 from fairstats.regression.model import BoundedEstimate, BoundedRegression
 
+# A model's decision on some rows, and the values of any bounds that were counted along with it.
+_Decided = tuple[Decision | None, dict[Inequalities, Array]]
+
 
 @dataclass(frozen=True, eq=False)
 class Score:
@@ -82,22 +85,22 @@ def score(
     predictor: Predictor,
     source: Source,
     weighing: Roles,
-    decisions: Sequence[Decision | None] | None = None,
+    decisions: Sequence[Decision | None],
 ) -> Score:
-    """`weighing` has the weights and counts of these rows. There is one of the `decisions` for each model.
+    """`weighing` has the weights and counts of these rows.
 
-    Without them there is one model, and these rows set its cutoff.
+    There is one of the `decisions` for each of the predictor's models. These rows set any cutoff that one lacks.
     """
     family = regression.options.family
     design = regression.data.whole_design
     reader = _ScoreReader.of(regression, predictor, source, weighing)
 
     # Each model is a point in the rows' z, which is a one, the scores, the offset, and the score without bounds.
-    axes = np.eye((1 if decisions is None else len(decisions)) * family.outputs + 3)
+    axes = np.eye(len(decisions) * family.outputs + 3)
     on_scores = axes[:, 1:-2]
     on_offset = axes[-2]
     points = [point for _, point in predictor.by_model(family, on_scores)]
-    rules = [rule and replace(rule, selected=None) for rule in decisions or [regression.decision] * len(points)]
+    rules = [None if decision is None else replace(decision, selected=None) for decision in decisions]
 
     tabulated = [part for part in regression.parts if part.tabulated]
     counters = [] if reader.all_at_once else _counters(regression, reader, rules, points)
@@ -114,20 +117,36 @@ def score(
         table["auc"] = [ranking.auc for ranking in sums.rankings.items]
 
     system = System(summed, summaries, sums.rows)
-    cutoffs = []
-    figures = []
-    for position, point in enumerate(points):
-        decision = system.decided(point, rules[position])
-        values: dict[Inequalities, Array] = {}
-        if counters:
-            decision, values = counters[position].result(sums.tallies.items[position])
-        cutoffs.append(None if decision is None else decision.cutoff)
-        values |= zip(summed, system.values(point, decision), strict=True)
-        figures.append(bound_columns(regression, values, decision))
+    decided: list[_Decided]
+    if counters:
+        decided = [counter.result(tally) for counter, tally in zip(counters, sums.tallies.items, strict=True)]
+    else:
+        decided = [(system.decided(point, rule), {}) for point, rule in zip(points, rules, strict=True)]
+    return Score(
+        table=table.join(_bounds_table(regression, system, points, decided)),
+        count=sums.count,
+        skipped=sums.skipped,
+        constant=_constant_attributes(design, marginal, joint),
+        cutoffs=[None if decision is None else decision.cutoff for decision, _ in decided],
+    )
 
+
+def _bounds_table(
+    regression: BoundedRegression, system: System, points: Sequence[Array], decided: Sequence[_Decided]
+) -> pd.DataFrame:
+    """The `bound_columns` of each model. The `system` has the bounds that were not counted."""
+    rows = []
+    for point, (decision, counted) in zip(points, decided, strict=True):
+        summed = dict(zip(system.parts, system.values(point, decision), strict=True))
+        rows.append(bound_columns(regression, counted | summed, decision))
+    return pd.DataFrame(rows)
+
+
+def _constant_attributes(design: Design, marginal: SubsetMoments, joint: Any) -> list[str]:
+    """Those that have one value on the rows that the criterion covers."""
     covered = joint if isinstance(joint, SubsetMoments) and joint.moments else marginal
     sd = covered.moments.sd[covered.n_legitimate :] if covered.moments else np.zeros(len(design.sensitive.names))
-    return Score(table.join(pd.DataFrame(figures)), sums.count, sums.skipped, design.constant_attributes(sd), cutoffs)
+    return design.constant_attributes(sd)
 
 
 def _counters(

@@ -16,6 +16,8 @@ from fairstats.solvers.restrictions import Optimum, Quadratic, Restriction
 MAX_STEPS = 200
 # The iteration ends when the linear predictor would move by less than this, in root mean square.
 STEP_TOLERANCE = 1e-10
+# After a step shorter than this, Newton's method may be known to have converged without a look at the next one.
+LAST_STEP = 1e-5
 # Curvature that has fallen to the first of these shares of its start is vanishing. At the second, it is rounding.
 FLAT = 1e-8
 LOST = 1e-14
@@ -126,11 +128,14 @@ class Iteration:
     derive : reads the rows at a point
     when_flat : is given a direction in which the curvature has vanished, and raises an error if the optimum is at
         infinity. Without it, coefficients may run off that way until the deviance settles, as in R's glm
+    spares_last_pass : whether it ends as soon as the next step is sure to be negligible. Its estimate then has no
+        curvature and no descent, as the rows were not read there
     """
 
     penalty: Array
     derive: Callable[[Array], Derivatives]
     when_flat: Callable[[Array], None] | None
+    spares_last_pass: bool = False
 
     def fit(self, point: Array, feasible: FeasibleSet, constant: Derivatives | None = None) -> Estimate:
         """A local optimum, reached from `point`. Every later iterate is feasible.
@@ -146,6 +151,7 @@ class Iteration:
         damping = 0.0
         rejections = 0
         on_bound = False
+        previous_length = 0.0
 
         for steps in range(1, MAX_STEPS + 1):
             least, most = np.linalg.eigvalsh(model.curvature)[[0, -1]]
@@ -171,12 +177,16 @@ class Iteration:
                 continue
 
             trial = np.r_[damped.best_intercepts(point, optimum.w), optimum.w]
+            undamped_length = float(np.linalg.norm(trial - point)) * (1 + damping / unit)
+            is_plain_newton = not extra.any() and not is_flat
+            is_last = (
+                self.spares_last_pass and is_plain_newton and _next_is_negligible(undamped_length, previous_length)
+            )
             # A step this short changes nothing in the derivatives that matters, so the rows are not read again.
-            is_negligible = np.linalg.norm(trial - point) * (1 + damping / unit) < STEP_TOLERANCE
-            trial_sums = sums.moved(trial - point) if is_negligible else self.derive(trial)
+            is_negligible = undamped_length < STEP_TOLERANCE
+            trial_sums = sums.moved(trial - point) if is_negligible or is_last else self.derive(trial)
             trial_model = trial_sums.penalised(self.penalty, trial)
-            undamped_length = np.linalg.norm(trial - point) * (1 + damping / unit)
-            is_done = undamped_length < _step_tolerance(optimum.w, least, unit, feasible)
+            is_done = is_last or undamped_length < _step_tolerance(optimum.w, least, unit, feasible)
             if is_flat and self.when_flat is None:
                 is_done = is_done or abs(model.deviance - trial_model.deviance) < SETTLED
             if is_done:
@@ -187,13 +197,14 @@ class Iteration:
                     certificate=optimum.certificate,
                     prices=optimum.prices(feasible.restrictions),
                     steps=steps,
-                    curvature=trial_model.curvature,
-                    descent=trial_model.descent,
+                    curvature=None if is_last else trial_model.curvature,
+                    descent=None if is_last else trial_model.descent,
                     profile=trial_model.profile,
                 )
 
             if trial_model.deviance <= model.deviance + feasible.rounding * max(abs(model.deviance), unit):
                 point = trial
+                previous_length = undamped_length if is_plain_newton else 0.0
                 sums = trial_sums
                 model = trial_model
                 on_bound = optimum.certificate.case == "active" and bool(optimum.w.any())
@@ -205,6 +216,11 @@ class Iteration:
             "The GLM did not converge. ",
             "Add a ridge, merge rare levels, mend wild values (such as 9999999 for missing), or check the offset.",
         )
+
+
+def _next_is_negligible(length: float, previous_length: float) -> bool:
+    """Near the optimum each of Newton's steps is a constant times the square of the last, and two steps give that."""
+    return STEP_TOLERANCE <= length < LAST_STEP and length**3 < STEP_TOLERANCE * previous_length**2
 
 
 def _step_tolerance(w: Array, least_curvature: float, unit: float, feasible: FeasibleSet) -> float:

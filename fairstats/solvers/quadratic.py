@@ -48,7 +48,7 @@ class Estimate:
     deviance : the mean, without any ridge term
     prices : how fast that would fall as each row of the restrictions was loosened
     steps : how many an iterative fit took
-    curvature, descent : of an iterative fit, half the penalised deviance's Hessian and minus half its gradient
+    curvature, descent : half the penalised deviance's Hessian and minus half its gradient, if the fit found them
     profile : whatever its likelihood left with those
     """
 

@@ -99,8 +99,14 @@ def after_the_fit():
     for name, times in zip(options, others, strict=True):
         show(f"fair_ols, 1,000,000 x 51, with {name}", times, a_lone_eps=lone)
     with tempfile.TemporaryDirectory() as folder:
-        lone, audited, reported = timed(fit, lambda: fit().audit().groups, lambda: fit().report(f"{folder}/r.html"))
-    show("  and its audit", audited, the_fit=lone)
+        lone, groups, printed, reported = timed(
+            fit,
+            lambda: fit().audit().groups,
+            lambda: str(fit().audit().summary()),
+            lambda: fit().report(f"{folder}/r.html"),
+        )
+    show("  and its audit's table of groups", groups, the_fit=lone)
+    show("  and its audit's summary", printed, the_fit=lone)
     show("  and its report", reported, the_fit=lone)
 
     data, formula = million(100_000)
@@ -382,7 +388,7 @@ def peak(pid):
 
 if __name__ == "__main__":
     how, data = sys.argv[1:]
-    if how == "dask":
+    if how.startswith("dask"):
         import dask.dataframe, distributed
         loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
         client = distributed.Client(n_workers=2, threads_per_worker=1, **loopback)
@@ -391,6 +397,8 @@ if __name__ == "__main__":
     start = time.perf_counter()
     if how == "read":
         sum(batch.num_rows for part in pyarrow.dataset.dataset(data).get_fragments() for batch in part.to_batches())
+    elif how == "dask read":
+        data.map_partitions(lambda frame: frame[:1]).compute()
     elif how == "decide":
         from unittest import mock
         from fairstats.data.parquet import Parquet
@@ -402,7 +410,7 @@ if __name__ == "__main__":
         fs.fair_ols("y ~ .", data, sensitive="race + age", eps=0.05)
     took, me = time.perf_counter() - start, psutil.Process()
     print(took, max(peak(process.pid) for process in [me, *me.children(recursive=True)]))
-    if how == "dask":
+    if how.startswith("dask"):
         client.shutdown()
 """
 
@@ -416,16 +424,16 @@ def scale():
             folder.mkdir()
             for part in range(n // 250_000):
                 simulated(250_000, 16, part).to_parquet(folder / f"{part:03}.parquet", use_dictionary=["job", "race"])
-            ways, quiet = ("read", "parquet", "dask"), os.environ | {"TQDM_DISABLE": "1"}
+            ways, quiet = ("read", "parquet", "dask", "dask read"), os.environ | {"TQDM_DISABLE": "1"}
             runs = [
                 [subprocess.check_output([sys.executable, script, how, folder], env=quiet).split() for how in ways]
                 for _ in range(3)
             ]
             decided = subprocess.check_output([sys.executable, script, "decide", folder], env=quiet).split()
         times, peaks = np.array(runs, dtype=float).T
-        for how, took, peak in list(zip(ways, times, peaks, strict=True))[1:]:
+        for how, took, peak in list(zip(ways, times, peaks, strict=True))[1:3]:
             show(f"{how}, {n:,} x 20, at most {peak.max():.2f} GB a process", took, one_read=times[0])
-        show("  Dask again", times[2], Parquet=times[1])
+        show("  Dask again", times[2], Parquet=times[1], its_own_reading=times[3])
         took, peak = map(float, decided)
         show(f"  fair_glm with an impact ratio, from Parquet, at most {peak:.2f} GB", [took], one_read=times[0])
 

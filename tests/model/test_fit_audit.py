@@ -1,3 +1,4 @@
+import pickle
 from functools import partial
 
 import numpy as np
@@ -26,6 +27,44 @@ class TestOfAFit:
             plain = smf.wls(MODEL["formula"] + extra, data, weights=data.w).fit()
             assert_allclose(audit.compare("smd")[name], same(prediction=plain.fittedvalues).groups["smd"], atol=1e-12)
             assert audit.comparison.loc[name, "rmse"] ** 2 == pytest.approx(plain.ssr / data.w.sum())
+
+    @pytest.mark.parametrize("column", ["smd", "impact_ratio", "auc", "ks_high", "q90_diff"])
+    def test_the_plain_fit_is_compared_by_the_options_as_they_were_given(self, data, column):
+        fit = fs.fair_ols(data=data, eps=0.02, **MODEL)
+        options = {"favourable": "high", "reference": {"sex": "f"}, "bins": {"age": [35, 50]}}
+        plain = smf.ols(MODEL["formula"], data).fit().fittedvalues
+        expected = fs.fair_audit(data, prediction=plain, sensitive="sex + age", **options).groups[column]
+        audit = fit.audit(intersections=iter([("sex", "age")]), **options)
+        options["reference"]["sex"] = "m"
+        options["bins"]["age"].pop()
+        data["x1"] = 0.0
+        for kept in (audit, pickle.loads(pickle.dumps(audit))):
+            assert_allclose(kept.compare(column)["plain fit"], expected, atol=1e-10)
+
+    def test_rows_that_were_overwritten_are_not_compared(self):
+        rows = people(12_000)
+        values = rows["x1"].to_numpy().copy()
+        shared = pd.DataFrame({**rows.drop(columns="x1"), "x1": values}, copy=False)
+        audit = fs.fair_ols(data=rows, eps=0.02, **MODEL).audit(shared)
+        values += 1
+        if pd.__version__.startswith("2."):  # the columns were copied
+            assert audit.comparison.equals(fs.fair_ols(data=rows, eps=0.02, **MODEL).audit(rows).comparison)
+        else:
+            with pytest.raises(fs.InputError, match="'x1' was overwritten"):
+                audit.summary()
+
+    def test_an_audit_of_files_outlives_them(self, data, tmp_path):
+        data.to_parquet(tmp_path / "rows.parquet")
+        fit = fs.fair_ols(data=data, eps=0.02, blind=False, **MODEL)
+        audit = fit.audit(tmp_path / "rows.parquet")
+        (tmp_path / "rows.parquet").unlink()
+        assert_allclose(audit.compare("auc"), fit.audit().compare("auc"))
+        assert_allclose(audit.sensitivity, fit.audit().sensitivity)
+
+    def test_only_the_model_has_adjusted_figures(self, data):
+        audit = fs.fair_ols(data=data, eps=0.02, **MODEL).audit(data, favourable="high", by="job")
+        with pytest.raises(fs.InputError, match="no other fit has adjusted_odds_ratio"):
+            audit.compare("adjusted_odds_ratio")
 
     def test_training_rows_are_recognised(self, data):
         fit = fs.fair_ols(data=data[:600], blind=False, **MODEL)

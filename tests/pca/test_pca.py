@@ -239,7 +239,7 @@ def test_bad_arguments(data, options, message):
         fs.fair_pca(data, **{"sensitive": "sex", "d": 2, **options})
 
 
-def test_the_audit_says_when_trees_succeed():
+def test_the_audit_says_when_trees_succeed(either_probes):
     data = people(1500)[["x1", "x2", "x3", "sex", "age"]]
     hidden = fs.fair_pca(data, sensitive="sex + age", d=2, blind=False).audit()
     assert not hidden.attributes["recovered"].any()
@@ -263,7 +263,7 @@ def test_probes_work_on_few_rows_and_own_up_to_groups_left_out():
 
 
 @pytest.mark.parametrize("blind", [None, False])
-def test_probes_find_a_numbers_bins_where_its_mean_is_hidden(blind):
+def test_probes_find_a_numbers_bins_where_its_mean_is_hidden(blind, either_probes):
     rng = np.random.default_rng(0)
     data = pd.DataFrame(rng.normal(size=(800, 3)), columns=list("abc")).assign(age=rng.uniform(20, 60, 800))
     hidden = fs.fair_pca(data, sensitive="age", d=2, blind=blind).audit().attributes.loc["age"]

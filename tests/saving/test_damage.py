@@ -84,7 +84,7 @@ def test_any_single_edit_is_refused(name, tmp_path):
 
 
 @pytest.mark.parametrize("version", [1, 2])
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.simulation) for seed in (1, 2, 3))])
 def test_an_edit_that_no_digest_shows_raises_nothing_raw(version, seed, tmp_path):
     """Format 1 has no digest, and whoever edits a file of format 2 can compute a new one."""
     rng, rows, worked = np.random.default_rng(seed), read_rows(FOLDER)[1][:60], []

@@ -23,7 +23,7 @@ from fairstats.audit.statistics.splines import NaturalSpline, knots_for_curve
 from fairstats.core.arrays import Array
 from fairstats.core.threads import in_threads
 from fairstats.data.columns import Column
-from fairstats.data.sources import Chunk, Source, T, merge_all, merge_dicts
+from fairstats.data.sources import EVERY_ROW, Chunk, Source, T, merge_all, merge_dicts
 from fairstats.errors import FairstatsError, InputError, listing
 from fairstats.inference.degrees_of_freedom import VarianceSums
 from fairstats.inference.sandwich import ScoreSums, inflation
@@ -77,15 +77,15 @@ class _NormalEquations:
 
     def scores(self, block: _Block) -> ScoreSums:
         """Independent rows get HC3's. Clusters also get their sums of the basis, for the degrees of freedom."""
-        weighted = block.basis * block.weights[:, None]
-        residuals = block.values - block.basis @ self.coefficients
+        weighted_residuals = block.weights * (block.values - block.basis @ self.coefficients)
         if block.clusters:
-            return ScoreSums.of(np.hstack([weighted * residuals[:, None], weighted]), block.counts, block.clusters)
-        leverage = ((weighted @ self.bread) * block.basis).sum(axis=1)
+            terms = np.hstack([block.basis * weighted_residuals[:, None], block.basis * block.weights[:, None]])
+            return ScoreSums.of(terms, block.counts, block.clusters)
+        leverage = block.weights * np.einsum("ij,ij->i", block.basis @ self.bread, block.basis)
         if block.counts is not None:
             leverage /= block.counts
-        residuals *= np.sqrt(inflation(leverage, "HC3"))
-        return ScoreSums.of(weighted * residuals[:, None], block.counts, ())
+        weighted_residuals *= np.sqrt(inflation(leverage, "HC3"))
+        return ScoreSums.of(block.basis * weighted_residuals[:, None], block.counts, ())
 
     def band(self, sums: ScoreSums, points: Array, basis: Array, alpha: float) -> Array:
         """(3, points): the curve and its interval at each point. It is NaN where these rows say nothing of it."""
@@ -146,15 +146,18 @@ class _CurveReader:
         attribute = rows.columns[self.attribute].values.astype(float)
         basis = self.spline.basis(attribute)
         for variate in self.aggregation.variates(self.aggregation.predictions[0], rows):
-            known = np.ones(len(rows), dtype=bool) if variate.among is None else variate.among
-            if variate.statistic not in ("mean", "error") or not known.any():
+            if variate.statistic not in ("mean", "error"):
+                continue
+            known: Array | slice = EVERY_ROW if variate.among is None or variate.among.all() else variate.among
+            values = variate.values[known]
+            if not len(values):
                 continue
             yield _Block(
                 response=variate.statistic,
                 attribute=attribute[known],
                 basis=basis[known],
-                values=variate.values[known],
-                weights=np.ones(known.sum()) if weights is None else weights[known],
+                values=values,
+                weights=np.ones(len(values)) if weights is None else weights[known],
                 counts=None if counts is None else counts[known],
                 clusters=[rows.columns[key][known] for key in columns.roles.clusters],
             )

@@ -78,7 +78,8 @@ class Marginals:
         """Refuse a column that has no values."""
         for name in names:
             if name not in self.columns:
-                raise InputError(f"{name!r} is missing in every row that has a prediction.")
+                which = " that has a prediction" if self.used < self.given else ""
+                raise InputError(f"{name!r} is missing in every row{which}.")
 
 
 @dataclass(frozen=True, eq=False)

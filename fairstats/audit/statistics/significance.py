@@ -40,12 +40,11 @@ def fisher_p_value(a: float, b: float, c: float, d: float) -> float:
     column_total = a + c
     expected = round(row_total * column_total / total)
 
-    # The variance of k is at most the smallest expected cell. Reach 40 standard deviations, or if the table is far
-    # out, well past its mirror image.
+    # The variance of k is at most the smallest expected cell. Reach ten standard deviations past the table's mirror
+    # image, and 30 counts more for the long tail that a small cell has.
     smallest_expected = min(expected, row_total - expected, column_total - expected, d - a + expected)
-    usual_reach = int(40 * np.sqrt(smallest_expected + 1))
-    past_mirror_image = int(2 * abs(a - expected)) + usual_reach // 4
-    reach = min(max(usual_reach, past_mirror_image), 10 * usual_reach)
+    sd = np.sqrt(smallest_expected + 1)
+    reach = int(min(2 * abs(a - expected) + 10 * sd + 30, 400 * sd))
     if abs(a - expected) > reach:
         return 0.0
 

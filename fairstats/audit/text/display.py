@@ -11,6 +11,7 @@ from fairstats.audit.statistics.shapes import PERCENTILES
 from fairstats.audit.tables import WITH_ATTRIBUTES, AuditSetup, AuditTables, ModelContext
 from fairstats.audit.text.leading import printed_groups
 from fairstats.core.arrays import Array
+from fairstats.errors import InputError
 from fairstats.render.blocks import Block, Table, decimals_for, p_value, percent, with_interval
 
 THIS_MODEL = "this model"
@@ -36,7 +37,9 @@ def comparison(tables: AuditTables, context: ModelContext) -> pd.DataFrame:
 
 def side_by_side(tables: AuditTables, context: ModelContext, column: str) -> pd.DataFrame:
     """One column of the table of groups, for the model and for each baseline."""
-    models = {THIS_MODEL: tables, **context.baselines}
+    models = {THIS_MODEL: tables, **context.baselines_with(column)}
+    if any(column not in model.groups for model in models.values()):
+        raise InputError(f"Only the model itself is adjusted for strata and controls, so no other fit has {column}.")
     return pd.DataFrame({name: model.groups[column].to_numpy() for name, model in models.items()}, tables.groups.index)
 
 

@@ -46,6 +46,7 @@ class SmoothedDecisions:
     cutoff_gradient : in the point
     """
 
+    point: Array
     cutoff: float
     bandwidth: float
     u: Array
@@ -67,21 +68,29 @@ class RowSmoothing:
 
     def gradients(self, rows: Rows) -> Array:
         """(rows, 1 + k): the gradient sigmoid'(u) ∇u of each smoothed decision."""
-        u = (self.sign * rows.linear(self.point) - self.cutoff) / self.bandwidth
-        _, slopes = sigmoid(u)
-        numerators = self.sign * rows.z - self.cutoff_gradient - np.outer(u, self.bandwidth_gradient)
-        return numerators * (slopes / self.bandwidth)[:, None]
+        u, slopes = self._at(rows)
+        return self.combined(rows.z * slopes[:, None], slopes * u)
 
     def sums(self, rows: Rows, members: Any) -> Array:
         """(groups, 2 + k): the weighted sums of sigmoid'(u), and of those gradients. `members` is sparse."""
-        u = (self.sign * rows.linear(self.point) - self.cutoff) / self.bandwidth
-        _, slopes = sigmoid(u)
+        u, slopes = self._at(rows)
         weighted = members.multiply(slopes * rows.mass).tocsr()
         slopes_times_z = weighted @ rows.z
+        return np.c_[slopes_times_z[:, 0], self.combined(slopes_times_z, weighted @ u)]
+
+    def combined(self, slopes_times_z: Array, slopes_times_u: Array) -> Array:
+        """sigmoid'(u) ∇u, from sigmoid'(u) z and sigmoid'(u) u. It is linear, so they may be sums over rows."""
         slopes_alone = slopes_times_z[:, 0]  # the first column of z is ones
+        through_scores = self.sign * slopes_times_z
         through_cutoff = np.outer(slopes_alone, self.cutoff_gradient)
-        through_bandwidth = np.outer(weighted @ u, self.bandwidth_gradient)
-        return np.c_[slopes_alone, (self.sign * slopes_times_z - through_cutoff - through_bandwidth) / self.bandwidth]
+        through_bandwidth = np.outer(slopes_times_u, self.bandwidth_gradient)
+        return (through_scores - through_cutoff - through_bandwidth) / self.bandwidth
+
+    def _at(self, rows: Rows) -> tuple[Array, Array]:
+        """Each row's u and sigmoid'(u)."""
+        u = (self.sign * rows.linear(self.point) - self.cutoff) / self.bandwidth
+        _, slopes = sigmoid(u)
+        return u, slopes
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -137,11 +146,12 @@ class Smoothing:
         bandwidth = max(self.bandwidth + self.bandwidth_gradient @ move, self.bandwidth / 20)
         if self.share is not None:
             first_cutoff = self.cutoff + self.cutoff_gradient @ move
-            return self._keeping_share(scores, bandwidth, first_cutoff, extra_share)
+            return self._keeping_share(point, scores, bandwidth, first_cutoff, extra_share)
 
         u = (scores - self.cutoff) / bandwidth
         favoured, slopes = sigmoid(u)
         return SmoothedDecisions(
+            point=point,
             cutoff=self.cutoff,
             bandwidth=bandwidth,
             u=u,
@@ -150,7 +160,9 @@ class Smoothing:
             cutoff_gradient=np.zeros(len(point)),
         )
 
-    def _keeping_share(self, scores: Array, bandwidth: float, cutoff: float, extra_share: float) -> SmoothedDecisions:
+    def _keeping_share(
+        self, point: Array, scores: Array, bandwidth: float, cutoff: float, extra_share: float
+    ) -> SmoothedDecisions:
         """Solve mean(sigmoid(u)) = share + extra_share for the cutoff, by Newton's method from this `cutoff`."""
         assert self.share is not None
         rows = self.rows
@@ -168,6 +180,7 @@ class Smoothing:
         # The last of Newton's steps is short enough to take along the tangents.
         curvatures = slopes * (1 - 2 * favoured)
         return SmoothedDecisions(
+            point=point,
             cutoff=cutoff + bandwidth * step,
             bandwidth=bandwidth,
             u=u - step,
@@ -176,9 +189,9 @@ class Smoothing:
             cutoff_gradient=weighted_sum / max(kernel.sum(), 1e-300),
         )
 
-    def of_any_rows(self, point: Array, decisions: SmoothedDecisions) -> RowSmoothing:
+    def of_any_rows(self, decisions: SmoothedDecisions) -> RowSmoothing:
         return RowSmoothing(
-            point=point,
+            point=decisions.point,
             sign=self.sign,
             cutoff=decisions.cutoff,
             bandwidth=decisions.bandwidth,

@@ -17,6 +17,7 @@ import numpy as np
 import patsy
 
 from fairstats.core.arrays import MAX_SIDE
+from fairstats.core.garbage import collector_paused
 from fairstats.data.clusters import cluster_roles
 from fairstats.data.columns import Key
 from fairstats.data.frames import attach, attribute_values, column_or_extra, open_source, variables_frame
@@ -168,6 +169,7 @@ class Scope:
 # From a call to its specification
 
 
+@collector_paused()
 def specify(
     formula: str | None,
     data: Any,

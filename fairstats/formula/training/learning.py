@@ -15,6 +15,7 @@ import numpy as np
 import patsy
 
 from fairstats.core.arrays import MAX_SIDE, check_side
+from fairstats.core.garbage import collector_paused
 from fairstats.data.columns import Key, fold, in_order, label_of
 from fairstats.data.probabilities import ProbableGroups
 from fairstats.data.roles import Roles
@@ -119,6 +120,9 @@ def learn(
 
 def learn_and_sum(spec: Specification, source: Source, missing: str) -> TrainingData:
     """As `learn`, for a caller who will ask for the moments. From files, they are summed in the same reading."""
+    if source.in_memory:
+        with collector_paused():
+            return learn(spec, source, missing)
     guess = _guess_from_first_chunk(spec, source, missing)
     if guess is None:
         return learn(spec, source, missing)
@@ -128,7 +132,7 @@ def learn_and_sum(spec: Specification, source: Source, missing: str) -> Training
 
 def _guess_from_first_chunk(spec: Specification, source: Source, missing: str) -> TrainingData | None:
     """None if a guess would save no reading of files, or could not be right."""
-    if source.in_memory or spec.absorbed or any(factor.calls for factor in spec.factors):
+    if spec.absorbed or any(factor.calls for factor in spec.factors):
         return None
     if (first := source.first_chunk()) is None:
         return None

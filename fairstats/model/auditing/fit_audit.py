@@ -1,22 +1,25 @@
 """The audit of a fitted model: the common audit, with the plain fits beside it."""
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
-from functools import partial
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, TypeVar
 
 import numpy as np
 
 from fairstats.audit import running
 from fairstats.audit.options import AuditOptions
+from fairstats.audit.reading.sums import AuditColumns
 from fairstats.audit.results import Audit
-from fairstats.audit.tables import AuditSetup, AuditTables, ModelContext
+from fairstats.audit.tables import AuditSetup, AuditTables, Deferred, ModelContext
 from fairstats.bounds.cod import Criterion
 from fairstats.bounds.decisions import Decision
 from fairstats.core.arrays import Array, ratio
 from fairstats.data.columns import Key, Label, number_column
 from fairstats.data.roles import Roles
-from fairstats.data.sources import Chunk
+from fairstats.data.sources import Chunk, Source
+from fairstats.errors import FairstatsWarning
 from fairstats.families.base import Family
 from fairstats.formula.design import Design, Terms
 from fairstats.formula.model_data import ModelData
@@ -30,6 +33,8 @@ from fairstats.model.results import PredictionDetails
 from fairstats.predictors.classes import ClassLogOdds
 from fairstats.predictors.neutral import Mix
 from fairstats.predictors.tree_features import digest_with_gaps
+
+T = TypeVar("T")
 
 
 def sets_cutoff(given: Mapping[str, Any]) -> bool:
@@ -83,7 +88,15 @@ def audit_fit(
         scored_rows = replace(audited, design=chance.design)
         baselines = tuple(replace(baseline, predictor=chance.like(baseline.predictor)) for baseline in baselines)
 
-    setup, tables, baseline_tables = _run_audits(scored_fit, baselines, scored_rows, strict, given, out_of_fold, mix)
+    auditor = _FitAuditor(scored_fit, scored_rows, strict, given, out_of_fold, mix)
+    source = audited.source
+    if source.in_memory:
+        setup, tables, _ = auditor.audit(())
+        lazy_baselines = _when_asked(source, partial(auditor.baseline_tables, baselines, ranks=False))
+        lazy_ranked_baselines = _when_asked(source, partial(auditor.baseline_tables, baselines, ranks=True))
+    else:  # the same passes serve all of the models
+        setup, tables, baseline_tables = auditor.audit(baselines)
+        lazy_baselines = lazy_ranked_baselines = Deferred(lambda: baseline_tables)
     if alone:
         return Audit(setup, tables)
 
@@ -95,12 +108,14 @@ def audit_fit(
     if mix is not None:
         notes.append("The predictions are neutral: each is averaged over the attributes that the training rows had.")
     score = partial(_bounded_score, fit, mix)
+    sensitivity = partial(sensitivity_table, scored_rows, scored_fit.predictor, scored_fit.family, mix is not None)
     context = ModelContext(
         training=training,
         out_of_fold=out_of_fold is not None,
         plain=fit.learner,
-        baselines=baseline_tables,
-        sensitivity=sensitivity_table(scored_rows, scored_fit.predictor, scored_fit.family, mix is not None),
+        lazy_baselines=lazy_baselines,
+        lazy_ranked_baselines=lazy_ranked_baselines,
+        lazy_sensitivity=_when_asked(source, sensitivity),
         bounds=None if training and mix is None else bounds_table(fit, audited, tables, score),
         notes=tuple(notes),
         cautions=fit.notes,
@@ -108,6 +123,20 @@ def audit_fit(
         checked=training or fit.roles.weights in (None, audited.roles.weights),
     )
     return Audit(setup, tables, context)
+
+
+def _when_asked(source: Source, compute: Callable[[], T]) -> Deferred[T]:
+    """Only rows in memory can wait. Files may be gone by the time that the audit is read."""
+    if not source.in_memory:
+        computed = compute()
+        return Deferred(lambda: computed)
+
+    def on_same_rows() -> T:
+        source.verify()
+        with warnings.catch_warnings(action="ignore", category=FairstatsWarning):  # the audit itself has given them
+            return compute()
+
+    return Deferred(on_same_rows)
 
 
 def _bounded_score(fit: PredictionFit, mix: Mix | None, chunk: Chunk) -> Array:
@@ -118,52 +147,90 @@ def _bounded_score(fit: PredictionFit, mix: Mix | None, chunk: Chunk) -> Array:
     return fit.family.link.of_each(mix.average(predictor, fit.family.mean, False, chunk)[:, 0])
 
 
-def _run_audits(
-    fit: PredictionFit,
-    baselines: Sequence[Baseline],
-    audited: AuditData,
-    strict: bool,
-    given: Mapping[str, Any],
-    out_of_fold: OutOfFoldScores | None,
-    mix: Mix | None,
-) -> tuple[AuditSetup, AuditTables, dict[str, AuditTables]]:
-    """The audit of a fit that has one score, and the tables of each baseline by its name."""
-    design = fit.predictor.design
-    family = fit.family
-    exposure = fit.roles.exposure
-    predict = _predicted_means(fit, baselines, strict, mix)
-    if out_of_fold is not None:
-        predict = partial(_means_out_of_fold, predict, out_of_fold.lookup(audited.observed), family)
-    are_other_scores = out_of_fold is not None or mix is not None  # than those that the fit's cutoff is for
-    if are_other_scores and fit.decision and fit.decision.select and not sets_cutoff(given):
-        given = {**given, "select": fit.decision.selected}
-    completed = with_defaults(given, fit.decision, fit.references, family, audited)
-    options = AuditOptions.of(favourable_options(design, family, completed))
-    thresholds = None
-    if fit.decision and not sets_cutoff(given):
-        thresholds = [fit.decision.on_mean(family)]
-        thresholds += [fit.decision.on_mean(family, baseline.cutoff) for baseline in baselines]
+@dataclass(frozen=True, eq=False)
+class _FitAuditor:
+    """Audits a fit that has one score, and any baselines on the rows that it scores."""
 
-    names = [baseline.name for baseline in baselines]
-    labels = [f"{'predicted' if mix is None else 'neutral'} {response_label(design)}", *names]
-    source, columns = audited.with_predictions(labels, predict)
-    columns = replace(columns, exposure=None if fit.roles.by_rate else exposure, by=audited.like.by)
-    if fit.roles.by_rate and exposure is not None and columns.outcome is not None:
-        # Rows count by their exposure, so totals would count it twice.
-        source = source.derive(partial(_per_unit, columns.outcome, exposure))
-    audited.like.check(design.reads(design.sensitive.factors))
-    modelled = family.predicts if exposure is None else "rates for one unit of exposure"
-    (setup, tables), *others = running.run(
-        source, columns, options, modelled=modelled, dropped=audited.dropped, thresholds=thresholds
-    )
+    fit: PredictionFit
+    audited: AuditData
+    strict: bool
+    given: Mapping[str, Any]
+    out_of_fold: OutOfFoldScores | None
+    mix: Mix | None
 
-    setup = replace(setup, logs=logged(design) and family.least_squares, labels=design.labels)
-    setup, tables = audited.like.adjusted(setup, tables, source)
-    if design.labels is not None and setup.outcome is not None and setup.prediction.decides:
-        rule = f"is {design.labels[setup.prediction.high]!r}"
-        setup = replace(setup, outcome=replace(setup.outcome, rule=rule))
-    baseline_tables = {name: other_tables for name, (_, other_tables) in zip(names, others, strict=True)}
-    return setup, tables, baseline_tables
+    def audit(self, baselines: Sequence[Baseline]) -> tuple[AuditSetup, AuditTables, Mapping[str, AuditTables]]:
+        """The fit's own audit, and the tables of each baseline by its name."""
+        design = self.fit.predictor.design
+        like = self.audited.like
+        source, columns = self._predicted(baselines)
+        like.check(design.reads(design.sensitive.factors))
+        (setup, tables), *others = self._run(source, replace(columns, by=like.by), baselines, ranks=True)
+
+        setup = replace(setup, logs=logged(design) and self.fit.family.least_squares, labels=design.labels)
+        setup, tables = like.adjusted(setup, tables, source)
+        if design.labels is not None and setup.outcome is not None and setup.prediction.decides:
+            rule = f"is {design.labels[setup.prediction.high]!r}"
+            setup = replace(setup, outcome=replace(setup.outcome, rule=rule))
+        return setup, tables, _by_name(baselines, others)
+
+    def baseline_tables(self, baselines: Sequence[Baseline], ranks: bool) -> Mapping[str, AuditTables]:
+        if not baselines:
+            return {}
+        _, *others = self._run(*self._predicted(baselines), baselines, ranks)
+        return _by_name(baselines, others)
+
+    def _predicted(self, baselines: Sequence[Baseline]) -> tuple[Source, AuditColumns]:
+        """The rows, with a column of predictions for the fit and then for each baseline."""
+        fit = self.fit
+        predict = _predicted_means(fit, baselines, self.strict, self.mix)
+        if self.out_of_fold is not None:
+            lookup = self.out_of_fold.lookup(self.audited.observed)
+            predict = partial(_means_out_of_fold, predict, lookup, fit.family)
+        label = f"{'predicted' if self.mix is None else 'neutral'} {response_label(fit.predictor.design)}"
+        source, columns = self.audited.with_predictions([label, *(baseline.name for baseline in baselines)], predict)
+
+        exposure = fit.roles.exposure
+        if not fit.roles.by_rate:
+            return source, replace(columns, exposure=exposure)
+        if exposure is not None and columns.outcome is not None:
+            # Rows count by their exposure, so totals would count it twice.
+            source = source.derive(partial(_per_unit, columns.outcome, exposure))
+        return source, columns
+
+    @cached_property
+    def _options(self) -> AuditOptions:
+        fit = self.fit
+        given = self.given
+        are_other_scores = self.out_of_fold is not None or self.mix is not None  # than the fit's cutoff is for
+        if are_other_scores and fit.decision and fit.decision.select and not sets_cutoff(given):
+            given = {**given, "select": fit.decision.selected}
+        completed = with_defaults(given, fit.decision, fit.references, fit.family, self.audited)
+        return AuditOptions.of(favourable_options(fit.predictor.design, fit.family, completed))
+
+    def _run(
+        self, source: Source, columns: AuditColumns, baselines: Sequence[Baseline], ranks: bool
+    ) -> list[tuple[AuditSetup, AuditTables]]:
+        """Unless a share or a threshold was set for all, each model decides at its own cutoff."""
+        family = self.fit.family
+        decision = self.fit.decision
+        options = self._options
+        thresholds = None
+        if decision and options.select is None and not sets_cutoff(self.given):
+            thresholds = [decision.on_mean(family)]
+            thresholds += [decision.on_mean(family, baseline.cutoff) for baseline in baselines]
+        return running.run(
+            source,
+            columns,
+            options,
+            modelled=family.predicts if self.fit.roles.exposure is None else "rates for one unit of exposure",
+            ranks=ranks,
+            dropped=self.audited.dropped,
+            thresholds=thresholds,
+        )
+
+
+def _by_name(baselines: Sequence[Baseline], audits: Sequence[tuple[AuditSetup, AuditTables]]) -> dict[str, AuditTables]:
+    return {baseline.name: tables for baseline, (_, tables) in zip(baselines, audits, strict=True)}
 
 
 def _per_unit(outcome: Key, exposure: Key, chunk: Chunk) -> Chunk:

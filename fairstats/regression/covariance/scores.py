@@ -141,7 +141,7 @@ class RowScores:
         coordinates = regression.coordinates
         count = regression.data.counts.used
         curvature, _ = likelihood.derivatives(optimum)
-        is_identity = optimum.curvature is None
+        is_identity = likelihood.family.least_squares and optimum.curvature is None
         corrections = likelihood.corrections(optimum)
 
         # Columns whose cross-products were accurate enough for the fit need not be made orthogonal row by row.

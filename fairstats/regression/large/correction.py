@@ -9,7 +9,7 @@ in one pass.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -24,7 +24,7 @@ from fairstats.data.roles import Roles
 from fairstats.errors import InfeasibleError
 from fairstats.families.base import Family
 from fairstats.model.bounding import check_threshold
-from fairstats.regression.descent import LossExpansion, canonical_rows
+from fairstats.regression.descent import LossExpansion, SmoothProblem, canonical_rows
 from fairstats.regression.model import BoundedEstimate, BoundedRegression, Limits
 from fairstats.solvers.irls import Derivatives
 
@@ -35,16 +35,10 @@ MOST_ROUNDS = 4
 
 @dataclass(frozen=True, eq=False)
 class Count:
-    """A model on all rows: its decision, and the `values` of the bounds on that.
-
-    With any such bound it has its `loss` too, and for each the `slope_errors` (groups, 1 + k): the gradients of the
-    groups' rates, less the sample's.
-    """
+    """A model on all rows: its decision, and the `values` of the bounds on that."""
 
     decision: Decision
     values: dict[Inequalities, Array]
-    loss: Derivatives | None = None
-    slope_errors: Mapping[Inequalities, Array] = field(default_factory=dict)
 
     def in_place_of(self, parts: Sequence[Inequalities], values: Sequence[Array]) -> list[Array]:
         """Every part's values, with these in place of the sample's."""
@@ -59,6 +53,20 @@ class Count:
         return total
 
 
+@dataclass(frozen=True, eq=False)
+class Correction:
+    """What a search on the sample must be told of all rows, near one model.
+
+    Attributes
+    ----------
+    loss : with its derivatives
+    slope_errors : for each bound on decisions, (groups, 1 + k): the gradients of the groups' rates, less the sample's
+    """
+
+    loss: Derivatives
+    slope_errors: Mapping[RateContrasts, Array]
+
+
 def on_all_rows(regression: BoundedRegression, estimate: BoundedEstimate, method: str) -> BoundedEstimate:
     """The estimate itself, unless its decisions were counted on a sample."""
     if regression.sample is None:
@@ -69,12 +77,13 @@ def on_all_rows(regression: BoundedRegression, estimate: BoundedEstimate, method
     if regression.options.bounds_decision:
         lifted = [_loosest(part) if part.bound.decides else own for part, own in zip(parts, limits, strict=True)]
         free = regression.useful(estimate.standing.limits, lifted, method) or estimate
-    points = [estimate.optimum.point, free.optimum.point, regression.likelihood.unbounded.point]
-    count, count_of_free, count_of_unbounded = _counts(regression, points)
+    to_correct = [estimate.optimum.point] if regression.options.bounds_decision else []
+    to_count = [estimate.optimum.point, free.optimum.point, regression.likelihood.unbounded.point]
+    (count, count_of_free, count_of_unbounded), corrections = _count(regression, to_count, to_correct)
     check_threshold(count_of_unbounded.decision, regression.options)
 
     if count_of_free.shortfall(parts, limits):
-        found, count = _corrected(regression, estimate, count, method)
+        found, count = _corrected(regression, estimate, count, corrections[0], method)
     else:
         found = free
         count = count_of_free
@@ -91,22 +100,29 @@ def on_all_rows(regression: BoundedRegression, estimate: BoundedEstimate, method
 
 
 def _corrected(
-    regression: BoundedRegression, estimate: BoundedEstimate, count: Count, method: str
+    regression: BoundedRegression, estimate: BoundedEstimate, count: Count, correction: Correction, method: str
 ) -> tuple[BoundedEstimate, Count]:
     parts = regression.parts
     limits = estimate.standing.training_limits
     for turn in range(MOST_ROUNDS):
-        searches = [_searched(regression, estimate, count, limits, cushion * 2**turn, method) for cushion in CUSHIONS]
-        candidates = [candidate for candidate in searches if candidate is not None]
+        candidates = []
+        for cushion in CUSHIONS:
+            problem = _on_sample(regression, estimate.optimum.point, count, correction, limits, cushion * 2**turn)
+            if (
+                candidate := regression.searched(problem, estimate.optimum, estimate.standing.limits, method)
+            ) is not None:
+                candidates.append(candidate)
         if not candidates:
             break
-        counts = _counts(regression, [candidate.optimum.point for candidate in candidates])
+        points = [candidate.optimum.point for candidate in candidates]
+        counts, corrections = _count(regression, points, points)
         # Of those that meet the limits, the first has the least cushion.
         best = int(np.argmin([count.shortfall(parts, limits) for count in counts]))
         estimate = candidates[best]
         count = counts[best]
+        correction = corrections[best]
         if not count.shortfall(parts, limits):
-            return _with_loss(regression, estimate, count), count
+            return _with_loss(regression, estimate, correction.loss), count
 
     reached = "; ".join(f"{part.bound.title} {part.worst(values):.4g}" for part, values in count.values.items())
     raise InfeasibleError(
@@ -115,61 +131,62 @@ def _corrected(
     )
 
 
-def _searched(
-    regression: BoundedRegression, start: BoundedEstimate, count: Count, limits: Limits, cushion: float, method: str
-) -> BoundedEstimate | None:
-    """The best model on the sample, once that is corrected by the `count` of the `start`."""
+def _on_sample(
+    regression: BoundedRegression, point: Array, count: Count, correction: Correction, limits: Limits, cushion: float
+) -> SmoothProblem:
+    """The problem on the sample, made to agree with all rows at the `point`, and to first order near it."""
     system = regression.system
-    point = start.optimum.point
-    assert system.rows is not None and regression.decision is not None and count.loss is not None
+    assert system.rows is not None and regression.decision is not None
     at_true_cutoff = count.decision.fixed(system.rows, point)
     decision = regression.decision
     if decision.select is not None:
         decision = replace(decision, select=at_true_cutoff.selected)
 
-    moved = []
+    sample_limits = list(limits)
     tilts = []
-    for part, own, on_sample in zip(system.parts, limits, system.values(point, at_true_cutoff), strict=True):
+    sample_values = system.values(point, at_true_cutoff)
+    for position, part in enumerate(system.parts):
         if isinstance(part, RateContrasts):
-            error = np.nan_to_num(on_sample - count.values[part], posinf=0.0, neginf=0.0)
-            own = own + error + _tighter(part) * cushion
-            tilts.append(part.contrast(own)[0] @ count.slope_errors[part])
-        moved.append(own)
-    problem = regression.smooth_problem(system, moved)
-    problem = replace(problem, decision=decision, expansion=LossExpansion(point, count.loss), tilt=np.vstack(tilts))
-    return regression.searched(problem, start.optimum, start.standing.limits, method)
-
-
-def _with_loss(regression: BoundedRegression, estimate: BoundedEstimate, count: Count) -> BoundedEstimate:
-    """With the loss itself in place of its expansion."""
-    assert count.loss is not None
-    shrunk = regression.likelihood.penalty @ estimate.optimum.w
-    optimum = replace(
-        estimate.optimum,
-        deviance=count.loss.deviance - float(shrunk @ shrunk),
-        curvature=count.loss.curvature,
-        descent=count.loss.descent,
+            sample_error = np.nan_to_num(sample_values[position] - count.values[part], posinf=0.0, neginf=0.0)
+            sample_limits[position] = limits[position] + sample_error + _tighter(part) * cushion
+            contrasts, _ = part.contrast(sample_limits[position])
+            tilts.append(contrasts @ correction.slope_errors[part])
+    return replace(
+        regression.smooth_problem(system, sample_limits),
+        decision=decision,
+        expansion=LossExpansion(point, correction.loss),
+        tilt=np.vstack(tilts),
     )
+
+
+def _with_loss(regression: BoundedRegression, estimate: BoundedEstimate, loss: Derivatives) -> BoundedEstimate:
+    """With the loss itself in place of its expansion."""
+    shrunk = regression.likelihood.penalty @ estimate.optimum.w
+    deviance = loss.deviance - float(shrunk @ shrunk)
+    optimum = replace(estimate.optimum, deviance=deviance, curvature=loss.curvature, descent=loss.descent)
     return replace(estimate, optimum=optimum)
 
 
-def _counts(regression: BoundedRegression, points: Sequence[Array]) -> list[Count]:
-    """One pass for all of the points."""
+def _count(
+    regression: BoundedRegression, to_count: Sequence[Array], to_correct: Sequence[Array]
+) -> tuple[list[Count], list[Correction]]:
+    """One pass, for the counts at some points and the corrections at others."""
     sample = regression.system.rows
-    assert sample is not None and regression.decision is not None
-    distinct, places = np.unique(points, axis=0, return_inverse=True)
-    counters = [DecisionCounter.of(regression.parts, regression.decision, point, sample) for point in distinct]
-    slopes = [RateSlopes.of(counter, sample) for counter in counters if counter.parts]
+    decision = regression.decision
+    assert sample is not None and decision is not None
+    counters = [DecisionCounter.of(regression.parts, decision, point, sample) for point in to_count]
+    slopes = [RateSlopes.of(regression.parts, decision, point, sample) for point in to_correct]
     task = partial(_sums, counters, slopes, regression.options.family, regression.data.roles)
-    tallies, slope_sums, losses = (sums.items for sums in regression.over_applicants(task).items)
+    tallies, slope_sums, losses = regression.over_applicants(task).items
 
-    counts = [Count(*counter.result(tally)) for counter, tally in zip(counters, tallies, strict=True)]
-    for position, rates in enumerate(slopes):
-        on_sample = rates.jacobians(rates.sums(sample))
-        errors = {part: true - on_sample[part] for part, true in rates.jacobians(slope_sums[position]).items()}
-        loss = losses[position].penalised(regression.likelihood.penalty, distinct[position])
-        counts[position] = replace(counts[position], loss=loss, slope_errors=errors)
-    return [counts[place] for place in places.ravel()]
+    counts = [Count(*counter.result(tally)) for counter, tally in zip(counters, tallies.items, strict=True)]
+    corrections = []
+    for rates, sums, loss in zip(slopes, slope_sums.items, losses.items, strict=True):
+        true_slopes = rates.jacobians(sums)
+        sample_slopes = rates.jacobians(rates.sums(sample))
+        errors = {part: true_slopes[part] - sample_slopes[part] for part in rates.parts}
+        corrections.append(Correction(loss.penalised(regression.likelihood.penalty, rates.smoothing.point), errors))
+    return counts, corrections
 
 
 def _sums(

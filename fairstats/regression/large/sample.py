@@ -10,6 +10,7 @@ import numpy as np
 from fairstats.bounds.contrasts.groups import Groups
 from fairstats.bounds.rows import Rows
 from fairstats.core.arrays import Array
+from fairstats.core.sampling import leverage_chances
 from fairstats.data.columns import AddedColumn, number_column
 from fairstats.data.sources import Chunk, Memory, random_keys
 from fairstats.formula.model_data import Block, ModelData, TrainingData
@@ -75,8 +76,7 @@ class Sampler:
     mean_weight: float
 
     def chances(self, rows: Rows) -> Array:
-        relative_leverage = np.einsum("ij,ij->i", rows.z, rows.z) / rows.z.shape[1]  # its mean is 1
-        chances = self.rate * np.maximum(relative_leverage, 1)
+        chances = leverage_chances(rows.z, self.rate)
         for groups, rates in zip(self.groups, self.group_rates, strict=True):
             members = groups.members(rows, whole=False).tocoo()
             np.maximum.at(chances, members.col, rates[members.row] * np.clip(members.data, 0, 1))

@@ -14,6 +14,7 @@ import scipy
 
 from fairstats.core.arrays import Array, ratio
 from fairstats.core.moments import Moments
+from fairstats.core.sampling import leverage_chances
 from fairstats.data.sources import merge_all
 from fairstats.errors import ConvergenceError, SeparationError, advice, listing
 from fairstats.families.base import Family
@@ -61,8 +62,7 @@ class CanonicalRows:
 
     def thinned(self, step: int) -> CanonicalRows:
         """One in every `step` of the ordinary rows, and more of those with more leverage, weighted to stand for all."""
-        relative_leverage = np.einsum("ij,ij->i", self.z, self.z) / self.z.shape[1]
-        chances = np.clip(relative_leverage / step, 1 / step, 1)
+        chances = np.minimum(leverage_chances(self.z, 1 / step), 1)
         kept = np.diff(np.floor(np.cumsum(chances)), prepend=-1) > 0
         offset = self.offset[kept] if isinstance(self.offset, np.ndarray) else self.offset
         return CanonicalRows(self.z[kept], self.y[kept], offset, self.weights[kept] / chances[kept])
@@ -107,12 +107,13 @@ class GLM(Likelihood):
         constant = np.r_[self._first_intercept, np.zeros(self.penalty.shape[1])]
         iteration = Iteration(self.penalty, self.deriver(), self._check_overlap)
         on_sample = self._on_sample()
+        on_many_rows = replace(iteration, spares_last_pass=True)
 
         def fit(feasible: FeasibleSet) -> Estimate:
             if on_sample:
                 # A sample's fit can even overflow on other rows. The start from the constant fit will tell.
                 with suppress(ConvergenceError, SeparationError, np.linalg.LinAlgError), np.errstate(invalid="ignore"):
-                    return iteration.fit(on_sample.fit(constant, feasible).point, feasible)
+                    return on_many_rows.fit(on_sample.fit(constant, feasible).point, feasible)
             try:
                 estimate = iteration.fit(constant, feasible)
             except ConvergenceError:
@@ -337,8 +338,20 @@ class GLM(Likelihood):
         return data.average(pearson_squares) * data.counts.used * self.coordinates.extent / df
 
     def derivatives(self, estimate: Estimate) -> tuple[Array, Array]:
-        assert estimate.curvature is not None and estimate.descent is not None
-        return estimate.curvature, estimate.descent
+        """If the fit spared its last pass, that is made now."""
+        if estimate.curvature is not None and estimate.descent is not None:
+            return estimate.curvature, estimate.descent
+        point = estimate.point
+        if point.tobytes() not in self._late_derivatives:
+            self.verify()
+            self._late_derivatives[point.tobytes()] = self.deriver()(point).penalised(self.penalty, point)
+        derivatives = self._late_derivatives[point.tobytes()]
+        return derivatives.curvature, derivatives.descent
+
+    @cached_property
+    def _late_derivatives(self) -> dict[bytes, Derivatives]:
+        """By point."""
+        return {}
 
     @property
     def residual_unit(self) -> float:

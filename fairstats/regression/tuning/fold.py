@@ -278,7 +278,7 @@ class Fold:
         moments = self.task.moments
         scored = None if moments is None else moments.score(plain, predictor, self.split.fold)
         if scored is None:
-            scored = score(regression, predictor, Memory(self.test), regression.data.roles)
+            scored = score(regression, predictor, Memory(self.test), regression.data.roles, [regression.decision])
         self.plain_error = float(scored.table[options.family.error_name].iloc[0])
 
     def _score(
