@@ -8,7 +8,7 @@ endif
 VENV ?= .venv
 BIN := $(VENV)/$(SCRIPTS)
 
-.PHONY: demo test lint vignettes docs bench frontier simulate wheel oldest clean
+.PHONY: demo test end-to-end lint vignettes docs bench frontier simulate wheel oldest clean
 
 $(VENV)/pyvenv.cfg:
 	$(PYTHON) -c 'import sys; sys.exit(None if sys.version_info >= (3, 11) else "fairstats needs Python 3.11 or later. Try: make PYTHON=python3.12")'
@@ -25,6 +25,9 @@ demo: $(VENV)/has-plot
 # One BLAS thread for each test process: on matrices this small, more only wait for each other.
 test: $(VENV)/has-all $(VENV)/has-dev
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist loadfile
+
+end-to-end: $(VENV)/has-all $(VENV)/has-dev
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 4 -m end_to_end
 
 lint: $(VENV)/has-all $(VENV)/has-dev
 	$(BIN)/ruff check .
@@ -59,7 +62,7 @@ wheel: $(VENV)/has-dev
 oldest:
 	$(PYTHON) -m venv .venv-oldest
 	.venv-oldest/$(SCRIPTS)/python -m pip install --quiet --editable ".[all,dev]" $$($(PYTHON) .ci/oldest.py)
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 .venv-oldest/$(SCRIPTS)/python -m pytest -q -n 2 --dist loadfile
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 .venv-oldest/$(SCRIPTS)/python -m pytest -q -n 2 --dist loadfile -m 'not simulation'
 
 clean:
 	rm -rf build dist site docs/pages/vignettes

@@ -1,6 +1,7 @@
 import gc
 import os
 import sys
+from functools import cache
 from pathlib import Path
 from unittest.mock import patch
 
@@ -10,6 +11,7 @@ from helpers import ROOT, blocks
 import fairstats as fs
 from fairstats.bounds.base import BOUNDS
 from fairstats.bounds.cod import CRITERIA
+from fairstats.datasets import catalogue
 from fairstats.families.base import FAMILIES
 from fairstats.pca.auditing import probes
 from fairstats.predictors.base import PREDICTORS
@@ -31,6 +33,14 @@ def _close_figures():
     yield
     if pyplot := sys.modules.get("matplotlib.pyplot"):
         pyplot.close("all")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _read_each_r_file_once():
+    """R's files take seconds to parse."""
+    read = cache(catalogue._read_r)
+    with patch.object(catalogue, "_read_r", lambda *arguments: read(*arguments).copy()):
+        yield
 
 
 @pytest.fixture

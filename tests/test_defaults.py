@@ -260,7 +260,7 @@ def test_the_reference_figures_on_adult(dataset):
     assert fit.audit(select=0.25, favourable="high").groups["impact_ratio"].min() == pytest.approx(0.68, abs=0.005)
 
 
-def test_components_cannot_reveal_a_coin_toss():
+def test_components_cannot_reveal_a_coin_toss(either_probes):
     rng = np.random.default_rng(0)
     rows = pd.DataFrame(rng.integers(3, size=(3000, 4)), columns=list("abcd")).assign(coin=rng.random(3000) < 0.5)
     blind = fs.fair_pca(rows, sensitive="coin", d=2)

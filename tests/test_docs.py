@@ -19,6 +19,7 @@ PAGES = [
 ]
 
 
+@pytest.mark.end_to_end
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
 def test_examples_run(page, tmp_path, monkeypatch, capsys, registries):
     def steady(text):

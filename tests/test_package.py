@@ -107,6 +107,7 @@ def test_a_missing_extra_gives_the_install_command(monkeypatch, module, extra, c
         call()
 
 
+@pytest.mark.end_to_end
 def test_docstring_examples(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = [

@@ -74,6 +74,7 @@ def test_they_are_the_same_fits():
         assert_allclose(FairPCA(-1, d=2, **options).fit_transform(numbers.to_numpy()), expected)
 
 
+@pytest.mark.end_to_end
 def test_pipelines_searches_and_frames():
     data = people().set_axis(np.arange(400) * 2)
     pipeline = make_pipeline(FairPCA("sex"), StandardScaler(), LogisticRegression()).set_output(transform="pandas")

@@ -12,7 +12,7 @@ from helpers import make_celeba
 
 import fairstats as fs
 
-pytestmark = pytest.mark.usefixtures("quick_probes")
+pytestmark = [pytest.mark.end_to_end, pytest.mark.usefixtures("quick_probes")]
 
 VIGNETTES = Path(__file__).parents[1] / "vignettes"
 

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -171,6 +173,12 @@ def test_clusters_that_span_groups_narrow_the_gap_s_interval_as_in_a_regression(
     fit = smf.ols("score ~ race", rows).fit(cov_type="cluster", cov_kwds={"groups": rows.person})
     row = scores(rows, cluster="person").groups.iloc[1]
     assert row["mean_diff_high"] - row["mean_diff"] == pytest.approx(1.96 * fit.bse.iloc[1], rel=0.01)
+
+
+def test_fisher_s_test_agrees_with_scipy_where_a_cell_is_small_or_far_from_expected():
+    for a, b, c in itertools.product((0, 1, 9, 60, 400), (3, 500, 50_000), (0, 2, 80, 3000)):
+        expected = stats.fisher_exact([[a, b], [c, 50_000]]).pvalue
+        assert fisher_p_value(a, b, c, 50_000) == pytest.approx(expected, rel=1e-8, abs=1e-250)
 
 
 @pytest.mark.parametrize("seed", range(5))

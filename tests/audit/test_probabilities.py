@@ -99,7 +99,7 @@ def test_beside_a_recorded_attribute_streamed_and_reported(tmp_path):
     assert "an estimated" in found.report(tmp_path / "r.html").read_text("utf-8")
 
 
-@pytest.mark.parametrize("model", [fs.fair_glm, fs.fair_boost])
+@pytest.mark.parametrize("model", [fs.fair_glm, pytest.param(fs.fair_boost, marks=pytest.mark.end_to_end)])
 def test_a_bound_on_probabilities_bounds_the_true_ratio(model, tmp_path):
     rows, new = borrowers(12_000), borrowers(50_000, seed=1)
     shared = {"sensitive": RACE, "blind": True, "select": 0.5, "favourable": "high", "reference": WHITE}

@@ -195,6 +195,7 @@ def test_errors_are_one_line(run, arguments, message):
     assert message in err
 
 
+@pytest.mark.end_to_end
 def test_as_a_module():
     assert (
         subprocess.check_output([sys.executable, "-m", "fairstats", "--version"], text=True)
@@ -366,6 +367,7 @@ def test_stata_codes_that_share_a_label_are_one_level(run, wages):
     )
 
 
+@pytest.mark.end_to_end
 def test_csv_on_standard_output_is_utf8_in_any_locale(run, wages):
     run(*ols("wages.csv", "--save", "model"))
     wages[:2].assign(name="Łukasz 李").to_csv("new.csv", index=False)
@@ -404,6 +406,7 @@ def test_an_eps_for_each_attribute_and_neutral_predictions(run, wages):
     assert pd.read_csv("out.csv")["prediction"].tolist() == pytest.approx(fit.predict(neutral=True).tolist())
 
 
+@pytest.mark.end_to_end
 def test_boost_compare_and_search(run, mortgages):
     mortgages[::2].to_csv("old.csv", index=False)
     mortgages[1::2].to_csv("new.csv", index=False)

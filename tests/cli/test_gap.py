@@ -14,6 +14,7 @@ def staff(wages, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("start", [["pay.xlsx", FORMULA], [FORMULA, "pay.xlsx"], ["pay.xlsx", "--formula", FORMULA]])
+@pytest.mark.end_to_end
 def test_the_whole_job(staff, start, capsys):
     staff.to_excel("pay.xlsx", index=False)
     outputs = ["--report", "r.html", "--output", "all.xlsx", "--people", "o.xlsx", "--identify", "id"]

@@ -119,6 +119,7 @@ def test_paths_and_audits(source, frame):
         pd.testing.assert_frame_equal(getattr(audit, name), getattr(exact, name), rtol=1e-8)
 
 
+@pytest.mark.end_to_end
 def test_reports_from_dask(parts, tmp_path):
     for result in (fs.fair_ols(data=as_dask(parts), **MODEL), fs.fair_pca(as_dask(parts), sensitive="sex", d=2)):
         assert "2,900 used, 100 dropped" in result.report(tmp_path / "report.html").read_text()
@@ -191,6 +192,7 @@ def read_or_die(position, folder):
     return pd.read_pickle(Path(folder, f"part-{position}"))
 
 
+@pytest.mark.end_to_end
 def test_a_cluster_that_loses_a_worker(parts, frame, tmp_path):
     for position, part in enumerate(parts):
         part.to_pickle(tmp_path / f"part-{position}")

@@ -77,6 +77,7 @@ def test_paths_and_folds_hold_the_single_fits(family):
 
 
 @every_family
+@pytest.mark.end_to_end
 def test_an_audit_and_a_report_are_of_the_predictions(family, tmp_path):
     model = fit(family, DATA, eps=0.03)
     predicted = model.predict()

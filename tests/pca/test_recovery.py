@@ -76,7 +76,7 @@ def lattice(n, seed=0):
     )
 
 
-def test_discrete_columns_get_noise_that_is_the_same_in_any_batch(tmp_path):
+def test_discrete_columns_get_noise_that_is_the_same_in_any_batch(quick_probes, tmp_path):
     data = lattice(1500)
     pca = hidden(data, blind=False, d=1)
     assert "after noise of 0 " not in " ".join(str(pca).split())
@@ -100,24 +100,26 @@ def test_they_survive_saving_and_pickling(projected, moved, tmp_path):
             assert str(again) == str(pca)
 
 
-def test_the_frontier_has_the_auc_and_the_other_methods(projected, tmp_path):
+@pytest.mark.end_to_end
+def test_the_frontier_has_the_auc_and_the_other_methods(projected, quick_probes, tmp_path):
     axes = projected.plot("frontier")
     assert "AUC" in axes.get_xlabel()
     assert {"plain PCA", "Kose and Shen's"} <= {text.get_text() for text in axes.get_legend().get_texts()}
     assert "easiest group" in projected.report(tmp_path / "pca.html").read_text("utf-8")
 
 
-def test_a_limit_that_plain_pca_meets_gives_plain_pca():
+def test_a_limit_that_plain_pca_meets_gives_plain_pca(quick_probes):
     data = spread_apart(1000)
     plain = fs.fair_pca(data, sensitive="group", d=2, eps=1)
     assert_allclose(hidden(data, 0.99).scores, plain.scores, atol=1e-9)
 
 
-def test_a_limit_out_of_reach_says_what_would_help():
+def test_a_limit_out_of_reach_says_what_would_help(either_probes):
     with pytest.raises(fs.InfeasibleError, match=r"best that was reached is 0\.[6-9].*fewer components.*blind=False"):
         hidden(spread_apart(600), d=4)
 
 
+@pytest.mark.end_to_end
 def test_many_groups_a_number_and_weights(quick_probes):
     data = spread_apart(1200)
     rng = np.random.default_rng(5)
@@ -133,6 +135,7 @@ def test_many_groups_a_number_and_weights(quick_probes):
     assert pca.loadings.loc["x3"].abs().max() < 0.1
 
 
+@pytest.mark.end_to_end
 def test_the_estimator_the_command_and_files_take_it(quick_probes, tmp_path, capsys):
     data = spread_apart(1500)
     assert_allclose(FairPCA("group", d=2, bounds=fs.Recovery(0.6)).fit_transform(data), hidden(data).scores)

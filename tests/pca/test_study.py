@@ -42,7 +42,7 @@ def test_with_a_legitimate_factor_the_papers_form_is_batch_correction(size):
 
 
 @pytest.mark.parametrize("eps", [0, 0.01])
-def test_blind_scores_keep_the_diagnosis_and_meet_the_partial_cod(eps):
+def test_blind_scores_keep_the_diagnosis_and_meet_the_partial_cod(eps, quick_probes):
     data = patients()
     options = {"sensitive": "site", "d": 2, "weights": "w", "scale": True, "eps": eps}
     pca = fs.fair_pca(data, legitimate="ill", **options)

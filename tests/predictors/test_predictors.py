@@ -45,7 +45,7 @@ def test_a_tree_is_scored_audited_and_saved_as_a_line_is(registries, tmp_path):
         assert_allclose(model.audit(data).groups.loc["sex", "mean"], data.assign(p=expected).groupby("sex").p.mean())
         assert "Coefficients" not in str(model)
     regression = linear._details.regression
-    found = score(regression, stump, regression.data.source, regression.data.roles).table.iloc[0]
+    found = score(regression, stump, regression.data.source, regression.data.roles, [None]).table.iloc[0]
     assert found["rmse"] ** 2 == pytest.approx(np.mean((data.y - expected) ** 2))
     assert found["cod"] == pytest.approx(r_squared(expected, columns("sex + age", data)))
 

@@ -143,6 +143,7 @@ def test_few_rows_give_the_fit_in_memory(tmp_path):
     assert_allclose(np.c_[streamed.params, streamed.bse], np.c_[whole.params, whole.bse], rtol=1e-5)
 
 
+@pytest.mark.end_to_end
 def test_a_path_and_a_report_count_all_rows(data, folder, tmp_path):
     path = fs.fair_path("y" + RIGHT, folder, select=0.6, bounds=fs.ImpactRatio([0.75, 0.85]), test=folder, **CALL)
     assert (path.table["achieved"] >= [0.75, 0.85]).all()
@@ -152,6 +153,7 @@ def test_a_path_and_a_report_count_all_rows(data, folder, tmp_path):
     assert "Impact ratio" in fit.report(tmp_path / "report.html").read_text("utf-8")
 
 
+@pytest.mark.end_to_end
 def test_a_lost_worker_changes_nothing(data, tmp_path):
     def read_or_die(part, tally):
         """The last partition kills its worker when it is read for the fifth time."""

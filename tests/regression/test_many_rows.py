@@ -84,6 +84,23 @@ def test_a_start_from_a_sample_ends_at_the_same_fit(eps, options, glm_short_cuts
     assert fit.cod <= eps + 1e-9
 
 
+@pytest.mark.parametrize("eps", [0.03, 1])
+def test_sparing_the_last_pass_costs_no_digits(eps, glm_short_cuts):
+    spared = []
+    for seed in range(4):
+        data = people(9000, seed)
+        model = {**MODEL, "formula": HIRED, "data": data, "eps": eps, "blind": False}
+        with patch.object(glm, "MANY_ROWS", 10**9):
+            expected = fs.fair_glm(**model)
+        glm_short_cuts()
+        fit = fs.fair_glm(**model)
+        spared.append(fit._details.estimate.optimum.curvature is None)
+        assert_allclose(fit.params, expected.params, atol=1e-9)
+        assert_allclose(fit.bse, expected.bse, 1e-9)
+        assert fit.llf == pytest.approx(expected.llf, rel=1e-12)
+    assert any(spared)
+
+
 @pytest.mark.filterwarnings("ignore::fairstats.FairstatsWarning")
 @pytest.mark.parametrize("code", [9999, 99999])
 @pytest.mark.parametrize("coded", [slice(1, 16), slice(1, None, glm.SAMPLE_EVERY)])
@@ -129,6 +146,7 @@ def test_a_sample_that_misleads_does_no_harm(glm_short_cuts):
     "options",
     [{}, {"weights": "w", "blind": True}, {"cluster": "pair"}, {"formula": HIRED, "criterion": "equal_opportunity"}],
 )
+@pytest.mark.simulation
 def test_resampling_batches_gives_the_margin_of_resampling_rows(options, monkeypatch, new_parts):
     data = people(4000).assign(pair=np.arange(4000))
     data = data.loc[data.index.repeat(2)] if "cluster" in options else data

@@ -33,6 +33,7 @@ EXAMPLES = {
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids="/".join)
+@pytest.mark.end_to_end
 def test_a_released_example_runs(example, tmp_path, monkeypatch, capsys):
     code = EXAMPLES[example]
     for before, after, step in UPGRADES.get(example, []):

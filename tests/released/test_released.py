@@ -215,7 +215,7 @@ def test_a_released_file_knows_its_training_rows(folder, name):
 
 
 @pytest.mark.parametrize("folder", RELEASES, ids=name_of)
-def test_tables_keep_their_columns(folder):
+def test_tables_keep_their_columns(folder, quick_probes):
     now = table_columns(*read_rows(folder))
     for table, columns_then in json.loads((folder / "columns.json").read_text()).items():
         assert set(columns_then) <= set(now[table]), table

@@ -16,6 +16,7 @@ print(matplotlib.is_interactive(), matplotlib.rcParams["font.size"])
 """
 
 
+@pytest.mark.end_to_end
 def test_a_first_plot_leaves_a_notebook_able_to_show_the_next(tmp_path):
     (tmp_path / "inline.py").write_text(BACKEND)
     settings = os.environ | {"MPLBACKEND": "module://inline"}

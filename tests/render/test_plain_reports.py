@@ -48,6 +48,7 @@ def results(wages, mortgages, personality):
     yield fs.fair_glm("deny ~ pirat + lvrat", mortgages, sensitive="afam", select=0.8, favourable="no")
 
 
+@pytest.mark.end_to_end
 def test_each_opens_with_its_answer_and_a_picture_defines_its_terms_and_shows_no_rounding(
     wages, mortgages, personality, tmp_path
 ):

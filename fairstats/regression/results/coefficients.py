@@ -144,7 +144,10 @@ class CoefficientTable:
         return two_sided_p(self.params / self.standard_errors(), self.df)
 
     def intervals(self, alpha: float) -> pd.DataFrame:
-        half_width = critical_value(alpha, self.df) * self.standard_errors()
+        return self._intervals(alpha, self.standard_errors())
+
+    def _intervals(self, alpha: float, errors: pd.Series) -> pd.DataFrame:
+        half_width = critical_value(alpha, self.df) * errors
         return pd.DataFrame({0: self.params - half_width, 1: self.params + half_width})
 
     def by_term(self, alpha: float) -> pd.DataFrame:
@@ -159,7 +162,7 @@ class CoefficientTable:
                 "p_value": two_sided_p(statistics, self.df),
             }
         )
-        intervals = self.intervals(alpha).set_axis(["conf_low", "conf_high"], axis=1)
+        intervals = self._intervals(alpha, errors).set_axis(["conf_low", "conf_high"], axis=1)
         return table.join(intervals).rename_axis("term")
 
     def ratios(self, name: str, alpha: float) -> pd.DataFrame:

@@ -60,6 +60,7 @@ def test_too_small_a_sample_is_said_to_be(n, options):
 @pytest.mark.parametrize(
     "extra", [{"ridge": 5, "weights": "w"}, {"kernel": fs.Kernel(on="predictors", n_components=20)}]
 )
+@pytest.mark.end_to_end
 def test_everything_combines(family, blind, criterion, extra, tmp_path):
     data = people(900)
     data.loc[:1, ["job", "hired"]] = [["pilot", True], ["pilot", False]]  # a level that many resamples lack
