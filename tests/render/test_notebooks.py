@@ -2,6 +2,8 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 # As Jupyter's backend does when the first figure loads it.
 BACKEND = """
 import matplotlib
