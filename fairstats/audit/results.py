@@ -45,12 +45,40 @@ class Audit(Printable):
         """A row for each (attribute, group). Every gap and ratio has ``_low`` and ``_high`` columns.
 
         Without `favourable` there is no decision, and so there are no columns of rates, ratios, tests or flags.
+        The methods of the intervals are in brackets.
+
+        - `n`, `share`, `mean`, `rate`: rows, share of the weight, mean prediction and favourable rate.
+        - `mean_diff`: the mean less the reference's (Welch). `smd` is that over the standard deviation of all
+          predictions, which is taken as fixed.
+        - `auc`: the chance that a member outscores one of the reference, where a tie counts half (DeLong). It is no
+          measure of accuracy.
+        - `ks`, `ks_chance`: the KS distance from the reference, and the most that chance would give (Kolmogorov).
+        - `q10_diff`, `q50_diff`, `q90_diff`: the gaps at those percentiles (Woodruff).
+        - `rate_diff` (Newcombe), `impact_ratio` (log, with half a success added) and `odds_ratio` (Woolf).
+        - `selected`, `shortfall`: how many are favoured, and how many more would be at the reference's rate.
+        - `p_value`, `p_adjusted`: Fisher's exact test against the reference, and the same after Holm's adjustment for
+          the attribute's comparisons.
+        - `flag`: the ratio is below `ratio_limit`, or above its inverse, and `p_adjusted` is below 1 - `level`.
+        - `bias` (Student), `rmse`: the mean and the typical size of the prediction less the outcome.
+        - `tpr`, `fpr`, `precision`, `accuracy`: for an outcome of two values. `positives` and `negatives` count the
+          rows behind the first two, and `tpr_diff` and `fpr_diff` are their gaps (Newcombe).
+        - With `by` or `controls`, the gaps among like people: `adjusted_odds_ratio`, `adjusted_impact_ratio`,
+          `marginal_effect` on the rate, and `adjusted_mean_diff`. `pooled_p_value` tests for no gap.
+        - With `by`, `strata` counts those that have both groups, and `homogeneity_p_value` is Breslow and Day's test
+          that the odds ratio is the same in all.
         """
         return self._tables.groups.copy()
 
     @property
     def attributes(self) -> pd.DataFrame:
-        """A row for each attribute and intersection: unknown, cod, correlation, cod_curved, delta_sp and delta_eo."""
+        """A row for each attribute and intersection.
+
+        - `unknown`: the rows that lack it.
+        - `cod`, `cod_curved`: the share of the predictions' variance that it explains, and the same along a curve.
+        - `correlation`: with a number, or with being in the second of two groups.
+        - `delta_sp`, `delta_eo`: the highest group's favourable rate less the lowest group's, and the same for true
+          positive rates.
+        """
         return self._tables.attributes.copy()
 
     @property
@@ -170,7 +198,10 @@ class Audit(Printable):
 
     @property
     def cod(self) -> float:
-        """The R² of the predictions on all sensitive attributes together, where all are known."""
+        """The R² of the predictions on all sensitive attributes together, where all are known.
+
+        A number that was cut into bins counts as a straight line. A fit's audit uses the fit's own terms.
+        """
         return self._tables.cod
 
     @property
@@ -218,7 +249,11 @@ class Audit(Printable):
 
     @property
     def comparison(self) -> pd.DataFrame:
-        """For a fit: its headline figures beside the plain fit's, and those of a fit with the attributes added."""
+        """For a fit: its headline figures beside the plain fit's, and those of a fit with the attributes added.
+
+        `smd` is the widest gap between two large groups of an attribute, or from a reference that was named. The other
+        fits have the same rows, weights, kernel and family. For least squares they have no ridge unless they need one.
+        """
         return display.comparison(self._tables, self._model_context())
 
     def compare(self, column: str | None = None) -> pd.DataFrame:
@@ -253,7 +288,11 @@ class Audit(Printable):
 
     @property
     def sensitivity(self) -> pd.DataFrame:
-        """For a fit: how far predictions move when one sensitive attribute changes and nothing else does."""
+        """For a fit: how far predictions move when one sensitive attribute changes and nothing else does.
+
+        A label is changed from its first level to each of up to 19 others, and a number from its lower to its upper
+        quartile. A number that is used inside an expression is also moved to its extremes, and into each band.
+        """
         return self._model_context().sensitivity.copy()
 
     def summary(self, *, full: bool = False) -> Summary:

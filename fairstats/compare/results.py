@@ -41,6 +41,9 @@ class ComparisonResults(Printable):
         `calibration_slope` are 0 and 1 for a calibrated model. `outcome_rate_selected` is the outcome's mean among the
         selected, where the later of two labels is 1. `impact_ratio` is the lowest, and is `impact_ratio_group`'s.
 
+        `gini` is twice the AUC less 1, and `ks` the widest gap between the shares of good and of bad rows that pass
+        any cutoff.
+
         An outcome rate is NaN where it depends on outcomes that are not known. `outcome_break_even` is then the rate,
         among those swapped in without one, at which the model equals the baseline. `outcome_diff_least` and
         `outcome_diff_most` are the ends of the difference's interval if those outcomes are at their most extreme."""

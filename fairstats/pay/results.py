@@ -64,12 +64,28 @@ class GapResults(Printable):
 
     @property
     def gaps(self) -> pd.DataFrame:
-        """A row for each (attribute, group): the raw gaps, the adjusted gap with its test, and any in variable pay."""
+        """A row for each (attribute, group): the raw gaps, the adjusted gap with its test, and any in variable pay.
+
+        - `n`, `mean`, `median`: the number of people, and their pay. `mean_gap` and `median_gap` are the raw gaps.
+        - `adjusted_gap`, `adjusted_amount`: as a share, and as how much more the group's average member would get
+          without it. Each has ``_low`` and ``_high`` columns.
+        - `coef`, `se`, `coef_low`, `coef_high`, `df`, `p_value`: the group's coefficient in the regression. It is in
+          logs, and negative when the group is paid less. `raw_coef` is the same without controls.
+        - `n_adjusted`: the number of people in that regression.
+        - `verdict`, `p_exceeds`: the test against the tolerance.
+        - `variable_n`, `variable_share`: how many get any variable pay, and their share of the group.
+          `variable_mean_gap` and `variable_median_gap` are the raw gaps among them.
+        - `total_gap`, `total_median_gap`: the raw gaps in ordinary and variable pay together.
+        - `held_back`: whether figures are hidden, so that nobody's pay can be worked out.
+        """
         return self._analysis.gaps.copy()
 
     @property
     def decomposition(self) -> pd.DataFrame:
-        """By (attribute, group, term): each control's `contribution`. They add up to `raw_coef` less `coef`."""
+        """By (attribute, group, term): each control's `contribution`. They add up to `raw_coef` less `coef`.
+
+        Those are in logs. `explained_gap` is the same part as a share of pay.
+        """
         table = self._analysis.decomposition
         return table[table.index.get_level_values("term") != UNEXPLAINED].copy()
 

@@ -152,7 +152,8 @@ class RegressionResults(PredictionResults[RegressionFit, AnyRegressionDetails]):
     @property
     def aic(self) -> float:
         """-2 `llf` + 2k, for k parameters. They are counted as if there were no bound, so it compares models under
-        one bound, and between bounds it differs only by the likelihood given up. NaN under a ridge."""
+        one bound, and between bounds it differs only by the likelihood given up. NaN under a ridge, and only a
+        rough guide with weights or clusters."""
         return self._goodness_of_fit.aic
 
     @property
