@@ -179,9 +179,8 @@ class Iteration:
             trial = np.r_[damped.best_intercepts(point, optimum.w), optimum.w]
             undamped_length = float(np.linalg.norm(trial - point)) * (1 + damping / unit)
             is_plain_newton = not extra.any() and not is_flat
-            is_last = (
-                self.spares_last_pass and is_plain_newton and _next_is_negligible(undamped_length, previous_length)
-            )
+            has_converged = is_plain_newton and _next_is_negligible(undamped_length, previous_length)
+            is_last = self.spares_last_pass and has_converged
             # A step this short changes nothing in the derivatives that matters, so the rows are not read again.
             is_negligible = undamped_length < STEP_TOLERANCE
             trial_sums = sums.moved(trial - point) if is_negligible or is_last else self.derive(trial)

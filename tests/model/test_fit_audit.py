@@ -41,6 +41,11 @@ class TestOfAFit:
         for kept in (audit, pickle.loads(pickle.dumps(audit))):
             assert_allclose(kept.compare(column)["plain fit"], expected, atol=1e-10)
 
+    def test_bins_may_be_any_collection(self, data):
+        audit = partial(fs.fair_audit, data, prediction="y", sensitive="age")
+        for edges in ({"a": 35, "b": 50}.values(), iter([35, 50]), np.array([35, 50]), range(35, 51, 15)):
+            assert audit(bins={"age": edges}).groups.equals(audit(bins={"age": [35, 50]}).groups)
+
     def test_rows_that_were_overwritten_are_not_compared(self):
         rows = people(12_000)
         values = rows["x1"].to_numpy().copy()

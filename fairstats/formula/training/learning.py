@@ -120,7 +120,7 @@ def learn(
 
 def learn_and_sum(spec: Specification, source: Source, missing: str) -> TrainingData:
     """As `learn`, for a caller who will ask for the moments. From files, they are summed in the same reading."""
-    if source.in_memory:
+    if source.in_memory and not any(factor.expression for factor in spec.factors):  # those may make cycles of arrays
         with collector_paused():
             return learn(spec, source, missing)
     guess = _guess_from_first_chunk(spec, source, missing)
@@ -132,7 +132,7 @@ def learn_and_sum(spec: Specification, source: Source, missing: str) -> Training
 
 def _guess_from_first_chunk(spec: Specification, source: Source, missing: str) -> TrainingData | None:
     """None if a guess would save no reading of files, or could not be right."""
-    if spec.absorbed or any(factor.calls for factor in spec.factors):
+    if source.in_memory or spec.absorbed or any(factor.calls for factor in spec.factors):
         return None
     if (first := source.first_chunk()) is None:
         return None

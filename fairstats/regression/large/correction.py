@@ -108,9 +108,8 @@ def _corrected(
         candidates = []
         for cushion in CUSHIONS:
             problem = _on_sample(regression, estimate.optimum.point, count, correction, limits, cushion * 2**turn)
-            if (
-                candidate := regression.searched(problem, estimate.optimum, estimate.standing.limits, method)
-            ) is not None:
+            candidate = regression.searched(problem, estimate.optimum, estimate.standing.limits, method)
+            if candidate is not None:
                 candidates.append(candidate)
         if not candidates:
             break
