@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator, Mapping, MappingView, Sequence
+from collections.abc import Iterator, KeysView, Mapping, Sequence, ValuesView
 from copy import copy
 from dataclasses import dataclass, fields
 from typing import Any
@@ -63,6 +63,6 @@ class AuditOptions:
 def _snapshot(option: Any) -> Any:
     if isinstance(option, Mapping):
         return {name: _snapshot(value) for name, value in option.items()}
-    if isinstance(option, list | Iterator | MappingView):
+    if isinstance(option, list | Iterator | KeysView | ValuesView):
         return [_snapshot(item) for item in option]
     return copy(option)
