@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -44,6 +46,10 @@ class NaturalSpline:
 
         They span what a formula's ns() does with an intercept, and take one evaluation of a piecewise cubic.
         """
+        return np.asarray(self._piecewise_cubics(values / self.unit))
+
+    @cached_property
+    def _piecewise_cubics(self) -> Callable[[Array], Array]:
         from scipy.interpolate import CubicSpline, PPoly
 
         knots = self.knots / self.unit
@@ -57,7 +63,7 @@ class NaturalSpline:
         before = np.array([zeros, zeros, first_slope, identity[0] - span * first_slope])
         after = np.array([zeros, zeros, last_slope, identity[-1]])
         pieces = np.concatenate([before[:, None], cubics.c, after[:, None]], axis=1)
-        return np.asarray(PPoly(pieces, np.r_[knots[0] - span, knots, knots[-1] + span])(values / self.unit))
+        return PPoly(pieces, np.r_[knots[0] - span, knots, knots[-1] + span])
 
 
 def knots_for_curve(rows: float) -> int:
