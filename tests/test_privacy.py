@@ -125,6 +125,25 @@ def test_save_refuses_where_one_person_can_be_read(formula, named, tmp_path):
     assert not (tmp_path / "fit").exists()
 
 
+@pytest.mark.parametrize(
+    "formula, shown",
+    [
+        ("y ~ x1 + title", False),
+        ("y ~ x1 + director | name_of_one", False),
+        ("y ~ x1 | title", True),
+        ("y ~ x1 + job", True),
+    ],
+)
+def test_a_report_has_no_coefficients_that_give_one_person_away(formula, shown, tmp_path):
+    rows = ALONE.assign(name_of_one=np.where(ALONE.index == 9, "only one", ALONE.job))
+    fit = fs.fair_ols(formula, rows, sensitive="sex", eps=1)
+    for model in (fit, fs.load(fit.save(tmp_path / "fit", reveal=True))):
+        page = model.report(tmp_path / "report.html", rows).read_text("utf-8")
+        assert (f"{fit.params['x1']:.4f}" in page) == shown
+        assert ("coefficients are left out" in page) != shown
+    assert f"{fit.params['x1']:.4f}" in str(fit)
+
+
 def test_that_refusal_has_cause_and_counts_people(tmp_path):
     fit = fs.fair_ols("y ~ x1 + title", ALONE, sensitive="sex", eps=1)
     assert fit.predict(ALONE)[7] == pytest.approx(ALONE.y[7])

@@ -4,6 +4,7 @@ A level that only one person has may be their name, and its coefficient gives ba
 """
 
 from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -41,6 +42,12 @@ def lone_labels(data: TrainingData) -> list[str]:
 
     people = data.usable.reduce(tally) or Counter()
     return [f"{name} = {label!r}" for (name, label), count in people.items() if count == 1]
+
+
+def not_absorbed(disclosures: Sequence[str], design: Design) -> list[str]:
+    """Without the levels of absorbed factors, which have no coefficients."""
+    absorbed = tuple(f"{design.factors[position].name} = " for position in design.absorbed)
+    return [disclosure for disclosure in disclosures if not disclosure.startswith(absorbed)]
 
 
 def _labelled_inside_expressions(design: Design) -> list[str]:

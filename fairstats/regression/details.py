@@ -14,7 +14,7 @@ from fairstats.errors import ConvergenceError, InfeasibleError, InputError, Sepa
 from fairstats.formula.model_data import Block, TrainingData
 from fairstats.inference.sandwich import Inference
 from fairstats.model.contributions import typical
-from fairstats.model.disclosure import lone_labels
+from fairstats.model.disclosure import lone_labels, not_absorbed
 from fairstats.model.fit import Baseline
 from fairstats.predictors.linear import LinearPredictor
 from fairstats.predictors.neutral import Mix, attribute_mix
@@ -132,7 +132,10 @@ class RegressionDetails:
     @cached_property
     def disclosures(self) -> tuple[str, ...]:
         self.data.source.verify()
-        return tuple(lone_labels(self.data) or lone_columns(self.regression.coordinates))
+        labels = lone_labels(self.data)
+        if not_absorbed(labels, self.data.whole_design):  # their columns would only say the same again
+            return tuple(labels)
+        return (*labels, *lone_columns(self.regression.coordinates, absorbed_too=not labels))
 
     @cached_property
     def frontier(self) -> Array:

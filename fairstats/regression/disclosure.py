@@ -11,10 +11,11 @@ from fairstats.inference.sandwich import FULL_LEVERAGE
 from fairstats.regression.coordinates import Coordinates
 
 
-def lone_columns(coordinates: Coordinates) -> list[str]:
+def lone_columns(coordinates: Coordinates, absorbed_too: bool) -> list[str]:
     """The coefficients that one person's outcome settles, as in a cell of an interaction that has nobody else.
 
     Such a row has a leverage of 1. It is judged with the attributes in the model, since a file holds that fit too.
+    Unless `absorbed_too`, a row that absorbed factors alone pick out is passed over.
     """
     data = coordinates.data
     moments = coordinates.moments
@@ -37,5 +38,7 @@ def lone_columns(coordinates: Coordinates) -> list[str]:
     for z in data.reduce(fitted_exactly, centre=moments.mean):
         # The combination of columns that picks such a row out, by those that take most part in it.
         parts = np.abs(to_orthonormal @ z) * moments.sd[:-1]
-        settled.append(" with ".join(names[parts >= parts.max() / 2]))
+        takes_part = parts >= parts.max() / 2
+        if absorbed_too or not data.design.stand_ins[takes_part].all():
+            settled.append(" with ".join(names[takes_part]))
     return list(dict.fromkeys(settled))

@@ -30,6 +30,7 @@ from fairstats.model import bounds_text
 from fairstats.model.applying.augmenting import augmented_rows, augmented_training_rows
 from fairstats.model.applying.effects import EffectErrors
 from fairstats.model.applying.predicting import predict_with_link, refuse_interval, with_offsets
+from fairstats.model.disclosure import not_absorbed
 from fairstats.model.predictions import PredictionResults
 from fairstats.model.results import is_strict, on_rows
 from fairstats.predictors.linear import LinearPredictor
@@ -48,9 +49,9 @@ from fairstats.regression.results.postestimation import (
     linear_gradients,
     linear_with_errors,
 )
-from fairstats.regression.results.report import plot_frontier, write_report
+from fairstats.regression.results.report import COEFFICIENTS_WITHHELD, plot_frontier, write_report
 from fairstats.regression.saving import regression_to_data
-from fairstats.render.blocks import Table
+from fairstats.render.blocks import Block, Notes, Table
 from fairstats.render.summary import Summary
 from fairstats.solvers.certificate import Certificate
 
@@ -611,12 +612,12 @@ class RegressionResults(PredictionResults[RegressionFit, AnyRegressionDetails]):
         """
         return text.regression_summary(self._fit, self._details, self._goodness_of_fit, self._tables(alpha))
 
-    def _tables(self, alpha: float = 0.05) -> list[Table]:
+    def _tables(self, alpha: float = 0.05, estimates: bool = True) -> list[Table]:
         """Those of the summary, which the report has too."""
         tables = []
         if not bounds_text.is_single(self._fit):
             tables.append(bounds_text.block(self._fit))
-        if self._linear.has_params:
+        if estimates and self._linear.has_params:
             tables += self._estimate_tables(alpha)
         return [*tables, self._correlation_table()]
 
@@ -639,7 +640,10 @@ class RegressionResults(PredictionResults[RegressionFit, AnyRegressionDetails]):
     def _report(
         self, path: PathLike, title: str | None, audit: Audit, draw_residuals: Callable[[Axes], object] | None
     ) -> Path:
-        tables = self._tables()
+        could_disclose = bool(not_absorbed(self._details.disclosures or (), self._linear.design))
+        tables: list[Block] = [*self._tables(estimates=not could_disclose)]
+        if could_disclose and self._linear.has_params:
+            tables.append(Notes([COEFFICIENTS_WITHHELD]))
         return write_report(path, title, self._fit, self._details, self._goodness_of_fit, tables, audit, draw_residuals)
 
 

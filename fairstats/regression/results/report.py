@@ -34,6 +34,10 @@ LIMITS_OF_A_COD = (
     "in spread, or how an individual is treated."
 )
 NOT_CAUSAL = "Coefficients describe this model's predictions. They are not causal effects."
+COEFFICIENTS_WITHHELD = (
+    "The coefficients are left out. A level or a column has only one person, whose outcome they would give away. "
+    "The model's summary has them. To show them here, merge that level with another, or absorb it after a bar."
+)
 
 
 def write_report(
@@ -42,7 +46,7 @@ def write_report(
     fit: RegressionFit,
     details: AnyRegressionDetails,
     goodness: GoodnessOfFit,
-    tables: Sequence[Table],
+    tables: Sequence[Block],
     audit: Audit,
     draw_residuals: Callable[[Axes], object] | None,
 ) -> Path:
