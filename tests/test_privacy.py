@@ -144,6 +144,17 @@ def test_a_report_has_no_coefficients_that_give_one_person_away(formula, shown, 
     assert f"{fit.params['x1']:.4f}" in str(fit)
 
 
+def test_a_report_has_no_coefficients_if_the_training_rows_could_not_be_checked(tmp_path):
+    path = tmp_path / "rows.parquet"
+    ALONE.to_parquet(path)
+    fit = fs.fair_ols("y ~ x1 + title", path, sensitive="sex", eps=1)
+    path.unlink()
+    unchecked = pickle.loads(pickle.dumps(fit))
+    page = unchecked.report(tmp_path / "report.html", ALONE).read_text("utf-8")
+    assert f"{fit.params['x1']:.4f}" not in page
+    assert "not known whether they give away" in page
+
+
 def test_that_refusal_has_cause_and_counts_people(tmp_path):
     fit = fs.fair_ols("y ~ x1 + title", ALONE, sensitive="sex", eps=1)
     assert fit.predict(ALONE)[7] == pytest.approx(ALONE.y[7])

@@ -30,7 +30,6 @@ from fairstats.model import bounds_text
 from fairstats.model.applying.augmenting import augmented_rows, augmented_training_rows
 from fairstats.model.applying.effects import EffectErrors
 from fairstats.model.applying.predicting import predict_with_link, refuse_interval, with_offsets
-from fairstats.model.disclosure import not_absorbed
 from fairstats.model.predictions import PredictionResults
 from fairstats.model.results import is_strict, on_rows
 from fairstats.predictors.linear import LinearPredictor
@@ -49,7 +48,7 @@ from fairstats.regression.results.postestimation import (
     linear_gradients,
     linear_with_errors,
 )
-from fairstats.regression.results.report import COEFFICIENTS_WITHHELD, plot_frontier, write_report
+from fairstats.regression.results.report import plot_frontier, why_no_coefficients, write_report
 from fairstats.regression.saving import regression_to_data
 from fairstats.render.blocks import Block, Notes, Table
 from fairstats.render.summary import Summary
@@ -640,10 +639,10 @@ class RegressionResults(PredictionResults[RegressionFit, AnyRegressionDetails]):
     def _report(
         self, path: PathLike, title: str | None, audit: Audit, draw_residuals: Callable[[Axes], object] | None
     ) -> Path:
-        could_disclose = bool(not_absorbed(self._details.disclosures or (), self._linear.design))
-        tables: list[Block] = [*self._tables(estimates=not could_disclose)]
-        if could_disclose and self._linear.has_params:
-            tables.append(Notes([COEFFICIENTS_WITHHELD]))
+        withheld = why_no_coefficients(self._details.disclosures, self._linear.design)
+        tables: list[Block] = [*self._tables(estimates=withheld is None)]
+        if withheld and self._linear.has_params:
+            tables.append(Notes([withheld]))
         return write_report(path, title, self._fit, self._details, self._goodness_of_fit, tables, audit, draw_residuals)
 
 

@@ -15,8 +15,11 @@ from fairstats.audit.text import wording
 from fairstats.bounds.base import BoundStatus
 from fairstats.bounds.cod import Criterion
 from fairstats.files import PathLike
+from fairstats.formula.design import Design
 from fairstats.model import bounds_text
 from fairstats.model.auditing.rows import response_label
+from fairstats.model.disclosure import not_absorbed
+from fairstats.model.pickling import ROWS_GONE
 from fairstats.model.text import auc_finding, fit_facts, prediction_finding, reads_finding
 from fairstats.regression.details import AnyRegressionDetails
 from fairstats.regression.fit import RegressionFit
@@ -34,10 +37,6 @@ LIMITS_OF_A_COD = (
     "in spread, or how an individual is treated."
 )
 NOT_CAUSAL = "Coefficients describe this model's predictions. They are not causal effects."
-COEFFICIENTS_WITHHELD = (
-    "The coefficients are left out. A level or a column has only one person, whose outcome they would give away. "
-    "The model's summary has them. To show them here, merge that level with another, or absorb it after a bar."
-)
 
 
 def write_report(
@@ -143,3 +142,19 @@ def _axis_label(leading: BoundStatus) -> str:
     if leading.group is not None:
         return f"Worst {title.lower()}"
     return title if leading.attribute is None else f"{title} on {leading.attribute}"
+
+
+def why_no_coefficients(disclosures: tuple[str, ...] | None, design: Design) -> str | None:
+    """The note that takes their place, or None if they are known to give nobody away."""
+    if disclosures is None:
+        return (
+            f"The coefficients are left out. {ROWS_GONE} So it is not known whether they give away anyone's outcome. "
+            "The model's summary has them."
+        )
+    if not_absorbed(disclosures, design):
+        return (
+            "The coefficients are left out. A level or a column has only one person, whose outcome they would give "
+            "away. The model's summary has them. To show them here, merge that level with another, or absorb it "
+            "after a bar."
+        )
+    return None
