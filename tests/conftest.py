@@ -23,7 +23,7 @@ DATA = Path(os.environ.get("FAIRSTATS_DATA") or Path(__file__).parents[2] / "sha
 
 
 def pytest_collection_finish():
-    """The libraries and the tests are a million objects, which every full collection of garbage would walk."""
+    """Every full collection of garbage would otherwise walk all the objects of the libraries and the tests."""
     gc.freeze()
     gc.set_threshold(50_000)
 

@@ -219,7 +219,11 @@ class Iteration:
 
 def _next_is_negligible(length: float, previous_length: float) -> bool:
     """Near the optimum each of Newton's steps is a constant times the square of the last, and two steps give that."""
-    return STEP_TOLERANCE <= length < LAST_STEP and length**3 < STEP_TOLERANCE * previous_length**2
+    if previous_length == 0 or not STEP_TOLERANCE <= length < LAST_STEP:
+        return False
+    constant = length / previous_length**2
+    next_length = constant * length**2
+    return next_length < STEP_TOLERANCE
 
 
 def _step_tolerance(w: Array, least_curvature: float, unit: float, feasible: FeasibleSet) -> float:

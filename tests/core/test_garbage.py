@@ -7,7 +7,8 @@ import fairstats as fs
 
 @pytest.mark.parametrize("enabled", [True, False])
 def test_a_fit_leaves_the_collector_as_it_was_even_if_it_fails(enabled, wages):
-    gc.enable() if enabled else gc.disable()
+    if not enabled:
+        gc.disable()
     try:
         fs.fair_pca(wages, sensitive="gender", d=2)
         assert gc.isenabled() == enabled
